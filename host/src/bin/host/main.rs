@@ -1,0 +1,44 @@
+//! The `host` command: parses flags, calls the library, prints.
+
+mod args;
+mod diff;
+mod list;
+mod output;
+mod render;
+mod service;
+mod table;
+mod vendor;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Runs provider prompt overlays in a sandbox, and merges them into an agent's system prompt.
+#[derive(Parser)]
+#[command(name = "host", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Render(render::Args),
+    List(list::Args),
+    Diff(diff::Args),
+    #[command(flatten)]
+    Vendor(vendor::Command),
+    #[command(flatten)]
+    Service(service::Command),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Render(args) => args.run(),
+        Command::Diff(args) => args.run(),
+        Command::Vendor(command) => command.run(),
+        Command::Service(command) => command.run(),
+        Command::List(args) => args.run(),
+    };
+    outcome.unwrap_or_else(|error| output::report_failure(&error))
+}

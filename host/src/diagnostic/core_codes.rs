@@ -1,0 +1,50 @@
+super::code::codes! {
+    INVALID_OPTION = "invalid-option":
+        "A flag or builder option has a value that cannot be used."
+        => "see `host help` for the values that it takes";
+    INVALID_CONFIG = "invalid-config":
+        "`host.toml`, or a file that it names, has a mistake."
+        => "correct the key that the message names";
+    INVALID_REQUEST = "invalid-request":
+        "The request is not valid JSON, or a field has a value that cannot be used."
+        => "correct the field that the message names";
+    INVALID_ENCODING = "invalid-encoding":
+        "A file is neither UTF-8 nor UTF-16 with a byte order mark."
+        => "save the file as UTF-8";
+    WRITE_FAILED = "write-failed":
+        "A file could not be written."
+        => "check that the folder exists, that it is writable and that the disk has room";
+    UNKNOWN_AGENT = "unknown-agent":
+        "`host.toml` has `[agents]`, but not the one that the request names, so it gets the defaults."
+        => "add an `[agents.NAME]` table for it; an empty one will do";
+    UNKNOWN_PLUGIN = "unknown-plugin":
+        "`host.toml` configures a plugin that is not loaded."
+        => "`host list` shows the plugins that are";
+    NO_PLUGIN_APPLIED = "no-plugin-applied":
+        "No plugin applies to this model. The message gives each plugin's reason."
+        => "if this id is a deployment name, map it to its model under `[aliases]` in host.toml";
+    SECTION_CONFLICT = "section-conflict":
+        "Two plugins override one section. The first by priority, then name, wins."
+        => "to settle it, add the section to `deny` under the other's `[plugins.NAME]`, or disable that plugin";
+    HINT_CONFLICT = "hint-conflict":
+        "Two plugins give one request hint different values. The first by priority, then name, wins."
+        => "set `priority` under `[plugins.NAME]` to choose the winner";
+    TEXT_WITHHELD = "text-withheld":
+        "Part of a contribution is left out by `deny`, by a dropped section or because personality is off."
+        => "nothing to do if that is what you meant";
+    SECTION_REPLACED = "section-replaced":
+        "A plugin replaced a section of the caller's own prompt."
+        => "to keep yours, add the section to `deny` under `[plugins.NAME]`";
+    REQUIRED_PLUGIN_FAILED = "required-plugin-failed":
+        "A plugin with `required = true` is missing or failed, so there is no prompt."
+        => "repair the plugin, or remove `required` to render without it";
+    STRICT_FAILURE = "strict-failure":
+        "The run is strict, and it raised a warning or an error."
+        => "deal with the diagnostics, or run without `--strict`";
+    HOST_FAULT = "host-fault":
+        "The host ran short of memory, threads or sandbox slots. No plugin is to blame, and no prompt is given, since it would lack one."
+        => "try again with less load, or raise the process's limits";
+    PROMPT_VARIES = "prompt-varies":
+        "`host check` got different text from two renders that must agree."
+        => "something outside the request changed between the renders; look for what writes to the file or plugin named";
+}

@@ -1,0 +1,80 @@
+super::code::codes! {
+    NOT_A_PLUGIN = "not-a-plugin":
+        "The file is not a WebAssembly component with a manifest. The message says what it is."
+        => "make a plugin with `host build`";
+    INVALID_MANIFEST = "invalid-manifest":
+        "The manifest has a mistake."
+        => "correct the key that the message names";
+    HOST_VERSION = "host-version":
+        "The manifest's `host` requirement excludes this version of the host."
+        => "upgrade the host, or use a release of the plugin that supports this one";
+    PLUGIN_SHADOWED = "plugin-shadowed":
+        "Another plugin of the same name is used in this one's place."
+        => "remove the file that you do not want, or pin one with `host lock NAME@VERSION`";
+    DUPLICATE_PLUGIN = "duplicate-plugin":
+        "Two files have the same name and version but different bytes, so neither is used."
+        => "remove one of them, or give the newer one a higher version";
+    INVALID_SETTING = "invalid-setting":
+        "A plugin was given a setting or a value that it does not take."
+        => "`host inspect FILE` lists the plugin's settings";
+    CONTRACT_MISMATCH = "contract-mismatch":
+        "The component's exports or imports do not fit `plugin.wit`."
+        => "rebuild it against an unedited plugin.wit; `host new` writes one";
+    FORBIDDEN_IMPORT = "forbidden-import":
+        "The component imports something other than the log and WASI."
+        => "a plugin is a pure function: remove the dependency that needs this import";
+    COMPILE_LIMIT = "compile-limit":
+        "The code is too large or too intricate to compile safely."
+        => "split the largest functions, or raise the limit under `[limits]` if you trust the plugin";
+    INVALID_WASM = "invalid-wasm":
+        "The code is malformed, or uses a WebAssembly feature that the sandbox leaves off."
+        => "rebuild it without threads, relaxed SIMD, 64-bit memory, GC, exceptions or async";
+    FUEL_LIMIT = "fuel-limit":
+        "A call used up its fuel."
+        => "look for a loop that does not end; `fuel` under `[limits]` sets the limit";
+    MEMORY_LIMIT = "memory-limit":
+        "A call asked for more memory, tables or instances than it may have."
+        => "use less memory; `memory-bytes` under `[limits]` sets the limit";
+    STACK_LIMIT = "stack-limit":
+        "A call overflowed the stack."
+        => "look for recursion that does not end";
+    TIME_LIMIT = "time-limit":
+        "A call was stopped by the wall-clock backstop before its fuel ran out."
+        => "do less work in a call; `call-millis` under `[limits]` sets the limit";
+    TEXT_LIMIT = "text-limit":
+        "A call returned more text than it may."
+        => "return less text; `text-bytes` under `[limits]` sets the limit";
+    FORBIDDEN_CALL = "forbidden-call":
+        "A call used a socket, HTTP or another WASI function that the sandbox does not provide."
+        => "a plugin has no network and no files: build its text in";
+    PLUGIN_TRAPPED = "plugin-trapped":
+        "A call crashed. The message quotes the end of the plugin's log."
+        => "`host validate FILE` shows the whole log";
+    PLUGIN_ERROR = "plugin-error":
+        "A call returned an error of its own."
+        => "check the plugin's settings, or tell its vendor";
+    UNKNOWN_SECTION = "unknown-section":
+        "A plugin overrides a section that does not exist or cannot be overridden."
+        => "use `interaction_style`, `tool_call_style` or `execution_bias`";
+    GIVEN_TWICE = "given-twice":
+        "A plugin gives one section or one hint twice."
+        => "give each section and each hint once";
+    INVALID_HINT = "invalid-hint":
+        "A request hint has a blank key, or a key or value of more than one line."
+        => "a hint is a short key and a short value, such as `verbosity` = `low`";
+    HIDDEN_CHARACTER = "hidden-character":
+        "Plugin text holds a control, invisible or direction-changing character."
+        => "remove it: a reviewer must be able to see all that the model reads";
+    TEMPLATE_TOKEN = "template-token":
+        "Plugin text holds a chat-template token, which could start a new role."
+        => "remove the token, or describe it in words";
+    BOUNDARY_MARKER = "boundary-marker":
+        "Plugin text holds a cache-boundary marker."
+        => "remove it, and return text for below the boundary as the dynamic suffix";
+    RESERVED_HEADING = "reserved-heading":
+        "Plugin text holds the heading of a section that is not its to write."
+        => "rename the heading, or return the text as that section's override if it has one";
+    UNCLOSED_FENCE = "unclosed-fence":
+        "Plugin text opens a code fence and never closes it, which would turn the sections after it into code."
+        => "close the fence";
+}

@@ -1,0 +1,107 @@
+//! A host: plugins, workspaces and configuration, read once and then fixed.
+
+mod builder;
+mod listing;
+mod profile;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::config::{Config, Limits};
+use crate::core_prompt::CorePrompt;
+use crate::diagnostic::{Code, Diagnostic, Result};
+use crate::memo::Memo;
+use crate::plugin::{Candidate, PluginSet};
+use crate::render::{Resolved, Session};
+use crate::request::DEFAULT_AGENT;
+use crate::sandbox::Sandbox;
+use crate::suggest::did_you_mean;
+pub(crate) use builder::find_plugins;
+pub use builder::{HostBuilder, configured_limits, watch_compiles};
+pub use listing::{PluginListing, Use, list_plugins, load_diagnostics};
+pub(crate) use profile::Profile;
+
+/// Renders prompts. Build one, then share it between threads.
+///
+/// It reads its files when it is built and never again, so build a new one to see a change.
+/// A render may run plugin code on the calling thread, which needs 1 MiB of free stack.
+pub struct Host {
+    pub(crate) config: Config,
+    pub(crate) plugins: PluginSet,
+    pub(crate) sandbox: Arc<Sandbox>,
+    pub(crate) core: CorePrompt,
+    /// From loading. Every prompt repeats them.
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// Names of the plugins that a render cannot do without.
+    pub(crate) required: Vec<String>,
+    pub(crate) strict: bool,
+    pub(crate) sessions: Memo<Session>,
+    pub(crate) contributions: Memo<Resolved>,
+    default_profile: Profile,
+    agents: BTreeMap<String, Profile>,
+}
+
+impl Host {
+    /// Starts with the bundled plugins, those in the user's plugin directory, and no workspace.
+    pub fn builder() -> HostBuilder {
+        HostBuilder::default()
+    }
+
+    /// Reads the workspaces and the sections' wording, and settles which plugins are in use.
+    pub(crate) fn assemble(
+        config: Config,
+        candidates: Vec<Candidate>,
+        sandbox: Arc<Sandbox>,
+        strict: bool,
+    ) -> Result<Self> {
+        let plugins = PluginSet::select(candidates, &config.plugins);
+        let required = config
+            .plugins
+            .iter()
+            .filter(|(_, plugin)| plugin.required && plugin.enabled != Some(false));
+        let default_profile = Profile::load(&config, &Default::default(), None)?;
+        let agents = config.agents.iter().map(|(name, agent)| {
+            let profile = Profile::load(&config, agent, Some(&default_profile));
+            Ok((name.clone(), profile.map_err(|error| error.at(format_args!("agent `{name}`")))?))
+        });
+        let memo_bytes = config.limits.memo_bytes;
+        Ok(Self {
+            core: CorePrompt::load(&config.sections)?,
+            diagnostics: plugins.diagnostics.clone(),
+            required: required.map(|(name, _)| name.clone()).collect(),
+            sessions: Memo::new(memo_bytes - memo_bytes / 4),
+            contributions: Memo::new(memo_bytes / 4),
+            agents: agents.collect::<Result<_>>()?,
+            default_profile,
+            plugins,
+            sandbox,
+            strict,
+            config,
+        })
+    }
+
+    pub(crate) fn profile(&self, agent: &str, diagnostics: &mut Vec<Diagnostic>) -> &Profile {
+        self.agents.get(agent).unwrap_or_else(|| {
+            if agent != DEFAULT_AGENT && !self.agents.is_empty() {
+                let advice = did_you_mean(agent, self.agents.keys().map(String::as_str));
+                let message =
+                    format!("host.toml has no agent `{agent}`, so it gets the defaults; {advice}");
+                diagnostics.push(Diagnostic::warning(Code::UNKNOWN_AGENT, message));
+            }
+            &self.default_profile
+        })
+    }
+}
+
+/// The limits that a host was built with.
+pub fn limits_of(host: &Host) -> &Limits {
+    &host.config.limits
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&str> = self.plugins.in_use().map(|loaded| loaded.plugin.name()).collect();
+        f.debug_struct("Host").field("plugins", &names).finish_non_exhaustive()
+    }
+}

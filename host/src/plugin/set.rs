@@ -1,0 +1,175 @@
+//! From every plugin file that was found to the one in use for each name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Origin, Patterns, Plugin};
+use crate::config::PluginConfig;
+use crate::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::sandbox::wit;
+use crate::suggest::did_you_mean;
+use crate::text::printable;
+
+/// A plugin file as it was read.
+#[derive(Clone)]
+pub(crate) struct Candidate {
+    pub name: String,
+    pub origin: Origin,
+    pub plugin: Result<Arc<Plugin>>,
+}
+
+impl Candidate {
+    /// `fallback_name` stands in if the manifest could not be read.
+    pub fn new(fallback_name: String, origin: Origin, plugin: Result<Arc<Plugin>>) -> Self {
+        let name = plugin.as_ref().map_or(fallback_name, |plugin| plugin.name().into());
+        Self { name, origin, plugin }
+    }
+}
+
+/// A plugin file and what became of it.
+pub(crate) struct Entry {
+    pub name: String,
+    pub origin: Origin,
+    /// `None` if the file could not be read as a plugin.
+    pub plugin: Option<Arc<Plugin>>,
+    pub standing: Standing,
+}
+
+pub(crate) enum Standing {
+    InUse(Arc<Loaded>),
+    /// Disabled or shadowed, and why.
+    Unused(String),
+    Broken(Error),
+}
+
+/// A plugin that is in use, with the operator's say over it.
+pub(crate) struct Loaded {
+    pub plugin: Arc<Plugin>,
+    pub config: PluginConfig,
+    /// An error here fails the plugin, but only where it would have applied.
+    pub settings: Result<Vec<wit::Entry>>,
+}
+
+impl Loaded {
+    pub fn new(plugin: Arc<Plugin>, config: PluginConfig) -> Self {
+        let place = format!("host.toml: `plugins.{}.settings`", plugin.name());
+        let settings =
+            plugin.manifest.settings_with(&config.settings).map_err(|error| error.at(place));
+        Self { plugin, config, settings }
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.config.priority.unwrap_or(self.plugin.manifest.priority)
+    }
+
+    /// `None` for all models.
+    pub fn models(&self) -> Option<&Patterns> {
+        self.config.models.as_ref().or(self.plugin.manifest.models.as_ref())
+    }
+
+    /// Why the plugin is not for this provider and canonical model, or `None` if it is.
+    pub fn mismatch(&self, provider: &str, model: &str) -> Option<String> {
+        if let Some(models) = self.models().filter(|models| !models.matches(model)) {
+            return Some(format!("model `{model}` matches none of {models}"));
+        }
+        let providers = self.plugin.manifest.providers.as_ref()?;
+        if providers.iter().any(|known| known.trim().to_lowercase() == provider) {
+            return None;
+        }
+        let wanted = printable(&providers.join(", "), 200);
+        Some(match provider {
+            "" => format!("no provider was given, and it is only for {wanted}"),
+            _ => format!("provider `{provider}` is none of {wanted}"),
+        })
+    }
+}
+
+pub(crate) struct PluginSet {
+    /// By name, with the one in use first.
+    pub entries: Vec<Arc<Entry>>,
+    /// What loading had to report, whatever the request.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl PluginSet {
+    /// The order of `candidates` does not matter.
+    pub fn select(candidates: Vec<Candidate>, configs: &BTreeMap<String, PluginConfig>) -> Self {
+        let mut by_name: BTreeMap<String, Vec<Candidate>> = BTreeMap::new();
+        for candidate in candidates {
+            by_name.entry(candidate.name.clone()).or_default().push(candidate);
+        }
+        let mut set = Self { entries: Vec::new(), diagnostics: Vec::new() };
+        for name in configs.keys().filter(|name| !by_name.contains_key(*name)) {
+            let advice = did_you_mean(name, by_name.keys().map(String::as_str));
+            let message =
+                format!("host.toml: `plugins.{name}` names no plugin that is loaded; {advice}");
+            set.diagnostics.push(Diagnostic::warning(Code::UNKNOWN_PLUGIN, message));
+        }
+        for (name, rivals) in by_name {
+            set.add_rivals(rivals, &configs.get(&name).cloned().unwrap_or_default());
+        }
+        set
+    }
+
+    fn add_rivals(&mut self, mut rivals: Vec<Candidate>, config: &PluginConfig) {
+        // Best first: readable, then from a directory, then the higher version.
+        rivals.sort_by_cached_key(|rival| {
+            let version = rival.plugin.as_ref().ok().map(|plugin| plugin.manifest.version.clone());
+            let bundled = rival.origin == Origin::Bundled;
+            (version.is_none(), bundled, std::cmp::Reverse(version), rival.origin.clone())
+        });
+        rivals.dedup_by(|a, b| a.origin == b.origin);
+        let clash = version_clash(&rivals);
+        let mut winner: Option<String> = None;
+        for Candidate { name, origin, plugin } in rivals {
+            let standing = match (&plugin, &winner) {
+                _ if config.enabled == Some(false) => {
+                    Standing::Unused("disabled by the operator".into())
+                }
+                (Err(error), _) => Standing::Broken(error.clone()),
+                (Ok(plugin), Some(winner)) => {
+                    let version = &plugin.manifest.version;
+                    let message = format!("{name} {version} ({origin}) is shadowed by {winner}");
+                    self.diagnostics
+                        .push(Diagnostic::info(Code::PLUGIN_SHADOWED, message).about(&name));
+                    Standing::Unused(format!("shadowed by {winner}"))
+                }
+                (Ok(plugin), None) => {
+                    winner = Some(format!("{} ({origin})", plugin.manifest.version));
+                    clash
+                        .clone()
+                        .map_or_else(|| standing_of_winner(plugin, config), Standing::Broken)
+                }
+            };
+            self.entries.push(Arc::new(Entry { name, origin, plugin: plugin.ok(), standing }));
+        }
+    }
+
+    pub fn in_use(&self) -> impl Iterator<Item = &Arc<Loaded>> {
+        self.entries.iter().filter_map(|entry| match &entry.standing {
+            Standing::InUse(loaded) => Some(loaded),
+            _ => None,
+        })
+    }
+}
+
+fn standing_of_winner(plugin: &Arc<Plugin>, config: &PluginConfig) -> Standing {
+    if plugin.manifest.opt_in && config.enabled.is_none() && !config.required {
+        return Standing::Unused(format!("off until enabled: pass `--enable {}`", plugin.name()));
+    }
+    Standing::InUse(Arc::new(Loaded::new(Arc::clone(plugin), config.clone())))
+}
+
+/// `rivals` is sorted, so equal versions are neighbours.
+fn version_clash(rivals: &[Candidate]) -> Option<Error> {
+    rivals.windows(2).find_map(|pair| {
+        let (a, b) = (pair[0].plugin.as_ref().ok()?, pair[1].plugin.as_ref().ok()?);
+        let same_version = a.manifest.version.cmp_precedence(&b.manifest.version).is_eq();
+        (same_version && pair[1].origin != Origin::Bundled && a.bytes() != b.bytes()).then(|| {
+            let (first, second, version) = (&pair[0].origin, &pair[1].origin, &a.manifest.version);
+            let message =
+                format!("{first} and {second} are both version {version}, with different bytes");
+            Error::new(Code::DUPLICATE_PLUGIN, message)
+        })
+    })
+}

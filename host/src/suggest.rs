@@ -1,0 +1,34 @@
+//! "Did you mean" for misspelt keys and values.
+
+/// Longer input is no typo, and comparing it would be slow.
+const LONGEST_TYPO: usize = 100;
+const MOST_LISTED: usize = 20;
+
+/// The known word that `word` is most likely a slip for.
+pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if word.len() > LONGEST_TYPO {
+        return None;
+    }
+    let word = word.to_lowercase();
+    let scored = known.into_iter().map(|candidate| {
+        let likeness = strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase());
+        let completes = word.len() > 2 && candidate.starts_with(&word);
+        (if completes { likeness.max(0.6) } else { likeness }, candidate)
+    });
+    let (likeness, best) = scored.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))?;
+    (likeness >= 0.5).then_some(best)
+}
+
+/// Names the nearest of `known`, if one is near, and lists them.
+pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let mut listed = known[..known.len().min(MOST_LISTED)].join(", ");
+    if known.len() > MOST_LISTED {
+        listed += ", ...";
+    }
+    match nearest(word, known.iter().copied()) {
+        _ if known.is_empty() => "there are none".into(),
+        Some(best) => format!("did you mean `{best}`? (valid: {listed})"),
+        None => format!("valid: {listed}"),
+    }
+}

@@ -1,0 +1,137 @@
+//! The agent's workspace: its files and skills as they were when the host was built.
+
+mod cut;
+mod project_context;
+mod skills;
+
+use crate::config::{Config, SkillsConfig};
+use crate::diagnostic::{Code, Diagnostic, Result};
+use crate::files::{Folder, Location, decode_lossy};
+use crate::text::normalize;
+pub use cut::cut_to_fit;
+pub(crate) use project_context::{Budget, FileReport, InjectedFile, ProjectContext};
+pub(crate) use skills::{SkillBudget, SkillReport, Skills};
+
+pub(crate) const HEARTBEAT: &str = "HEARTBEAT.md";
+pub(crate) const SOUL: &str = "SOUL.md";
+
+/// In the prompt's order, which is also the order in which they spend the budget. The last is
+/// below the boundary, so it cannot take room from the stable half.
+const FILE_NAMES: [&str; 8] = [
+    "AGENTS.md",
+    SOUL,
+    "IDENTITY.md",
+    "USER.md",
+    "TOOLS.md",
+    "BOOTSTRAP.md",
+    "MEMORY.md",
+    HEARTBEAT,
+];
+
+#[derive(Default)]
+pub(crate) struct Workspace {
+    /// The path as it was written.
+    pub label: Option<String>,
+    files: Vec<File>,
+    pub skills: Skills,
+}
+
+/// One of [`FILE_NAMES`], whether or not it could be read.
+#[derive(Clone)]
+struct File {
+    name: String,
+    /// The name as it is spelt on disk.
+    path: String,
+    text: Result<Text>,
+    warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone)]
+struct Text {
+    normalized: std::sync::Arc<str>,
+    chars: usize,
+}
+
+impl Text {
+    fn new(raw: &str) -> Self {
+        let text = normalize(raw);
+        Self { chars: text.chars().count(), normalized: text.into() }
+    }
+}
+
+impl Workspace {
+    pub fn load(
+        location: Option<&Location>,
+        skills: &SkillsConfig,
+        config: &Config,
+    ) -> Result<Self> {
+        let open = |location: &Location| Folder::open(&location.path, &config.allow_links);
+        let folder = location.map(open).transpose().map_err(|error| error.at("workspace"))?;
+        let limit = config.limits.file_bytes;
+        let mut extra = Vec::new();
+        for location in skills.dirs.iter().flatten() {
+            extra.push((
+                open(location).map_err(|error| error.at("`skills.dirs`"))?,
+                location.written.as_str(),
+            ));
+        }
+        let mut files = Vec::new();
+        if let Some(folder) = &folder {
+            let names = folder.names()?;
+            files.extend(FILE_NAMES.map(|name| File::read(folder, &names, name, limit)));
+        }
+        Ok(Self {
+            label: location.map(|location| crate::text::printable(&location.written, 4096)),
+            files,
+            skills: Skills::discover(folder.as_ref(), &extra, limit)?,
+        })
+    }
+}
+
+impl File {
+    fn read(folder: &Folder, names: &[String], name: &str, limit: usize) -> Self {
+        let mut warnings = Vec::new();
+        let path = spelling(folder, names, name, &mut warnings).unwrap_or(name);
+        let text = read_text(folder, path, limit, &mut warnings).map(|text| Text::new(&text));
+        Self { name: name.into(), path: path.into(), text, warnings }
+    }
+}
+
+/// The entry that is `wanted` in any letter case. The exact spelling wins over others.
+fn spelling<'a>(
+    folder: &Folder,
+    names: &'a [String],
+    wanted: &str,
+    warnings: &mut Vec<Diagnostic>,
+) -> Option<&'a str> {
+    let alike = || names.iter().filter(|name| name.eq_ignore_ascii_case(wanted));
+    let chosen = alike().find(|name| *name == wanted).or_else(|| alike().next())?;
+    for other in alike().filter(|name| *name != chosen) {
+        let message = format!(
+            "{}: both {chosen} and {other} exist, and {other} is ignored",
+            folder.path().display()
+        );
+        warnings.push(Diagnostic::warning(Code::FILE_AMBIGUOUS, message));
+    }
+    Some(chosen)
+}
+
+/// A few bad bytes are no reason to lose the instructions around them.
+fn read_text(
+    folder: &Folder,
+    name: &str,
+    limit: usize,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<String> {
+    let (text, damaged) = decode_lossy(&folder.read(name, limit)?);
+    // UTF-16 without its byte order mark passes for UTF-8 that is full of NULs.
+    if damaged || text.contains('\0') {
+        let path = folder.path().join(name);
+        let message = format!(
+            "{}: is not clean UTF-8; it is loaded, but some characters will be wrong",
+            path.display()
+        );
+        warnings.push(Diagnostic::warning(Code::INVALID_ENCODING, message));
+    }
+    Ok(text)
+}

@@ -1,0 +1,11 @@
+//! Cargo builds a package's binary for `cargo test` only if the package has an integration test.
+//! The `tests` crate needs that binary.
+
+use std::process::Command;
+
+#[test]
+fn reports_its_version() {
+    let output = Command::new(env!("CARGO_BIN_EXE_host")).arg("--version").output().unwrap();
+    let expected = concat!("host ", env!("CARGO_PKG_VERSION"), "\n");
+    assert_eq!(String::from_utf8_lossy(&output.stdout), expected);
+}

@@ -1,0 +1,35 @@
+//! What the tests share: a scratch folder to run the real binary in, and real wasm guests.
+
+mod guest;
+mod scratch;
+
+use std::path::{Path, PathBuf};
+
+use proptest::test_runner::{Config, RngSeed};
+
+pub use guest::Guest;
+pub use scratch::{Run, Scratch};
+
+/// A path in the repository.
+pub fn repo(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// The `host` that cargo built beside this test.
+pub fn host_binary() -> PathBuf {
+    let this = std::env::current_exe().expect("the test has a path");
+    let profile_dir = this.ancestors().nth(2).expect("tests are in target/PROFILE/deps");
+    let binary = profile_dir.join("host").with_extension(std::env::consts::EXE_EXTENSION);
+    assert!(binary.exists(), "{} is not built: run `cargo test --workspace`", binary.display());
+    binary
+}
+
+/// Property tests run the same cases every time.
+pub fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(20_260_406),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
