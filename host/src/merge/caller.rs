@@ -66,14 +66,7 @@ pub(crate) struct Merged {
 
 pub(crate) fn merge_caller(prompt: &CallerPrompt, overlay: &Overlay<'_>) -> Merged {
     let text = &prompt.text;
-    let find = |marker: &str| memchr::memmem::find(text.as_bytes(), marker.as_bytes());
-    // Where edits must end, where the stable half ends, and what stands between the halves.
-    let (limit, stable_end, joint) = match (find(BOUNDARY), find(STABLE_END), prompt.breakpoint) {
-        (Some(at), tag, _) => (tag.map_or(at, |tag| tag.min(at)), at, BOUNDARY),
-        (None, Some(tag), _) => (tag, tag + STABLE_END.len(), ""),
-        (None, None, Some(end)) => (end, end, ""),
-        (None, None, None) => (text.len(), text.len(), ""),
-    };
+    let (limit, stable_end, joint) = prompt.boundary();
     let mut editor = Editor::new(prompt, limit);
     editor.apply(overlay);
     let Editor { mut edits, diagnostics, .. } = editor;
@@ -98,6 +91,44 @@ pub(crate) fn merge_caller(prompt: &CallerPrompt, overlay: &Overlay<'_>) -> Merg
 }
 
 impl CallerPrompt {
+    /// From an API's blocks of system text, each with whether it has a cache breakpoint.
+    pub fn from_blocks<'a>(blocks: impl IntoIterator<Item = (&'a str, bool)>) -> Self {
+        let mut prompt = Self { text: String::new(), blocks: Vec::new(), breakpoint: None };
+        for (text, has_breakpoint) in blocks {
+            if !prompt.blocks.is_empty() {
+                prompt.text.push_str(PARAGRAPH);
+            }
+            let start = prompt.text.len();
+            prompt.text.push_str(text);
+            prompt.blocks.push(start..prompt.text.len());
+            if has_breakpoint {
+                prompt.breakpoint = Some(prompt.text.len());
+            }
+        }
+        prompt
+    }
+
+    /// The blocks, with a blank line between each two.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The caller's text above its cache boundary, before any merge.
+    pub fn stable(&self) -> &str {
+        &self.text[..self.boundary().1]
+    }
+
+    /// Where edits must end, where the stable half ends, and what stands between the halves.
+    fn boundary(&self) -> (usize, usize, &'static str) {
+        let find = |marker: &str| memchr::memmem::find(self.text.as_bytes(), marker.as_bytes());
+        match (find(BOUNDARY), find(STABLE_END), self.breakpoint) {
+            (Some(at), tag, _) => (tag.map_or(at, |tag| tag.min(at)), at, BOUNDARY),
+            (None, Some(tag), _) => (tag, tag + STABLE_END.len(), ""),
+            (None, None, Some(end)) => (end, end, ""),
+            (None, None, None) => (self.text.len(), self.text.len(), ""),
+        }
+    }
+
     /// The line ends needed between new text and the caller's text from `offset` on.
     fn break_before(&self, offset: usize) -> &'static str {
         match self.text.as_bytes().get(offset) {

@@ -1,16 +1,28 @@
 //! A prompt in the form that its reader wants.
 
+mod api;
+mod body;
+mod cache;
+mod compose;
+mod json;
+mod models;
+
+use serde_json::value::RawValue;
+
 use crate::answer::{Answer, to_json};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Code, Diagnostic, Result};
 use crate::host::Host;
 use crate::keyword::keywords;
+use crate::parse::from_json;
 use crate::prompt::Prompt;
 use crate::request::Request;
-
-/// `[models]` in host.toml.
-#[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ModelOverrides {}
+pub(crate) use api::Api;
+pub(crate) use body::Body;
+pub(crate) use cache::compare_bodies;
+pub use cache::{
+    CacheCause, CacheChange, CacheExcerpt, CacheReport, CacheTokens, RequestPart, compare_captures,
+};
+pub(crate) use models::{ModelOverrides, cache_minimum_warning};
 
 keywords! {
     /// The form of a render's output.
@@ -19,6 +31,24 @@ keywords! {
         Text = "text",
         /// The prompt, and the account of how it was made.
         Json = "json",
+        /// A request body for Anthropic Messages.
+        Anthropic = "anthropic",
+        /// A request body for OpenAI Responses.
+        OpenAiResponses = "openai-responses",
+        /// A request body for Chat Completions.
+        OpenAiChat = "openai-chat",
+    }
+}
+
+keywords! {
+    /// Where the dynamic half goes in a provider's request.
+    #[derive(Default)]
+    pub enum Placement {
+        /// After the stable half. When it changes, the history behind it is billed again.
+        #[default]
+        System = "system",
+        /// After the history, as a message of its own.
+        Tail = "tail",
     }
 }
 
@@ -39,19 +69,51 @@ impl Request {
     pub fn requested_format(&self) -> Option<Format> {
         self.format
     }
+
+    /// Gives the conversation for a provider format, as a JSON list in that API's own shape.
+    pub fn messages(mut self, json: &str) -> Result<Self> {
+        self.messages = Some(from_json::<Box<RawValue>>(json, Code::INVALID_REQUEST)?);
+        Ok(self)
+    }
+
+    /// Gives more fields of a provider's body, as a JSON object. They win over plugins' hints.
+    pub fn params(mut self, json: &str) -> Result<Self> {
+        self.params = Some(from_json::<Box<RawValue>>(json, Code::INVALID_REQUEST)?);
+        Ok(self)
+    }
+
+    /// Sets where the dynamic half goes in a provider format.
+    #[must_use]
+    pub fn placement(mut self, placement: Placement) -> Self {
+        self.placement = Some(placement);
+        self
+    }
+
+    /// Sets OpenAI's `prompt_cache_key`. One longer than 64 characters is shortened with a hash.
+    #[must_use]
+    pub fn cache_key(mut self, key: impl Into<String>) -> Self {
+        self.cache_key = Some(key.into());
+        self
+    }
 }
 
 impl Host {
     /// Renders, and puts the prompt in `format`.
     pub fn render_as(&self, request: &Request, format: Format) -> Result<Output> {
         let prompt = self.render(request)?;
+        let mut added = Vec::new();
+        let mut compose = |api| compose::compose(self, request, &prompt, api, &mut added);
         let body = match format {
+            Format::Anthropic => compose(Api::Anthropic)?,
+            Format::OpenAiResponses => compose(Api::Responses)?,
+            Format::OpenAiChat => compose(Api::Chat)?,
             Format::Json => to_json(&Answer::new(request, &prompt)?),
             // The caller's own prompt keeps its own ending.
             Format::Text if request.core.is_some() => prompt.text(),
             Format::Text => prompt.text() + "\n",
         };
-        let diagnostics = prompt.diagnostics().cloned().collect();
+        self.enforce_strict(added.iter())?;
+        let diagnostics = prompt.diagnostics().cloned().chain(added).collect();
         Ok(Output { body, prompt, diagnostics })
     }
 }

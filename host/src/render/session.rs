@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::plugins::{Applied, Roll};
 use crate::config::TruncationWarning;
 use crate::core_prompt::{Fact, PROJECT_CONTEXT, SessionValues};
-use crate::diagnostic::{Code, Diagnostic, Result};
+use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::digest::sha256_hex;
 use crate::host::{Host, Profile};
 use crate::memo::Weigh;
@@ -46,6 +46,7 @@ pub(crate) struct CallerParts {
 impl Session {
     pub(super) fn build(host: &Host, request: &Request) -> Result<Self> {
         request.check_session()?;
+        check_brief_has_place(host, request)?;
         let mut session = Self { mode: request.effective_mode(), ..Self::default() };
         session.diagnostics.extend_from_slice(&host.diagnostics);
         let profile = host.profile(request.agent_name(), &mut session.diagnostics);
@@ -106,6 +107,9 @@ impl Session {
         self.values.set(Fact::Agent, context.agent);
         self.values.set(Fact::Provider, context.provider);
         self.values.set(Fact::Model, context.model);
+        if let Some(brief) = &request.brief {
+            self.values.set(Fact::Brief, brief.text());
+        }
 
         if host.core.has("skills", mode) {
             let listing = profile.workspace.skills.list(&facts, profile.skill_budget);
@@ -160,6 +164,23 @@ impl Session {
     pub(super) fn shows_notice(&self, turn: &Turn) -> bool {
         self.notice_repeats || turn.notice != self.notice
     }
+}
+
+/// A sub-agent that never sees its task is of no use, so this is an error and not a warning.
+fn check_brief_has_place(host: &Host, request: &Request) -> Result<()> {
+    let mode = request.effective_mode();
+    let reason = if request.brief.is_none() {
+        return Ok(());
+    } else if request.core.is_some() {
+        "the request has its own `core`".into()
+    } else if mode != Mode::Minimal {
+        format!("the mode is `{mode}`")
+    } else if !host.core.has("subagent_context", mode) {
+        "host.toml drops the section `subagent_context`".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(Code::BRIEF_UNUSABLE, format!("`brief` would be lost, since {reason}")))
 }
 
 impl Weigh for Session {

@@ -1,5 +1,6 @@
 //! What a caller asks for.
 
+mod brief;
 mod facts;
 mod tool;
 mod turn;
@@ -8,12 +9,14 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::diagnostic::{Code, Error, Result};
 use crate::keyword::keywords;
 use crate::parse::from_json;
-use crate::provider::Format;
+use crate::provider::{Format, Placement};
 use crate::text::{printable, unicode};
+pub use brief::Brief;
 pub use facts::{Facts, Reactions, Reasoning, SandboxAccess, TimeFormat};
 pub use tool::Tool;
 pub use turn::Phase;
@@ -59,7 +62,7 @@ pub struct Request {
     /// Such as `openai` or `openrouter`.
     #[serde(default)]
     pub(crate) provider: String,
-    /// Default: `full`.
+    /// Default: `full`, or `minimal` with a `brief`.
     pub(crate) mode: Option<Mode>,
     /// Selects `[agents.NAME]`. Default: `main`.
     pub(crate) agent: Option<String>,
@@ -78,8 +81,19 @@ pub struct Request {
     /// The caller's own prompt, to merge into in place of ours.
     #[schemars(with = "Option<String>")]
     pub(crate) core: Option<crate::merge::CallerPrompt>,
+    /// A sub-agent's task.
+    pub(crate) brief: Option<Brief>,
     /// The form of the answer.
     pub(crate) format: Option<Format>,
+    /// For a provider format: the conversation, in that API's own shape.
+    #[serde(alias = "input")]
+    pub(crate) messages: Option<Box<RawValue>>,
+    /// For a provider format: more fields of the body, such as `max_tokens`. They win over hints.
+    pub(crate) params: Option<Box<RawValue>>,
+    /// For a provider format: where the dynamic half goes. Default: `system`.
+    pub(crate) placement: Option<Placement>,
+    /// For the OpenAI formats: the `prompt_cache_key`, of any length.
+    pub(crate) cache_key: Option<String>,
 }
 
 impl Request {
@@ -156,8 +170,15 @@ impl Request {
         self
     }
 
+    /// Gives a sub-agent its task. The mode is then [`Mode::Minimal`] unless another is set.
+    #[must_use]
+    pub fn brief(mut self, brief: Brief) -> Self {
+        self.brief = Some(brief);
+        self
+    }
+
     pub(crate) fn effective_mode(&self) -> Mode {
-        self.mode.unwrap_or_default()
+        self.mode.unwrap_or(if self.brief.is_some() { Mode::Minimal } else { Mode::Full })
     }
 
     pub(crate) fn agent_name(&self) -> &str {
@@ -167,7 +188,7 @@ impl Request {
     /// Everything but the turn that the prompt's text depends on.
     pub(crate) fn session_key(&self) -> impl std::hash::Hash {
         let run = (&self.model, &self.provider, self.mode, &self.agent, self.personality);
-        (run, tool::Names(&self.tools), &self.facts, &self.files, &self.core)
+        (run, tool::Names(&self.tools), &self.facts, &self.files, &self.core, &self.brief)
     }
 
     /// Checks all that [`Self::session_key`] covers.
@@ -180,6 +201,7 @@ impl Request {
         check_name("provider", self.provider.trim())?;
         check_name("agent", self.agent_name())?;
         self.files.keys().try_for_each(|name| check_name("files", name))?;
+        self.brief.iter().try_for_each(Brief::check)?;
         self.facts.check()
     }
 }

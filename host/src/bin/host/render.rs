@@ -1,24 +1,35 @@
 //! `host render`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use prompt_host::Format;
-use prompt_host::internal::limits_of;
+use anyhow::{Context, Result};
+use prompt_host::internal::{Placement, limits_of, read_text};
+use prompt_host::{Format, Request};
 
 use crate::args::{HostArgs, RequestArgs};
-use crate::output::{note, print, report};
+use crate::output::{Usage, note, print, report};
 
 /// Print the merged prompt
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   host render --provider openai --model gpt-5.4
   host render --model mimo-v2-pro --workspace workspace --date 2026-04-06 --format json
-  host render --model gpt-5.4 --core my-prompt.md --personality off")]
+  host render --model gpt-5.4 --core my-prompt.md --personality off
+  host render --model claude-opus-5 --format anthropic --messages history.json --placement tail")]
 pub struct Args {
-    /// `text` or `json` [default: text]
+    /// `text`, `json`, or a body for `anthropic`, `openai-responses` or `openai-chat` [default: text]
     #[arg(long)]
     format: Option<Format>,
+    /// The conversation for a provider's body, as a JSON list in that API's shape
+    #[arg(long, value_name = "FILE")]
+    messages: Option<PathBuf>,
+    /// Where a provider's body gets the dynamic half: `tail` is after the history [default: system]
+    #[arg(long, value_name = "system|tail")]
+    placement: Option<Placement>,
+    /// OpenAI's prompt_cache_key, of any length
+    #[arg(long, value_name = "KEY")]
+    cache_key: Option<String>,
     /// Say what became of each plugin
     #[arg(long, short)]
     verbose: bool,
@@ -31,8 +42,20 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let host = self.setup.builder()?.build()?;
-        let request = self.request.request(&self.setup, limits_of(&host), None)?;
+        let mut request = self.request.request(&self.setup, limits_of(&host), None)?;
         let format = self.format.or(request.requested_format()).unwrap_or(Format::Text);
+        let shapes_body =
+            self.messages.is_some() || self.placement.is_some() || self.cache_key.is_some();
+        if shapes_body && matches!(format, Format::Text | Format::Json) {
+            let message = "--messages, --placement and --cache-key need a provider's format, such as `--format anthropic`";
+            return Err(Usage(message.into()).into());
+        }
+        if let Some(path) = &self.messages {
+            let json = read_text(path, limits_of(&host).request_bytes)?;
+            request = request.messages(&json).with_context(|| path.display().to_string())?;
+        }
+        request = self.placement.into_iter().fold(request, Request::placement);
+        request = self.cache_key.into_iter().fold(request, Request::cache_key);
         let output = host.render_as(&request, format)?;
         print(&output.body)?;
         report(&output.diagnostics);
