@@ -108,11 +108,6 @@ impl CallerPrompt {
         prompt
     }
 
-    /// The blocks, with a blank line between each two.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// The caller's text above its cache boundary, before any merge.
     pub fn stable(&self) -> &str {
         &self.text[..self.boundary().1]

@@ -10,7 +10,8 @@ macro_rules! embed {
     };
 }
 
-const FILES: &[(&str, &[u8])] = embed!["mimo-overlay", "openai-gpt5-overlay", "personality"];
+const FILES: &[(&str, &[u8])] =
+    embed!["mimo-overlay", "openai-gpt5-overlay", "personality", "reasoning-sandwich"];
 
 pub(crate) fn bundled() -> impl Iterator<Item = Candidate> {
     FILES.iter().map(|&(name, bytes)| {

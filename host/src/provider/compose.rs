@@ -168,6 +168,9 @@ fn take_system_messages(
 
 /// The request's tools in the API's shape, and those that `params` gives in that shape already.
 fn tools<'a>(request: &'a Request, api: Api, native: Option<Node<'a>>) -> Result<Vec<Node<'a>>> {
+    if native.as_ref().is_some_and(Node::is_text) {
+        return Err(invalid("params.tools", "expected a list"));
+    }
     let mut tools = native.map(|list| list.items().into_owned()).unwrap_or_default();
     for tool in &request.tools {
         tools.push(shaped(tool, api)?);

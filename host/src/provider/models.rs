@@ -163,3 +163,40 @@ pub(crate) fn cache_minimum_warning(
         Diagnostic::warning(Code::BELOW_CACHE_MINIMUM, message)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::request::{Mode, Tool};
+
+    #[test]
+    fn the_minimum_is_known_overridden_or_unknown() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = folder.path().join("host.toml");
+        let tables = "[models.acme]\ncache-minimum = 300\n[models.o3]\ncache-minimum = \"unknown\"";
+        std::fs::write(&config, tables).unwrap();
+        let builder = Host::builder().config(config).plugin_dir(folder.path());
+        let host = builder.cache_dir(folder.path().join("cache")).build().unwrap();
+        let said = |request: Request| {
+            let request = request.mode(Mode::None);
+            let found = cache_minimum_warning(&host, &request, &host.render(&request).unwrap());
+            found.map(|found| found.to_string()).unwrap_or_default()
+        };
+        for (model, expected) in [
+            ("claude-opus-5", "below 512"),
+            ("anthropic/claude-sonnet-4.5", "below 1024"),
+            ("claude-3-5-haiku-latest", "below 2048"),
+            ("claude-opus-4-5@20251101", "below 4096"),
+            ("gpt-5.4", "below 1024"),
+            ("gemini-3.6-flash", "below 4096"),
+            ("acme", "warning[below-cache-minimum]"),
+            ("claude-opus-5-5", "info[cache-minimum-unknown]"),
+            ("o3", "info[cache-minimum-unknown]"),
+        ] {
+            let said = said(Request::new(model));
+            assert!(said.contains(expected), "{model}: {said}");
+        }
+        let tools = (0..100).map(|index| Tool::new(format!("tool_{index}")));
+        assert_eq!(said(Request::new("acme").tools(tools)), "", "the tools count too");
+    }
+}

@@ -4,6 +4,8 @@ mod breakpoints;
 mod hints;
 mod system;
 mod tail;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 

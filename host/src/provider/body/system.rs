@@ -73,7 +73,10 @@ impl<'a> Body<'a> {
             let mut text = is_changed.then(|| edited(text, start, edits));
             let suffix = std::mem::take(&mut suffix);
             if !suffix.is_empty() && block.part.is_none() && !block.has_breakpoint {
-                text.get_or_insert_with(|| block.text.clone()).push_str(suffix);
+                let text = text.get_or_insert_with(|| block.text.clone());
+                // After the caller's own dynamic half, a suffix brings its own blank line.
+                let is_first = caller.rest.text().is_empty() && !text.is_empty();
+                text.extend([if is_first { PARAGRAPH } else { "" }, suffix]);
             } else if !suffix.is_empty() {
                 self.add_after(&block, suffix.trim_start());
             }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::prefix::{Place, Prefix, pieces, take_marks};
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
-use crate::provider::api::{Api, tool_name};
+use crate::provider::api::{Api, CACHE_KEY, tool_name};
 use crate::provider::json::Node;
 use crate::text::{Difference, printable};
 
@@ -62,7 +62,7 @@ fn identity(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     } else if a.cache_key != b.cache_key {
         let [before, after] = [a, b].map(|side| side.cache_key.as_deref().unwrap_or_default());
         let change = changed(CacheCause::CacheKeyChanged, before, after)?;
-        let change = change.named(Some(crate::provider::api::CACHE_KEY.into()), None);
+        let change = change.named(Some(CACHE_KEY.into()), None);
         Some(CacheChange { part: RequestPart::Setting, ..change })
     } else {
         None
