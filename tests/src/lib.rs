@@ -1,5 +1,6 @@
 //! What the tests share: a scratch folder to run the real binary in, and real wasm guests.
 
+mod answer;
 mod guest;
 mod scratch;
 
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use proptest::test_runner::{Config, RngSeed};
 
+pub use answer::{Answer, column};
 pub use guest::Guest;
 pub use scratch::{Run, Scratch};
 

@@ -44,6 +44,9 @@ super::code::codes! {
     HOST_FAULT = "host-fault":
         "The host ran short of memory, threads or sandbox slots. No plugin is to blame, and no prompt is given, since it would lack one."
         => "try again with less load, or raise the process's limits";
+    VARIES_BY_TURN = "varies-by-turn":
+        "A plugin's suffix or hints change with the turn. The stable half holds, but the history behind them can be billed again."
+        => "use tail placement for a suffix, or `deny` the part under `[plugins.NAME]`";
     PROMPT_VARIES = "prompt-varies":
         "`host check` got different text from two renders that must agree."
         => "something outside the request changed between the renders; look for what writes to the file or plugin named";

@@ -9,8 +9,10 @@ use crate::diagnostic::{Code, Diagnostic, Result};
 use crate::files::{Folder, Location, decode_lossy};
 use crate::text::normalize;
 pub use cut::cut_to_fit;
-pub(crate) use project_context::{Budget, FileReport, InjectedFile, ProjectContext};
-pub(crate) use skills::{SkillBudget, SkillReport, Skills};
+pub(crate) use project_context::{Budget, InjectedFile, ProjectContext};
+pub use project_context::{FileReport, FileStatus};
+pub(crate) use skills::{SkillBudget, Skills};
+pub use skills::{SkillReport, SkillStatus};
 
 pub(crate) const HEARTBEAT: &str = "HEARTBEAT.md";
 pub(crate) const SOUL: &str = "SOUL.md";

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use prompt_host::internal::{Limits, read_text};
+use prompt_host::internal::{Limits, is_calendar_date, read_text};
 use prompt_host::{Host, HostBuilder, Mode, Personality, Phase, Request, Tool};
 
 use crate::output::{Usage, show_compiles};
@@ -90,6 +90,12 @@ fn parse_setting(text: &str) -> Result<(String, String, String), &'static str> {
     Ok((plugin.into(), key.into(), value.into()))
 }
 
+fn parse_date(text: &str) -> Result<String, &'static str> {
+    is_calendar_date(text)
+        .then(|| text.into())
+        .ok_or("write a real date as YYYY-MM-DD, such as 2026-04-06")
+}
+
 /// What to render. Each flag wins over the same field of `--request`.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Request")]
@@ -116,7 +122,7 @@ pub struct RequestArgs {
     #[arg(long)]
     phase: Option<Phase>,
     /// The user's calendar date
-    #[arg(long, value_name = "YYYY-MM-DD")]
+    #[arg(long, value_name = "YYYY-MM-DD", value_parser = parse_date)]
     date: Option<String>,
     /// The latest user message, for plugins with `read-message`
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

@@ -1,6 +1,8 @@
 //! The `host` command: parses flags, calls the library, prints.
 
 mod args;
+mod check;
+mod context;
 mod diff;
 mod list;
 mod output;
@@ -24,7 +26,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Render(render::Args),
+    Check(check::Args),
     List(list::Args),
+    Context(context::Args),
     Diff(diff::Args),
     #[command(flatten)]
     Vendor(vendor::Command),
@@ -35,6 +39,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Render(args) => args.run(),
+        Command::Check(args) => args.run(),
+        Command::Context(args) => args.run(),
         Command::Diff(args) => args.run(),
         Command::Vendor(command) => command.run(),
         Command::Service(command) => command.run(),

@@ -11,8 +11,8 @@ use crate::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 use crate::files::Folder;
 use crate::text::printable;
 use front_matter::FrontMatter;
-use listing::SkillStatus;
-pub(crate) use listing::{SkillBudget, SkillReport};
+pub(crate) use listing::SkillBudget;
+pub use listing::{SkillReport, SkillStatus};
 
 /// Deep enough for any grouping, and a bound on open folders.
 const DEEPEST: usize = 32;

@@ -1,0 +1,96 @@
+use prompt_host_tests::{Answer, Guest, Scratch};
+
+const FLAGS: &str = "--plugins plugins --model acme-1 --core core.md";
+const BOUNDARY: &str = "<!-- OPENCLAW_CACHE_BOUNDARY -->";
+
+fn with_overlay() -> Scratch {
+    let dir = Scratch::new();
+    let guest = Guest::new()
+        .prefix("PREFIX")
+        .suffix("SUFFIX")
+        .section("interaction_style", "STYLE")
+        .section("tool_call_style", "CALLS")
+        .section("execution_bias", "BIAS");
+    dir.plugin("acme", &guest);
+    dir
+}
+
+fn merged(dir: &Scratch, core: &str) -> String {
+    dir.write("core.md", core).run(&format!("render {FLAGS}")).succeeds().stdout
+}
+
+#[test]
+fn replaces_adds_and_keeps_the_rest_byte_for_byte() {
+    let dir = with_overlay();
+    let core = format!(
+        "I am X.  \n## Tooling\nt\t\n## TOOL CALL STYLE\nAsk before rm.\n\n## execution bias\nold\n### Detail\nold too\n\n\
+         # Rules\nr\n{BOUNDARY}\n## Runtime\nnow"
+    );
+    let expected = format!(
+        "I am X.  \n\nPREFIX\n\n## Interaction Style\n\nSTYLE\n\n## Tooling\nt\t\n## TOOL CALL STYLE\nAsk before rm.\n\nCALLS\n\n\
+         ## execution bias\n\nBIAS\n\n# Rules\nr\n{BOUNDARY}\n## Runtime\nnow\n\nSUFFIX"
+    );
+    assert_eq!(merged(&dir, &core), expected);
+    let answer = dir.render(FLAGS);
+    assert_eq!(answer.dynamic(), "\n## Runtime\nnow\n\nSUFFIX");
+    assert!(answer.stable().ends_with("# Rules\nr\n"));
+    assert_eq!(
+        answer.message("section-replaced"),
+        "acme replaced `execution_bias`, lines 7 to 10 of the caller's prompt"
+    );
+}
+
+#[test]
+fn headings_in_fences_in_project_context_and_below_the_boundary_are_not_sections() {
+    let dir = with_overlay();
+    let own = "## Execution Bias\nkeep me";
+    for core in [
+        format!("Me.\n\n## A\n```md\n{own}\n```\n"),
+        format!("Me.\n\n## A\n~~~~\n```\n{own}\n~~~~\n"),
+        format!("Me.\n\n# Project Context\n{own}\n"),
+        format!("Me.\n{BOUNDARY}\n{own}\n"),
+        format!(
+            "<!-- openclaw:attempt:STABLE -->\nMe.\n<!-- /openclaw:attempt:STABLE -->\n{own}\n"
+        ),
+    ] {
+        let text = merged(&dir, &core);
+        let (ours, theirs) = (text.find("## Execution Bias\n\nBIAS"), text.find(own));
+        assert!(ours.is_some() && ours < theirs, "{text}");
+        assert!(!dir.render(FLAGS).codes().contains(&"section-replaced"));
+    }
+}
+
+#[test]
+fn the_stable_tag_stays_in_the_stable_half_with_our_text_inside_it() {
+    let dir = with_overlay();
+    dir.write("core.md", "Me.\n<!-- /openclaw:attempt:STABLE -->\nlater");
+    let answer = dir.render(FLAGS);
+    assert!(answer.stable().ends_with("BIAS\n\n<!-- /openclaw:attempt:STABLE -->"));
+    assert_eq!(answer.dynamic(), "\nlater\n\nSUFFIX");
+}
+
+#[test]
+fn crlf_and_a_bom_do_not_hide_the_sections() {
+    let text = merged(
+        &with_overlay(),
+        "\u{feff}Me.\r\n\r\n## Execution Bias\r\nold\r\n\r\n## Safety\r\nsafe\r\n",
+    );
+    assert!(text.starts_with("Me.\r\n\r\nPREFIX\n\n"));
+    assert!(text.contains("## Execution Bias\n\nBIAS\r\n\r\n## Safety\r\nsafe\r\n"));
+}
+
+#[test]
+fn with_no_plugin_the_prompt_comes_back_as_it_was() {
+    let dir = Scratch::new();
+    for core in
+        [format!(" Me. \r\n{BOUNDARY}\n## Execution Bias \n\n\n"), "Me.".into(), String::new()]
+    {
+        assert_eq!(
+            dir.write("core.md", &core)
+                .run("render --model other --core core.md")
+                .succeeds()
+                .stdout,
+            core
+        );
+    }
+}

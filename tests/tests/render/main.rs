@@ -1,0 +1,11 @@
+//! The main job: plugins are loaded, called and merged into one deterministic prompt.
+
+mod bad_input;
+mod bundled;
+mod caller_prompt;
+mod check;
+mod code_cache;
+mod library;
+mod loading;
+mod merge;
+mod properties;
