@@ -72,11 +72,14 @@ fn split_fields(text: &str) -> Result<BTreeMap<String, String>> {
         let is_key = |key: &str| {
             !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
+        // JSON that is pasted in need not be indented.
+        let in_json = line.starts_with('"')
+            && fields.get(&current).is_some_and(|raw| raw.trim_start().starts_with('{'));
         match line
             .split_once(':')
             .map(|(key, value)| (key.trim_end().trim_matches(['"', '\'']), value))
         {
-            Some((key, value)) if is_key(key) && !value.starts_with("//") => {
+            Some((key, value)) if is_key(key) && !in_json && !value.starts_with("//") => {
                 current = key.to_lowercase().replace('_', "-");
                 if fields.insert(current.clone(), value.into()).is_some()
                     && matches!(&*current, "name" | "description")

@@ -1,0 +1,115 @@
+use prompt_host::internal::cut_to_fit;
+use prompt_host_tests::{Answer, Scratch, seeded};
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::{render, render_request};
+
+#[test]
+fn a_cut_fits_with_its_notice_and_names_the_lost_headings() {
+    let dir = Scratch::new();
+    let text: String =
+        (1..=5).map(|n| format!("## Part {n}\n{}\n", n.to_string().repeat(289))).collect();
+    dir.write("ws/AGENTS.md", &text).write("host.toml", "bootstrap.max-chars = 1000");
+    let answer = render(&dir, "");
+    let body = answer.item("sections", "source", "file:AGENTS.md")["text"]
+        .as_str()
+        .unwrap()
+        .trim_start_matches("## AGENTS.md\n\n");
+    let (head, tail) =
+        body.split_once("\n\n[The middle of AGENTS.md is left out here.]\n\n").unwrap();
+    assert_eq!((text.len(), body.len(), head.len(), tail.len()), (1500, 1000, 715, 238));
+    assert!(text.starts_with(head) && text.trim_end().ends_with(tail));
+    assert!(
+        answer
+            .message("file-cut")
+            .ends_with("lost headings: \"Part 4\", \"Part 5\"; the cut starts under \"Part 3\"")
+    );
+    dir.run("render --model x --workspace ws --strict").exits(1).says(&["file-cut"]);
+}
+
+#[test]
+fn the_figures_of_each_file_add_up() {
+    let dir = Scratch::new();
+    dir.write("ws/AGENTS.md", "a".repeat(900))
+        .write("ws/SOUL.md", "\u{4e2d}".repeat(900))
+        .write("ws/USER.md", "u".repeat(400));
+    dir.write("ws/MEMORY.md", "# Lost\nm")
+        .write("host.toml", "bootstrap = { max-chars = 1000, total-max-chars = 2000 }");
+    let answer = render(&dir, "");
+    let figures = |name| {
+        ["raw-chars", "injected-chars", "limit"]
+            .map(|key| answer.item("files", "name", name)[key].as_u64().unwrap())
+    };
+    assert_eq!(
+        ["AGENTS.md", "SOUL.md", "USER.md", "MEMORY.md"].map(figures),
+        [[900, 900, 1000], [900, 900, 1000], [400, 200, 200], [8, 0, 0]]
+    );
+    assert_eq!(
+        answer.item("files", "name", "USER.md")["reason"],
+        "200 were left of `total-max-chars` = 2000"
+    );
+    assert!(answer["diagnostics"].to_string().contains("MEMORY.md is cut from 8 to 0"));
+}
+
+#[test]
+fn the_model_is_told_of_a_cut_never_once_or_always_and_the_operator_always() {
+    let dir = Scratch::new();
+    dir.write("ws/AGENTS.md", "a".repeat(13_000));
+    for (setting, expected) in
+        [("off", [false, false]), ("once", [true, false]), ("always", [true, true])]
+    {
+        dir.write("host.toml", format!("bootstrap.truncation-warning = \"{setting}\""));
+        let first = render(&dir, "");
+        let second =
+            render_request(&dir, &json!({"model": "plain", "turn": {"notice": first["notice"]}}));
+        assert_eq!(
+            [&first, &second].map(|answer| answer.dynamic().contains("Shortened Files")),
+            expected,
+            "{setting}"
+        );
+        assert_eq!((second.stable(), &second["notice"]), (first.stable(), &first["notice"]));
+        assert!(second.codes().contains(&"file-cut"));
+    }
+}
+
+#[test]
+fn a_new_cut_is_a_new_notice() {
+    let dir = Scratch::new();
+    let first = render(dir.write("ws/AGENTS.md", "a".repeat(13_000)), "");
+    dir.write("ws/SOUL.md", "s".repeat(13_000));
+    let later =
+        render_request(&dir, &json!({"model": "plain", "turn": {"notice": first["notice"]}}));
+    assert!(later.dynamic().contains("SOUL.md (12000 of 13000 characters)"));
+}
+
+/// Each is one grapheme, whichever stands next to it.
+const GRAPHEMES: [&str; 7] = [
+    "a",
+    "\n",
+    "\u{4e2d}",
+    "e\u{301}\u{323}",
+    "\u{1f1f5}\u{1f1f9}",
+    "\u{1f469}\u{200d}\u{1f469}\u{200d}\u{1f467}",
+    "\u{1112}\u{1161}\u{11ab}",
+];
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    #[test]
+    fn a_cut_always_fits_its_limit_and_never_splits_a_grapheme(
+        graphemes in prop::collection::vec(prop::sample::select(&GRAPHEMES[..]), 1..200),
+        limit in any::<prop::sample::Index>(),
+    ) {
+        let text = graphemes.concat();
+        let limit = limit.index(text.chars().count());
+        let cut = cut_to_fit(&text, "A.md", limit);
+        let size = cut.text.chars().count();
+        // Each end gives up less than one grapheme.
+        prop_assert!(size <= limit && size + 8 >= limit, "{size} for {limit}");
+        prop_assert!(cut.text.starts_with(&text[..cut.lost.start]) && cut.text.ends_with(&text[cut.lost.end..]));
+        let boundaries: Vec<usize> = (0..=graphemes.len()).map(|count| graphemes[..count].concat().len()).collect();
+        prop_assert!(boundaries.contains(&cut.lost.start) && boundaries.contains(&cut.lost.end));
+    }
+}
