@@ -131,6 +131,10 @@ fn the_file_or_plugin_responsible_is_named() {
             ["Seen at 09:15.", "Seen at 09:40."].map(|memory| snapshot(format, memory, ""));
         diff(&scratch, "", &a, &b).exits(1).prints(&["file:MEMORY.md", "timestamp"]);
     }
+    let [cli, cron] =
+        ["--channel cli", "--channel cron"].map(|at| snapshot("openai-chat", "Hi.", at));
+    let excerpt = &breaking_change(&scratch, &cli, &cron)["excerpt"];
+    assert_eq!(excerpt.get("source"), None, "the text after the last file is not that file's");
     let [on, off] = ["", "--personality off"].map(|flags| snapshot("json", "Hi.", flags));
     for (a, b) in [(&on, &off), (&off, &on)] {
         diff(&scratch, "", a, b).exits(1).prints(&["interaction_style", "plugin:personality"]);

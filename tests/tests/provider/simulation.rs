@@ -111,6 +111,7 @@ fn play(
 #[test]
 fn the_stable_half_is_paid_for_once_and_the_docs_give_the_reuse() {
     let docs = std::fs::read_to_string(repo("docs/providers.md")).unwrap();
+    let mut stale = Vec::new();
     for (row, format, effort) in [
         ("| `anthropic`, one effort |", Format::Anthropic, false),
         ("| `anthropic`, effort by phase |", Format::Anthropic, true),
@@ -127,8 +128,9 @@ fn the_stable_half_is_paid_for_once_and_the_docs_give_the_reuse() {
             cells.filter_map(|cell| cell.trim_matches([' ', '%']).parse().ok()).collect();
         // The slack lets the core prompt be reworded.
         let is_near = |at: usize| stated[at].abs_diff(measured[at]) <= 2;
-        assert!(is_near(0) && is_near(1), "{row} says {stated:?}, and the run gave {measured:?}");
+        stale.extend((!is_near(0) || !is_near(1)).then_some((row, measured)));
     }
+    assert_eq!(stale, [], "docs/providers.md has other figures");
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl CacheCause {
             Self::Whitespace => "normalise line ends and trailing spaces before sending",
             Self::LinesReordered => "sort the list that these lines are made from",
             Self::SystemChanged => {
-                "if this text changes between turns, send it after the history, as `--placement tail` does"
+                "if it changes between turns, move it below the cache boundary and use `--placement tail`"
             }
             Self::DynamicChanged => {
                 "send the dynamic half after the history, with `--placement tail`"

@@ -131,10 +131,9 @@ fn system(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     // Text that is added at a breakpoint changes the cached block, unless it is a new one.
     let place =
         Place::System(if is_dynamic { byte.max(a.stable_end + 1) } else { byte.min(a.stable_end) });
-    // Of a section that came or went, only one side knows, and it is not the core's.
+    // Where a section was removed, the later text shows the next one, which is not to blame.
     let [was, now] = [a, b].map(|side| side.section_at(byte));
-    let is_core = now.1.as_deref().is_none_or(|source| matches!(source, "core" | "caller"));
-    let (name, source) = if is_core && was.1.is_some() { was } else { now };
+    let (name, source) = if a.has_section(&now) && !b.has_section(&was) { was } else { now };
     let change = CacheChange::in_text(cause, place, &found).named(name, source);
     Some(CacheChange { fix: if is_dynamic { other.fix() } else { cause.fix() }, ..change })
 }

@@ -116,7 +116,7 @@ impl<'a> Prefix<'a> {
         let render: SavedRender = from_json(json, Code::INVALID_BODY)?;
         let system = [&render.stable, PARAGRAPH, &render.dynamic].concat();
         let mut done = 0;
-        let sections = render.sections.into_iter().filter_map(|section| {
+        let sections = render.sections.into_iter().map_while(|section| {
             let start = done + system[done..].find(&section.text)?;
             done = start + section.text.len();
             Some((start..done, section))
@@ -159,20 +159,57 @@ impl<'a> Prefix<'a> {
         last.unwrap_or(Place::End)
     }
 
-    /// The section that holds a byte of the system text, and who wrote it if that is known.
-    pub fn section_at(&self, byte: usize) -> (Option<String>, Option<String>) {
+    /// The section that holds a byte of the system text.
+    pub fn section_at(&self, byte: usize) -> SectionName {
         if self.api.is_none() {
             let found = self.sections.iter().find(|(range, _)| byte <= range.end);
             return found.map(|(_, section)| (section.id.clone(), section.source.clone())).unzip();
         }
         let above = hashed_headings(&self.system).take_while(|heading| heading.span.start <= byte);
-        let titles: Vec<&str> = above.map(|heading| heading.title).collect();
-        let context = titles.iter().position(|title| title.eq_ignore_ascii_case("Project Context"));
-        let files = &titles[context.filter(|_| byte <= self.stable_end).unwrap_or(titles.len())..];
-        let file = files.iter().rfind(|title| title.to_ascii_lowercase().ends_with(".md"));
-        (titles.last().map(|title| (*title).into()), file.map(|name| format!("file:{name}")))
+        let (mut title, mut file, mut in_context) = (None, None, false);
+        for heading in above {
+            in_context |= heading.reads_as("Project Context");
+            if in_context && heading.title.to_ascii_lowercase().ends_with(".md") {
+                file = Some(format!("file:{}", heading.title));
+            } else if heading.span.start >= self.stable_end || AFTER_FILES.contains(&heading.title)
+            {
+                file = None;
+            }
+            title = Some(heading.title.into());
+        }
+        (title, file)
+    }
+
+    pub fn has_section(&self, (name, source): &SectionName) -> bool {
+        let is_it = |saved: &SavedSection| {
+            name.as_ref() == Some(&saved.id) && source.as_ref() == Some(&saved.source)
+        };
+        match self.api {
+            None => self.sections.iter().any(|(_, saved)| is_it(saved)),
+            Some(_) => {
+                hashed_headings(&self.system).any(|found| name.as_deref() == Some(found.title))
+            }
+        }
     }
 }
+
+/// A section's id or heading, and who wrote it if that is known.
+type SectionName = (Option<String>, Option<String>);
+
+/// A file has headings of its own, so in a body only these show that the last file has ended.
+const AFTER_FILES: [&str; 11] = [
+    "Shortened Files",
+    "Reply Tags",
+    "Messaging",
+    "Voice",
+    "Silent Replies",
+    "Group Chat Context",
+    "Subagent Context",
+    "Reactions",
+    "Heartbeats",
+    "Runtime",
+    "Reasoning",
+];
 
 impl Place {
     pub fn part(self) -> RequestPart {
