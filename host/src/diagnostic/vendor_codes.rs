@@ -1,5 +1,38 @@
 super::code::codes! {
+    FILE_EXISTS = "file-exists":
+        "`host new` would have to overwrite a file, so it wrote nothing."
+        => "choose another name, or move the file away";
+    TOOLCHAIN_MISSING = "toolchain-missing":
+        "The build command needs a program or a compiler target that is not installed."
+        => "install it, and put it on PATH";
     BUILD_FAILED = "build-failed":
-        "The manifest's build command failed."
+        "The manifest's build command failed, or did not write its `output`."
         => "its own output says why";
+    CASE_FAILED = "case-failed":
+        "A plugin does not contribute what one of its `[[cases]]` says."
+        => "correct the plugin, or the case; `host inspect FILE --model ID` shows the text";
+    NOT_DETERMINISTIC = "not-deterministic":
+        "A plugin's text depends on the clock or on chance. In a render both stand still, so the text would be stale or always the same."
+        => "build the text from the context alone; for the date, export the turn interface and read `turn.date`";
+    MODEL_NOT_COVERED = "model-not-covered":
+        "`host validate` could not make up a model id that one of the manifest's globs takes."
+        => "correct the glob, or add a case with a model that it takes";
+    NOTHING_CONTRIBUTED = "nothing-contributed":
+        "A plugin returned no text and no hint in any call that `host validate` made."
+        => "add its text, or a case with the input that it reacts to";
+    MATRIX_SAMPLED = "matrix-sampled":
+        "A manifest allows more combinations than `host validate` tries, so it tried each value and a sample of the combinations."
+        => "add a case for each combination that matters";
+    NEAR_LIMIT = "near-limit":
+        "A call took more than 80% of the fuel, memory or text that it may."
+        => "leave more room: a longer tool list or message could take it over the limit";
+    BUNDLED_OVERLAP = "bundled-overlap":
+        "A bundled plugin applies to some of the same models, or has the same name."
+        => "to replace it, take its name, or have operators pass `--disable NAME`";
+    SETTING_REMOVED = "setting-removed":
+        "A plugin's new version lacks a setting or a value, so it fails for operators who set that."
+        => "keep accepting it, or tell operators to change host.toml before they upgrade";
+    VERSION_UNCHANGED = "version-unchanged":
+        "A plugin's text changed and its version did not."
+        => "raise `version` in the manifest";
 }

@@ -114,6 +114,13 @@ impl Contribution {
         &self.hints
     }
 
+    /// Each text, then the hints as one text of `key = value` lines.
+    pub fn fields(&self) -> impl Iterator<Item = (Part, String)> {
+        let hints: Vec<_> = self.hints.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+        let hints = (!hints.is_empty()).then(|| (Part::RequestHints, hints.join("\n")));
+        self.texts.iter().cloned().chain(hints)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.texts.is_empty() && self.hints.is_empty()
     }

@@ -139,6 +139,28 @@ impl Manifest {
         Ok(())
     }
 
+    /// Why the plugin is not for this provider and canonical model, or `None` if it is.
+    /// `models` are the manifest's own, or the operator's in their place.
+    pub(crate) fn mismatch(
+        &self,
+        models: Option<&Patterns>,
+        provider: &str,
+        model: &str,
+    ) -> Option<String> {
+        if let Some(models) = models.filter(|models| !models.matches(model)) {
+            return Some(format!("model `{model}` matches none of {models}"));
+        }
+        let providers = self.providers.as_ref()?;
+        if providers.iter().any(|known| known.trim().to_lowercase() == provider) {
+            return None;
+        }
+        let wanted = printable(&providers.join(", "), 200);
+        Some(match provider {
+            "" => format!("no provider was given, and it is only for {wanted}"),
+            _ => format!("provider `{provider}` is none of {wanted}"),
+        })
+    }
+
     /// Every declared setting, with its value from `given` or its default, sorted by key.
     pub(crate) fn settings_with(
         &self,

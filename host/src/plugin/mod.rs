@@ -24,6 +24,7 @@ use crate::sandbox::{Call, Program, Sandbox, World, wit};
 pub(crate) use bundled::bundled;
 pub(crate) use contribution::{Contribution, Part};
 pub(crate) use directory::scan_directory;
+pub(crate) use manifest::Case;
 pub use manifest::Manifest;
 pub(crate) use matching::{Patterns, canonical_model};
 pub(crate) use outline::Outline;
