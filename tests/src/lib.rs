@@ -2,6 +2,7 @@
 
 mod guest;
 mod scratch;
+mod server;
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 pub use guest::Guest;
 pub use scratch::{Run, Scratch};
+pub use server::{Reply, Server};
 
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {

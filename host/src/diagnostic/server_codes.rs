@@ -1,1 +1,56 @@
-super::code::codes! {}
+super::code::codes! {
+    INVALID_LOCK = "invalid-lock":
+        "`host.lock` is damaged, or is in a format that this host does not know."
+        => "restore it from version control, or delete it, review the plugins and run `host lock`";
+    PLUGIN_NOT_PINNED = "plugin-not-pinned":
+        "`host.lock` exists and does not pin this version of the plugin, so the file is refused."
+        => "review the file, then accept it with `host lock NAME@VERSION`";
+    PLUGIN_CHANGED = "plugin-changed":
+        "The file has the pinned version but not the pinned SHA-256, so it is refused."
+        => "restore the file; if the change is a real upgrade, accept it with `host lock NAME@VERSION`";
+    PINNED_PLUGIN_MISSING = "pinned-plugin-missing":
+        "`host.lock` pins a plugin that no plugin directory holds."
+        => "restore the file, or drop the pin with `host lock NAME`";
+    SIGNATURE_MISSING = "signature-missing":
+        "Keys are trusted under `[trust]`, and the plugin has no `.minisig` file, so it is refused."
+        => "get the signature from the vendor, or sign the file with `minisign -Sm FILE`";
+    SIGNATURE_INVALID = "signature-invalid":
+        "The plugin's signature is damaged, is for other bytes or is by a key that is not trusted."
+        => "restore the file; if it is a real upgrade, install its new `.minisig` too";
+    LAST_GOOD_KEPT = "last-good-kept":
+        "A change could not be loaded, so the server goes on with what it had. A restart would not."
+        => "repair or remove the file that the error beside this one names";
+    LISTEN_FAILED = "listen-failed":
+        "The server cannot listen on its address."
+        => "stop what holds the port, or choose another with `--listen 127.0.0.1:PORT`";
+    TOKEN_REQUIRED = "token-required":
+        "The request lacks the server's token, or has a wrong one."
+        => "send the value of the server's PROMPT_HOST_TOKEN in the `X-Prompt-Host-Token` header";
+    HOST_NOT_ALLOWED = "host-not-allowed":
+        "The request's `Host` is not an IP address, `localhost` or one of `allowed-hosts`."
+        => "add the name to `allowed-hosts` under `[server]` in host.toml";
+    ORIGIN_NOT_ALLOWED = "origin-not-allowed":
+        "The request comes from a web page of another site."
+        => "call the service from a program, or from its own page";
+    UNKNOWN_ROUTE = "unknown-route":
+        "The server has no such path."
+        => "`GET /openapi.json` lists the routes";
+    METHOD_NOT_ALLOWED = "method-not-allowed":
+        "The path does not take this HTTP method."
+        => "the `Allow` header lists those that it takes";
+    REQUEST_TOO_LARGE = "request-too-large":
+        "The request's body is past the size limit."
+        => "send less; `request-bytes` under `[limits]` sets the limit";
+    REQUEST_TOO_DEEP = "request-too-deep":
+        "The request's JSON is nested past the limit."
+        => "flatten the deepest value, which is usually a tool's `parameters`";
+    REQUEST_TIMEOUT = "request-timeout":
+        "The request's body did not arrive in time."
+        => "send the whole body at once";
+    OVERLOADED = "overloaded":
+        "The server has more work than it may queue."
+        => "try again shortly; if it lasts, look for a slow plugin in `host status --verbose`, or add a replica";
+    SERVER_UNREACHABLE = "server-unreachable":
+        "`host status` got no answer that it could read."
+        => "start `host serve`, or give its address with `--url`";
+}

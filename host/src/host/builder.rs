@@ -13,6 +13,7 @@ use crate::plugin::{Candidate, bundled, scan_directory};
 use crate::request::Personality;
 use crate::sandbox::{CompileWatcher, Sandbox};
 use crate::suggest::did_you_mean;
+use crate::trust::{LOCK_FILE, Trust};
 
 const APP_DIR: &str = "prompt-host";
 
@@ -33,6 +34,8 @@ pub struct HostBuilder {
 
 impl HostBuilder {
     /// Reads this `host.toml`. Without it, no configuration file is read.
+    ///
+    /// A `host.lock` beside it is enforced. With no configuration, so is one in the current directory.
     pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
         self.config_file = Some(path.into());
         self
@@ -129,6 +132,7 @@ impl HostBuilder {
     pub(crate) fn load_config(&self) -> Result<Config> {
         let mut config =
             self.config_file.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        config.trust.lock_file = self.lock_file();
         let location = |path: &PathBuf| Location::from(path.clone());
         if !self.plugin_dirs.is_empty() {
             config.plugin_dirs = Some(self.plugin_dirs.iter().map(location).collect());
@@ -146,6 +150,10 @@ impl HostBuilder {
             plugin.settings.extend(options.settings.clone());
         }
         Ok(config)
+    }
+
+    pub(crate) fn lock_file(&self) -> PathBuf {
+        self.config_file.as_ref().map_or(LOCK_FILE.into(), |file| file.with_file_name(LOCK_FILE))
     }
 
     pub(crate) fn sandbox(&self, config: &Config) -> Arc<Sandbox> {
@@ -190,7 +198,17 @@ pub(crate) fn plugin_dirs(config: &Config) -> Vec<PathBuf> {
     }
 }
 
+/// Every plugin file, with those that the operator has not approved barred.
 pub(crate) fn find_plugins(config: &Config) -> Result<Vec<Candidate>> {
+    let trust = Trust::load(&config.trust)?;
+    let mut candidates = read_plugins(config)?;
+    candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
+    trust.account_for_pins(&mut candidates);
+    Ok(candidates)
+}
+
+/// Every plugin file, trusted or not.
+pub(crate) fn read_plugins(config: &Config) -> Result<Vec<Candidate>> {
     let mut candidates: Vec<Candidate> = bundled().collect();
     for dir in plugin_dirs(config) {
         candidates

@@ -1,7 +1,7 @@
 //! What is loaded, from where, and what it declares. Nothing is compiled for this.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Host;
 use crate::diagnostic::Diagnostic;
@@ -22,7 +22,7 @@ keywords! {
 }
 
 /// One plugin file.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct PluginListing {
     /// From its manifest, or its file's name if that cannot be read.

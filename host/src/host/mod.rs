@@ -13,12 +13,14 @@ use crate::core_prompt::CorePrompt;
 use crate::diagnostic::{Code, Diagnostic, Result};
 use crate::memo::Memo;
 use crate::plugin::{Candidate, PluginSet};
-use crate::render::{Resolved, Session};
+use crate::render::{Observer, Resolved, Session};
 use crate::request::DEFAULT_AGENT;
 use crate::sandbox::Sandbox;
 use crate::suggest::did_you_mean;
-pub(crate) use builder::find_plugins;
+#[cfg(feature = "server")]
+pub(crate) use builder::plugin_dirs;
 pub use builder::{HostBuilder, configured_limits, watch_compiles};
+pub(crate) use builder::{find_plugins, read_plugins};
 pub use listing::{PluginListing, Use, list_plugins, load_diagnostics};
 pub(crate) use profile::Profile;
 
@@ -38,6 +40,7 @@ pub struct Host {
     pub(crate) strict: bool,
     pub(crate) sessions: Memo<Session>,
     pub(crate) contributions: Memo<Resolved>,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
     default_profile: Profile,
     agents: BTreeMap<String, Profile>,
 }
@@ -73,6 +76,7 @@ impl Host {
             sessions: Memo::new(memo_bytes - memo_bytes / 4),
             contributions: Memo::new(memo_bytes / 4),
             agents: agents.collect::<Result<_>>()?,
+            observer: None,
             default_profile,
             plugins,
             sandbox,

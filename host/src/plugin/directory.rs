@@ -12,6 +12,9 @@ use crate::files::Folder;
 /// Kubernetes keeps a volume's files behind this link, and swaps it in one step.
 const GENERATION_LINK: &str = "..data";
 
+/// Four lines, of which two are comments.
+const SIGNATURE_BYTES: usize = 32 << 10;
+
 /// Every `.wasm` file and Markdown plugin directly in `path`. One that is broken is still listed.
 pub(crate) fn scan_directory(path: &Path, config: &Config) -> Result<Vec<Candidate>> {
     let folder = Folder::open(path, &config.allow_links)?;
@@ -36,11 +39,13 @@ pub(crate) fn scan_directory(path: &Path, config: &Config) -> Result<Vec<Candida
         }
         let bytes = home.read(&name, config.limits.plugin_bytes);
         if let Some(plugin) = bytes.and_then(|bytes| Plugin::from_file(&file, bytes)).transpose() {
-            candidates.push(Candidate::new(
-                file_stem(&file),
-                Origin::File(file),
-                plugin.map(Arc::new),
-            ));
+            let mut candidate =
+                Candidate::new(file_stem(&file), Origin::File(file), plugin.map(Arc::new));
+            if !config.trust.keys.is_empty() {
+                let signature = Path::new(&name).with_added_extension("minisig");
+                candidate.signature = Some(home.read(signature, SIGNATURE_BYTES));
+            }
+            candidates.push(candidate);
         }
     }
     Ok(candidates)

@@ -16,13 +16,42 @@ pub(crate) struct Candidate {
     pub name: String,
     pub origin: Origin,
     pub plugin: Result<Arc<Plugin>>,
+    /// Its `.minisig` file. Read only when keys are trusted.
+    pub signature: Option<Result<Vec<u8>>>,
+    /// Set when the file may not compete for its name, so its code is never compiled or called.
+    pub barred: Option<Standing>,
 }
 
 impl Candidate {
     /// `fallback_name` stands in if the manifest could not be read.
     pub fn new(fallback_name: String, origin: Origin, plugin: Result<Arc<Plugin>>) -> Self {
         let name = plugin.as_ref().map_or(fallback_name, |plugin| plugin.name().into());
-        Self { name, origin, plugin }
+        Self { name, origin, plugin, signature: None, barred: None }
+    }
+
+    /// The plugin, unless it is broken or barred.
+    pub fn usable(&self) -> Option<&Arc<Plugin>> {
+        self.plugin.as_ref().ok().filter(|_| self.barred.is_none())
+    }
+
+    /// Why the file is broken or refused.
+    pub fn failure(&self) -> Option<&Error> {
+        match &self.barred {
+            Some(Standing::Broken(error)) => Some(error),
+            Some(_) => None,
+            None => self.plugin.as_ref().err(),
+        }
+    }
+
+    /// Whether this is a directory's file of the plugin `name`. One that cannot be read is known
+    /// by its file name alone, such as `acme-1.2.0.wasm`.
+    pub fn is_file_of(&self, name: &str) -> bool {
+        let is_version = |rest: &str| {
+            let rest = rest.strip_prefix(['-', '_', '.', '@']).unwrap_or_default();
+            rest.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
+        };
+        let named_so = self.plugin.is_err() && self.name.strip_prefix(name).is_some_and(is_version);
+        self.origin != Origin::Bundled && (self.name == name || named_so)
     }
 }
 
@@ -35,6 +64,7 @@ pub(crate) struct Entry {
     pub standing: Standing,
 }
 
+#[derive(Clone)]
 pub(crate) enum Standing {
     InUse(Arc<Loaded>),
     /// Disabled or shadowed, and why.
@@ -112,29 +142,37 @@ impl PluginSet {
     }
 
     fn add_rivals(&mut self, mut rivals: Vec<Candidate>, config: &PluginConfig) {
-        // Best first: readable, then from a directory, then the higher version.
+        // Best first: usable, then from a directory, then the higher version.
         rivals.sort_by_cached_key(|rival| {
             let version = rival.plugin.as_ref().ok().map(|plugin| plugin.manifest.version.clone());
             let bundled = rival.origin == Origin::Bundled;
-            (version.is_none(), bundled, std::cmp::Reverse(version), rival.origin.clone())
+            (rival.usable().is_none(), bundled, std::cmp::Reverse(version), rival.origin.clone())
         });
         rivals.dedup_by(|a, b| a.origin == b.origin);
         let clash = version_clash(&rivals);
         let mut winner: Option<String> = None;
-        for Candidate { name, origin, plugin } in rivals {
-            let standing = match (&plugin, &winner) {
+        for Candidate { name, origin, plugin, barred, .. } in rivals {
+            let standing = match (barred, &plugin, &winner) {
                 _ if config.enabled == Some(false) => {
                     Standing::Unused("disabled by the operator".into())
                 }
-                (Err(error), _) => Standing::Broken(error.clone()),
-                (Ok(plugin), Some(winner)) => {
+                (Some(standing), ..) => {
+                    if let Standing::Unused(reason) = &standing {
+                        let message = format!("{origin} is not used: {reason}");
+                        self.diagnostics
+                            .push(Diagnostic::info(Code::PLUGIN_SHADOWED, message).about(&name));
+                    }
+                    standing
+                }
+                (None, Err(error), _) => Standing::Broken(error.clone()),
+                (None, Ok(plugin), Some(winner)) => {
                     let version = &plugin.manifest.version;
                     let message = format!("{name} {version} ({origin}) is shadowed by {winner}");
                     self.diagnostics
                         .push(Diagnostic::info(Code::PLUGIN_SHADOWED, message).about(&name));
                     Standing::Unused(format!("shadowed by {winner}"))
                 }
-                (Ok(plugin), None) => {
+                (None, Ok(plugin), None) => {
                     winner = Some(format!("{} ({origin})", plugin.manifest.version));
                     clash
                         .clone()
@@ -163,7 +201,7 @@ fn standing_of_winner(plugin: &Arc<Plugin>, config: &PluginConfig) -> Standing {
 /// `rivals` is sorted, so equal versions are neighbours.
 fn version_clash(rivals: &[Candidate]) -> Option<Error> {
     rivals.windows(2).find_map(|pair| {
-        let (a, b) = (pair[0].plugin.as_ref().ok()?, pair[1].plugin.as_ref().ok()?);
+        let (a, b) = (pair[0].usable()?, pair[1].usable()?);
         let same_version = a.manifest.version.cmp_precedence(&b.manifest.version).is_eq();
         (same_version && pair[1].origin != Origin::Bundled && a.bytes() != b.bytes()).then(|| {
             let (first, second, version) = (&pair[0].origin, &pair[1].origin, &a.manifest.version);

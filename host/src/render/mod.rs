@@ -13,7 +13,7 @@ use crate::plugin::Part;
 use crate::prompt::Prompt;
 use crate::request::{Request, Turn};
 use crate::text::counted;
-pub(crate) use plugins::{Resolved, plugin_failure};
+pub(crate) use plugins::{Observer, Resolved, plugin_failure};
 pub(crate) use session::Session;
 
 impl Host {
@@ -36,7 +36,12 @@ impl Host {
     pub(crate) fn session(&self, request: &Request) -> Result<Arc<Session>> {
         let key = request.session_key();
         match self.sessions.get(&key) {
-            Some(session) => Ok(session),
+            Some(session) => {
+                if let Some(observer) = &self.observer {
+                    session.applied.iter().for_each(|it| observer.memo_hit(&it.loaded.plugin));
+                }
+                Ok(session)
+            }
             None => Ok(self.sessions.insert(&key, Session::build(self, request)?)),
         }
     }

@@ -1,17 +1,25 @@
 //! Asks each plugin for its share of a session and of a turn.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::host::Host;
 use crate::memo::Weigh;
 use crate::merge::{Share, put_in_order, withhold};
-use crate::plugin::{Contribution, Entry, Loaded, Part, Standing};
+use crate::plugin::{Contribution, Entry, Loaded, Part, Plugin, Standing};
 use crate::prompt::{PluginReport, Status};
 use crate::request::{Mode, Personality, Turn};
 use crate::sandbox::{World, wit};
 
 const MOST_REASONS_LISTED: usize = 8;
+
+/// Told what each plugin costs. Nothing that it is told can reach the prompt.
+pub(crate) trait Observer: Send + Sync {
+    fn called(&self, plugin: &Plugin, fuel: u64, took: Duration, failure: Option<Code>);
+    /// A stable call was saved.
+    fn memo_hit(&self, plugin: &Plugin);
+}
 
 /// The outcome of a stable call. It depends on the context alone, so a failure is memoised too.
 pub(crate) struct Resolved(Result<Contribution>);
@@ -90,7 +98,10 @@ impl Roll {
         };
         let key = (name, &context);
         let resolved = match host.contributions.get(&key) {
-            Some(resolved) => resolved,
+            Some(resolved) => {
+                host.observer.iter().for_each(|observer| observer.memo_hit(&loaded.plugin));
+                resolved
+            }
             None => host.contributions.insert(&key, Resolved(call(host, loaded, &context, None)?)),
         };
         let mut contribution = match &resolved.0 {
@@ -175,7 +186,13 @@ fn call(
     context: &wit::Context,
     turn: Option<&wit::Turn>,
 ) -> Result<Result<Contribution>> {
-    match loaded.plugin.call(&host.sandbox, context, turn, World::Fixed).result {
+    let observed = host.observer.as_ref().map(|observer| (observer, Instant::now()));
+    let call = loaded.plugin.call(&host.sandbox, context, turn, World::Fixed);
+    if let Some((observer, started)) = observed {
+        let failure = call.result.as_ref().err().map(Error::code);
+        observer.called(&loaded.plugin, call.usage.fuel, started.elapsed(), failure);
+    }
+    match call.result {
         Err(error) if error.code() == Code::HOST_FAULT => Err(error),
         result => Ok(result),
     }

@@ -1,1 +1,142 @@
-//! server
+//! `host serve`: the HTTP service around a [`Host`](crate::Host) that is replaced as files change.
+
+mod admission;
+mod api;
+mod body;
+mod client;
+mod error;
+mod guard;
+mod metrics;
+mod openapi;
+mod reload;
+mod service;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use axum::serve::ListenerExt;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+
+use crate::diagnostic::{Code, Error, Result};
+use crate::host::HostBuilder;
+pub use api::PluginActivity;
+pub use client::ask_server;
+pub use guard::{TOKEN_VARIABLE, Token};
+use metrics::Metrics;
+use reload::Reloader;
+use service::Service;
+
+/// What `host serve` is started with.
+pub struct ServeOptions {
+    pub builder: HostBuilder,
+    /// The configuration to take up if `builder` has none and this file appears.
+    pub default_config: PathBuf,
+    /// Wins over `listen` under `[server]`.
+    pub listen: Option<String>,
+    pub token: Option<Token>,
+}
+
+/// Compiles the plugins, listens, tells `on_listening` where, and serves until SIGTERM or Ctrl-C.
+pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Result<()> {
+    let ServeOptions { builder, default_config, listen, token } = options;
+    let mut reloader = Reloader::new(builder, default_config)?;
+    let listen = listen.unwrap_or(reloader.config()?.server.listen);
+    let address = resolve(&listen, token.is_some())?;
+
+    let mut registry = Registry::with_prefix("prompt_host");
+    let metrics = Arc::new(Metrics::register(&mut registry));
+    let first = reloader.first_generation(&metrics)?;
+    let service = Arc::new(Service::new(first, registry, metrics, token));
+    reloader.watch(Arc::clone(&service))?;
+
+    let runtime = tokio::runtime::Runtime::new().map_err(host_fault)?;
+    let served = runtime.block_on(run(service, address, on_listening));
+    runtime.shutdown_background();
+    served
+}
+
+/// Every route goes in before the layers, so that none escapes the guard.
+fn router(service: Arc<Service>) -> Router {
+    api::routes()
+        .fallback(api::unknown_route)
+        .method_not_allowed_fallback(api::wrong_method)
+        .layer(from_fn_with_state(Arc::clone(&service), guard::guard))
+        .layer(from_fn_with_state(Arc::clone(&service), metrics::observe_request))
+        .with_state(service)
+}
+
+fn resolve(listen: &str, has_token: bool) -> Result<SocketAddr> {
+    let address = listen.to_socket_addrs().ok().and_then(Iterator::min).ok_or_else(|| {
+        Error::new(Code::INVALID_OPTION, format!("{listen:?} is not an address to listen on"))
+            .with_hint("give an address and a port, such as 127.0.0.1:7878")
+    })?;
+    if !has_token && !address.ip().to_canonical().is_loopback() {
+        let message = format!("{address} is not a loopback address, so it needs a token");
+        return Err(Error::new(Code::INVALID_OPTION, message).with_hint(format!(
+            "set {TOKEN_VARIABLE} to a long random value, such as `openssl rand -hex 32` prints"
+        )));
+    }
+    Ok(address)
+}
+
+async fn run(
+    service: Arc<Service>,
+    address: SocketAddr,
+    on_listening: impl FnOnce(SocketAddr),
+) -> Result<()> {
+    let failed = |error| Error::new(Code::LISTEN_FAILED, format!("{address}: {error}"));
+    let stop_signal = stop_signal().map_err(host_fault)?;
+    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    let bound = listener.local_addr().map_err(failed)?;
+    tracing::info!(address = %bound, "listening");
+    on_listening(bound);
+
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let stopping = Arc::new(Notify::new());
+    let serving = axum::serve(listener, router(Arc::clone(&service)))
+        .with_graceful_shutdown(Arc::clone(&stopping).notified_owned());
+    let out_of_patience = async {
+        stop_signal.await;
+        tracing::info!("stopping");
+        stopping.notify_one();
+        let millis = service.current().host.config.server.shutdown_millis;
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+        tracing::warn!("requests were still running at the shutdown limit");
+    };
+    tokio::select! {
+        served = serving => served.map_err(failed),
+        () = out_of_patience => Ok(()),
+    }
+}
+
+/// Listens from now on, not from when it is first awaited.
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}
+
+fn host_fault(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::HOST_FAULT, cause.to_string())
+}

@@ -49,15 +49,10 @@ impl Args {
 
 pub fn plugin_table(plugins: &[PluginListing]) -> String {
     let row = |plugin: &PluginListing| {
-        let style = match plugin.status {
-            Use::Loaded => GOOD,
-            Use::Failed => BAD,
-            _ => DIM,
-        };
         vec![
             Cell::text(&plugin.name),
             Cell::text(plugin.version.as_deref().unwrap_or("-")),
-            Cell::styled(plugin.status, style),
+            status_cell(plugin.status),
             Cell::number(plugin.priority),
             Cell::text(plugin.models.join(" ")),
             Cell::text(&plugin.source),
@@ -66,4 +61,13 @@ pub fn plugin_table(plugins: &[PluginListing]) -> String {
     };
     let headings = ["NAME", "VERSION", "STATUS", "PRIORITY", "MODELS", "SOURCE", "NOTE"];
     table(&headings, plugins.iter().map(row).collect())
+}
+
+pub fn status_cell(status: Use) -> Cell {
+    let style = match status {
+        Use::Loaded => GOOD,
+        Use::Failed => BAD,
+        _ => DIM,
+    };
+    Cell::styled(status, style)
 }

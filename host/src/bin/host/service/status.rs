@@ -1,0 +1,98 @@
+//! `host status`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use prompt_host::Severity;
+use prompt_host::internal::{PluginActivity, ask_server, printable, to_json};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::args::{ConfigArgs, ReportFormat};
+use crate::list::status_cell;
+use crate::output::{exit_code, note, print, print_styled};
+use crate::table::{Cell, table};
+
+/// Ask a running server what it has loaded, and how that has fared
+#[derive(clap::Args)]
+#[command(after_help = "The token, if the server has one, is read from PROMPT_HOST_TOKEN.
+
+Examples:
+  host status
+  host status --url http://127.0.0.1:8080 --verbose")]
+pub struct Args {
+    /// The server [default: `listen` under [server], or http://127.0.0.1:7878]
+    #[arg(long)]
+    url: Option<String>,
+    /// Also show digests, sources, failures by cause, and notes that are not problems
+    #[arg(long, short)]
+    verbose: bool,
+    /// Fail if the server reports any warning or error
+    #[arg(long)]
+    strict: bool,
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: ReportFormat,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    generation: u64,
+    plugins: Vec<PluginActivity>,
+    diagnostics: Vec<Finding>,
+}
+
+/// The server may be a later version, with codes that this one lacks.
+#[derive(Deserialize)]
+struct Finding {
+    severity: Severity,
+    code: String,
+    message: String,
+    hint: String,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let answer: Value =
+            ask_server(self.url.as_deref(), &self.config.builder(), "/api/plugins")?;
+        let report = Report::deserialize(&answer).context("the answer is not prompt-host's")?;
+        match self.format {
+            ReportFormat::Json => print(&to_json(&answer))?,
+            ReportFormat::Text => print_styled(&format!(
+                "generation {}\n\n{}",
+                report.generation,
+                activity_table(&report.plugins, self.verbose)
+            ))?,
+        }
+        let is_problem = |found: &Finding| found.severity >= Severity::Warning;
+        for found in report.diagnostics.iter().filter(|found| self.verbose || is_problem(found)) {
+            let [code, message, hint] =
+                [&found.code, &found.message, &found.hint].map(|text| printable(text, 2000));
+            note(&format!("{}[{code}]: {message}\n  hint: {hint}", found.severity));
+        }
+        Ok(exit_code(!(self.strict && report.diagnostics.iter().any(is_problem))))
+    }
+}
+
+fn activity_table(plugins: &[PluginActivity], verbose: bool) -> String {
+    let row = |PluginActivity { listing, calls, failures }: &PluginActivity| {
+        let mut cells = vec![
+            Cell::text(&listing.name),
+            Cell::text(listing.version.as_deref().unwrap_or("-")),
+            status_cell(listing.status),
+            Cell::number(calls),
+            Cell::number(failures.values().sum::<u64>()),
+        ];
+        if verbose {
+            let causes: Vec<_> = failures.iter().map(|(code, n)| format!("{code} x{n}")).collect();
+            let digest = format!("{:.12}", listing.sha256.as_deref().unwrap_or("-"));
+            cells.extend([causes.join(", "), digest, listing.source.clone()].map(Cell::text));
+        }
+        cells.push(Cell::text(listing.reason.as_deref().unwrap_or_default()));
+        cells
+    };
+    let details: &[&str] = if verbose { &["CAUSES", "SHA-256", "SOURCE"] } else { &[] };
+    let headings = [&["NAME", "VERSION", "STATUS", "CALLS", "FAILURES"], details, &["NOTE"]];
+    table(&headings.concat(), plugins.iter().map(row).collect())
+}

@@ -1,0 +1,140 @@
+//! The service's own routes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{Method, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::body::check_nesting;
+use super::error::HttpError;
+use super::guard::HEALTH_PATH;
+use super::service::Service;
+use super::{host_fault, openapi};
+use crate::answer::to_json;
+use crate::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::files::decode;
+use crate::host::{PluginListing, list_plugins, load_diagnostics};
+use crate::provider::Format;
+use crate::request::Request;
+use crate::text::printable;
+
+pub(super) const JSON: &str = "application/json";
+pub(super) const TEXT: &str = "text/plain; charset=utf-8";
+pub(super) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(super) const GENERATION_HEADER: &str = "x-prompt-host-generation";
+
+/// A body that takes about a millisecond to parse.
+const LARGE_BODY: usize = 512 << 10;
+
+/// What is loaded, and how it has fared.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct PluginsAnswer {
+    /// Goes up by one with each reload that this process takes up.
+    generation: u64,
+    plugins: Vec<PluginActivity>,
+    /// What is wrong with the set-up, and what the last reload could not take up.
+    diagnostics: Vec<Diagnostic>,
+}
+
+/// One plugin file, and its calls since this process loaded it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PluginActivity {
+    #[serde(flatten)]
+    pub listing: PluginListing,
+    /// Memoised results are not calls.
+    pub calls: u64,
+    /// Calls that failed, by diagnostic code.
+    pub failures: BTreeMap<String, u64>,
+}
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    Router::new()
+        .route("/api/render", post(render))
+        .route("/api/plugins", get(plugins))
+        .route(HEALTH_PATH, get(async || answer(TEXT, "ok\n".into())))
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(async || answer(JSON, to_json(&openapi::document()))))
+        .route("/schemas/{file}", get(schema))
+}
+
+/// No browser may keep the body, or take it for a page or a script.
+pub(super) fn answer(content_type: &'static str, body: String) -> Response {
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CACHE_CONTROL, "no-store"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, body).into_response()
+}
+
+async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
+    let body = service.read_body(body, &service.current().host.config).await?;
+    let request = match body.bytes() {
+        large if large.len() > LARGE_BODY => tokio::task::block_in_place(|| parse(large)),
+        small => parse(small),
+    }?;
+    let format = request.requested_format().unwrap_or(Format::Json);
+    let generation = service.current();
+    let rendering = service
+        .render(&generation.host, request, move |host, request| host.render_as(request, format));
+    let output = rendering.await?;
+    service.metrics.count_problems(&output.diagnostics);
+    let mut response = answer(if format == Format::Text { TEXT } else { JSON }, output.body);
+    response.headers_mut().insert(GENERATION_HEADER, generation.number.into());
+    Ok(response)
+}
+
+fn parse(body: &[u8]) -> Result<Request> {
+    let json = decode(body).map_err(|error| error.with_hint("send the body as UTF-8"))?;
+    check_nesting(json.as_bytes())?;
+    Request::from_json(&json)
+}
+
+async fn plugins(State(service): State<Arc<Service>>) -> Response {
+    let generation = service.current();
+    let plugins = list_plugins(&generation.host, None).into_iter().map(|listing| {
+        let tally = listing.sha256.as_ref().map(|sha256| service.metrics.tally_of(sha256));
+        let tally = tally.unwrap_or_default();
+        PluginActivity { listing, calls: tally.calls, failures: tally.failures }
+    });
+    let listed = PluginsAnswer {
+        generation: generation.number,
+        plugins: plugins.collect(),
+        diagnostics: [load_diagnostics(&generation.host), generation.problems.clone()].concat(),
+    };
+    answer(JSON, to_json(&listed))
+}
+
+async fn metrics(State(service): State<Arc<Service>>) -> Result<Response, HttpError> {
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &service.registry).map_err(host_fault)?;
+    Ok(answer(OPEN_METRICS, text))
+}
+
+async fn schema(
+    file: Result<Path<String>, axum::extract::rejection::PathRejection>,
+    uri: Uri,
+) -> Result<Response, HttpError> {
+    match file.ok().and_then(|file| openapi::schema(&file)) {
+        Some(schema) => Ok(answer(JSON, to_json(&schema))),
+        None => Err(unknown_route(uri).await),
+    }
+}
+
+pub(super) async fn unknown_route(uri: Uri) -> HttpError {
+    let message = format!("there is nothing at {}", printable(uri.path(), 200));
+    Error::new(Code::UNKNOWN_ROUTE, message).into()
+}
+
+pub(super) async fn wrong_method(method: Method) -> HttpError {
+    let message = format!("this path does not take {}", printable(method.as_str(), 20));
+    Error::new(Code::METHOD_NOT_ALLOWED, message).into()
+}

@@ -1,0 +1,92 @@
+//! Request bodies, within limits of size, nesting, time and memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use futures_util::StreamExt;
+
+use super::service::Service;
+use crate::config::Config;
+use crate::diagnostic::{Code, Error, Result};
+use crate::text::byte_size;
+
+const DEEPEST: usize = 128;
+
+/// All bodies in memory may add up to this, or to two of the largest if that is more.
+const BUFFERED_BYTES: usize = 256 << 20;
+
+/// A whole body. It counts against the server's memory for bodies until it is dropped.
+pub(super) struct Buffered {
+    bytes: Vec<u8>,
+    total: Arc<AtomicUsize>,
+}
+
+impl Buffered {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Buffered {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes.len(), Ordering::Relaxed);
+    }
+}
+
+impl Service {
+    pub async fn read_body(&self, body: Body, config: &Config) -> Result<Buffered> {
+        let millis = config.server.body_millis;
+        let reading = self.buffer(body, config.limits.request_bytes);
+        tokio::time::timeout(Duration::from_millis(millis), reading).await.map_err(|_| {
+            Error::new(Code::REQUEST_TIMEOUT, format!("the body took more than {millis} ms"))
+        })?
+    }
+
+    async fn buffer(&self, body: Body, limit: usize) -> Result<Buffered> {
+        let too_large = || {
+            let message = format!("the body is larger than the limit of {}", byte_size(limit));
+            Error::new(Code::REQUEST_TOO_LARGE, message)
+        };
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        let mut buffered = Buffered { bytes: Vec::new(), total: Arc::clone(&self.buffered) };
+        let mut chunks = body.into_data_stream();
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(|error| {
+                Error::new(Code::INVALID_REQUEST, format!("the body broke off: {error}"))
+            })?;
+            if buffered.bytes.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            buffered.bytes.extend_from_slice(&chunk);
+            let total = buffered.total.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len();
+            if total > BUFFERED_BYTES.max(limit.saturating_mul(2)) {
+                return Err(Error::new(Code::OVERLOADED, "too many large bodies are in memory"));
+            }
+        }
+        Ok(buffered)
+    }
+}
+
+/// The parser has a limit of its own, but not for values that it keeps as they were written.
+pub(super) fn check_nesting(json: &[u8]) -> Result<()> {
+    let (mut depth, mut in_string) = (0_usize, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) if depth == DEEPEST => {
+                let message = format!("the JSON is nested more than {DEEPEST} levels deep");
+                return Err(Error::new(Code::REQUEST_TOO_DEEP, message));
+            }
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}

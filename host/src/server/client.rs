@@ -1,0 +1,64 @@
+//! Asks a running server, for `host status`.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::guard::{TOKEN_HEADER, TOKEN_VARIABLE, Token};
+use super::host_fault;
+use crate::diagnostic::{Code, Error, Result};
+use crate::host::HostBuilder;
+use crate::text::printable;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Gets the JSON at `path` from the server at `url`, or else from the one that `builder` configures.
+pub fn ask_server<T: DeserializeOwned>(
+    url: Option<&str>,
+    builder: &HostBuilder,
+    path: &str,
+) -> Result<T> {
+    let base = match url {
+        Some(url) => url.to_owned(),
+        None => builder.load_config()?.server.listen,
+    };
+    let scheme = if base.contains("://") { "" } else { "http://" };
+    let url = format!("{scheme}{}{path}", base.trim_end_matches('/'));
+    let token = Token::from_environment()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let answered = runtime.map_err(host_fault)?.block_on(get(&url, token));
+    let failed = |code, problem: &str| Error::new(code, format!("{url}: {problem}"));
+    let (status, body) = answered.map_err(|error| {
+        let causes =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+        failed(Code::SERVER_UNREACHABLE, &causes.last().unwrap_or(&error).to_string())
+    })?;
+    if status == reqwest::StatusCode::UNAUTHORIZED {
+        return Err(failed(Code::TOKEN_REQUIRED, "the token is missing or wrong")
+            .with_hint(format!("set {TOKEN_VARIABLE} to the value that the server has")));
+    }
+    let parsed = serde_json::from_slice(&body).ok().filter(|_| status.is_success());
+    parsed.ok_or_else(|| {
+        let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let reason = refusal["error"]["message"].as_str().unwrap_or("this is not prompt-host");
+        failed(Code::SERVER_UNREACHABLE, &format!("{status}: {}", printable(reason, 300)))
+    })
+}
+
+async fn get(
+    url: &str,
+    token: Option<Token>,
+) -> reqwest::Result<(reqwest::StatusCode, bytes::Bytes)> {
+    // An error says only that one is installed already.
+    #[allow(deprecated, reason = "the other provider is a far larger C build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    // The token goes to the server that was named, and to no proxy or other host.
+    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    let mut request = client.timeout(PATIENCE).build()?.get(url);
+    if let Some(Token(token)) = token {
+        request = request.header(TOKEN_HEADER, token);
+    }
+    let response = request.send().await?;
+    Ok((response.status(), response.bytes().await?))
+}

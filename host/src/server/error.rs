@@ -1,0 +1,77 @@
+//! The one shape of every error that the service answers with.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::diagnostic::{Code, Diagnostic, Error};
+
+/// Why a request got no result.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ErrorAnswer<'a> {
+    error: Failure<'a>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Failure<'a> {
+    /// Codes are stable; messages are not.
+    code: Code,
+    message: String,
+    /// What to do about it.
+    hint: &'a str,
+    /// What made a strict render, or one with a required plugin, fail.
+    causes: &'a [Diagnostic],
+}
+
+pub(super) fn status_of(code: Code) -> StatusCode {
+    let statuses = [
+        (Code::TOKEN_REQUIRED, StatusCode::UNAUTHORIZED),
+        (Code::HOST_NOT_ALLOWED, StatusCode::FORBIDDEN),
+        (Code::ORIGIN_NOT_ALLOWED, StatusCode::FORBIDDEN),
+        (Code::UNKNOWN_ROUTE, StatusCode::NOT_FOUND),
+        (Code::METHOD_NOT_ALLOWED, StatusCode::METHOD_NOT_ALLOWED),
+        (Code::REQUEST_TIMEOUT, StatusCode::REQUEST_TIMEOUT),
+        (Code::REQUEST_TOO_LARGE, StatusCode::PAYLOAD_TOO_LARGE),
+        (Code::REQUIRED_PLUGIN_FAILED, StatusCode::INTERNAL_SERVER_ERROR),
+        (Code::STRICT_FAILURE, StatusCode::INTERNAL_SERVER_ERROR),
+        (Code::HOST_FAULT, StatusCode::SERVICE_UNAVAILABLE),
+        (Code::OVERLOADED, StatusCode::SERVICE_UNAVAILABLE),
+    ];
+    let listed = statuses.into_iter().find(|(listed, _)| *listed == code);
+    listed.map_or(StatusCode::BAD_REQUEST, |(_, status)| status)
+}
+
+/// An [`Error`] on its way to a client.
+pub(super) struct HttpError(pub Error);
+
+impl From<Error> for HttpError {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        let Self(error) = self;
+        let (code, status) = (error.code(), status_of(error.code()));
+        let failure = Failure {
+            code,
+            message: error.to_string(),
+            hint: error.hint(),
+            causes: error.causes(),
+        };
+        let mut response = (status, Json(ErrorAnswer { error: failure })).into_response();
+        response.headers_mut().extend(match status {
+            StatusCode::UNAUTHORIZED => {
+                Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, 1.into())),
+            _ => None,
+        });
+        // For the log, which must not see the message.
+        response.extensions_mut().insert(code);
+        response
+    }
+}

@@ -1,0 +1,114 @@
+//! Who may ask: the checks of `Host`, `Origin` and the token, in front of every route.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, Method, Uri, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
+
+use super::error::HttpError;
+use super::service::Service;
+use crate::diagnostic::{Code, Error, Result};
+use crate::server_config::HostName;
+use crate::text::printable;
+
+/// The environment variable that holds the token.
+pub const TOKEN_VARIABLE: &str = "PROMPT_HOST_TOKEN";
+pub(super) const TOKEN_HEADER: &str = "x-prompt-host-token";
+pub(super) const HEALTH_PATH: &str = "/healthz";
+
+/// The secret that clients must send.
+pub struct Token(pub(super) String);
+
+impl Token {
+    /// A variable that is set but blank is an error: it is a secret that failed to arrive.
+    pub fn from_environment() -> Result<Option<Self>> {
+        let Some(value) = std::env::var_os(TOKEN_VARIABLE) else {
+            return Ok(None);
+        };
+        let token = value.to_string_lossy().trim().to_owned();
+        if token.is_empty() || !token.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            let message = format!("{TOKEN_VARIABLE} is blank, or is not printable ASCII");
+            return Err(Error::new(Code::INVALID_OPTION, message)
+                .with_hint("set it to a long random value, or unset it"));
+        }
+        Ok(Some(Self(token)))
+    }
+
+    fn is_in(&self, request: &Request) -> bool {
+        let text = |name: &str| request.headers().get(name)?.to_str().ok();
+        let bearer = text("authorization")
+            // Under /v1, `Authorization` is the provider's.
+            .filter(|_| request.uri().path().split('/').nth(1) != Some("v1"))
+            .and_then(|value| value.split_once(' '))
+            .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then_some(token));
+        let mut offered = text(TOKEN_HEADER).into_iter().chain(bearer);
+        offered.any(|offered| offered.trim().as_bytes().ct_eq(self.0.as_bytes()).into())
+    }
+}
+
+pub(super) async fn guard(
+    State(service): State<Arc<Service>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, HttpError> {
+    check_site(request.headers(), &service.current().host.config.server.allowed_hosts)?;
+    let path = request.uri().path();
+    if path == HEALTH_PATH || service.token.as_ref().is_none_or(|token| token.is_in(&request)) {
+        return Ok(next.run(request).await);
+    }
+    let error = Error::new(Code::TOKEN_REQUIRED, "the token is missing or wrong");
+    let refusal = HttpError(error).into_response();
+    if path == "/" && request.method() == Method::GET {
+        return Ok(with_page(refusal, next.run(request).await));
+    }
+    Ok(refusal)
+}
+
+/// The page holds no data and is what asks for the token, so it is the body of its own refusal.
+fn with_page(refusal: Response, page: Response) -> Response {
+    if !page.status().is_success() {
+        return refusal;
+    }
+    let ((mut refusal, _), (page, html)) = (refusal.into_parts(), page.into_parts());
+    refusal.headers.extend(page.headers);
+    Response::from_parts(refusal, html)
+}
+
+/// A web page can reach us under its own name, by pointing that at our address, or under ours.
+/// `Host` gives the first away, and `Origin` the second.
+fn check_site(headers: &HeaderMap, allowed: &[HostName]) -> Result<()> {
+    let is_listed = |site: &Authority| {
+        let name = site.host().trim_end_matches('.');
+        allowed.iter().any(|listed| listed.0.eq_ignore_ascii_case(name))
+    };
+    let refuse = |code, header: &str, value: &HeaderValue| {
+        let value = printable(&String::from_utf8_lossy(value.as_bytes()), 100);
+        Error::new(code, format!("the {header} `{value}` is not allowed"))
+    };
+    // Browsers always send it. Some health checks do not.
+    let host = headers.get(header::HOST).map(|value| {
+        let host = Authority::try_from(value.as_bytes()).ok();
+        host.filter(|host| cannot_be_rebound(host.host()) || is_listed(host))
+            .ok_or_else(|| refuse(Code::HOST_NOT_ALLOWED, "host", value))
+    });
+    let host = host.transpose()?;
+    for value in headers.get_all(header::ORIGIN) {
+        let origin = Uri::try_from(value.as_bytes()).ok().filter(|uri| uri.scheme().is_some());
+        let site = origin.as_ref().and_then(Uri::authority);
+        // A proxy may have replaced `Host`, so a listed name counts as our own too.
+        if !site.is_some_and(|site| Some(site) == host.as_ref() || is_listed(site)) {
+            return Err(refuse(Code::ORIGIN_NOT_ALLOWED, "origin", value));
+        }
+    }
+    Ok(())
+}
+
+fn cannot_be_rebound(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+}

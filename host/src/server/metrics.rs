@@ -1,0 +1,172 @@
+//! What the service counts and logs. A diagnostic's message can quote a prompt, so labels and log
+//! fields hold only codes, routes, numbers and plugin names.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use super::service::{Generation, Service};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::host::load_diagnostics;
+use crate::plugin::Plugin;
+use crate::render::Observer;
+
+pub(super) type Labels<const N: usize> = [(&'static str, String); N];
+
+pub(super) struct Metrics {
+    calls: Family<Labels<1>, Counter>,
+    failures: Family<Labels<2>, Counter>,
+    fuel: Family<Labels<1>, Counter>,
+    call_seconds: Family<Labels<1>, Histogram>,
+    memo_hits: Family<Labels<1>, Counter>,
+    in_use: Family<Labels<3>, Gauge>,
+    reloads: Family<Labels<1>, Counter>,
+    generation: Gauge,
+    problems: Gauge,
+    render_problems: Family<Labels<1>, Counter>,
+    requests: Family<Labels<2>, Counter>,
+    request_seconds: Family<Labels<1>, Histogram>,
+    /// By digest, so that a bad version's failures are not laid at the good one's door.
+    tallies: Mutex<HashMap<String, Tally>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    pub calls: u64,
+    pub failures: BTreeMap<String, u64>,
+}
+
+/// Registers a new metric, and gives the handle to update it by.
+pub(super) fn add<M: Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    to.register(name, help, metric.clone());
+    metric
+}
+
+/// Buckets from 25 microseconds to 6.5 seconds.
+fn add_timer(to: &mut Registry, name: &str, help: &str) -> Family<Labels<1>, Histogram> {
+    let timer: Family<_, _> =
+        Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 4.0, 10)));
+    to.register(name, help, timer.clone());
+    timer
+}
+
+impl Metrics {
+    pub fn register(to: &mut Registry) -> Self {
+        Self {
+            calls: add(to, "plugin_calls", "Calls of a plugin, stable and turn"),
+            failures: add(to, "plugin_failures", "Calls that failed, by diagnostic code"),
+            fuel: add(to, "plugin_fuel", "Fuel that a plugin has used"),
+            call_seconds: add_timer(to, "plugin_call_seconds", "Time of one call"),
+            memo_hits: add(to, "plugin_memo_hits", "Stable calls that a memoised result saved"),
+            in_use: add(to, "plugin_in_use", "1 for each plugin file that is in use"),
+            reloads: add(to, "reloads", "Reloads, by outcome"),
+            generation: add(to, "generation", "The number of the generation that is served"),
+            problems: add(to, "load_problems", "Warnings and errors that `host status` shows"),
+            render_problems: add(to, "render_problems", "Warnings and errors in renders, by code"),
+            requests: add(to, "http_requests", "Requests, by route and status"),
+            request_seconds: add_timer(to, "http_request_seconds", "Time to a response's head"),
+            tallies: Mutex::default(),
+        }
+    }
+
+    fn tallies(&self) -> MutexGuard<'_, HashMap<String, Tally>> {
+        self.tallies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn tally_of(&self, sha256: &str) -> Tally {
+        self.tallies().get(sha256).cloned().unwrap_or_default()
+    }
+
+    /// Text and provider formats have no place for diagnostics, so this is where they show.
+    pub fn count_problems(&self, diagnostics: &[Diagnostic]) {
+        for found in diagnostics.iter().filter(|found| found.is_problem()) {
+            self.render_problems.get_or_create(&[("code", found.code.to_string())]).inc();
+            tracing::debug!(code = found.code.as_str(), plugin = found.plugin, "render problem");
+        }
+    }
+
+    pub fn count_reload(&self, outcome: &str) {
+        self.reloads.get_or_create(&[("outcome", outcome.into())]).inc();
+    }
+
+    /// Describes `generation` in the gauges and the log.
+    pub fn announce(&self, generation: &Generation) {
+        let Generation { host, number, problems } = generation;
+        let mut names = Vec::new();
+        self.in_use.clear();
+        for plugin in host.plugins.in_use().map(|loaded| &loaded.plugin) {
+            let (name, version) = (plugin.name(), plugin.manifest.version.to_string());
+            names.push(format!("{name}@{version}"));
+            let sha256 = plugin.sha256().into();
+            let labels = [("plugin", name.into()), ("version", version), ("sha256", sha256)];
+            self.in_use.get_or_create(&labels).set(1);
+        }
+        let listed = || host.plugins.entries.iter().filter_map(|entry| entry.plugin.as_ref());
+        self.tallies().retain(|sha256, _| listed().any(|plugin| plugin.sha256() == sha256));
+
+        let mut diagnostics = [load_diagnostics(host), problems.clone()].concat();
+        diagnostics.retain(Diagnostic::is_problem);
+        self.generation.set(number.cast_signed());
+        self.problems.set(diagnostics.len() as i64);
+        tracing::info!(generation = number, plugins = names.join(" "), "serving");
+        for Diagnostic { code, plugin, .. } in diagnostics {
+            tracing::warn!(code = code.as_str(), plugin, "load problem; `host status` explains it");
+        }
+    }
+}
+
+impl Observer for Metrics {
+    fn called(&self, plugin: &Plugin, fuel: u64, took: Duration, failure: Option<Code>) {
+        let labels = [("plugin", plugin.name().to_owned())];
+        self.calls.get_or_create(&labels).inc();
+        self.fuel.get_or_create(&labels).inc_by(fuel);
+        self.call_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+        if let Some(code) = failure {
+            let [of_plugin] = labels;
+            self.failures.get_or_create(&[of_plugin, ("code", code.to_string())]).inc();
+            tracing::warn!(code = code.as_str(), plugin = plugin.name(), "plugin call failed");
+        }
+        let mut tallies = self.tallies();
+        let tally = tallies.entry(plugin.sha256().into()).or_default();
+        tally.calls += 1;
+        if let Some(code) = failure {
+            *tally.failures.entry(code.to_string()).or_default() += 1;
+        }
+    }
+
+    fn memo_hit(&self, plugin: &Plugin) {
+        self.memo_hits.get_or_create(&[("plugin", plugin.name().into())]).inc();
+    }
+}
+
+pub(super) async fn observe_request(
+    State(service): State<Arc<Service>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    // The route's pattern, since the path itself is the client's text.
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let route = matched.as_ref().map_or("other", MatchedPath::as_str);
+    let started = Instant::now();
+    let response = next.run(request).await;
+    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
+
+    let Metrics { requests, request_seconds, .. } = &*service.metrics;
+    requests.get_or_create(&[("route", route.into()), ("status", status.to_string())]).inc();
+    request_seconds.get_or_create(&[("route", route.into())]).observe(seconds);
+    match response.extensions().get::<Code>().map(|code| code.as_str()) {
+        Some(code) => tracing::info!(route, status, seconds, code, "request failed"),
+        None => tracing::debug!(route, status, seconds, "request"),
+    }
+    response
+}

@@ -1,0 +1,89 @@
+//! The OpenAPI document and the JSON Schemas, made from the types that the service uses.
+
+use schemars::generate::SchemaSettings;
+use schemars::{Schema, schema_for};
+use serde_json::{Value, json};
+
+use super::api::{GENERATION_HEADER, JSON, OPEN_METRICS, PluginsAnswer, TEXT};
+use super::error::ErrorAnswer;
+use super::guard::{HEALTH_PATH, TOKEN_HEADER};
+use crate::answer::Answer;
+use crate::config::Config;
+use crate::plugin::Manifest;
+use crate::request::Request;
+
+type MakeSchema = fn() -> Schema;
+
+const SCHEMAS: [(&str, MakeSchema); 3] = [
+    ("request.json", || schema_for!(Request)),
+    ("manifest.json", || schema_for!(Manifest)),
+    ("config.json", || schema_for!(Config)),
+];
+
+pub(super) fn schema(file: &str) -> Option<Schema> {
+    SCHEMAS.iter().find(|(name, _)| *name == file).map(|(_, make)| make())
+}
+
+pub(super) fn document() -> Value {
+    let mut types = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into())
+        .into_generator();
+    let error = json!({ JSON: { "schema": types.subschema_for::<ErrorAnswer<'_>>() } });
+    let operation = |id: &str, summary: &str, content: Value| {
+        json!({
+            "operationId": id,
+            "summary": summary,
+            "responses": {
+                "200": { "description": summary, "content": content },
+                "default": { "description": "Why there is no result", "content": error },
+            },
+        })
+    };
+    let (text, object) =
+        (json!({ "schema": { "type": "string" } }), json!({ "schema": { "type": "object" } }));
+
+    let rendered = json!({ JSON: { "schema": types.subschema_for::<Answer<'_>>() }, TEXT: text });
+    let mut render = operation("render", "The merged prompt", rendered);
+    render["description"] = "The same bytes as `host render --request`. `format` defaults to \
+        `json`; a provider's format gives that API's request body in place of this answer."
+        .into();
+    render["requestBody"] = json!({
+        "required": true,
+        "content": { JSON: { "schema": types.subschema_for::<Request>() } },
+    });
+    render["responses"]["200"]["headers"] =
+        json!({ GENERATION_HEADER: { "schema": { "type": "integer" } } });
+
+    let listed = json!({ JSON: { "schema": types.subschema_for::<PluginsAnswer>() } });
+    let mut health = operation("health", "`ok` while the service is up", json!({ TEXT: text }));
+    health["security"] = json!([]);
+    let mut schemas = operation("schema", "A JSON Schema", json!({ JSON: object }));
+    schemas["parameters"] = json!([{
+        "name": "file",
+        "in": "path",
+        "required": true,
+        "schema": { "type": "string", "enum": SCHEMAS.map(|(name, _)| name) },
+    }]);
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "prompt-host", "version": env!("CARGO_PKG_VERSION") },
+        "security": [{}, { "token": [] }, { "bearer": [] }],
+        "paths": {
+            "/api/render": { "post": render },
+            "/api/plugins": { "get": operation("plugins", "Every plugin file", listed) },
+            HEALTH_PATH: { "get": health },
+            "/metrics": {
+                "get": operation("metrics", "Prometheus metrics", json!({ OPEN_METRICS: text })),
+            },
+            "/openapi.json": { "get": operation("openapi", "This document", json!({ JSON: object })) },
+            "/schemas/{file}": { "get": schemas },
+        },
+        "components": {
+            "schemas": types.take_definitions(true),
+            "securitySchemes": {
+                "token": { "type": "apiKey", "in": "header", "name": TOKEN_HEADER },
+                "bearer": { "type": "http", "scheme": "bearer" },
+            },
+        },
+    })
+}
