@@ -12,7 +12,7 @@ pub(crate) struct ServerConfig {
     pub listen: String,
     /// Names that the service is reached by, besides `localhost` and IP addresses.
     pub allowed_hosts: Vec<HostName>,
-    /// Renders that may wait for one set of plugins. More get 503.
+    /// Renders that may wait for one model, or one set of plugins. More get 503.
     pub max_queue: usize,
     /// How long a render may wait for its turn before it gets 503.
     pub queue_millis: u64,

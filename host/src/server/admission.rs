@@ -1,14 +1,15 @@
 //! Runs renders without blocking the threads that serve connections, and refuses too many.
 //!
-//! Requests that match the same plugins share a lane, with a few threads and a bounded queue. So a
-//! slow plugin fills only the lanes that it is in.
+//! A lane has a few threads and a bounded queue. A render passes through its model's lane, then a
+//! wider one for all models that match the same plugins. So one slow model leaves room for others,
+//! and a slow plugin cannot take every thread under many model ids.
 
 use std::collections::HashMap;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
 
 use super::host_fault;
 use super::service::Service;
@@ -19,13 +20,13 @@ use crate::request::Request;
 
 /// Renders at once in all lanes. It leaves some of the sandbox's slots for a reload's cases.
 const THREADS: usize = 48;
-const WIDEST_LANE: usize = THREADS / 4;
+const MOST_FOR_ONE_MODEL: usize = THREADS / 6;
 
 pub(super) struct Admission {
     threads: Arc<Semaphore>,
     /// A lane lives while a request waits or runs in it, and each of those holds one reference.
     lanes: Mutex<HashMap<String, Weak<Semaphore>>>,
-    lane_width: usize,
+    model_width: usize,
 }
 
 impl Admission {
@@ -34,22 +35,39 @@ impl Admission {
         Self {
             threads: Arc::new(Semaphore::new(THREADS)),
             lanes: Mutex::default(),
-            lane_width: cores.min(WIDEST_LANE),
+            model_width: cores.min(MOST_FOR_ONE_MODEL),
         }
     }
 
-    fn join(&self, name: String, max_queue: usize) -> Result<Arc<Semaphore>> {
-        let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(lane) = lanes.get(&name).and_then(Weak::upgrade) else {
-            lanes.retain(|_, lane| lane.strong_count() > 0);
-            let lane = Arc::new(Semaphore::new(self.lane_width));
-            lanes.insert(name, Arc::downgrade(&lane));
-            return Ok(lane);
+    /// Waits for a place in the lane of this name, unless too many wait already.
+    async fn enter(&self, name: String, width: usize, max_queue: usize) -> Result<Permit> {
+        let lane = {
+            let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+            lanes.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
+                lanes.retain(|_, lane| lane.strong_count() > 0);
+                let lane = Arc::new(Semaphore::new(width));
+                lanes.insert(name, Arc::downgrade(&lane));
+                lane
+            })
         };
-        if Arc::strong_count(&lane) > self.lane_width.saturating_add(max_queue) {
-            return Err(Error::new(Code::OVERLOADED, "the queue for this model's plugins is full"));
+        if Arc::strong_count(&lane) > width.saturating_add(max_queue) {
+            return Err(Error::new(Code::OVERLOADED, "the queue for this model is full"));
         }
-        Ok(lane)
+        lane.acquire_owned().await.map_err(host_fault)
+    }
+
+    async fn admit(&self, host: &Host, request: &Request) -> Result<[Permit; 3]> {
+        let provider = request.provider.trim().to_lowercase();
+        let model = canonical_model(&request.model, &host.config.aliases);
+        let with_code = host.plugins.in_use().filter(|loaded| loaded.plugin.outline().is_some());
+        let matching = with_code.filter(|loaded| loaded.mismatch(&provider, &model).is_none());
+        let plugins: String = matching.flat_map(|loaded| [loaded.plugin.name(), " "]).collect();
+        let (width, max_queue) = (self.model_width, host.config.server.max_queue);
+        Ok([
+            self.enter(format!("{plugins}/{model}"), width, max_queue).await?,
+            self.enter(plugins, 2 * width, max_queue).await?,
+            Arc::clone(&self.threads).acquire_owned().await.map_err(host_fault)?,
+        ])
     }
 }
 
@@ -66,16 +84,12 @@ impl Service {
         }
         // Matching is quick only for names of a checked length.
         request.check_session()?;
-        let config = &host.config.server;
-        let lane = self.admission.join(lane_name(host, &request), config.max_queue)?;
-        let waiting = async {
-            (lane.acquire_owned().await, Arc::clone(&self.admission.threads).acquire_owned().await)
-        };
-        let patience = Duration::from_millis(config.queue_millis);
-        let permits = tokio::time::timeout(patience, waiting).await.map_err(|_| {
-            let message = format!("the render found no turn in {} ms", config.queue_millis);
-            Error::new(Code::OVERLOADED, message)
-        })?;
+        let millis = host.config.server.queue_millis;
+        let waiting = self.admission.admit(host, &request);
+        let waited = tokio::time::timeout(Duration::from_millis(millis), waiting).await;
+        let permits = waited.map_err(|_| {
+            Error::new(Code::OVERLOADED, format!("the render found no turn in {millis} ms"))
+        })??;
         let host = Arc::clone(host);
         let running = tokio::task::spawn_blocking(move || {
             // Held here, because the work goes on when its client leaves.
@@ -89,12 +103,4 @@ impl Service {
 fn runs_no_code(host: &Host, request: &Request) -> bool {
     let session = host.sessions.get(&request.session_key());
     session.is_some_and(|session| !session.applied.iter().any(|applied| applied.is_turn_aware()))
-}
-
-fn lane_name(host: &Host, request: &Request) -> String {
-    let provider = request.provider.trim().to_lowercase();
-    let model = canonical_model(&request.model, &host.config.aliases);
-    let with_code = host.plugins.in_use().filter(|loaded| loaded.plugin.outline().is_some());
-    let matching = with_code.filter(|loaded| loaded.mismatch(&provider, &model).is_none());
-    matching.flat_map(|loaded| [loaded.plugin.name(), " "]).collect()
 }

@@ -1,5 +1,6 @@
 //! Hot reload: one thread polls the files, and builds each generation off the request path.
 
+mod selection;
 mod stamp;
 mod stock;
 
@@ -13,8 +14,9 @@ use super::service::{Generation, Service};
 use crate::config::Config;
 use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::host::{Host, HostBuilder, load_diagnostics};
+use selection::Selection;
 use stamp::Stamp;
-use stock::{Selection, Stock};
+use stock::Stock;
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -127,16 +129,20 @@ impl Reloader {
     fn read(&mut self, is_first: bool) -> Result<(Host, Selection)> {
         let config = self.config()?;
         let sandbox = self.stock.sandbox(&self.builder, &config);
-        let selection = self.stock.select(&config, &sandbox)?;
+        let mut selection = self.stock.select(&config, &sandbox)?;
+        if is_first {
+            let host = self.builder.build_from(config, selection.candidates.clone(), sandbox)?;
+            host.enforce_strict(load_diagnostics(&host).iter())?;
+            return Ok((host, selection));
+        }
+        if self.builder.strict {
+            selection.hold_back_failures(&self.stock.names);
+        }
+        // Flags are not checked again: one that names a plugin must not prevent its removal.
         let candidates = selection.candidates.clone();
-        // Flags are checked once. Later, one that names a plugin must not prevent its removal.
-        let host = if is_first {
-            self.builder.build_from(config, candidates, sandbox)?
-        } else {
-            Host::assemble(config, candidates, sandbox, self.builder.strict)?
-        };
-        // Such a host would fail every render.
-        host.enforce_strict(load_diagnostics(&host).iter())?;
+        let host = Host::assemble(config, candidates, sandbox, self.builder.strict)?;
+        // To a strict host, a warning about host.toml makes it a broken file.
+        host.enforce_strict(host.diagnostics.iter())?;
         Ok((host, selection))
     }
 }

@@ -1,10 +1,11 @@
 //! What outlives a generation: the sandbox, compiled plugins, and the last good file of each name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::selection::Selection;
 use crate::config::{Config, Limits};
-use crate::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::diagnostic::{Code, Result};
 use crate::files::Location;
 use crate::host::{Host, HostBuilder, plugin_dirs, read_plugins};
 use crate::plugin::{Candidate, Loaded, Origin, Plugin, PluginSet, Standing};
@@ -19,6 +20,8 @@ pub(super) struct Stock {
     vetted: HashMap<Identity, (Arc<Plugin>, Result<()>)>,
     /// The directory plugins that are serving.
     last_good: Vec<Candidate>,
+    /// The names of the directory plugins in the host that is serving, failed ones included.
+    pub names: HashSet<String>,
 }
 
 type SandboxSettings = (Limits, Option<Location>);
@@ -28,13 +31,6 @@ type Identity = (String, String);
 
 fn identity(plugin: &Plugin) -> Identity {
     (plugin.name().into(), plugin.sha256().into())
-}
-
-pub(super) struct Selection {
-    /// Those that will be in use are compiled, and have passed their cases.
-    pub candidates: Vec<Candidate>,
-    /// Of the files that a last good version stands in for.
-    pub problems: Vec<Diagnostic>,
 }
 
 impl Stock {
@@ -51,6 +47,7 @@ impl Stock {
         let mut selection = Selection { candidates: read_plugins(config)?, problems: Vec::new() };
         selection.candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
         let mut reserves = self.reserves(config, &trust);
+        reserves.iter().for_each(|reserve| selection.hold_back_twins_of(reserve));
         // When a winner fails, the next in line needs vetting too.
         loop {
             reserves.retain(|reserve| !selection.fall_back_on(reserve));
@@ -67,9 +64,11 @@ impl Stock {
         let present: Vec<Identity> =
             candidates.iter().flat_map(|it| &it.plugin).map(|plugin| identity(plugin)).collect();
         self.vetted.retain(|known, _| present.contains(known));
+        candidates.retain(|it| it.origin != Origin::Bundled);
+        self.names = candidates.iter().map(|it| it.name.clone()).collect();
         candidates.retain(|it| {
             let serves = |plugin| host.plugins.in_use().any(|it| Arc::ptr_eq(&it.plugin, plugin));
-            it.origin != Origin::Bundled && it.usable().is_some_and(serves)
+            it.usable().is_some_and(serves)
         });
         self.last_good = candidates;
     }
@@ -147,35 +146,5 @@ fn check_upgrade(winner: &Loaded, reserves: &[Candidate]) -> Result<()> {
     match &winner.settings {
         Err(error) if took_them => Err(error.clone()),
         _ => Ok(()),
-    }
-}
-
-impl Selection {
-    /// Puts `reserve` in the place of a successor that failed, if it has one.
-    fn fall_back_on(&mut self, reserve: &Candidate) -> bool {
-        let (Origin::File(path), Ok(plugin)) = (&reserve.origin, &reserve.plugin) else {
-            return false;
-        };
-        let files = || self.candidates.iter().filter(|it| it.is_file_of(&reserve.name));
-        let in_its_place = self.candidates.iter().find(|it| it.origin == reserve.origin);
-        let failure = match in_its_place {
-            Some(successor) => successor.failure().cloned(),
-            // A Markdown plugin that is cut before its front matter ends looks like a README.
-            None if path.is_file() => {
-                Some(Error::new(Code::NOT_A_PLUGIN, "has lost its front matter").at(path.display()))
-            }
-            None if files().any(|file| file.usable().is_some()) => None,
-            None => files().find_map(Candidate::failure).cloned(),
-        };
-        let Some(failure) = failure else {
-            return false;
-        };
-        self.candidates.retain(|it| it.failure() != Some(&failure));
-        self.candidates.push(reserve.clone());
-        let (name, version) = (&reserve.name, &plugin.manifest.version);
-        let message = format!("{name} {version}, the last good version, goes on serving");
-        let kept = Diagnostic::warning(Code::LAST_GOOD_KEPT, message);
-        self.problems.extend([Diagnostic::from(failure), kept].map(|found| found.about(name)));
-        true
     }
 }

@@ -1,0 +1,83 @@
+//! Keeps a bad file from harming a server that was doing well without it.
+
+use std::collections::HashSet;
+
+use crate::diagnostic::{Code, Diagnostic, Error};
+use crate::plugin::{Candidate, Origin, Plugin};
+use crate::render::plugin_failure;
+
+/// The plugin files of the next generation.
+pub(super) struct Selection {
+    /// Those that will be in use are compiled, and have passed their cases.
+    pub candidates: Vec<Candidate>,
+    /// Of the files that were left out.
+    pub problems: Vec<Diagnostic>,
+}
+
+impl Selection {
+    /// Puts `reserve` in the place of a successor that failed, if it has one.
+    pub fn fall_back_on(&mut self, reserve: &Candidate) -> bool {
+        let (Origin::File(path), Ok(plugin)) = (&reserve.origin, &reserve.plugin) else {
+            return false;
+        };
+        let files = || self.candidates.iter().filter(|it| it.is_file_of(&reserve.name));
+        let in_its_place = self.candidates.iter().find(|it| it.origin == reserve.origin);
+        let failure = match in_its_place {
+            Some(successor) => successor.failure().cloned(),
+            // A Markdown plugin that is cut before its front matter ends looks like a README.
+            None if path.is_file() => {
+                Some(Error::new(Code::NOT_A_PLUGIN, "has lost its front matter").at(path.display()))
+            }
+            None if files().any(|file| file.usable().is_some()) => None,
+            None => files().find_map(Candidate::failure).cloned(),
+        };
+        let Some(failure) = failure else {
+            return false;
+        };
+        self.candidates.retain(|it| it.failure() != Some(&failure));
+        self.candidates.push(reserve.clone());
+        self.report_kept(plugin, failure);
+        true
+    }
+
+    /// Two files of one version fail their name, which must not cost the one that is serving.
+    pub fn hold_back_twins_of(&mut self, reserve: &Candidate) {
+        let Ok(serving) = &reserve.plugin else {
+            return;
+        };
+        let has_same_bytes = |file: &Candidate| {
+            let plugin = file.usable().filter(|_| file.is_file_of(serving.name()))?;
+            let order = plugin.manifest.version.cmp_precedence(&serving.manifest.version);
+            order.is_eq().then(|| plugin.sha256() == serving.sha256())
+        };
+        if !self.candidates.iter().any(|file| has_same_bytes(file) == Some(true)) {
+            return;
+        }
+        let twins = self.candidates.extract_if(.., |file| has_same_bytes(file) == Some(false));
+        for twin in twins.collect::<Vec<_>>() {
+            let message = format!("has the version of {}, with different bytes", reserve.origin);
+            self.report_kept(serving, Error::new(Code::DUPLICATE_PLUGIN, message).at(twin.origin));
+        }
+    }
+
+    /// For a strict host, in which one failed file fails every render. That is right only when it
+    /// takes away a plugin in `had`.
+    pub fn hold_back_failures(&mut self, had: &HashSet<String>) {
+        let usable = self.candidates.iter().filter(|it| it.usable().is_some());
+        let supplied: HashSet<String> =
+            usable.filter(|it| it.origin != Origin::Bundled).map(|it| it.name.clone()).collect();
+        self.candidates.retain(|file| {
+            let is_a_loss = had.contains(&file.name) && !supplied.contains(&file.name);
+            let held = file.failure().filter(|_| !is_a_loss);
+            self.problems.extend(held.map(|error| plugin_failure(&file.name, error.clone())));
+            held.is_none()
+        });
+    }
+
+    fn report_kept(&mut self, plugin: &Plugin, cause: Error) {
+        let (name, version) = (plugin.name(), &plugin.manifest.version);
+        let message = format!("{name} {version}, the last good version, goes on serving");
+        let kept = Diagnostic::warning(Code::LAST_GOOD_KEPT, message);
+        self.problems.extend([cause.into(), kept].map(|found| found.about(name)));
+    }
+}
