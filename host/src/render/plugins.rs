@@ -47,7 +47,7 @@ pub(super) struct Roll {
 }
 
 enum Outcome {
-    Applied(Applied),
+    Applied(Box<Applied>),
     Skipped(String),
     Failed(Error),
 }
@@ -128,13 +128,13 @@ impl Roll {
             ));
         }
         let share = Share { plugin: name.into(), priority: loaded.priority(), contribution };
-        Ok(Outcome::Applied(Applied { share, loaded: Arc::clone(loaded), context }))
+        Ok(Outcome::Applied(Box::new(Applied { share, loaded: Arc::clone(loaded), context })))
     }
 
     fn record(&mut self, entry: &Arc<Entry>, outcome: Outcome) {
         let (status, reason) = match outcome {
             Outcome::Applied(applied) => {
-                self.applied.push(applied);
+                self.applied.push(*applied);
                 (Status::Applied, None)
             }
             Outcome::Skipped(reason) => (Status::Skipped, Some(reason)),

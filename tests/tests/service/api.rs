@@ -92,7 +92,8 @@ fn the_openapi_document_describes_the_routes_and_their_answers() {
     let server = scratch.serve("");
     let document = server.get("/openapi.json").has_status(200).json();
     let resolve = |reference: &str| document.pointer(&reference[1..]).expect(reference);
-    assert!(references(&document).into_iter().map(resolve).count() > 10);
+    let types: Vec<&Value> = references(&document).into_iter().map(resolve).collect();
+    assert!(types.len() > 10 && types.iter().all(|schema| schema.is_object()));
 
     let mut fields_checked = 0;
     for (path, methods) in document["paths"].as_object().unwrap() {
