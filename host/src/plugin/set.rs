@@ -35,6 +35,7 @@ impl Candidate {
     }
 
     /// Why the file is broken or refused.
+    #[cfg(feature = "server")]
     pub fn failure(&self) -> Option<&Error> {
         match &self.barred {
             Some(Standing::Broken(error)) => Some(error),

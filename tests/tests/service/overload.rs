@@ -64,12 +64,14 @@ fn bodies_in_memory_are_bounded() {
     let almost_all = vec![b' '; LARGE - 1];
     let hold = |_| {
         let mut stream = open_render(&server, &format!("Content-Length: {LARGE}"));
-        stream.write_all(&almost_all).unwrap();
+        // The one that is refused may be cut off while it writes.
+        stream.write_all(&almost_all).ok();
         stream
     };
-    let held: Vec<TcpStream> = (0..8).map(hold).collect();
+    let held: Vec<TcpStream> = (0..9).map(hold).collect();
     let status = |server: &Server| server.post("/api/render", &json!({ "model": MODEL })).status;
-    server.wait_until("a refusal", |server| status(server) == 503);
+    let refusals = r#"prompt_host_http_requests_total{route="/api/render",status="503"}"#;
+    server.wait_until("a refusal", |server| server.metric(refusals) > 0.0);
     drop(held);
     server.wait_until("room again", |server| status(server) == 200);
 }
