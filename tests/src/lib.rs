@@ -3,6 +3,7 @@
 mod answer;
 mod guest;
 mod scratch;
+mod server;
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ use proptest::test_runner::{Config, RngSeed};
 pub use answer::{Answer, column};
 pub use guest::Guest;
 pub use scratch::{Run, Scratch};
+pub use server::{Reply, Server};
 
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {
