@@ -1,0 +1,167 @@
+//! The page at `/`, and the preview that it draws.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use schemars::JsonSchema;
+use serde::Serialize;
+use similar::{ChangeTag, TextDiff};
+use tokio::sync::Semaphore;
+
+use super::api::{self, JSON, answer};
+use super::error::HttpError;
+use super::host_fault;
+use super::service::{Generation, Service};
+use crate::answer::{Answer, to_json};
+use crate::context::ContextReport;
+use crate::diagnostic::{Code, Error, Result};
+use crate::host::Host;
+use crate::plugin::Part;
+use crate::prompt::Prompt;
+use crate::request::Request;
+
+/// Past this, a diff is still right but may not be the shortest.
+const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+
+/// Counting tokens costs far more than a render, so previews must not crowd renders out.
+static COUNTING: Semaphore = Semaphore::const_new(4);
+
+/// The whole document, with `{{nonce}}` still to fill in.
+static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
+    let style =
+        concat!("<style nonce=\"{{nonce}}\">\n", include_str!("../../page/page.css"), "</style>");
+    let script = concat!(
+        "<script type=\"module\" nonce=\"{{nonce}}\">\n",
+        include_str!("../../page/page.js"),
+        "</script>"
+    );
+    include_str!("../../page/index.html")
+        .replace(r#"<link rel="stylesheet" href="page.css">"#, style)
+        .replace(r#"<script type="module" src="page.js"></script>"#, script)
+});
+
+/// A render, what it costs, and what the overlays changed, all from one generation.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Preview<'a> {
+    /// As `/api/plugins` counts them.
+    generation: u64,
+    /// What `/api/render` answers in the `json` format.
+    render: Answer<'a>,
+    /// Its `sections` are in the order of the render's.
+    costs: ContextReport,
+    /// The sections that a plugin can replace. Empty if the request brings its own prompt.
+    overridable: Vec<Overridable>,
+    /// The operator's names for models.
+    aliases: Vec<&'a str>,
+}
+
+/// A section that a plugin can replace.
+#[derive(Serialize, JsonSchema)]
+struct Overridable {
+    id: &'static str,
+    /// Its text before any overlay. Empty if this prompt would not have the section.
+    core: String,
+    /// From `core` to the section as it was merged.
+    diff: Vec<DiffLine>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct DiffLine {
+    change: LineChange,
+    /// Without its line end.
+    text: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum LineChange {
+    Kept,
+    Removed,
+    Added,
+}
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    Router::new().route("/", get(page)).route("/api/preview", post(preview))
+}
+
+async fn page() -> impl IntoResponse {
+    // The hasher's key comes from the system's entropy, and is another on each call.
+    let secret = RandomState::new();
+    let nonce = format!("{:016x}{:016x}", secret.hash_one(0), secret.hash_one(1));
+    // Trusted Types with no policy: the browser refuses to parse any string as markup.
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
+         connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; \
+         frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+    );
+    let headers = [(CONTENT_SECURITY_POLICY, policy), (REFERRER_POLICY, "same-origin".into())];
+    let html = DOCUMENT.replace("{{nonce}}", &nonce);
+    (headers, answer("text/html; charset=utf-8", html))
+}
+
+async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
+    let body = service.read_body(body, &service.current().host.config).await?;
+    let request = tokio::task::block_in_place(|| api::parse(body.bytes()))?;
+    let generation = service.current();
+    let render = |host: &Host, request: &Request| host.render(request);
+    let prompt = service.render(&generation.host, request.clone(), render).await?;
+    let permit = COUNTING
+        .try_acquire()
+        .map_err(|_| Error::new(Code::OVERLOADED, "too many previews are being made"))?;
+    let counting = tokio::task::spawn_blocking(move || {
+        // Held here, because the work goes on when its client leaves.
+        let _held = (permit, body);
+        Preview::new(&generation, &request, &prompt).map(|preview| to_json(&preview))
+    });
+    let json = counting.await.map_err(|_| host_fault("the preview was cut short"))??;
+    Ok(answer(JSON, json))
+}
+
+impl<'a> Preview<'a> {
+    fn new(generation: &'a Generation, request: &'a Request, prompt: &'a Prompt) -> Result<Self> {
+        Ok(Self {
+            generation: generation.number,
+            render: Answer::new(request, prompt)?,
+            costs: ContextReport::estimate(request, prompt)?,
+            overridable: overridable(&generation.host, prompt),
+            aliases: generation.host.config.aliases.keys().map(String::as_str).collect(),
+        })
+    }
+}
+
+fn overridable(host: &Host, prompt: &Prompt) -> Vec<Overridable> {
+    let session = &prompt.session;
+    if session.caller.is_some() {
+        return Vec::new();
+    }
+    let slots = host.core.stable_slots(session.mode, &session.values, &[]).into_iter();
+    slots
+        .filter(|slot| Part::SECTIONS.iter().any(|(part, _)| part.as_str() == slot.id))
+        .map(|slot| {
+            let merged = prompt.sections().find(|section| section.id == slot.id);
+            let diff = diff_lines(&slot.text, merged.map_or("", |section| section.text));
+            Overridable { id: slot.id, core: slot.text.into_owned(), diff }
+        })
+        .collect()
+}
+
+fn diff_lines(core: &str, merged: &str) -> Vec<DiffLine> {
+    let [core, merged] = [core, merged].map(|text| text.lines().collect::<Vec<_>>());
+    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_slices(&core, &merged);
+    let lines = diff.iter_all_changes().map(|line| DiffLine {
+        change: match line.tag() {
+            ChangeTag::Equal => LineChange::Kept,
+            ChangeTag::Delete => LineChange::Removed,
+            ChangeTag::Insert => LineChange::Added,
+        },
+        text: line.value().into(),
+    });
+    lines.collect()
+}
