@@ -1,0 +1,49 @@
+// Opens the page at PAGE_URL in the Chromium on PATH. .ci/tools/browser.sh installs both tools.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { createRequire } from "node:module";
+
+export function setting(name) {
+  return process.env[name] ?? assert.fail(`${name} is not set`);
+}
+
+export function launch() {
+  const { chromium } = createRequire(import.meta.url)(setting("PLAYWRIGHT_CORE"));
+  return chromium.launch({
+    executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
+    args: [
+      "--disable-gpu",
+      "--disable-lcd-text",
+      "--disable-quic",
+      "--disable-background-networking",
+    ],
+  });
+}
+
+/** Runs `use` on a fresh page. Any script error, policy breach or outside request fails it. */
+export async function visit(browser, options, use) {
+  const baseURL = setting("PAGE_URL");
+  const viewport = { width: 1440, height: 900 };
+  const page = await browser.newPage({ baseURL, viewport, ...options });
+  const faults = [];
+  page.setDefaultTimeout(90_000);
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (message) => {
+    // Chromium logs each 4xx answer, and some tests ask for one.
+    const isStatus = message.text().startsWith("Failed to load resource");
+    if (message.type() === "error" && !isStatus) faults.push(message.text());
+  });
+  await page.route(
+    (url) => url.origin !== baseURL,
+    (route) => {
+      faults.push(`a request left the origin: ${route.request().url()}`);
+      return route.abort();
+    },
+  );
+  try {
+    await use(page);
+  } finally {
+    await page.close();
+    assert.deepEqual(faults, []);
+  }
+}

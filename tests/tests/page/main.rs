@@ -1,0 +1,5 @@
+//! The page of `host serve`, and the preview behind it.
+
+mod browser;
+mod document;
+mod preview;
