@@ -92,7 +92,7 @@ async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Respo
     Ok(response)
 }
 
-fn parse(body: &[u8]) -> Result<Request> {
+pub(super) fn parse(body: &[u8]) -> Result<Request> {
     let json = decode(body).map_err(|error| error.with_hint("send the body as UTF-8"))?;
     check_nesting(json.as_bytes())?;
     Request::from_json(&json)

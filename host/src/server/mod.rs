@@ -8,6 +8,7 @@ mod error;
 mod guard;
 mod metrics;
 mod openapi;
+mod page;
 mod reload;
 mod service;
 
@@ -64,6 +65,7 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
 /// Every route goes in before the layers, so that none escapes the guard.
 fn router(service: Arc<Service>) -> Router {
     api::routes()
+        .merge(page::routes())
         .fallback(api::unknown_route)
         .method_not_allowed_fallback(api::wrong_method)
         .layer(from_fn_with_state(Arc::clone(&service), guard::guard))

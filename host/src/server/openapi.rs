@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::api::{GENERATION_HEADER, JSON, OPEN_METRICS, PluginsAnswer, TEXT};
 use super::error::ErrorAnswer;
 use super::guard::{HEALTH_PATH, TOKEN_HEADER};
+use super::page::Preview;
 use crate::answer::Answer;
 use crate::config::Config;
 use crate::plugin::Manifest;
@@ -54,6 +55,10 @@ pub(super) fn document() -> Value {
     render["responses"]["200"]["headers"] =
         json!({ GENERATION_HEADER: { "schema": { "type": "integer" } } });
 
+    let previewed = json!({ JSON: { "schema": types.subschema_for::<Preview<'_>>() } });
+    let mut preview = operation("preview", "A render, its costs and its changes", previewed);
+    preview["requestBody"] = render["requestBody"].clone();
+
     let listed = json!({ JSON: { "schema": types.subschema_for::<PluginsAnswer>() } });
     let mut health = operation("health", "`ok` while the service is up", json!({ TEXT: text }));
     health["security"] = json!([]);
@@ -70,6 +75,7 @@ pub(super) fn document() -> Value {
         "security": [{}, { "token": [] }, { "bearer": [] }],
         "paths": {
             "/api/render": { "post": render },
+            "/api/preview": { "post": preview },
             "/api/plugins": { "get": operation("plugins", "Every plugin file", listed) },
             HEALTH_PATH: { "get": health },
             "/metrics": {
