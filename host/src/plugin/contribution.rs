@@ -121,6 +121,15 @@ impl Contribution {
         self.texts.iter().cloned().chain(hints)
     }
 
+    /// Each of the [`Self::fields`] that differs, with its text here and in `other`.
+    pub fn differences(&self, other: &Self) -> Vec<(Part, String, String)> {
+        let mut pairs: BTreeMap<Part, (String, String)> = BTreeMap::new();
+        self.fields().for_each(|(part, text)| pairs.entry(part).or_default().0 = text);
+        other.fields().for_each(|(part, text)| pairs.entry(part).or_default().1 = text);
+        let changed = pairs.into_iter().filter(|(_, (ours, theirs))| ours != theirs);
+        changed.map(|(part, (ours, theirs))| (part, ours, theirs)).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.texts.is_empty() && self.hints.is_empty()
     }

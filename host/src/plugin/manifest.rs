@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::Patterns;
 use crate::diagnostic::{Code, Error, Result};
 use crate::parse::from_toml;
-use crate::request::{Mode, Turn};
+use crate::request::{Mode, Turn, check_name};
 use crate::sandbox::wit;
 use crate::suggest::did_you_mean;
 use crate::text::{byte_size, printable};
@@ -17,6 +17,8 @@ use crate::text::{byte_size, printable};
 /// Every manifest in a directory is parsed at start-up, so none may be slow.
 const MANIFEST_BYTES: usize = 64 << 10;
 const LONGEST_NAME: usize = 64;
+/// Of settings, of one setting's values, of providers and of cases: `validate` tries each.
+const MOST_ITEMS: usize = 256;
 
 /// What a plugin declares about itself.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -127,16 +129,33 @@ impl Manifest {
                 "`providers` is empty, so nothing would match; leave it out for all",
             ));
         }
+        self.check_counts()?;
         for (key, setting) in &self.settings {
             if let Err(error) = setting.accept(key, setting.default_value()) {
                 return Err(invalid(format!("the default does not fit `values`: {error}")));
             }
         }
         for (index, case) in self.cases.iter().enumerate() {
-            let checked = self.settings_with(&case.settings).and_then(|_| case.turn.check());
+            let checked = self.settings_with(&case.settings).and_then(|_| case.check());
             checked.map_err(|error| invalid(format!("`cases[{index}]`: {error}")))?;
         }
         Ok(())
+    }
+
+    fn check_counts(&self) -> Result<()> {
+        let values = self.settings.values().filter_map(|setting| setting.values.as_ref());
+        let counts = [
+            ("settings", self.settings.len()),
+            ("values of one setting", values.map(Vec::len).max().unwrap_or_default()),
+            ("providers", self.providers.as_ref().map_or(0, Vec::len)),
+            ("cases", self.cases.len()),
+        ];
+        match counts.into_iter().find(|(_, count)| *count > MOST_ITEMS) {
+            Some((what, count)) => {
+                Err(invalid(format!("there are {count} {what}; the limit is {MOST_ITEMS}")))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Why the plugin is not for this provider and canonical model, or `None` if it is.
@@ -180,6 +199,20 @@ impl Manifest {
     }
 }
 
+impl Case {
+    fn check(&self) -> Result<()> {
+        check_name("model", self.model.trim())?;
+        check_name("provider", self.provider.as_deref().unwrap_or_default())?;
+        if self.model.trim().is_empty() {
+            return Err(invalid("`model` is empty"));
+        }
+        if self.contains.iter().chain(&self.absent).any(String::is_empty) {
+            return Err(invalid("every text holds \"\", so it checks nothing"));
+        }
+        self.turn.check()
+    }
+}
+
 impl Setting {
     pub fn default_value(&self) -> &str {
         let first_value = self.values.iter().flatten().next();
@@ -187,7 +220,7 @@ impl Setting {
     }
 
     /// The value as the manifest spells it.
-    fn accept<'a>(&'a self, key: &str, value: &'a str) -> Result<&'a str> {
+    pub fn accept<'a>(&'a self, key: &str, value: &'a str) -> Result<&'a str> {
         let Some(values) = &self.values else {
             return Ok(value);
         };

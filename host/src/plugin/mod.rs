@@ -10,6 +10,7 @@ mod outline;
 mod package;
 mod rules;
 mod set;
+mod toolchain;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -24,7 +25,7 @@ use crate::sandbox::{Call, Program, Sandbox, World, wit};
 pub(crate) use bundled::bundled;
 pub(crate) use contribution::{Contribution, Part};
 pub(crate) use directory::scan_directory;
-pub(crate) use manifest::Case;
+pub(crate) use manifest::{Case, check_plugin_name};
 pub use manifest::Manifest;
 pub(crate) use matching::{Patterns, canonical_model};
 pub(crate) use outline::Outline;

@@ -1,14 +1,12 @@
 //! `host build`: from a guest's WebAssembly and its `plugin.toml` to a plugin file.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::Parser;
 
-use super::manifest::Build;
 use super::outline::MANIFEST_SECTION;
-use super::{Manifest, Outline, Plugin};
+use super::{Manifest, Outline, Plugin, has_extension, toolchain};
 use crate::config::{CONFIG_BYTES, Limits};
 use crate::diagnostic::{Code, Error, Result};
 use crate::files::{read_bytes, read_text, write_atomically};
@@ -17,6 +15,8 @@ use crate::files::{read_bytes, read_text, write_atomically};
 pub enum Built {
     /// It wrote this file, of this many bytes.
     Plugin(PathBuf, usize),
+    /// Nothing: this Markdown file is the plugin.
+    Markdown(PathBuf),
 }
 
 /// Builds the plugin in `dir`, from its build command's output or else from the file `from`.
@@ -27,11 +27,19 @@ pub fn build_plugin(
     limits: &Limits,
 ) -> Result<Built> {
     let manifest_path = dir.join("plugin.toml");
+    if !manifest_path.exists() {
+        return match markdown_plugin(dir, limits)? {
+            Some(file) if from.is_none() => keep_markdown(file, output, limits),
+            _ => Err(Error::new(Code::FILE_MISSING, "does not exist")
+                .with_hint("name the plugin's folder, or start one with `host new NAME`")
+                .at(manifest_path.display())),
+        };
+    }
     let text = read_text(&manifest_path, CONFIG_BYTES)?;
     let manifest = Manifest::parse(&text).map_err(|error| error.at(manifest_path.display()))?;
     let source = match (from, &manifest.build) {
         (Some(file), _) => file.to_owned(),
-        (None, Some(build)) => run(build, dir)?,
+        (None, Some(build)) => toolchain::run(build, dir)?,
         (None, None) => {
             let error = Error::new(Code::INVALID_MANIFEST, "there is no `[build]` table");
             let hint = "give `command` and `output` under `[build]`, or pass `--from FILE`";
@@ -45,17 +53,32 @@ pub fn build_plugin(
     Ok(Built::Plugin(path, plugin.bytes().len()))
 }
 
-fn run(build: &Build, dir: &Path) -> Result<PathBuf> {
-    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-    let mut command = Command::new(shell);
-    // Standard output is for results, so the toolchain's goes to standard error.
-    command.args([flag, &build.command]).current_dir(dir).stdout(std::io::stderr());
-    let outcome = match command.status() {
-        Ok(status) if status.success() => return Ok(dir.join(&build.output)),
-        Ok(status) => status.to_string(),
-        Err(error) => error.to_string(),
-    };
-    Err(Error::new(Code::BUILD_FAILED, format!("`{}` failed: {outcome}", build.command)))
+/// `-o` still gets the plugin, so that one script can ship any kind.
+fn keep_markdown(file: PathBuf, output: Option<&Path>, limits: &Limits) -> Result<Built> {
+    match output {
+        None => Ok(Built::Markdown(file)),
+        Some(copy) if has_extension(copy, "md") => {
+            write_atomically(copy, &read_bytes(&file, limits.plugin_bytes)?)?;
+            Ok(Built::Markdown(copy.to_owned()))
+        }
+        Some(_) => {
+            let message = format!("{} is a Markdown plugin, and needs no build", file.display());
+            Err(Error::new(Code::INVALID_OPTION, message).with_hint("leave out `-o`, or give it a `.md` file"))
+        }
+    }
+}
+
+/// The Markdown plugin that `path` is or holds, if there is one.
+fn markdown_plugin(path: &Path, limits: &Limits) -> Result<Option<PathBuf>> {
+    let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries.map(|entry| entry.path()).chain([path.to_owned()]).collect();
+    files.sort();
+    for file in files.into_iter().filter(|file| has_extension(file, "md") && file.is_file()) {
+        if Plugin::from_file(&file, read_bytes(&file, limits.plugin_bytes)?)?.is_some() {
+            return Ok(Some(file));
+        }
+    }
+    Ok(None)
 }
 
 fn pack(wasm: &[u8], manifest: &str) -> Result<Plugin> {

@@ -1,6 +1,6 @@
 //! Refuses code that would take too long or too much memory to compile. Fuel does not cover that.
 
-use wasmparser::{ComponentInstance, FunctionBody, Operator, Parser, Payload};
+use wasmparser::{BlockType, ComponentInstance, FunctionBody, Operator, Parser, Payload};
 
 use crate::config::Limits;
 use crate::diagnostic::{Code, Error, Result};
@@ -11,24 +11,33 @@ const INSTANTIATIONS: usize = 16;
 const NESTED_INSTANTIATIONS: usize = 6;
 const CANONICAL_FUNCTIONS: usize = 1024;
 
-/// The compiler may track every local through every block.
-const LOCALS_TIMES_BLOCKS: usize = 20_000_000;
+/// A few kilobytes of blocks with a thousand values each take gigabytes to compile.
+const VALUES_AT_ONCE: usize = 16;
 
-#[derive(Default)]
+/// In the units of [`work_of`]: about twice what jco's and componentize-py's runtimes take.
+/// Both grow with `function-bytes` and `functions`, so that an operator can raise them.
+const WORK_IN_ONE_FUNCTION: usize = 1_000_000;
+const WORK_IN_ALL: usize = 20_000_000;
+
+#[derive(Default, Debug)]
 struct Tally {
     depth: usize,
+    /// How many parameters each signature of the current module has.
+    parameters: Vec<usize>,
     functions: usize,
     instantiations: usize,
     nested_instantiations: usize,
     canonical_functions: usize,
-    locals_times_blocks: usize,
+    values_at_once: usize,
     largest_function: usize,
+    work_in_one_function: usize,
+    work_in_all: usize,
 }
 
 pub(super) fn check(bytes: &[u8], limits: &Limits) -> Result<()> {
     let mut tally = Tally::default();
     for payload in Parser::new(0).parse_all(bytes) {
-        payload.and_then(|payload| tally.add(payload)).map_err(|error| {
+        payload.and_then(|payload| tally.add(payload, limits)).map_err(|error| {
             Error::new(
                 Code::INVALID_WASM,
                 format!("its code is malformed: {}", printable(&error.to_string(), 200)),
@@ -36,22 +45,39 @@ pub(super) fn check(bytes: &[u8], limits: &Limits) -> Result<()> {
         })?;
         tally.check(limits)?;
     }
+    eprintln!("TALLY {:?}", Tally { parameters: vec![], ..tally });
     Ok(())
 }
 
 impl Tally {
-    fn add(&mut self, payload: Payload<'_>) -> wasmparser::Result<()> {
+    fn add(&mut self, payload: Payload<'_>, limits: &Limits) -> wasmparser::Result<()> {
         match payload {
-            Payload::Version { .. } => self.depth += 1,
+            Payload::Version { .. } => {
+                self.depth += 1;
+                self.parameters.clear();
+            }
             Payload::End(_) => self.depth -= 1,
             // Each signature gets a compiled trampoline.
-            Payload::TypeSection(types) => self.functions += types.count() as usize,
+            Payload::TypeSection(types) => {
+                self.functions += types.count() as usize;
+                for signature in types.into_iter_err_on_gc_types().take(limits.functions) {
+                    let signature = signature?;
+                    self.parameters.push(signature.params().len());
+                    self.values_at_once = self.values_at_once.max(signature.results().len());
+                    self.work_in_all += 4 * signature.params().len();
+                }
+            }
             Payload::CodeSectionStart { count, .. } => self.functions += count as usize,
             Payload::CodeSectionEntry(body) => {
                 self.largest_function = self.largest_function.max(body.range().len());
-                self.locals_times_blocks =
-                    self.locals_times_blocks.max(locals_times_blocks(&body)?);
+                if self.largest_function <= limits.function_bytes {
+                    self.add_function(&body)?;
+                }
             }
+            // These are set up by compiled code too.
+            Payload::GlobalSection(globals) => self.add_work(2 * globals.range().len()),
+            Payload::ElementSection(elements) => self.add_work(2 * elements.range().len()),
+            Payload::DataSection(segments) => self.add_work(4 * segments.count() as usize),
             Payload::ComponentCanonicalSection(functions) => {
                 self.canonical_functions += functions.count() as usize
             }
@@ -68,7 +94,38 @@ impl Tally {
         Ok(())
     }
 
+    fn add_function(&mut self, body: &FunctionBody<'_>) -> wasmparser::Result<()> {
+        use Operator::{Block, BrIf, If, Loop};
+        let mut locals = 0_usize;
+        for group in body.get_locals_reader()? {
+            locals = locals.saturating_add(group?.0 as usize);
+        }
+        let (mut work, mut blocks) = (0, 4);
+        for operator in body.get_operators_reader()? {
+            let operator = operator?;
+            work += work_of(&operator);
+            blocks += usize::from(matches!(operator, Block { .. } | Loop { .. } | If { .. } | BrIf { .. }));
+            if let Block { blockty } | Loop { blockty } | If { blockty } = operator
+                && let BlockType::FuncType(signature) = blockty
+            {
+                let parameters = self.parameters.get(signature as usize).copied().unwrap_or(0);
+                self.values_at_once = self.values_at_once.max(parameters);
+                work += 16 * parameters;
+            }
+        }
+        // The compiler may track every local through every block.
+        self.add_work(work + locals.saturating_mul(blocks) / 4);
+        Ok(())
+    }
+
+    fn add_work(&mut self, work: usize) {
+        self.work_in_one_function = self.work_in_one_function.max(work);
+        self.work_in_all = self.work_in_all.saturating_add(work);
+    }
+
     fn check(&self, limits: &Limits) -> Result<()> {
+        let usual = Limits::default();
+        let raised = |work: usize, given: usize, usual: usize| work.max((work / usual).saturating_mul(given));
         let measures = [
             (self.functions, limits.functions, "functions and signatures (`functions`)"),
             (
@@ -76,7 +133,17 @@ impl Tally {
                 limits.function_bytes,
                 "bytes in one function (`function-bytes`)",
             ),
-            (self.locals_times_blocks, LOCALS_TIMES_BLOCKS, "locals times blocks in one function"),
+            (self.values_at_once, VALUES_AT_ONCE, "values into a block or out of a function"),
+            (
+                self.work_in_one_function,
+                raised(WORK_IN_ONE_FUNCTION, limits.function_bytes >> 10, usual.function_bytes >> 10),
+                "units of work in one function (`function-bytes`)",
+            ),
+            (
+                self.work_in_all,
+                raised(WORK_IN_ALL, limits.functions, usual.functions),
+                "units of work in all (`functions`)",
+            ),
             (self.instantiations, INSTANTIATIONS, "component instantiations"),
             (self.nested_instantiations, NESTED_INSTANTIATIONS, "nested component instantiations"),
             (self.canonical_functions, CANONICAL_FUNCTIONS, "lifted and lowered functions"),
@@ -93,16 +160,16 @@ impl Tally {
     }
 }
 
-fn locals_times_blocks(body: &FunctionBody<'_>) -> wasmparser::Result<usize> {
-    let mut locals = 0_usize;
-    for group in body.get_locals_reader()? {
-        locals = locals.saturating_add(group?.0 as usize);
+/// The compiler's time and memory for one instruction, relative to a plain one. Size is no guide:
+/// a three-byte loop becomes several blocks, with a fuel check and a clock check.
+fn work_of(operator: &Operator<'_>) -> usize {
+    use Operator::*;
+    match operator {
+        TableCopy { .. } | TableInit { .. } | TableFill { .. } | TableGrow { .. } => 140,
+        MemoryCopy { .. } | MemoryFill { .. } | MemoryInit { .. } | MemoryGrow { .. } => 50,
+        Loop { .. } | CallIndirect { .. } | ReturnCallIndirect { .. } | TableGet { .. } => 40,
+        BrTable { targets } => 8 + targets.len() as usize,
+        Block { .. } | If { .. } | BrIf { .. } | Call { .. } => 6,
+        _ => 1,
     }
-    let mut blocks = 1;
-    for operator in body.get_operators_reader()? {
-        use Operator::{Block, BrIf, If, Loop};
-        blocks +=
-            usize::from(matches!(operator?, Block { .. } | Loop { .. } | If { .. } | BrIf { .. }));
-    }
-    Ok(locals.saturating_mul(blocks))
 }

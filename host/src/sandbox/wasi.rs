@@ -41,8 +41,9 @@ impl Surroundings {
         };
         Self {
             // From 2000-01-01T00:00:00Z, in steps that change every field of the date and time.
+            // They wrap within a century, since some runtimes overflow in 2262.
             wall_clock: Datetime {
-                seconds: 946_684_800 + step * 995_550_443,
+                seconds: 946_684_800 + step * 995_550_443 % 3_000_000_000,
                 nanoseconds: (step * 456_789_123 % 1_000_000_000) as u32,
             },
             monotonic_nanos: step * 86_399_123_456_789,
