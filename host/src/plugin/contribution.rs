@@ -116,7 +116,8 @@ impl Contribution {
 
     /// Each text, then the hints as one text of `key = value` lines.
     pub fn fields(&self) -> impl Iterator<Item = (Part, String)> {
-        let hints: Vec<_> = self.hints.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+        let hints: Vec<_> =
+            self.hints.iter().map(|(key, value)| format!("{key} = {value}")).collect();
         let hints = (!hints.is_empty()).then(|| (Part::RequestHints, hints.join("\n")));
         self.texts.iter().cloned().chain(hints)
     }

@@ -63,7 +63,8 @@ fn keep_markdown(file: PathBuf, output: Option<&Path>, limits: &Limits) -> Resul
         }
         Some(_) => {
             let message = format!("{} is a Markdown plugin, and needs no build", file.display());
-            Err(Error::new(Code::INVALID_OPTION, message).with_hint("leave out `-o`, or give it a `.md` file"))
+            Err(Error::new(Code::INVALID_OPTION, message)
+                .with_hint("leave out `-o`, or give it a `.md` file"))
         }
     }
 }

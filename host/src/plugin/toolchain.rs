@@ -33,8 +33,10 @@ pub(super) fn run(build: &Build, dir: &Path) -> Result<PathBuf> {
     };
     match command.status() {
         Ok(status) if status.success() && output.is_file() => Ok(output),
-        Ok(status) if status.success() => Err(failed(format!("did not write {}", output.display()))
-            .with_hint("set `output` under `[build]` to the file that it writes")),
+        Ok(status) if status.success() => {
+            Err(failed(format!("did not write {}", output.display()))
+                .with_hint("set `output` under `[build]` to the file that it writes"))
+        }
         Ok(status) => Err(missing_tool(&build.command, dir)
             .unwrap_or_else(|| failed(format!("failed: {status}")))),
         Err(error) => Err(failed(format!("could not start: {error}"))),
@@ -68,6 +70,7 @@ fn lacks_rust_target(dir: &Path) -> bool {
     let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
     rustc.args(["--print", "target-libdir", "--target", RUST_TARGET]).current_dir(dir);
     rustc.output().is_ok_and(|answer| {
-        answer.status.success() && !Path::new(String::from_utf8_lossy(&answer.stdout).trim()).exists()
+        answer.status.success()
+            && !Path::new(String::from_utf8_lossy(&answer.stdout).trim()).exists()
     })
 }

@@ -14,12 +14,12 @@ const CANONICAL_FUNCTIONS: usize = 1024;
 /// A few kilobytes of blocks with a thousand values each take gigabytes to compile.
 const VALUES_AT_ONCE: usize = 16;
 
-/// In the units of [`work_of`]: about twice what jco's and componentize-py's runtimes take.
+/// In the units of [`work_of`]. The runtimes of jco and componentize-py take up to 200,000 and 9 million.
 /// Both grow with `function-bytes` and `functions`, so that an operator can raise them.
-const WORK_IN_ONE_FUNCTION: usize = 1_000_000;
+const WORK_IN_ONE_FUNCTION: usize = 500_000;
 const WORK_IN_ALL: usize = 20_000_000;
 
-#[derive(Default, Debug)]
+#[derive(Default)]
 struct Tally {
     depth: usize,
     /// How many parameters each signature of the current module has.
@@ -45,7 +45,6 @@ pub(super) fn check(bytes: &[u8], limits: &Limits) -> Result<()> {
         })?;
         tally.check(limits)?;
     }
-    eprintln!("TALLY {:?}", Tally { parameters: vec![], ..tally });
     Ok(())
 }
 
@@ -104,7 +103,10 @@ impl Tally {
         for operator in body.get_operators_reader()? {
             let operator = operator?;
             work += work_of(&operator);
-            blocks += usize::from(matches!(operator, Block { .. } | Loop { .. } | If { .. } | BrIf { .. }));
+            blocks += usize::from(matches!(
+                operator,
+                Block { .. } | Loop { .. } | If { .. } | BrIf { .. }
+            ));
             if let Block { blockty } | Loop { blockty } | If { blockty } = operator
                 && let BlockType::FuncType(signature) = blockty
             {
@@ -125,7 +127,9 @@ impl Tally {
 
     fn check(&self, limits: &Limits) -> Result<()> {
         let usual = Limits::default();
-        let raised = |work: usize, given: usize, usual: usize| work.max((work / usual).saturating_mul(given));
+        let raised = |work: usize, given: usize, usual: usize| {
+            work.max((work / usual).saturating_mul(given))
+        };
         let measures = [
             (self.functions, limits.functions, "functions and signatures (`functions`)"),
             (
@@ -136,7 +140,11 @@ impl Tally {
             (self.values_at_once, VALUES_AT_ONCE, "values into a block or out of a function"),
             (
                 self.work_in_one_function,
-                raised(WORK_IN_ONE_FUNCTION, limits.function_bytes >> 10, usual.function_bytes >> 10),
+                raised(
+                    WORK_IN_ONE_FUNCTION,
+                    limits.function_bytes >> 10,
+                    usual.function_bytes >> 10,
+                ),
                 "units of work in one function (`function-bytes`)",
             ),
             (

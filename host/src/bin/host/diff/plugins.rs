@@ -50,16 +50,20 @@ fn change_text(change: &TextChange) -> String {
 }
 
 fn verdict(diff: &PluginDiff) -> String {
-    let reorders = diff.manifest.iter().any(|change| ["name", "priority", "opt-in"].contains(&&*change.key));
+    let reorders =
+        diff.manifest.iter().any(|change| ["name", "priority", "opt-in"].contains(&&*change.key));
     let text = match (diff.cache_lost_for.is_empty(), diff.changes.is_empty()) {
         (false, _) => {
             let models = listed(&diff.cache_lost_for);
             return format!("{WARN}cache: lost once, for {models}{WARN:#}");
         }
         (true, true) => "cache: kept; the text is the same",
-        (true, false) => "cache: the stable half is kept; the history behind it may be billed again once",
+        (true, false) => {
+            "cache: the stable half is kept; the history behind it may be billed again once"
+        }
     };
-    let caveat = ", unless the new name, priority or `opt-in` changes the order of an operator's plugins";
+    let caveat =
+        ", unless the new name, priority or `opt-in` changes the order of an operator's plugins";
     format!("{text}{}", if reorders { caveat } else { "" })
 }
 
