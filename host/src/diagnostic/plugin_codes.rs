@@ -48,7 +48,7 @@ super::code::codes! {
         "A call used a socket, HTTP or another WASI function that the sandbox does not provide."
         => "a plugin has no network and no files: build its text in";
     PLUGIN_TRAPPED = "plugin-trapped":
-        "A call crashed. The message quotes the end of the plugin's log."
+        "A call crashed. The message quotes the plugin's log."
         => "`host validate FILE` shows the whole log";
     PLUGIN_ERROR = "plugin-error":
         "A call returned an error of its own."

@@ -175,6 +175,11 @@ impl Program {
 
 /// The end of the log, where a panic or an uncaught exception leaves its message.
 fn last_words(log: &str) -> String {
+    // JavaScript and Python follow an exception's message with a stack and their runtime's own abort.
+    let is_exception = |line: &&str| line.contains("Error: ") || line.contains("Exception: ");
+    if let Some(line) = log.lines().rev().find(is_exception) {
+        return format!("; its log says: {}", printable(line.trim(), 300));
+    }
     let mut lines: Vec<&str> =
         log.lines().map(str::trim).filter(|line| !line.is_empty()).rev().take(3).collect();
     lines.reverse();
