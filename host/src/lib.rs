@@ -43,9 +43,10 @@ mod workspace;
 pub use diagnostic::{Code, Diagnostic, Error, Result, Severity};
 pub use host::{Host, HostBuilder};
 pub use prompt::{PluginReport, Prompt, Section, Status, Zone};
-pub use provider::{Format, Output};
+pub use provider::{Format, Output, Placement};
 pub use request::{
-    Facts, Mode, Personality, Phase, Reactions, Reasoning, Request, SandboxAccess, TimeFormat, Tool,
+    Brief, Facts, Mode, Personality, Phase, Reactions, Reasoning, Request, SandboxAccess,
+    TimeFormat, Tool,
 };
 
 /// What the `host` binary and this repository's tests are made of. It changes without notice.

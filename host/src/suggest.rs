@@ -15,7 +15,10 @@ pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
         let completes = word.len() > 2 && candidate.starts_with(&word);
         (if completes { likeness.max(0.6) } else { likeness }, candidate)
     });
-    let (likeness, best) = scored.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))?;
+    // Settles a tie in favour of swapped letters: `modle` is `model`, not `mode`.
+    let same_length = |candidate: &str| candidate.len() == word.len();
+    let (likeness, best) = scored
+        .max_by(|a, b| a.0.total_cmp(&b.0).then_with(|| same_length(a.1).cmp(&same_length(b.1))))?;
     (likeness >= 0.5).then_some(best)
 }
 

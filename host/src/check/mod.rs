@@ -12,6 +12,7 @@ use crate::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 use crate::digest::sha256_hex;
 use crate::host::{Host, HostBuilder, find_plugins, load_diagnostics};
 use crate::prompt::{Prompt, Zone};
+use crate::provider::cache_minimum_warning;
 use crate::request::Request;
 pub use snapshot::Snapshot;
 pub use subjects::check_subjects;
@@ -105,6 +106,12 @@ impl<'a> Check<'a> {
             plugins: applied.collect(),
         });
         self.note_all(&prompt);
+        // Sub-agents are held to it only if they are what was asked about.
+        if request.mode == self.requests[0].mode && request.model != subjects::OTHER_MODEL {
+            cache_minimum_warning(self.host, request, &prompt)
+                .into_iter()
+                .for_each(|found| self.note(found));
+        }
         self.baselines.push(Snapshot::of(&prompt));
         Ok(())
     }

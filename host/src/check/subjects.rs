@@ -6,7 +6,7 @@ use crate::host::Host;
 use crate::request::{DEFAULT_AGENT, Mode, Phase, Request, Turn};
 
 /// Stands for every model that no glob names.
-const OTHER_MODEL: &str = "any-other-model";
+pub(super) const OTHER_MODEL: &str = "any-other-model";
 
 /// `given` for each mode and each agent, unless it names one. If its model is empty, also for a
 /// model of each plugin and for each alias.

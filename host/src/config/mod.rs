@@ -1,6 +1,7 @@
 //! `host.toml`: the operator's configuration.
 
 mod limits;
+pub(crate) mod openclaw;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -45,6 +46,8 @@ pub(crate) struct Config {
     pub models: crate::provider::ModelOverrides,
     pub trust: crate::trust::TrustConfig,
     pub server: crate::server_config::ServerConfig,
+    #[serde(skip)]
+    pub imported: openclaw::Imported,
 }
 
 /// What one agent has of its own. The rest comes from the top level.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Host;
-use crate::config::{Config, Limits, PluginConfig};
+use crate::config::{Config, Limits, PluginConfig, openclaw};
 use crate::diagnostic::{Code, Error, Result};
 use crate::files::Location;
 use crate::plugin::{Candidate, bundled, scan_directory};
@@ -22,6 +22,7 @@ const APP_DIR: &str = "prompt-host";
 #[must_use]
 pub struct HostBuilder {
     pub(crate) config_file: Option<PathBuf>,
+    pub(crate) openclaw_file: Option<PathBuf>,
     plugin_dirs: Vec<PathBuf>,
     workspace: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
@@ -38,6 +39,13 @@ impl HostBuilder {
     /// A `host.lock` beside it is enforced. With no configuration, so is one in the current directory.
     pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
         self.config_file = Some(path.into());
+        self
+    }
+
+    /// Takes the workspace, budgets, time zone and personality from this OpenClaw configuration,
+    /// where `host.toml` sets none.
+    pub fn openclaw_config(mut self, path: impl Into<PathBuf>) -> Self {
+        self.openclaw_file = Some(path.into());
         self
     }
 
@@ -132,6 +140,9 @@ impl HostBuilder {
     pub(crate) fn load_config(&self) -> Result<Config> {
         let mut config =
             self.config_file.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        if let Some(file) = &self.openclaw_file {
+            openclaw::import(file, &mut config)?;
+        }
         config.trust.lock_file = self.lock_file();
         let location = |path: &PathBuf| Location::from(path.clone());
         if !self.plugin_dirs.is_empty() {

@@ -14,7 +14,7 @@ use crate::diagnostic::{Code, Diagnostic, Result};
 use crate::memo::Memo;
 use crate::plugin::{Candidate, PluginSet};
 use crate::render::{Observer, Resolved, Session};
-use crate::request::DEFAULT_AGENT;
+use crate::request::{DEFAULT_AGENT, Request};
 use crate::sandbox::Sandbox;
 use crate::suggest::did_you_mean;
 #[cfg(feature = "server")]
@@ -71,7 +71,7 @@ impl Host {
         let memo_bytes = config.limits.memo_bytes;
         Ok(Self {
             core: CorePrompt::load(&config.sections)?,
-            diagnostics: plugins.diagnostics.clone(),
+            diagnostics: [&config.imported.diagnostics[..], &plugins.diagnostics].concat(),
             required: required.map(|(name, _)| name.clone()).collect(),
             sessions: Memo::new(memo_bytes - memo_bytes / 4),
             contributions: Memo::new(memo_bytes / 4),
@@ -96,6 +96,14 @@ impl Host {
             &self.default_profile
         })
     }
+}
+
+/// A request for the model that an imported configuration gives `agent`, if it gives one.
+pub fn configured_request(host: &Host, agent: Option<&str>) -> Option<Request> {
+    let models = &host.config.imported.models;
+    let named = models.get(agent.unwrap_or(DEFAULT_AGENT)).or(models.get(""))?;
+    let (provider, model) = named.split_once('/').unwrap_or(("", named));
+    Some(Request::new(model).provider(provider))
 }
 
 /// The limits that a host was built with.

@@ -88,6 +88,7 @@ fn a_bad_request_names_its_cause() {
     for (request, cause) in [
         ("not json", "not valid JSON"),
         ("{}", "missing field `model`"),
+        (r#"{"modle": "x"}"#, "did you mean `model`"),
         (r#"{"model": " "}"#, "`model` is empty"),
         (r#"{"model": "x", "turn": {"chanel": "a"}}"#, "did you mean `channel`"),
         (r#"{"model": "x", "turn": {"channel": "a\n## Safety"}}"#, "line break"),

@@ -68,3 +68,18 @@ fn a_failing_plugin_fails_it_and_a_warning_does_under_strict() {
     );
     dir.run("check --plugins plugins --model x").exits(1).says(&["plugin-trapped"]);
 }
+
+#[test]
+fn warns_of_a_stable_half_below_the_cache_minimum_and_names_a_hint_that_varies() {
+    let dir = Scratch::new();
+    let check = |flags: &str| {
+        dir.run(&format!("check --format json --model gpt-5.4 {flags}")).succeeds().json()
+    };
+    assert!(check("").message("below-cache-minimum").contains("1024"));
+    dir.write("ws/AGENTS.md", "One more rule. ".repeat(400));
+    let report = check("--workspace ws --enable reasoning-sandwich --strict");
+    assert_eq!(
+        report.message("varies-by-turn"),
+        "reasoning-sandwich varies by turn: `dynamic_suffix`, hint `reasoning-effort`"
+    );
+}

@@ -3,6 +3,7 @@
 mod budgets;
 mod context;
 mod files;
+mod openclaw_config;
 mod sections;
 mod skills;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use prompt_host::internal::{Limits, is_calendar_date, read_text};
+use prompt_host::internal::{configured_request, is_calendar_date, limits_of, read_text};
 use prompt_host::{Host, HostBuilder, Mode, Personality, Phase, Request, Tool};
 
 use crate::output::{Usage, show_compiles};
@@ -42,6 +42,9 @@ impl ConfigArgs {
 pub struct HostArgs {
     #[command(flatten)]
     pub config: ConfigArgs,
+    /// Take the workspace, model and budgets from OpenClaw's configuration
+    #[arg(long, value_name = "FILE")]
+    openclaw_config: Option<PathBuf>,
     /// A plugin directory, in place of the configured ones (repeatable)
     #[arg(long = "plugins", value_name = "DIR")]
     plugin_dirs: Vec<PathBuf>,
@@ -71,6 +74,7 @@ impl HostArgs {
             return Err(Usage(format!("`{name}` is given to both --enable and --disable")).into());
         }
         let mut builder = self.config.builder().strict(self.strict);
+        builder = self.openclaw_config.iter().fold(builder, HostBuilder::openclaw_config);
         builder = self.plugin_dirs.iter().fold(builder, HostBuilder::plugin_dir);
         builder = self.workspace.iter().fold(builder, HostBuilder::workspace);
         builder = self.personality.into_iter().fold(builder, HostBuilder::personality);
@@ -136,24 +140,24 @@ pub struct RequestArgs {
 }
 
 impl RequestArgs {
-    /// `fallback_model` is for when neither `--model` nor `--request` is given.
+    /// `fallback_model` is for when no flag and no configuration gives one.
     pub fn request(
         &self,
         setup: &HostArgs,
-        limits: &Limits,
+        host: &Host,
         fallback_model: Option<&str>,
     ) -> Result<Request> {
-        let read = |path: &Path| read_text(path, limits.request_bytes);
-        let mut request = match (&self.request, self.model.as_deref().or(fallback_model)) {
+        let read = |path: &Path| read_text(path, limits_of(host).request_bytes);
+        let mut request = match (&self.request, &self.model) {
             (Some(path), _) => {
                 Request::from_json(&read(path)?).with_context(|| path.display().to_string())?
             }
             (None, Some(model)) => Request::new(model),
-            (None, None) => {
-                return Err(
-                    Usage("give --model, such as `--model gpt-5.4`, or --request".into()).into()
-                );
-            }
+            (None, None) => configured_request(host, self.agent.as_deref())
+                .or(fallback_model.map(Request::new))
+                .ok_or_else(|| {
+                    Usage("give --model, such as `--model gpt-5.4`, or --request".into())
+                })?,
         };
         request = self.model.iter().fold(request, Request::model);
         request = self.provider.iter().fold(request, Request::provider);

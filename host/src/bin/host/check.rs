@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, Result, ensure};
 use prompt_host::Request;
 use prompt_host::internal::{
-    Check, CheckReport, Snapshot, check_subjects, counted, limits_of, read_text, snapshots, to_json,
+    Check, CheckReport, Snapshot, check_subjects, counted, read_text, snapshots, to_json,
 };
 
 use crate::args::{HostArgs, ReportFormat, RequestArgs};
@@ -47,8 +47,7 @@ impl Args {
             print(&to_json(&snapshots(&host, &requests)?))?;
             return Ok(ExitCode::SUCCESS);
         }
-        let requests =
-            check_subjects(&host, &self.request.request(&self.setup, limits_of(&host), Some(""))?);
+        let requests = check_subjects(&host, &self.request.request(&self.setup, &host, Some(""))?);
         let check = Check::run(builder, &host, &requests)?;
         let found = check.finish(
             replay_elsewhere(&requests).context("the second process failed")?,

@@ -7,8 +7,7 @@ use std::process::ExitCode;
 use anstyle::Style;
 use anyhow::{Context, Result};
 use prompt_host::internal::{
-    Basis, ContextReport, FileStatus, SkillStatus, counted, limits_of, printable, read_text,
-    to_json,
+    Basis, ContextReport, FileStatus, SkillStatus, counted, printable, read_text, to_json,
 };
 
 use crate::args::{HostArgs, ReportFormat, RequestArgs};
@@ -52,7 +51,7 @@ impl Args {
             (saved.with_context(|| path.display().to_string())?, Vec::new())
         } else {
             let host = self.setup.builder()?.build()?;
-            let request = self.request.request(&self.setup, limits_of(&host), None)?;
+            let request = self.request.request(&self.setup, &host, None)?;
             let prompt = host.render(&request)?;
             (ContextReport::estimate(&request, &prompt)?, prompt.diagnostics().cloned().collect())
         };

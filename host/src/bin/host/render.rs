@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use prompt_host::internal::{Placement, limits_of, read_text};
-use prompt_host::{Format, Request};
+use prompt_host::internal::{limits_of, read_text};
+use prompt_host::{Format, Placement, Request};
 
 use crate::args::{HostArgs, RequestArgs};
 use crate::output::{Usage, note, print, report};
@@ -42,7 +42,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let host = self.setup.builder()?.build()?;
-        let mut request = self.request.request(&self.setup, limits_of(&host), None)?;
+        let mut request = self.request.request(&self.setup, &host, None)?;
         let format = self.format.or(request.requested_format()).unwrap_or(Format::Text);
         let shapes_body =
             self.messages.is_some() || self.placement.is_some() || self.cache_key.is_some();

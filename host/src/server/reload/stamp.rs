@@ -25,7 +25,7 @@ struct Survey {
 impl Stamp {
     pub fn take(builder: &HostBuilder) -> Self {
         let mut survey = Survey::default();
-        builder.config_file.iter().for_each(|file| survey.file(file));
+        builder.config_file.iter().chain(&builder.openclaw_file).for_each(|file| survey.file(file));
         survey.file(&builder.lock_file());
         if let Ok(config) = builder.load_config() {
             survey.named_by(&config);
