@@ -4,6 +4,7 @@ mod answer;
 mod guest;
 mod scratch;
 mod server;
+mod upstream;
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,7 @@ pub use answer::{Answer, column};
 pub use guest::Guest;
 pub use scratch::{Run, Scratch};
 pub use server::{Reply, Server};
+pub use upstream::{Received, Script, Upstream};
 
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {

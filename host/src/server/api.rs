@@ -77,7 +77,7 @@ pub(super) fn answer(content_type: &'static str, body: String) -> Response {
 
 async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
     let body = service.read_body(body, &service.current().host.config).await?;
-    let request = match body.bytes() {
+    let request = match body.as_ref() {
         large if large.len() > LARGE_BODY => tokio::task::block_in_place(|| parse(large)),
         small => parse(small),
     }?;

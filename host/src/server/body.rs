@@ -23,8 +23,8 @@ pub(super) struct Buffered {
     total: Arc<AtomicUsize>,
 }
 
-impl Buffered {
-    pub fn bytes(&self) -> &[u8] {
+impl AsRef<[u8]> for Buffered {
+    fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }

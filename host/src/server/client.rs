@@ -46,15 +46,20 @@ pub fn ask_server<T: DeserializeOwned>(
     })
 }
 
+/// A client with TLS that follows no redirect.
+pub(super) fn http_client() -> reqwest::ClientBuilder {
+    // An error says only that one is installed already.
+    #[allow(deprecated, reason = "the other provider is a far larger C build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none())
+}
+
 async fn get(
     url: &str,
     token: Option<Token>,
 ) -> reqwest::Result<(reqwest::StatusCode, bytes::Bytes)> {
-    // An error says only that one is installed already.
-    #[allow(deprecated, reason = "the other provider is a far larger C build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
     // The token goes to the server that was named, and to no proxy or other host.
-    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    let client = http_client().no_proxy();
     let mut request = client.timeout(PATIENCE).build()?.get(url);
     if let Some(Token(token)) = token {
         request = request.header(TOKEN_HEADER, token);

@@ -5,6 +5,7 @@ mod api;
 mod body;
 mod client;
 mod error;
+mod gateway;
 mod guard;
 mod metrics;
 mod openapi;
@@ -28,6 +29,8 @@ use crate::diagnostic::{Code, Error, Result};
 use crate::host::HostBuilder;
 pub use api::PluginActivity;
 pub use client::ask_server;
+use gateway::Gateway;
+pub use gateway::{CacheBreak, CacheStatus, GatewayOptions, Splitter, is_narration};
 pub use guard::{TOKEN_VARIABLE, Token};
 use metrics::Metrics;
 use reload::Reloader;
@@ -41,11 +44,12 @@ pub struct ServeOptions {
     /// Wins over `listen` under `[server]`.
     pub listen: Option<String>,
     pub token: Option<Token>,
+    pub gateway: Option<GatewayOptions>,
 }
 
 /// Compiles the plugins, listens, tells `on_listening` where, and serves until SIGTERM or Ctrl-C.
 pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Result<()> {
-    let ServeOptions { builder, default_config, listen, token } = options;
+    let ServeOptions { builder, default_config, listen, token, gateway } = options;
     let mut reloader = Reloader::new(builder, default_config)?;
     let listen = listen.unwrap_or(reloader.config()?.server.listen);
     let address = resolve(&listen, token.is_some())?;
@@ -53,7 +57,8 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
     let mut registry = Registry::with_prefix("prompt_host");
     let metrics = Arc::new(Metrics::register(&mut registry));
     let first = reloader.first_generation(&metrics)?;
-    let service = Arc::new(Service::new(first, registry, metrics, token));
+    let gateway = gateway.map(|options| Gateway::start(options, &first.host, &mut registry));
+    let service = Arc::new(Service::new(first, registry, metrics, token, gateway.transpose()?));
     reloader.watch(Arc::clone(&service))?;
 
     let runtime = tokio::runtime::Runtime::new().map_err(host_fault)?;
@@ -65,6 +70,7 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
 /// Every route goes in before the layers, so that none escapes the guard.
 fn router(service: Arc<Service>) -> Router {
     api::routes()
+        .merge(gateway::routes())
         .merge(page::routes())
         .fallback(api::unknown_route)
         .method_not_allowed_fallback(api::wrong_method)

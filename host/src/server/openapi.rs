@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::{GENERATION_HEADER, JSON, OPEN_METRICS, PluginsAnswer, TEXT};
 use super::error::ErrorAnswer;
+use super::gateway::CacheStatus;
 use super::guard::{HEALTH_PATH, TOKEN_HEADER};
 use super::page::Preview;
 use crate::answer::Answer;
@@ -60,6 +61,7 @@ pub(super) fn document() -> Value {
     preview["requestBody"] = render["requestBody"].clone();
 
     let listed = json!({ JSON: { "schema": types.subschema_for::<PluginsAnswer>() } });
+    let cache = json!({ JSON: { "schema": types.subschema_for::<CacheStatus>() } });
     let mut health = operation("health", "`ok` while the service is up", json!({ TEXT: text }));
     health["security"] = json!([]);
     let mut schemas = operation("schema", "A JSON Schema", json!({ JSON: object }));
@@ -77,6 +79,7 @@ pub(super) fn document() -> Value {
             "/api/render": { "post": render },
             "/api/preview": { "post": preview },
             "/api/plugins": { "get": operation("plugins", "Every plugin file", listed) },
+            "/api/cache": { "get": operation("cache", "What the gateway has seen of the provider's cache", cache) },
             HEALTH_PATH: { "get": health },
             "/metrics": {
                 "get": operation("metrics", "Prometheus metrics", json!({ OPEN_METRICS: text })),

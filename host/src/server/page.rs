@@ -108,7 +108,7 @@ async fn page() -> impl IntoResponse {
 
 async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
     let body = service.read_body(body, &service.current().host.config).await?;
-    let request = tokio::task::block_in_place(|| api::parse(body.bytes()))?;
+    let request = tokio::task::block_in_place(|| api::parse(body.as_ref()))?;
     let generation = service.current();
     let render = |host: &Host, request: &Request| host.render(request);
     let prompt = service.render(&generation.host, request.clone(), render).await?;

@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use prometheus_client::registry::Registry;
 
 use super::admission::Admission;
+use super::gateway::Gateway;
 use super::guard::Token;
 use super::metrics::Metrics;
 use crate::diagnostic::Diagnostic;
@@ -26,6 +27,7 @@ pub(super) struct Service {
     pub registry: Registry,
     pub metrics: Arc<Metrics>,
     pub token: Option<Token>,
+    pub gateway: Option<Arc<Gateway>>,
     pub admission: Admission,
     /// Bytes of request bodies that are in memory.
     pub buffered: Arc<AtomicUsize>,
@@ -37,10 +39,11 @@ impl Service {
         registry: Registry,
         metrics: Arc<Metrics>,
         token: Option<Token>,
+        gateway: Option<Arc<Gateway>>,
     ) -> Self {
         let current = ArcSwap::from_pointee(first);
         let (admission, buffered) = (Admission::new(), Arc::default());
-        Self { current, registry, metrics, token, admission, buffered }
+        Self { current, registry, metrics, token, gateway, admission, buffered }
     }
 
     /// A request asks once, and keeps the answer to its end.
@@ -49,6 +52,9 @@ impl Service {
     }
 
     pub fn publish(&self, generation: Generation) {
+        if let Some(gateway) = &self.gateway {
+            gateway.follow(&generation.host);
+        }
         self.current.store(Arc::new(generation));
     }
 }

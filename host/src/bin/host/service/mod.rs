@@ -1,5 +1,7 @@
 //! The commands of an operator who runs the service.
 
+#[cfg(feature = "server")]
+mod gateway_args;
 mod lock;
 #[cfg(feature = "server")]
 mod serve;

@@ -11,6 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use super::gateway_args::GatewayArgs;
 use crate::args::{HostArgs, ReportFormat};
 use crate::output::print;
 
@@ -20,6 +21,7 @@ use crate::output::print;
 
 Examples:
   host serve --plugins plugins --workspace workspace
+  host serve --upstream https://api.openai.com/v1 --provider openai
   PROMPT_HOST_TOKEN=... host serve --listen 0.0.0.0:7878")]
 pub struct Args {
     /// Address and port; any but loopback needs PROMPT_HOST_TOKEN [default: 127.0.0.1:7878]
@@ -32,6 +34,8 @@ pub struct Args {
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
     #[command(flatten)]
+    gateway: GatewayArgs,
+    #[command(flatten)]
     setup: HostArgs,
 }
 
@@ -42,6 +46,7 @@ impl Args {
             builder: self.setup.builder()?,
             default_config: "host.toml".into(),
             listen: self.listen,
+            gateway: self.gateway.options(),
             token: Token::from_environment()?,
         };
         // The log has the address too, so a closed standard output is no reason to stop.

@@ -1,10 +1,11 @@
 //! `host status`.
 
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use prompt_host::Severity;
-use prompt_host::internal::{PluginActivity, ask_server, printable, to_json};
+use prompt_host::internal::{CacheStatus, PluginActivity, ask_server, counted, printable, to_json};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,7 +14,9 @@ use crate::list::status_cell;
 use crate::output::{exit_code, note, print, print_styled};
 use crate::table::{Cell, table};
 
-/// Ask a running server what it has loaded, and how that has fared
+const BREAKS_SHOWN: usize = 3;
+
+/// Ask a running server for its plugins, its cache hit rate and the latest breaks
 #[derive(clap::Args)]
 #[command(after_help = "The token, if the server has one, is read from PROMPT_HOST_TOKEN.
 
@@ -24,7 +27,7 @@ pub struct Args {
     /// The server [default: `listen` under [server], or http://127.0.0.1:7878]
     #[arg(long)]
     url: Option<String>,
-    /// Also show digests, sources, failures by cause, and notes that are not problems
+    /// Also show digests, sources, failures by cause, each break's fix, and notes that are not problems
     #[arg(long, short)]
     verbose: bool,
     /// Fail if the server reports any warning or error
@@ -54,15 +57,18 @@ struct Finding {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let answer: Value =
-            ask_server(self.url.as_deref(), &self.config.builder(), "/api/plugins")?;
+        let ask = |path| ask_server::<Value>(self.url.as_deref(), &self.config.builder(), path);
+        let mut answer = ask("/api/plugins")?;
         let report = Report::deserialize(&answer).context("the answer is not prompt-host's")?;
+        answer["cache"] = ask("/api/cache")?;
+        let cache = CacheStatus::deserialize(&answer["cache"])?;
         match self.format {
             ReportFormat::Json => print(&to_json(&answer))?,
             ReportFormat::Text => print_styled(&format!(
-                "generation {}\n\n{}",
+                "generation {}\n\n{}{}",
                 report.generation,
-                activity_table(&report.plugins, self.verbose)
+                activity_table(&report.plugins, self.verbose),
+                cache_summary(&cache, self.verbose)
             ))?,
         }
         let is_problem = |found: &Finding| found.severity >= Severity::Warning;
@@ -73,6 +79,33 @@ impl Args {
         }
         Ok(exit_code(!(self.strict && report.diagnostics.iter().any(is_problem))))
     }
+}
+
+fn cache_summary(cache: &CacheStatus, verbose: bool) -> String {
+    let CacheStatus { requests, input_tokens, cached_tokens, written_tokens, breaks, .. } = cache;
+    let rate = match cache.hit_rate {
+        _ if !cache.gateway => return String::new(),
+        None => "not known yet".into(),
+        Some(rate) => format!(
+            "{:.1}%, {cached_tokens} of {input_tokens} input tokens; {written_tokens} written",
+            rate * 100.0
+        ),
+    };
+    let mut summary =
+        format!("\ncache hit rate: {rate} ({})\n", counted(*requests as usize, "request"));
+    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
+    let rows = breaks.iter().take(if verbose { usize::MAX } else { BREAKS_SHOWN }).map(|found| {
+        let ago = Cell::number(format!("{} s", now.saturating_sub(found.time)));
+        let words = [&found.model, &found.cause, &found.place]
+            .into_iter()
+            .chain(verbose.then_some(&found.fix));
+        [ago].into_iter().chain(words.map(Cell::text)).collect()
+    });
+    if !breaks.is_empty() {
+        let headings = ["AGO", "MODEL", "CACHE BREAK", "WHERE", "FIX"];
+        summary.extend(["\n", &table(&headings[..if verbose { 5 } else { 4 }], rows.collect())]);
+    }
+    summary
 }
 
 fn activity_table(plugins: &[PluginActivity], verbose: bool) -> String {

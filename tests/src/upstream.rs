@@ -1,0 +1,164 @@
+//! A stand-in for a provider, on loopback. It writes raw HTTP, so that it can also misbehave.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use serde_json::Value;
+
+/// Only a hang takes this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What the stand-in does with one request.
+pub struct Script(Vec<Step>);
+
+enum Step {
+    Write(String),
+    WaitFor(mpsc::Receiver<()>),
+    /// Says nothing until the caller hangs up, then reports that.
+    Linger(mpsc::Sender<()>),
+}
+
+impl Script {
+    /// A status line and headers. The body ends when the connection does.
+    pub fn head(status: u16, headers: &[(&str, &str)]) -> Self {
+        let headers: String =
+            headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        Self::silence()
+            .write(&format!("HTTP/1.1 {status} Scripted\r\nconnection: close\r\n{headers}\r\n"))
+    }
+
+    /// Hangs up without a word.
+    pub fn silence() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn json(status: u16, body: &Value) -> Self {
+        Self::head(status, &[("content-type", "application/json")]).write(&body.to_string())
+    }
+
+    pub fn stream(events: &[String]) -> Self {
+        Self::head(200, &[("content-type", "text/event-stream; charset=utf-8")])
+            .write(&events.concat())
+    }
+
+    pub fn write(mut self, text: &str) -> Self {
+        self.0.push(Step::Write(text.into()));
+        self
+    }
+
+    pub fn wait_for(mut self, signal: mpsc::Receiver<()>) -> Self {
+        self.0.push(Step::WaitFor(signal));
+        self
+    }
+
+    pub fn linger(mut self, hung_up: mpsc::Sender<()>) -> Self {
+        self.0.push(Step::Linger(hung_up));
+        self
+    }
+}
+
+/// A request as it arrived.
+#[derive(Debug)]
+pub struct Received {
+    /// Such as `POST /v1/messages?beta=true`.
+    pub target: String,
+    /// With names in lower case.
+    pub headers: Vec<(String, String)>,
+    pub body: String,
+}
+
+impl Received {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).expect("the body is JSON")
+    }
+}
+
+#[derive(Default)]
+struct Shared {
+    scripts: VecDeque<Script>,
+    received: Vec<Received>,
+}
+
+pub struct Upstream {
+    /// Such as `http://127.0.0.1:40123`.
+    pub url: String,
+    shared: Arc<Mutex<Shared>>,
+}
+
+impl Upstream {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let url = format!("http://{}", listener.local_addr().expect("it is bound"));
+        let shared = Arc::<Mutex<Shared>>::default();
+        let for_listener = Arc::clone(&shared);
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let shared = Arc::clone(&for_listener);
+                std::thread::spawn(move || answer(stream, &shared));
+            }
+        });
+        Self { url, shared }
+    }
+
+    /// Adds the answer to one more request. A request with none gets status 418.
+    pub fn then(&self, script: Script) -> &Self {
+        self.shared.lock().expect("no thread panicked").scripts.push_back(script);
+        self
+    }
+
+    /// The requests since the last call.
+    pub fn take(&self) -> Vec<Received> {
+        std::mem::take(&mut self.shared.lock().expect("no thread panicked").received)
+    }
+
+    /// The one request since the last call.
+    #[track_caller]
+    pub fn take_one(&self) -> Received {
+        let mut received = self.take();
+        assert_eq!(received.len(), 1, "{received:#?}");
+        received.remove(0)
+    }
+}
+
+fn answer(mut stream: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
+    stream.set_read_timeout(Some(PATIENCE)).ok()?;
+    let received = read_request(&stream)?;
+    let script = {
+        let mut shared = shared.lock().ok()?;
+        shared.received.push(received);
+        shared.scripts.pop_front().unwrap_or_else(|| Script::head(418, &[]))
+    };
+    for step in script.0 {
+        match step {
+            Step::Write(text) => stream.write_all(text.as_bytes()).ok()?,
+            Step::WaitFor(signal) => signal.recv_timeout(PATIENCE).ok()?,
+            Step::Linger(hung_up) => {
+                stream.read(&mut [0]).ok().filter(|count| *count == 0)?;
+                hung_up.send(()).ok()?;
+            }
+        }
+    }
+    Some(())
+}
+
+fn read_request(stream: &TcpStream) -> Option<Received> {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<String> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let headers = head.iter().skip(1).filter_map(|line| line.split_once(": "));
+    let mut received = Received {
+        target: head.first()?.trim_end_matches(" HTTP/1.1").into(),
+        headers: headers.map(|(name, value)| (name.to_lowercase(), value.into())).collect(),
+        body: String::new(),
+    };
+    let length = received.header("content-length").map_or(Ok(0), str::parse).ok()?;
+    reader.take(length).read_to_string(&mut received.body).ok()?;
+    Some(received)
+}

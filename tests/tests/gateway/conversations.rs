@@ -1,0 +1,109 @@
+use prompt_host_tests::Scratch;
+use serde_json::json;
+
+use crate::Rig;
+use crate::apis::Api;
+
+fn overlay(name: &str, version: &str, text: &str) -> String {
+    format!("+++\nname = \"{name}\"\nversion = \"{version}\"\n+++\n{text}")
+}
+
+fn start(flags: &str) -> Rig {
+    let dir = Scratch::new();
+    dir.write("plugins/acme-1.md", overlay("acme", "1.0.0", "ONE"))
+        .write("host.toml", "plugin-dirs = [\"plugins\"]");
+    Rig::start_in(dir, flags, &[])
+}
+
+impl Rig {
+    /// The plugins' words in the system text of the conversation that opened with `opening`.
+    fn words(&self, opening: &str) -> String {
+        let sent = self.forwarded(Api::Chat, &Api::Chat.request("acme-1", opening, false));
+        let is_shouted = |word: &&str| word.chars().all(|c| c.is_ascii_uppercase());
+        Api::Chat.system(&sent).split_whitespace().filter(is_shouted).collect::<Vec<_>>().join(" ")
+    }
+
+    fn reloading(&self, change: impl FnOnce(&Scratch)) {
+        let before = self.server.metric("prompt_host_generation");
+        change(&self.dir);
+        self.server.wait_until("a reload", |server| {
+            server.get("/api/plugins").json()["generation"].as_f64() > Some(before)
+        });
+    }
+
+    fn put(&self, file: &str, text: &str) {
+        self.reloading(|dir| _ = dir.move_in(file, text));
+    }
+
+    fn remove(&self, file: &str) {
+        self.reloading(|dir| std::fs::remove_file(dir.path(file)).unwrap());
+    }
+}
+
+#[test]
+fn an_upgrade_or_a_new_plugin_reaches_only_new_conversations() {
+    let rig = start("");
+    assert_eq!(rig.words("first"), "ONE");
+    rig.put("plugins/acme-2.md", &overlay("acme", "2.0.0", "TWO"));
+    assert_eq!([rig.words("first"), rig.words("second")], ["ONE", "TWO"]);
+    rig.put("plugins/acme-2.md", &overlay("acme", "2.0.0", "EDITED"));
+    rig.put("plugins/other.md", &overlay("other", "1.0.0", "OTHER"));
+    assert_eq!(
+        [rig.words("first"), rig.words("second"), rig.words("third")],
+        ["ONE", "TWO", "EDITED OTHER"]
+    );
+}
+
+#[test]
+fn a_rollback_reaches_even_a_conversation_that_sleeps_until_the_next_upgrade() {
+    let rig = start("");
+    rig.put("plugins/acme-2.md", &overlay("acme", "2.0.0", "BAD"));
+    assert_eq!([rig.words("awake"), rig.words("asleep")], ["BAD", "BAD"]);
+    rig.reloading(|dir| _ = dir.run("lock acme@1.0.0").succeeds());
+    assert_eq!(rig.words("awake"), "ONE");
+    rig.put("plugins/acme-3.md", &overlay("acme", "3.0.0", "THREE"));
+    rig.reloading(|dir| _ = dir.run("lock acme@3.0.0").succeeds());
+    assert_eq!([rig.words("asleep"), rig.words("new")], ["ONE", "THREE"]);
+}
+
+#[test]
+fn putting_the_old_bytes_back_is_a_rollback_too() {
+    let rig = start("");
+    rig.put("plugins/acme-1.md", &overlay("acme", "1.0.0", "BAD"));
+    assert_eq!(rig.words("first"), "BAD");
+    rig.put("plugins/acme-1.md", &overlay("acme", "1.0.0", "ONE"));
+    assert_eq!(rig.words("first"), "ONE");
+}
+
+#[test]
+fn a_removal_or_a_disabling_reaches_every_conversation_and_spares_other_plugins() {
+    let rig = start("");
+    rig.put("plugins/b.md", &overlay("b", "1.0.0", "B"));
+    rig.put("plugins/c.md", &overlay("c", "1.0.0", "C"));
+    assert_eq!(rig.words("first"), "ONE B C");
+    rig.put("plugins/acme-2.md", &overlay("acme", "2.0.0", "TWO"));
+    rig.remove("plugins/b.md");
+    assert_eq!(rig.words("first"), "ONE C");
+    rig.put("host.toml", "plugin-dirs = [\"plugins\"]\nplugins.c.enabled = false");
+    assert_eq!(rig.words("first"), "ONE");
+}
+
+#[test]
+fn a_conversation_past_either_bound_gets_the_current_plugins() {
+    for flags in ["--conversation-lifetime 0", "--max-conversations 0"] {
+        let rig = start(flags);
+        assert_eq!(rig.words("first"), "ONE");
+        rig.put("plugins/acme-2.md", &overlay("acme", "2.0.0", "TWO"));
+        assert_eq!(rig.words("first"), "TWO");
+    }
+}
+
+#[test]
+fn a_conversation_that_the_provider_stores_is_known_by_its_response_id() {
+    let (rig, api) = (start(""), Api::Responses);
+    rig.forwarded(api, &api.request("acme-1", "first", false));
+    rig.put("plugins/acme-2.md", &overlay("acme", "2.0.0", "TWO"));
+    let mut next = api.request("acme-1", "and then", false);
+    next["previous_response_id"] = json!("resp_1");
+    assert!(api.system(&rig.forwarded(api, &next)).contains("ONE"));
+}
