@@ -2,7 +2,7 @@
 
 use wasmtime::{ResourceLimiter, StoreContextMut, Trap};
 
-use super::engine::{INSTANCES, MEMORIES, TABLE_ELEMENTS, TABLES};
+use super::settings::{INSTANCES, MEMORIES, TABLE_ELEMENTS, TABLES};
 use super::wasi::Surroundings;
 use crate::config::Limits;
 use crate::diagnostic::{Code, Error};

@@ -8,6 +8,7 @@ mod contract;
 mod engine;
 mod guest;
 mod prescan;
+mod settings;
 mod wasi;
 pub(crate) mod wit;
 

@@ -1,0 +1,81 @@
+//! Renders in a process that is already running.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use prompt_host::{Host, Request};
+use prompt_host_tests::Run;
+
+use crate::samples::{Samples, Target, row};
+use crate::workload::{MODEL, Workload};
+
+const SAMPLES: usize = 50_000;
+
+/// Each call changes the request, renders it, and joins the whole prompt into one string.
+fn renderer(
+    host: &Host,
+    model: &str,
+    change: fn(Request, usize) -> Request,
+) -> impl FnMut(usize) -> String {
+    let mut request = Workload::request(model);
+    move |number| {
+        request = change(std::mem::take(&mut request), number);
+        host.render(&request).unwrap().text()
+    }
+}
+
+fn new_turn(request: Request, number: usize) -> Request {
+    request.context(format!("turn {number}"))
+}
+
+fn new_stable_half(request: Request, number: usize) -> Request {
+    new_turn(request, number).facts(Workload::facts(format!("ws{number}")))
+}
+
+pub fn renders(workload: &Workload) {
+    let mut timings = Run::of(workload.peer().arg("warm")).succeeds().json();
+    let mut peer = |key: &str| Samples::new(serde_json::from_value(timings[key].take()).unwrap());
+    let (peer_turn, peer_stable) = (peer("turn"), peer("stable"));
+    let host = workload.host();
+    assert!(renderer(&host, MODEL, new_turn)(0).len() > 25_000);
+    for (work, model, change, peer, target) in [
+        ("warm render, new turn", MODEL, new_turn as fn(_, _) -> _, &peer_turn, 40.0),
+        ("the same, with one fresh sandboxed turn call", "mimo-v2-pro", new_turn, &peer_turn, 6.0),
+        ("warm render, new stable half", MODEL, new_stable_half, &peer_stable, 3.0),
+    ] {
+        let ours = Samples::of(SAMPLES, renderer(&host, model, change));
+        row(work, &ours, peer, peer.p50() / ours.p50(), Target::AtLeast(target));
+    }
+}
+
+/// Renders a second, over all threads.
+fn throughput(host: &Host, model: &str, threads: usize) -> f64 {
+    const SPAN: Duration = Duration::from_millis(300);
+    let count = || {
+        let (mut render, started, mut done) = (renderer(host, model, new_turn), Instant::now(), 0);
+        while started.elapsed() < SPAN {
+            (done..done + 50).for_each(|number| drop(black_box(render(number))));
+            done += 50;
+        }
+        done as f64 / started.elapsed().as_secs_f64()
+    };
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(count)).collect();
+        workers.into_iter().map(|worker| worker.join().unwrap()).sum()
+    })
+}
+
+pub fn two_threads(workload: &Workload) {
+    let host = workload.host();
+    for (work, model) in [
+        ("two threads against one, new turn", MODEL),
+        ("the same, with the turn call", "mimo-v2-pro"),
+    ] {
+        let rounds: Vec<[f64; 2]> =
+            (0..11).map(|_| [1, 2].map(|threads| throughput(&host, model, threads))).collect();
+        let [one, two] =
+            [0, 1].map(|side| Samples::new(rounds.iter().map(|round| round[side]).collect()).p50());
+        let rate = |renders: f64| format!("{:.0},000 a second", renders / 1000.0);
+        row(work, &rate(two), &rate(one), two / one, Target::AtLeast(1.8));
+    }
+}
