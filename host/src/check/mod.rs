@@ -14,6 +14,7 @@ use crate::host::{Host, HostBuilder, find_plugins, load_diagnostics};
 use crate::prompt::{Prompt, Zone};
 use crate::provider::cache_minimum_warning;
 use crate::request::Request;
+use crate::vendor::ANY_MODEL;
 pub use snapshot::Snapshot;
 pub use subjects::check_subjects;
 
@@ -107,7 +108,7 @@ impl<'a> Check<'a> {
         });
         self.note_all(&prompt);
         // Sub-agents are held to it only if they are what was asked about.
-        if request.mode == self.requests[0].mode && request.model != subjects::OTHER_MODEL {
+        if request.mode == self.requests[0].mode && request.model != ANY_MODEL {
             cache_minimum_warning(self.host, request, &prompt)
                 .into_iter()
                 .for_each(|found| self.note(found));

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::host::Host;
 use crate::request::{DEFAULT_AGENT, Mode, Phase, Request, Turn};
-
-/// Stands for every model that no glob names.
-pub(super) const OTHER_MODEL: &str = "any-other-model";
+use crate::vendor::{ANY_MODEL, examples_of};
 
 /// `given` for each mode and each agent, unless it names one. If its model is empty, also for a
 /// model of each plugin and for each alias.
@@ -17,10 +15,12 @@ pub fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
             let provider = loaded.plugin.manifest.providers.iter().flatten().next();
             let provider =
                 provider.filter(|_| given.provider.is_empty()).unwrap_or(&given.provider);
-            let models = loaded.models().map_or_else(|| vec![OTHER_MODEL.into()], sample_models);
-            targets.extend(models.into_iter().map(|model| (model, provider.clone())));
+            let globs = loaded.models().map_or(vec!["*"], |models| models.globs().collect());
+            targets.extend(
+                globs.into_iter().flat_map(examples_of).map(|model| (model, provider.clone())),
+            );
         }
-        let others = host.config.aliases.keys().map(String::as_str).chain([OTHER_MODEL]);
+        let others = host.config.aliases.keys().map(String::as_str).chain([ANY_MODEL]);
         targets.extend(others.map(|model| (model.into(), given.provider.clone())));
     } else {
         targets.insert((given.model.clone(), given.provider.clone()));
@@ -40,10 +40,6 @@ pub fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
         }
     }
     requests
-}
-
-fn sample_models(patterns: &crate::plugin::Patterns) -> Vec<String> {
-    patterns.globs().map(|glob| glob.replace(['*', '?'], "1")).collect()
 }
 
 pub(super) fn name(request: &Request) -> String {

@@ -36,7 +36,7 @@ impl Default for Limits {
         Self {
             plugin_bytes: 64 << 20,
             functions: 50_000,
-            function_bytes: 512 << 10,
+            function_bytes: 1 << 20,
             memory_bytes: 128 << 20,
             fuel: 200_000_000,
             call_millis: 5_000,

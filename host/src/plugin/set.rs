@@ -8,7 +8,6 @@ use crate::config::PluginConfig;
 use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::sandbox::wit;
 use crate::suggest::did_you_mean;
-use crate::text::printable;
 
 /// A plugin file as it was read.
 #[derive(Clone)]
@@ -100,18 +99,7 @@ impl Loaded {
 
     /// Why the plugin is not for this provider and canonical model, or `None` if it is.
     pub fn mismatch(&self, provider: &str, model: &str) -> Option<String> {
-        if let Some(models) = self.models().filter(|models| !models.matches(model)) {
-            return Some(format!("model `{model}` matches none of {models}"));
-        }
-        let providers = self.plugin.manifest.providers.as_ref()?;
-        if providers.iter().any(|known| known.trim().to_lowercase() == provider) {
-            return None;
-        }
-        let wanted = printable(&providers.join(", "), 200);
-        Some(match provider {
-            "" => format!("no provider was given, and it is only for {wanted}"),
-            _ => format!("provider `{provider}` is none of {wanted}"),
-        })
+        self.plugin.manifest.mismatch(self.models(), provider, model)
     }
 }
 

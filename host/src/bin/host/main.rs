@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod completions;
 mod context;
 mod diff;
 mod list;
@@ -18,6 +19,12 @@ use clap::{Parser, Subcommand};
 /// Runs provider prompt overlays in a sandbox, and merges them into an agent's system prompt.
 #[derive(Parser)]
 #[command(name = "host", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  host render --provider openai --model gpt-5.4
+  host new acme --lang rust && host build acme && host validate acme/acme.wasm
+  host serve --upstream https://api.openai.com/v1
+
+Exit codes: 0 success, 1 a finding or failure, 2 wrong usage. NO_COLOR turns colour off.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,6 +41,7 @@ enum Command {
     Vendor(vendor::Command),
     #[command(flatten)]
     Service(service::Command),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +52,7 @@ fn main() -> ExitCode {
         Command::Diff(args) => args.run(),
         Command::Vendor(command) => command.run(),
         Command::Service(command) => command.run(),
+        Command::Completions(args) => args.run(),
         Command::List(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| output::report_failure(&error))

@@ -10,7 +10,6 @@ mod tests;
 use std::sync::OnceLock;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use self::system::Block;
 use super::Placement;
@@ -72,10 +71,6 @@ impl<'a> Body<'a> {
         self.get(&["model"]).and_then(|model| model.text()).unwrap_or_default()
     }
 
-    pub fn streams(&self) -> bool {
-        self.get(&["stream"]).is_some_and(|stream| stream.json() == "true")
-    }
-
     /// Sorted, each once. A provider's own tools that have no name are left out.
     pub fn tool_names(&self) -> Vec<String> {
         let mut names: Vec<String> =
@@ -110,11 +105,6 @@ impl<'a> Body<'a> {
     /// Adds a message, or an item of Responses, to the end of the conversation.
     pub fn append(&mut self, message: Value) {
         self.messages_mut().push(message.into());
-    }
-
-    /// As [`Self::append`], for a message whose bytes must stay as they are.
-    pub fn append_raw(&mut self, message: &'a RawValue) {
-        self.messages_mut().push(Node::Raw(message));
     }
 
     /// Writes in `prompt`, which `host` rendered from this body's [`Self::caller_prompt`]: merges

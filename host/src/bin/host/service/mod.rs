@@ -16,7 +16,7 @@ use anyhow::Result;
 pub enum Command {
     Lock(lock::Args),
     #[cfg(feature = "server")]
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     #[cfg(feature = "server")]
     Status(status::Args),
 }

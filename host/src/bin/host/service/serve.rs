@@ -1,8 +1,9 @@
 //! `host serve`.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 use prompt_host::internal::{ServeOptions, Token, serve};
 use tracing::Level;
@@ -56,9 +57,10 @@ impl Args {
 
     fn start_log(&self) {
         let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+        let has_colour = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
         let lines = match self.log_format {
             ReportFormat::Json => lines.json().flatten_event(true).boxed(),
-            ReportFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+            ReportFormat::Text => lines.with_ansi(has_colour).boxed(),
         };
         // Only our own events are known to hold no prompt text and no credentials.
         let ours = Targets::new().with_target("prompt_host", self.log_level);
