@@ -19,6 +19,8 @@ mod core_prompt;
 mod diagnostic;
 mod digest;
 mod files;
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub mod fuzz;
 mod host;
 mod keyword;
 mod memo;

@@ -30,6 +30,8 @@ use crate::host::HostBuilder;
 pub use api::PluginActivity;
 pub use client::ask_server;
 use gateway::Gateway;
+#[cfg(any(test, fuzzing))]
+pub(crate) use gateway::fuzz_event_stream;
 pub use gateway::{CacheBreak, CacheStatus, GatewayOptions, Splitter, is_narration};
 pub use guard::{TOKEN_VARIABLE, Token};
 use metrics::Metrics;

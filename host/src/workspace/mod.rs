@@ -11,6 +11,8 @@ use crate::text::normalize;
 pub use cut::cut_to_fit;
 pub(crate) use project_context::{Budget, InjectedFile, ProjectContext};
 pub use project_context::{FileReport, FileStatus};
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) use skills::fuzz_skill;
 pub(crate) use skills::{SkillBudget, Skills};
 pub use skills::{SkillReport, SkillStatus};
 

@@ -5,6 +5,8 @@ mod commentary;
 mod conversations;
 mod diagnosis;
 mod failure;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod narration;
 mod overlay;
 mod sse;
@@ -36,6 +38,8 @@ use call::Call;
 use conversations::Conversations;
 use diagnosis::Diagnosis;
 pub use diagnosis::{CacheBreak, CacheStatus};
+#[cfg(any(test, fuzzing))]
+pub(crate) use fuzz::fuzz_event_stream;
 pub use narration::is_narration;
 pub use sse::Splitter;
 use upstream::Upstream;

@@ -190,7 +190,7 @@ impl Summary {
     pub fn usage(&self) -> Option<Usage> {
         let (input, cached, written) = (self.input?, self.cached?, self.written.unwrap_or(0));
         let excluded = if self.api == Api::Anthropic { cached.saturating_add(written) } else { 0 };
-        Some(Usage { input: input.saturating_add(excluded), cached, written })
+        Some(Usage { input: input.saturating_add(excluded).max(cached), cached, written })
     }
 
     /// Whether a stream that ends here is whole. Some Chat servers leave `[DONE]` out.

@@ -142,3 +142,15 @@ impl Search {
         }
     }
 }
+
+/// The fuzzer's way in: whatever a skill says, its listing fits the budget and keeps its shape.
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) fn fuzz_skill(text: &str) {
+    let Ok(front) = FrontMatter::parse(text, "folder") else {
+        return;
+    };
+    let mut skills = Skills::default();
+    skills.add(Skill { front, location: "SKILL.md".into() });
+    let listed = skills.list(&Default::default(), SkillBudget { chars: 200, count: 1 }).text;
+    assert!(listed.chars().count() <= 200 && [0, 8, 10].contains(&listed.matches('<').count()));
+}
