@@ -55,5 +55,8 @@ fn describe(key: &str, serde_message: &str) -> String {
         _ if key == "." => serde_message.into(),
         _ => format!("`{key}`: {serde_message}"),
     };
-    printable(&message, 600)
+    let plain = |message: String, rust_type: &str| {
+        message.replace(rust_type, "expected a whole number, 0 or more")
+    };
+    printable(&["expected usize", "expected u64"].into_iter().fold(message, plain), 600)
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::host::Host;
+use crate::host::{Host, configured_request};
 use crate::request::{DEFAULT_AGENT, Mode, Phase, Request, Turn};
 use crate::vendor::{ANY_MODEL, examples_of};
 
 /// `given` for each mode and each agent, unless it names one. If its model is empty, also for a
-/// model of each plugin and for each alias.
+/// model of each plugin for each alias and for each imported model.
 pub fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
     let mut targets = BTreeSet::new();
     if given.model.is_empty() {
@@ -20,6 +20,13 @@ pub fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
                 globs.into_iter().flat_map(examples_of).map(|model| (model, provider.clone())),
             );
         }
+        let configured = host
+            .config
+            .imported
+            .models
+            .keys()
+            .filter_map(|agent| configured_request(host, Some(agent)));
+        targets.extend(configured.map(|request| (request.model, request.provider)));
         let others = host.config.aliases.keys().map(String::as_str).chain([ANY_MODEL]);
         targets.extend(others.map(|model| (model.into(), given.provider.clone())));
     } else {
@@ -29,7 +36,8 @@ pub fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
         Some(agent) => [agent.as_str()].into(),
         None => host.config.agents.keys().map(String::as_str).chain([DEFAULT_AGENT]).collect(),
     };
-    let modes = given.mode.map_or(vec![Mode::Full, Mode::Minimal], |mode| vec![mode]);
+    let only_mode = given.mode.or(given.brief.as_ref().map(|_| Mode::Minimal));
+    let modes = only_mode.map_or(vec![Mode::Full, Mode::Minimal], |mode| vec![mode]);
 
     let mut requests = Vec::new();
     for (model, provider) in &targets {

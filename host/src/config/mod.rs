@@ -123,7 +123,43 @@ pub(crate) struct SectionsConfig {
     pub drop: Vec<String>,
 }
 
+impl AgentConfig {
+    /// These settings, and those of `fallback` where these have none.
+    pub fn or(&self, fallback: &Self) -> Self {
+        let (bootstrap, skills) = (fallback.bootstrap, &fallback.skills);
+        Self {
+            workspace: self.workspace.clone().or_else(|| fallback.workspace.clone()),
+            personality: self.personality.or(fallback.personality),
+            bootstrap: BootstrapConfig {
+                max_chars: self.bootstrap.max_chars.or(bootstrap.max_chars),
+                total_max_chars: self.bootstrap.total_max_chars.or(bootstrap.total_max_chars),
+                truncation_warning: self
+                    .bootstrap
+                    .truncation_warning
+                    .or(bootstrap.truncation_warning),
+            },
+            skills: SkillsConfig {
+                dirs: self.skills.dirs.clone().or_else(|| skills.dirs.clone()),
+                max_chars: self.skills.max_chars.or(skills.max_chars),
+                max_count: self.skills.max_count.or(skills.max_count),
+            },
+            facts: self.facts.or(&fallback.facts),
+        }
+    }
+}
+
 impl Config {
+    /// The keys at the top level that an agent can also have.
+    pub fn top_level(&self) -> AgentConfig {
+        AgentConfig {
+            workspace: self.workspace.clone(),
+            personality: self.personality,
+            bootstrap: self.bootstrap,
+            skills: self.skills.clone(),
+            facts: self.facts.clone(),
+        }
+    }
+
     pub fn load(path: &Path) -> Result<Self> {
         let text = read_text(path, CONFIG_BYTES)?;
         let parsed: Result<Self> = from_toml(&text, &[], Code::INVALID_CONFIG);

@@ -91,13 +91,8 @@ fn nesting(text: &str) -> usize {
 
 impl Importer<'_> {
     fn fill(&mut self, config: &mut Config) -> Result<()> {
-        let mut top = AgentConfig {
-            workspace: config.workspace.take(),
-            personality: config.personality,
-            bootstrap: config.bootstrap,
-            skills: std::mem::take(&mut config.skills),
-            facts: std::mem::take(&mut config.facts),
-        };
+        let own = config.top_level();
+        let mut top = own.clone();
         self.fill_agent("", "/agents/defaults", &mut top)?;
         self.take(
             &mut top.personality,
@@ -106,24 +101,50 @@ impl Importer<'_> {
         )?;
         self.take(&mut top.skills.max_chars, "/skills/limits/maxSkillsPromptChars", COUNT)?;
         self.take(&mut top.skills.max_count, "/skills/limits/maxSkillsInPrompt", COUNT)?;
-        if self.take(&mut top.skills.dirs, "/skills/load/extraDirs", "a list of paths")? {
+        if top.skills.dirs.is_none() {
+            let mut extra: Option<Vec<PathBuf>> = None;
+            self.take(&mut extra, "/skills/load/extraDirs", "a list of paths")?;
+            let managed = Some(self.base.join("skills")).filter(|path| path.is_dir());
             // There the later folder wins; here, the earlier.
-            top.skills.dirs.iter_mut().for_each(|dirs| dirs.reverse());
-            top.skills.dirs.iter_mut().flatten().for_each(|dir| dir.anchor(self.base));
+            let extra = extra.into_iter().flatten().rev().map(|path| self.locate(path));
+            top.skills.dirs = Some(
+                managed
+                    .map(|path| Location { is_imported: true, ..path.into() })
+                    .into_iter()
+                    .chain(extra)
+                    .collect(),
+            );
         }
-        // OpenClaw's own default is beside its configuration.
-        let beside = Location { written: "workspace".into(), path: self.base.join("workspace") };
-        config.workspace = top.workspace.or_else(|| beside.path.is_dir().then_some(beside));
+
+        let agents = self.agents();
+        let main =
+            agents.iter().find(|(name, _)| name == DEFAULT_AGENT).map(|(_, pointer)| pointer);
+        for (name, pointer) in &agents {
+            let agent = config.agents.entry(name.clone()).or_default();
+            // So that the top level of host.toml wins over this agent's keys too.
+            *agent = agent.or(&own);
+            self.fill_agent(name, pointer, agent)?;
+            // OpenClaw's agents never share a workspace, and with it their memory.
+            if agent.workspace.is_none() && main != Some(pointer) {
+                let inside =
+                    top.workspace.as_ref().map(|shared| Path::new(&shared.written).join(name));
+                agent.workspace =
+                    Some(self.locate(inside.unwrap_or_else(|| format!("workspace-{name}").into())));
+            }
+        }
+        config.workspace = top.workspace.or_else(|| Some(self.locate("workspace".into())));
         (config.personality, config.bootstrap, config.skills, config.facts) =
             (top.personality, top.bootstrap, top.skills, top.facts);
-
-        for (name, pointer) in self.agents() {
-            self.fill_agent(&name, &pointer, config.agents.entry(name.clone()).or_default())?;
-        }
         Ok(())
     }
 
-    /// Each agent's name and JSON pointer. The one marked `default` also stands for `main`.
+    fn locate(&self, path: PathBuf) -> Location {
+        let mut location = Location { is_imported: true, ..path.into() };
+        location.anchor(self.base);
+        location
+    }
+
+    /// Each agent's name and JSON pointer. With no `main`, the default or first one stands for it.
     fn agents(&self) -> Vec<(String, String)> {
         let listed = self.root["agents"]["list"].as_array().into_iter().flatten().enumerate();
         let listed = listed.filter_map(|(index, agent)| {
@@ -138,7 +159,8 @@ impl Importer<'_> {
             self.root.pointer(pointer).is_some_and(|agent| agent["default"] == true)
         };
         if agents.iter().all(|(name, _)| name != DEFAULT_AGENT)
-            && let Some((_, pointer)) = agents.iter().find(|(_, pointer)| is_default(pointer))
+            && let Some((_, pointer)) =
+                agents.iter().find(|(_, pointer)| is_default(pointer)).or(agents.first())
         {
             agents.push((DEFAULT_AGENT.into(), pointer.clone()));
         }
@@ -149,8 +171,7 @@ impl Importer<'_> {
         let key = |key: &str| format!("{table}/{key}");
         let mut workspace: Option<PathBuf> = None;
         if agent.workspace.is_none() && self.take(&mut workspace, &key("workspace"), "a path")? {
-            agent.workspace = workspace.map(Location::from);
-            agent.workspace.iter_mut().for_each(|workspace| workspace.anchor(self.base));
+            agent.workspace = workspace.map(|path| self.locate(path));
         }
         let mut model = None;
         let is_table = self.root.pointer(&key("model")).is_some_and(Value::is_object);

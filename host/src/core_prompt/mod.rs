@@ -4,9 +4,10 @@ mod template;
 mod values;
 
 use crate::config::{CONFIG_BYTES, SectionsConfig};
-use crate::diagnostic::{Code, Error, Result};
+use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::files::read_text;
-use crate::merge::{Half, Slot, Source, with_heading};
+use crate::merge::{Half, Overlay, Slot, Source, with_heading};
+use crate::plugin::Part;
 use crate::request::Mode;
 use crate::suggest::did_you_mean;
 use crate::text::normalize;
@@ -19,6 +20,7 @@ const FULL: &[Mode] = &[Mode::Full];
 const MINIMAL: &[Mode] = &[Mode::Minimal];
 const ALWAYS: &[Mode] = &[Mode::Full, Mode::Minimal, Mode::None];
 
+const OPERATOR: &str = "operator";
 pub(crate) const PROJECT_CONTEXT: &str = "project_context";
 
 macro_rules! sections {
@@ -126,6 +128,38 @@ impl CorePrompt {
         slots
     }
 
+    /// Whatever of the operator's own wording does not reach this prompt.
+    pub fn operator_losses(
+        &self,
+        mode: Mode,
+        values: &SessionValues,
+        overlay: &Overlay<'_>,
+    ) -> Vec<Diagnostic> {
+        let mut losses = Vec::new();
+        let sections = self.stable.iter().chain(&self.dynamic);
+        for Section { id, template, .. } in
+            sections.filter(|s| s.source == OPERATOR && s.modes.contains(&mode))
+        {
+            if let Some(winner) = Part::section(id).ok().and_then(|part| overlay.section(part)) {
+                let message = format!(
+                    "{} replaced `{id}`, your wording from `sections.replace`",
+                    winner.plugin
+                );
+                losses.push(
+                    Diagnostic::warning(Code::SECTION_REPLACED, message).about(winner.plugin),
+                );
+                continue;
+            }
+            losses.extend(template.unanswered(values).map(|name| {
+                let message = format!(
+                    "a line of your `{id}` is left out, since `{{{{{name}}}}}` has no value"
+                );
+                Diagnostic::warning(Code::LINE_LEFT_OUT, message)
+            }));
+        }
+        losses
+    }
+
     pub fn write_dynamic(
         &self,
         half: &mut Half,
@@ -154,7 +188,9 @@ impl Section {
         config: &SectionsConfig,
     ) -> Result<Self> {
         let modes = if config.drop.iter().any(|dropped| dropped == id) { &[] } else { modes };
-        let ours = Template::parse(wording)?;
+        // Our heading, without the condition that brings the section in.
+        let heading = wording.split(['\n', '{']).next().filter(|line| line.starts_with('#'));
+        let ours = Template::parse(wording, heading.is_some())?;
         let Some(file) = config.replace.get(id) else {
             let source = match id {
                 "skills" => "skills",
@@ -164,25 +200,27 @@ impl Section {
             return Ok(Self { id, modes, source, template: ours });
         };
         let text = normalize(&read_text(&file.path, CONFIG_BYTES)?);
-        // Our heading, without the condition that brings the section in.
-        let heading = wording.split(['\n', '{']).next().filter(|line| line.starts_with('#'));
         let text = heading.map_or(text.as_str().into(), |heading| with_heading(heading, &text));
-        let template = Template::parse(&text).and_then(|theirs| {
+        let template = Template::parse(&text, heading.is_some()).and_then(|theirs| {
             check_replacement(&ours, &theirs, is_stable)?;
             Ok(theirs)
         });
         let template = template.map_err(|error| error.at(file.path.display()))?;
-        Ok(Self { id, modes, source: "operator", template })
+        Ok(Self { id, modes, source: OPERATOR, template })
     }
 }
 
 fn check_replacement(ours: &Template, theirs: &Template, is_stable: bool) -> Result<()> {
-    let problem = if let Some(fact) = theirs.facts().find(|fact| is_stable && fact.is_dynamic()) {
+    let problem = if theirs.is_empty() {
+        "it has no text; to leave a section out, list it in `drop`".into()
+    } else if let Some(fact) = theirs.facts().find(|fact| is_stable && fact.is_dynamic()) {
         format!("`{{{{{fact}}}}}` can change between turns, so a stable section cannot use it")
     } else if let Some(fact) =
-        ours.facts().find(|fact| fact.is_content() && theirs.facts().all(|used| used != *fact))
+        ours.facts().find(|fact| fact.is_content() && !theirs.always_shows(*fact))
     {
-        format!("this section must hold `{{{{{fact}}}}}`, or that text would be lost")
+        format!(
+            "this section must hold `{{{{{fact}}}}}` on a line with no other placeholder, or that text would be lost"
+        )
     } else {
         return Ok(());
     };

@@ -6,7 +6,6 @@
 
 use super::values::{Fact, SessionValues, TurnValues};
 use crate::diagnostic::{Code, Error, Result};
-use crate::text::markdown::hashed_heading;
 
 enum Query {
     Fact(Fact),
@@ -29,11 +28,37 @@ pub(super) struct Template {
 }
 
 impl Template {
-    pub fn parse(text: &str) -> Result<Self> {
-        let lines = text.lines().map(parse_line);
-        let mut lines: Vec<_> = lines.collect::<Result<_>>()?;
-        let heading = text.lines().next().and_then(hashed_heading).map(|_| lines.remove(0));
-        Ok(Self { heading, lines })
+    pub fn parse(text: &str, has_heading: bool) -> Result<Self> {
+        let mut lines = text.lines().map(parse_line);
+        let heading = if has_heading { lines.next().transpose()? } else { None };
+        Ok(Self { heading, lines: lines.collect::<Result<_>>()? })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.iter().all(Vec::is_empty)
+    }
+
+    /// Whether a line writes `fact` and needs nothing else, so that its text is never lost.
+    pub fn always_shows(&self, fact: Fact) -> bool {
+        let is_it =
+            |piece: &Piece| matches!(piece, Piece::Show(Query::Fact(shown)) if *shown == fact);
+        let needs_more = |piece: &Piece| !is_it(piece) && !matches!(piece, Piece::Text(_));
+        self.lines.iter().any(|line| line.iter().any(is_it) && !line.iter().any(needs_more))
+    }
+
+    /// The placeholders that cost this session a line which its author did not mark as optional.
+    pub fn unanswered(&self, values: &SessionValues) -> impl Iterator<Item = String> {
+        let lines = self.heading.iter().chain(&self.lines);
+        let unmarked =
+            lines.filter(|line| !line.iter().any(|piece| matches!(piece, Piece::Test(_))));
+        unmarked.flatten().filter_map(move |piece| match piece {
+            Piece::Show(query) if query.answer(values, None).is_some() => None,
+            Piece::Show(Query::Fact(fact)) if !fact.is_dynamic() && !fact.is_content() => {
+                Some(fact.to_string())
+            }
+            Piece::Show(Query::Tool(names)) => Some(format!("tool:{}", names.join("|"))),
+            _ => None,
+        })
     }
 
     pub fn facts(&self) -> impl Iterator<Item = Fact> {

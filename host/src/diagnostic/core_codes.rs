@@ -33,8 +33,11 @@ super::code::codes! {
         "Part of a contribution is left out by `deny`, by a dropped section or because personality is off."
         => "nothing to do if that is what you meant";
     SECTION_REPLACED = "section-replaced":
-        "A plugin replaced a section of the caller's own prompt."
+        "A plugin replaced a section of the caller's own prompt, or the operator's own wording."
         => "to keep yours, add the section to `deny` under `[plugins.NAME]`";
+    LINE_LEFT_OUT = "line-left-out":
+        "A line of the operator's own wording has a placeholder with no value."
+        => "give the fact, or start the line with `{{?NAME}}` to mark it as optional";
     REQUIRED_PLUGIN_FAILED = "required-plugin-failed":
         "A plugin with `required = true` is missing or failed, so there is no prompt."
         => "repair the plugin, or remove `required` to render without it";

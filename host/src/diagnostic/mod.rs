@@ -116,6 +116,11 @@ impl Error {
         self
     }
 
+    /// For a failure that costs one file, and not the prompt.
+    pub(crate) fn into_warning(self) -> Diagnostic {
+        Diagnostic { severity: Severity::Warning, ..*self.diagnostic }
+    }
+
     /// The stable code to branch on.
     pub fn code(&self) -> Code {
         self.diagnostic.code

@@ -14,6 +14,9 @@ super::code::codes! {
     LINK_BLOCKED = "link-blocked":
         "A link leads out of its workspace or plugin directory."
         => "add the folder that it leads to to `allow-links` in host.toml";
+    WORKSPACE_EMPTY = "workspace-empty":
+        "The workspace has none of the files that the prompt takes, and no skills."
+        => "name the folder that holds AGENTS.md";
     FILE_AMBIGUOUS = "file-ambiguous":
         "Two files have the same name but for letter case, and only one is used."
         => "merge them, and remove one";
@@ -24,8 +27,8 @@ super::code::codes! {
         "The request gives a file that this prompt has no place for."
         => "sub-agents get only AGENTS.md, TOOLS.md and added files that are not memory";
     CORE_FACTS_UNUSED = "core-facts-unused":
-        "The request brings its own prompt, so its files, facts and brief are not used."
-        => "write them into your own prompt, or leave `core` out";
+        "The request gives files, facts or a turn's context that its prompt has no place for."
+        => "with your own `core`, write them into it";
     SKILL_INVALID = "skill-invalid":
         "A SKILL.md has no usable front matter, so the skill is not listed."
         => "start the file with `name:` and `description:` between two `---` lines";

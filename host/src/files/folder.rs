@@ -20,12 +20,14 @@ use crate::diagnostic::{Code, Error, Result};
 pub(crate) struct Location {
     pub written: String,
     pub path: PathBuf,
+    /// From another program's configuration, where a stale path must not stop every render.
+    pub is_imported: bool,
 }
 
 impl From<PathBuf> for Location {
     fn from(path: PathBuf) -> Self {
         let written = path.to_string_lossy().into_owned();
-        Self { written, path }
+        Self { written, path, is_imported: false }
     }
 }
 
@@ -48,7 +50,9 @@ pub(crate) struct Folder {
 impl Folder {
     pub fn open(path: &Path, allow_links: &[Location]) -> Result<Self> {
         let dir = Dir::open_ambient_dir(path, ambient_authority());
-        let dir = dir.map_err(|error| io_error(&error).at(path.display()))?;
+        let hint =
+            "name a folder that this user can read; paths in host.toml are relative to that file";
+        let dir = dir.map_err(|error| io_error(&error).with_hint(hint).at(path.display()))?;
         let roots = allow_links.iter().map(|folder| &*folder.path).chain([path]);
         let allowed = roots.filter_map(|root| root.canonicalize().ok()).collect();
         Ok(Self { dir, path: path.into(), allowed })

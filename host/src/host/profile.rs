@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::config::{AgentConfig, Config, SkillsConfig, TruncationWarning};
+use crate::config::{AgentConfig, Config, TruncationWarning};
 use crate::diagnostic::{Code, Error, Result};
 use crate::request::{Facts, Personality};
 use crate::workspace::{Budget, SkillBudget, Workspace};
@@ -27,42 +27,31 @@ impl Profile {
         agent: &AgentConfig,
         top_level: Option<&Self>,
     ) -> Result<Self> {
+        let AgentConfig { workspace, personality, bootstrap, skills, mut facts } =
+            agent.or(&config.top_level());
         let workspace = match top_level {
-            Some(shared) if agent.workspace.is_none() && agent.skills.dirs.is_none() => {
+            Some(shared) if workspace == config.workspace && skills.dirs == config.skills.dirs => {
                 Arc::clone(&shared.workspace)
             }
-            _ => {
-                let skills: &SkillsConfig =
-                    if agent.skills.dirs.is_some() { &agent.skills } else { &config.skills };
-                Arc::new(Workspace::load(
-                    agent.workspace.as_ref().or(config.workspace.as_ref()),
-                    skills,
-                    config,
-                )?)
-            }
+            _ => Arc::new(Workspace::load(workspace.as_ref(), &skills, config)?),
         };
-        let mut facts = agent.facts.or(&config.facts);
         facts
             .check()
             .map_err(|error| Error::new(Code::INVALID_CONFIG, format!("host.toml: {error}")))?;
         facts.workspace_path = facts.workspace_path.or_else(|| workspace.label.clone());
-        let (own, shared) = (agent.bootstrap, config.bootstrap);
         Ok(Self {
             workspace,
             facts,
-            personality: agent.personality.or(config.personality).unwrap_or_default(),
+            personality: personality.unwrap_or_default(),
             file_budget: Budget {
-                per_file: own.max_chars.or(shared.max_chars).unwrap_or(FILE_CHARS),
-                total: own.total_max_chars.or(shared.total_max_chars).unwrap_or(ALL_FILES_CHARS),
+                per_file: bootstrap.max_chars.unwrap_or(FILE_CHARS),
+                total: bootstrap.total_max_chars.unwrap_or(ALL_FILES_CHARS),
             },
             skill_budget: SkillBudget {
-                chars: agent.skills.max_chars.or(config.skills.max_chars).unwrap_or(SKILLS_CHARS),
-                count: agent.skills.max_count.or(config.skills.max_count).unwrap_or(usize::MAX),
+                chars: skills.max_chars.unwrap_or(SKILLS_CHARS),
+                count: skills.max_count.unwrap_or(usize::MAX),
             },
-            truncation_warning: own
-                .truncation_warning
-                .or(shared.truncation_warning)
-                .unwrap_or(TruncationWarning::Once),
+            truncation_warning: bootstrap.truncation_warning.unwrap_or(TruncationWarning::Once),
         })
     }
 }

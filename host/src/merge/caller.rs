@@ -1,5 +1,6 @@
 //! Merges into the caller's own prompt. All that is not replaced stays byte for byte.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -115,7 +116,11 @@ impl CallerPrompt {
 
     /// Where edits must end, where the stable half ends, and what stands between the halves.
     fn boundary(&self) -> (usize, usize, &'static str) {
-        let find = |marker: &str| memchr::memmem::find(self.text.as_bytes(), marker.as_bytes());
+        // A marker in backticks is being spoken of, not used.
+        let find = |marker: &str| {
+            memchr::memmem::find_iter(self.text.as_bytes(), marker)
+                .find(|at| !self.text[..*at].ends_with('`'))
+        };
         match (find(BOUNDARY), find(STABLE_END), self.breakpoint) {
             (Some(at), tag, _) => (tag.map_or(at, |tag| tag.min(at)), at, BOUNDARY),
             (None, Some(tag), _) => (tag, tag + STABLE_END.len(), ""),
@@ -152,7 +157,7 @@ impl<'a> Editor<'a> {
     fn new(prompt: &'a CallerPrompt, limit: usize) -> Self {
         let outline = Outline::of(&prompt.text[..limit]);
         let mut headings = outline.headings;
-        headings.retain(|heading| heading.level <= 2 && !heading.underlined);
+        headings.retain(|heading| heading.level <= 2);
         let is_context = |heading: &Heading<'_>| {
             heading.level == 1 && heading.title.eq_ignore_ascii_case("Project Context")
         };
@@ -165,7 +170,8 @@ impl<'a> Editor<'a> {
     }
 
     fn apply(&mut self, overlay: &Overlay<'_>) {
-        let first_section = self.headings.iter().find(|heading| heading.level == 2);
+        let first_section =
+            self.headings.iter().find(|heading| heading.level == 2 && !heading.underlined);
         let opening = first_section.map_or(self.end, |heading| heading.span.start);
         for prefix in &overlay.prefixes {
             self.edit(opening..opening, Part::StablePrefix, prefix, prefix.text.into());
@@ -197,12 +203,13 @@ impl<'a> Editor<'a> {
 
     /// From the heading to the last text before the next one.
     fn section(&self, title: &str) -> Option<Range<usize>> {
-        let is_it =
-            |heading: &Heading<'_>| heading.level == 2 && heading.title.eq_ignore_ascii_case(title);
+        let is_it = |heading: &Heading<'_>| {
+            heading.level == 2 && !heading.underlined && heading.title.eq_ignore_ascii_case(title)
+        };
         let index = self.headings.iter().position(is_it)?;
         let start = self.headings[index].span.start;
         let next = self.headings.get(index + 1).map_or(self.end, |next| next.span.start);
-        let text = &self.prompt.text[start..next.min(self.prompt.block_end(start))];
+        let text = within_its_tag(&self.prompt.text[start..next.min(self.prompt.block_end(start))]);
         let last_line = text[text.trim_end().len()..].find(['\r', '\n']);
         Some(start..start + last_line.map_or(text.len(), |blanks| text.trim_end().len() + blanks))
     }
@@ -223,6 +230,27 @@ impl<'a> Editor<'a> {
     fn edit(&mut self, range: Range<usize>, part: Part, credit: &Credited<'_>, text: String) {
         self.edits.push(Edit { range, text, id: part.as_str(), source: credit.source() });
     }
+}
+
+/// A section ends early at a line that closes a tag from above it: what follows is another part of
+/// the prompt, though it has no heading.
+fn within_its_tag(section: &str) -> &str {
+    let mut opened = HashSet::new();
+    for (offset, _) in section.match_indices('<') {
+        let (is_closing, rest) = section[offset + 1..]
+            .strip_prefix('/')
+            .map_or((false, &section[offset + 1..]), |rest| (true, rest));
+        let name = rest
+            .split(|c: char| !(c.is_alphanumeric() || "_-:".contains(c)))
+            .next()
+            .unwrap_or_default();
+        if !is_closing {
+            opened.insert(name);
+        } else if !opened.contains(name) && section[..offset].ends_with('\n') {
+            return &section[..offset];
+        }
+    }
+    section
 }
 
 fn without_heading<'a>(text: &'a str, title: &str) -> &'a str {

@@ -11,7 +11,7 @@ use crate::host::Host;
 use crate::merge::{Half, Hints, suffixes};
 use crate::plugin::Part;
 use crate::prompt::Prompt;
-use crate::request::{Request, Turn};
+use crate::request::{Mode, Request, Turn};
 use crate::text::counted;
 pub(crate) use plugins::{Observer, Resolved, plugin_failure};
 pub(crate) use session::Session;
@@ -48,6 +48,10 @@ impl Host {
 
     fn add_turn(&self, session: Arc<Session>, turn: &Turn) -> Result<Prompt> {
         let mut turn_diagnostics = Vec::new();
+        if turn.context.is_some() && !session.takes_context && session.mode != Mode::None {
+            let message = "`turn.context` is not used: this prompt has no section for it";
+            turn_diagnostics.push(Diagnostic::warning(Code::CORE_FACTS_UNUSED, message));
+        }
         let mut added = Vec::new();
         if session.applied.iter().any(|applied| applied.is_turn_aware()) {
             for applied in &session.applied {

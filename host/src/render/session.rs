@@ -33,6 +33,8 @@ pub(crate) struct Session {
     pub files: Vec<FileReport>,
     pub skills: Vec<SkillReport>,
     pub notice: Option<String>,
+    /// Whether a section shows `turn.context`.
+    pub takes_context: bool,
     notice_repeats: bool,
 }
 
@@ -107,6 +109,8 @@ impl Session {
         self.values.set(Fact::Agent, context.agent);
         self.values.set(Fact::Provider, context.provider);
         self.values.set(Fact::Model, context.model);
+        self.takes_context =
+            ["group_chat_context", "subagent_context"].iter().any(|id| host.core.has(id, mode));
         if let Some(brief) = &request.brief {
             self.values.set(Fact::Brief, brief.text());
         }
@@ -144,6 +148,8 @@ impl Session {
 
         let slots = host.core.stable_slots(mode, &self.values, &project.files);
         self.stable = merge_core(&slots[0], &slots[1..], overlay);
+        self.diagnostics.extend(host.core.operator_losses(mode, &self.values, overlay));
+        self.diagnostics.extend_from_slice(&profile.workspace.diagnostics);
         self.diagnostics.append(&mut project.diagnostics);
         self.files = project.reports;
         Ok(())

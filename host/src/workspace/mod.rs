@@ -38,6 +38,8 @@ pub(crate) struct Workspace {
     pub label: Option<String>,
     files: Vec<File>,
     pub skills: Skills,
+    /// About its folders, and not one file or skill.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// One of [`FILE_NAMES`], whether or not it could be read.
@@ -69,24 +71,49 @@ impl Workspace {
         skills: &SkillsConfig,
         config: &Config,
     ) -> Result<Self> {
-        let open = |location: &Location| Folder::open(&location.path, &config.allow_links);
-        let folder = location.map(open).transpose().map_err(|error| error.at("workspace"))?;
-        let limit = config.limits.file_bytes;
+        let mut diagnostics = Vec::new();
+        let mut open = |location: &Location, role: &str| match Folder::open(
+            &location.path,
+            &config.allow_links,
+        ) {
+            Err(error) if location.is_imported => {
+                let error = error
+                    .at(format_args!("OpenClaw's {role}"))
+                    .with_hint("correct the path there, or set your own in host.toml");
+                diagnostics.push(error.into_warning());
+                Ok(None)
+            }
+            opened => opened.map(Some).map_err(|error| error.at(role)),
+        };
+        let folder = location.map(|location| open(location, "workspace")).transpose()?.flatten();
         let mut extra = Vec::new();
         for location in skills.dirs.iter().flatten() {
-            extra.push((
-                open(location).map_err(|error| error.at("`skills.dirs`"))?,
-                location.written.as_str(),
-            ));
+            extra.extend(
+                open(location, "folder of skills")?
+                    .map(|folder| (folder, location.written.as_str())),
+            );
         }
-        let mut files = Vec::new();
+        let (mut files, limit) = (Vec::new(), config.limits.file_bytes);
         if let Some(folder) = &folder {
             let names = folder.names()?;
             files.extend(FILE_NAMES.map(|name| File::read(folder, &names, name, limit)));
+            let is_ours = |name: &String| {
+                FILE_NAMES.iter().chain(&["skills"]).any(|ours| ours.eq_ignore_ascii_case(name))
+            };
+            if !names.iter().any(is_ours) {
+                let message = format!(
+                    "{}: has no AGENTS.md, no other workspace file and no skills",
+                    folder.path().display()
+                );
+                diagnostics.push(Diagnostic::warning(Code::WORKSPACE_EMPTY, message));
+            }
         }
         Ok(Self {
-            label: location.map(|location| crate::text::printable(&location.written, 4096)),
+            label: location
+                .filter(|_| folder.is_some())
+                .map(|location| crate::text::printable(&location.written, 4096)),
             files,
+            diagnostics,
             skills: Skills::discover(folder.as_ref(), &extra, limit)?,
         })
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cut::{Cut, cut_to_fit};
 use super::{FILE_NAMES, File, HEARTBEAT, Text, Workspace};
-use crate::diagnostic::{Code, Diagnostic, Error, Result, Severity};
+use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::keyword::keywords;
 use crate::request::Mode;
 use crate::text::markdown::hashed_headings;
@@ -147,9 +147,7 @@ impl<'a> ProjectContext<'a> {
                 }
             }
             Err(error) if error.code() == Code::FILE_MISSING => {}
-            Err(error) => self
-                .diagnostics
-                .push(Diagnostic { severity: Severity::Warning, ..error.clone().into() }),
+            Err(error) => self.diagnostics.push(error.clone().into_warning()),
         }
         self.reports.push(report);
     }
@@ -176,6 +174,9 @@ impl<'a> ProjectContext<'a> {
 }
 
 fn describe_loss(text: &str, cut: &Cut) -> String {
+    if cut.lost == (0..text.len()) {
+        return "all of it is left out".into();
+    }
     let (mut lost, mut partly) = (Vec::new(), None);
     for heading in hashed_headings(text).take_while(|heading| heading.span.start < cut.lost.end) {
         let title = format!("\"{}\"", printable(heading.title, 80));
@@ -220,7 +221,8 @@ fn report_of(file: &File) -> FileReport {
 
 fn is_for_subagents(name: &str) -> bool {
     let added = !FILE_NAMES.contains(&name);
-    SUBAGENT_FILES.contains(&name) || (added && !name.to_lowercase().starts_with("memory"))
+    SUBAGENT_FILES.contains(&name)
+        || (added && !name.to_lowercase().split(['/', '\\']).any(|part| part.starts_with("memory")))
 }
 
 /// The workspace's files with the request's swapped in, and its others after MEMORY.md.

@@ -94,3 +94,21 @@ fn with_no_plugin_the_prompt_comes_back_as_it_was() {
         );
     }
 }
+
+#[test]
+fn a_replacement_ends_at_an_underlined_heading_or_at_the_end_of_its_tag() {
+    let dir = with_overlay();
+    for rest in ["Safety\n------\nAsk first.", "</role>\n<safety>Ask first.</safety>"] {
+        let text =
+            merged(&dir, &format!("<role>\n## Execution Bias\n<why>\nold\n</why>\n\n{rest}"));
+        assert!(text.contains(&format!("## Execution Bias\n\nBIAS\n\n{rest}")), "{text}");
+    }
+}
+
+#[test]
+fn a_marker_in_backticks_is_not_the_boundary() {
+    let dir = with_overlay();
+    let rule = format!("Never print `{BOUNDARY}`.");
+    let answer = dir.write("core.md", format!("{rule}\n{BOUNDARY}\nlater")).render(FLAGS);
+    assert!(answer.stable().starts_with(&rule) && answer.dynamic().starts_with("\nlater"));
+}

@@ -83,3 +83,12 @@ fn warns_of_a_stable_half_below_the_cache_minimum_and_names_a_hint_that_varies()
         "reasoning-sandwich varies by turn: `dynamic_suffix`, hint `reasoning-effort`"
     );
 }
+
+#[test]
+fn a_request_with_a_brief_is_checked_as_a_sub_agent() {
+    let request = r#"{"model": "x", "brief": {"goal": "Count the rows", "output": "A number"}}"#;
+    Scratch::new()
+        .run_with_input("check --request -", request)
+        .succeeds()
+        .prints(&["x, minimal", "checked 1 request"]);
+}

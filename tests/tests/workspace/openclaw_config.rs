@@ -81,3 +81,22 @@ fn an_error_names_the_place_and_never_a_value() {
         assert!(!run.says(&["openclaw.json", cause]).stderr.contains("SECRET"));
     }
 }
+
+#[test]
+fn a_second_agent_has_its_own_workspace_and_a_stale_path_is_only_a_warning() {
+    let dir = configured(
+        "list: [{ id: 'main', bootstrapMaxChars: 2 }, { id: 'work', model: 'xiaomi/mimo-v2-pro' }, { id: 'gone' }]",
+    );
+    dir.write("oc/workspace-work/AGENTS.md", "Work rules.")
+        .write("host.toml", "bootstrap.max-chars = 999");
+    let render = |agent: &str| dir.render(&format!("{FLAG} --agent {agent}"));
+    assert_eq!(render("main").item("files", "name", "AGENTS.md")["status"], "loaded");
+    assert!(render("work").stable().ends_with("Work rules."));
+    let gone = render("gone");
+    assert!(
+        gone.message("file-missing").contains("workspace-gone") && !gone.stable().contains("Rule.")
+    );
+    dir.run(&format!("check {FLAG} --agent work --mode full"))
+        .succeeds()
+        .prints(&["mimo-v2-pro via xiaomi", "gpt-5.1"]);
+}

@@ -125,7 +125,9 @@ fn a_replacement_cannot_make_the_stable_half_vary_or_lose_text() {
     for (id, text, cause) in [
         ("safety", "On {{channel}}.", "can change between turns"),
         ("safety", "See {{dcos}}.", "did you mean `docs`"),
-        ("skills", "Use your skills.", "must hold `{{skills}}`"),
+        ("skills", "{{?skills}}Use your skills.", "must hold `{{skills}}`"),
+        ("skills", "{{docs}} {{skills}}", "must hold `{{skills}}`"),
+        ("safety", " \n", "it has no text"),
     ] {
         dir.write("own.md", text).write("host.toml", format!("sections.replace.{id} = \"own.md\""));
         dir.run("render --model x").exits(1).says(&["own.md", cause]);
@@ -152,4 +154,27 @@ fn an_agent_has_its_own_workspace_personality_and_budgets() {
             .message("unknown-agent")
             .contains("did you mean `support`")
     );
+}
+
+#[test]
+fn no_word_of_the_operators_or_the_callers_is_lost_in_silence() {
+    let dir = Scratch::new();
+    dir.write("safety.md", "Ask first; see {{docs}}.\n{{?tools}}Mind `{{tool:exec}}`.")
+        .write("bias.md", "Ours.")
+        .write("me.md", "# You are Wren");
+    dir.write("host.toml", "sections.replace = { safety = 'safety.md', execution_bias = 'bias.md', identity = 'me.md' }");
+    let answer = dir.render("--model gpt-5.4");
+    assert_eq!(answer.codes(), ["section-replaced", "line-left-out"]);
+    assert!(
+        answer.message("line-left-out").contains("`{{docs}}`")
+            && answer.stable().starts_with("# You are Wren")
+    );
+
+    let request = json!({"model": "x", "core": "Mine.", "turn": {"context": "A group."}});
+    dir.run_with_input("render --request - --strict", &request.to_string())
+        .exits(1)
+        .says(&["`turn.context` is not used"]);
+    dir.run("render --model x --workspace . --mode none --strict")
+        .exits(1)
+        .says(&["workspace-empty"]);
 }

@@ -26,6 +26,12 @@ fn front_matter_is_read_as_people_write_it() {
         ("description: >-\n  Folded over\n  two lines\nlicense: MIT", "Folded over two lines"),
         ("description: |\n  Kept.\n\n  Use: often", "Kept. Use: often"),
         ("description:\n  Starts below,\nand wraps badly", "Starts below, and wraps badly"),
+        (
+            "description: Tidy logs.\nTrigger: a full disk\nlicense: MIT",
+            "Tidy logs. Trigger: a full disk",
+        ),
+        ("description: |\n  Do it.\n#1 priority", "Do it. #1 priority"),
+        ("  name: one # its name\n  description: Indented", "Indented"),
         ("description: </skill> & <b>", "&lt;/skill&gt; &amp; &lt;b&gt;"),
     ] {
         skill(&dir, "ws/skills/group/one", front);
@@ -85,7 +91,7 @@ fn eligibility_is_judged_only_against_the_facts_that_are_given() {
     let dir = Scratch::new();
     for (name, metadata) in [
         ("always", r#"{ "openclaw": { "always": true, "requires": { "bins": ["nothing"] } } }"#),
-        ("any", r#"{ openclaw: { requires: { anyBins: [curl, wget] } } }"#),
+        ("any", r#"'{ openclaw: { requires: { anyBins: [curl, wget] } } }'"#),
         ("key", "\n  openclaw:\n    requires:\n      env:\n        - API_KEY"),
         ("mac", "\n  {\n    \"clawdbot\": { \"os\": [\"darwin\"], },\n  }"),
         ("tool", "{\n\"openclaw\": {\"requires\": {\"bins\": [\"git\", \"jq\"]}}\n}"),

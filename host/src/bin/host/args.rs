@@ -140,7 +140,7 @@ pub struct RequestArgs {
 }
 
 impl RequestArgs {
-    /// `fallback_model` is for when no flag and no configuration gives one.
+    /// `fallback_model` is for when no flag gives one.
     pub fn request(
         &self,
         setup: &HostArgs,
@@ -153,8 +153,9 @@ impl RequestArgs {
                 Request::from_json(&read(path)?).with_context(|| path.display().to_string())?
             }
             (None, Some(model)) => Request::new(model),
-            (None, None) => configured_request(host, self.agent.as_deref())
-                .or(fallback_model.map(Request::new))
+            (None, None) => fallback_model
+                .map(Request::new)
+                .or_else(|| configured_request(host, self.agent.as_deref()))
                 .ok_or_else(|| {
                     Usage("give --model, such as `--model gpt-5.4`, or --request".into())
                 })?,

@@ -16,6 +16,9 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
+/// Diagnostics of one code in a row. More would bury the others.
+const MOST_ALIKE: usize = 40;
+
 /// The command was called wrongly, which exits with 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -45,8 +48,16 @@ pub fn note(line: &str) {
 }
 
 pub fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
-    for found in diagnostics {
-        note(&describe(found.severity, found.code, &found.message, &found.hint));
+    let diagnostics: Vec<&Diagnostic> = diagnostics.into_iter().collect();
+    for alike in diagnostics.chunk_by(|a, b| a.code == b.code) {
+        for found in alike.iter().take(MOST_ALIKE) {
+            note(&describe(found.severity, found.code, &found.message, &found.hint));
+        }
+        if let Some(unshown) = alike.get(MOST_ALIKE) {
+            let message =
+                format!("and {} more; `--format json` has them all", alike.len() - MOST_ALIKE);
+            note(&describe(unshown.severity, unshown.code, &message, &unshown.hint));
+        }
     }
 }
 

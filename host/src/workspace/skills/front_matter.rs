@@ -41,10 +41,11 @@ impl FrontMatter {
         let fields = split_fields(&text)?;
         let value =
             |key: &str| fields.get(key).map(|raw| scalar(raw)).filter(|value| !value.is_empty());
-        let metadata = fields.get("metadata").map(|raw| load_value(raw)).transpose();
+        let metadata = fields.get("metadata").map(|raw| load_metadata(raw)).transpose();
         let hidden = value("disable-model-invocation").unwrap_or_default().to_lowercase();
+        let without_comment = |name: String| name.split(" #").next().unwrap_or_default().into();
         Ok(Self {
-            name: value("name").unwrap_or_else(|| one_line(folder_name)),
+            name: value("name").map_or_else(|| one_line(folder_name), without_comment),
             description: value("description")
                 .ok_or_else(|| invalid("the front matter has no `description`"))?,
             hidden_from_model: matches!(
@@ -59,45 +60,68 @@ impl FrontMatter {
 
 /// Each top-level key, in lower case, with all the text up to the next one.
 fn split_fields(text: &str) -> Result<BTreeMap<String, String>> {
-    let mut lines = text.lines();
+    let mut lines = text.lines().peekable();
     if lines.next() != Some("---") {
         return Err(invalid("there is no opening `---`, so it has no front matter"));
     }
+    let indent = lines.peek().map_or("", |first| &first[..first.len() - first.trim_start().len()]);
     let mut fields: BTreeMap<String, String> = BTreeMap::new();
     let mut current = String::new();
     for line in lines {
         if line == "---" || line == "..." {
             return Ok(fields);
         }
-        let is_key = |key: &str| {
-            !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        };
-        // JSON that is pasted in need not be indented.
-        let in_json = line.starts_with('"')
-            && fields.get(&current).is_some_and(|raw| raw.trim_start().starts_with('{'));
-        match line
-            .split_once(':')
-            .map(|(key, value)| (key.trim_end().trim_matches(['"', '\'']), value))
-        {
-            Some((key, value)) if is_key(key) && !in_json && !value.starts_with("//") => {
-                current = key.to_lowercase().replace('_', "-");
+        let line = line.strip_prefix(indent).unwrap_or(line);
+        let so_far = fields.get(&current).map_or("", |raw| raw.trim_start());
+        match key_and_value(line).filter(|(key, _)| !continues(&current, so_far, line, key)) {
+            Some((key, value)) => {
+                current = key;
                 if fields.insert(current.clone(), value.into()).is_some()
                     && matches!(&*current, "name" | "description")
                 {
                     return Err(invalid(&format!("`{current}` is given twice")));
                 }
             }
-            _ if line.starts_with('#') => {}
-            _ => fields.entry(current.clone()).or_default().extend(["\n ", line]),
+            None if line.starts_with('#') && !so_far.starts_with(['|', '>']) => {}
+            None => fields.entry(current.clone()).or_default().extend(["\n ", line]),
         }
     }
     Err(invalid("the front matter has no closing `---`"))
 }
 
+fn key_and_value(line: &str) -> Option<(String, &str)> {
+    let (key, value) = line.split_once(':').filter(|(_, value)| !value.starts_with("//"))?;
+    let key = key.trim_end().trim_matches(['"', '\'']);
+    let is_key =
+        !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    is_key.then(|| (key.to_lowercase().replace('_', "-"), value))
+}
+
+/// Whether a line that looks like a key is more of the field above: pasted JSON, or a description
+/// that goes on with `Trigger: ...`.
+fn continues(field: &str, so_far: &str, line: &str, key: &str) -> bool {
+    let is_prose = line.starts_with(char::is_uppercase)
+        && !matches!(key, "name" | "metadata" | "disable-model-invocation");
+    (so_far.starts_with('{') && line.starts_with('"')) || (field == "description" && is_prose)
+}
+
 fn scalar(raw: &str) -> String {
-    let is_styled = raw.trim_start().starts_with(['"', '\'', '|', '>']);
-    let parsed = is_styled.then(|| load_value(raw).ok()?.into_string()).flatten();
+    let (first, rest) = raw.trim_start().split_once('\n').unwrap_or((raw.trim_start(), ""));
+    let marks = first.split(" #").next().unwrap_or_default().trim_end();
+    if marks.starts_with(['|', '>']) && marks[1..].chars().all(|c| "+-123456789".contains(c)) {
+        return one_line(rest);
+    }
+    let parsed =
+        first.starts_with(['"', '\'']).then(|| load_value(raw).ok()?.into_string()).flatten();
     one_line(parsed.as_deref().unwrap_or(raw))
+}
+
+/// Some write it as JSON inside a string.
+fn load_metadata(raw: &str) -> Result<Yaml, String> {
+    match load_value(raw)? {
+        Yaml::String(json) => load_value(&one_line(&json)),
+        parsed => Ok(parsed),
+    }
 }
 
 fn one_line(text: &str) -> String {

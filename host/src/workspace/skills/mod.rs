@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::{read_text, spelling};
-use crate::diagnostic::{Code, Diagnostic, Error, Result, Severity};
+use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::files::Folder;
 use crate::text::printable;
 use front_matter::FrontMatter;
@@ -67,7 +67,7 @@ impl Skills {
             error.to_string(),
         );
         self.rejected.push(report);
-        self.diagnostics.push(Diagnostic { severity: Severity::Warning, ..error.into() });
+        self.diagnostics.push(error.into_warning());
     }
 
     fn add(&mut self, skill: Skill) {
