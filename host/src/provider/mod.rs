@@ -17,7 +17,7 @@ use crate::parse::from_json;
 use crate::prompt::Prompt;
 use crate::request::Request;
 pub(crate) use api::Api;
-pub(crate) use body::Body;
+pub(crate) use body::{Body, unknown_hint};
 pub(crate) use cache::compare_bodies;
 pub use cache::{
     CacheCause, CacheChange, CacheExcerpt, CacheReport, CacheTokens, RequestPart, compare_captures,

@@ -27,6 +27,15 @@ enum Refusal {
     Untaken(String),
 }
 
+/// Why no API would ever be sent this hint, or `None` if it is one that we know.
+pub(crate) fn unknown_hint(key: &str, value: &str) -> Option<String> {
+    match key {
+        VERBOSITY => value.parse::<Verbosity>().err().map(|error| error.to_string()),
+        EFFORT => value.parse::<Effort>().err().map(|error| error.to_string()),
+        _ => Some(did_you_mean(key, [EFFORT, VERBOSITY])),
+    }
+}
+
 impl Body<'_> {
     pub(in crate::provider) fn fill_hints(
         &mut self,

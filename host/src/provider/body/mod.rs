@@ -21,6 +21,7 @@ use crate::host::Host;
 use crate::prompt::Prompt;
 use crate::request::{Request, Tool};
 pub(super) use breakpoints::openai_breakpoint;
+pub(crate) use hints::unknown_hint;
 pub(super) use tail::is_tail;
 
 /// A request body, captured or on its way to a provider.
