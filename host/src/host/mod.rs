@@ -17,10 +17,8 @@ use crate::render::{Observer, Resolved, Session};
 use crate::request::{DEFAULT_AGENT, Request};
 use crate::sandbox::Sandbox;
 use crate::suggest::did_you_mean;
-#[cfg(feature = "server")]
-pub(crate) use builder::plugin_dirs;
 pub use builder::{HostBuilder, configured_limits, watch_compiles};
-pub(crate) use builder::{find_plugins, read_plugins};
+pub(crate) use builder::{find_plugins, plugin_dirs, read_plugins};
 pub use listing::{PluginListing, Use, list_plugins, load_diagnostics};
 pub(crate) use profile::Profile;
 

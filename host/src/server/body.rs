@@ -52,7 +52,10 @@ impl Service {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
-        let mut buffered = Buffered { bytes: Vec::new(), total: Arc::clone(&self.buffered) };
+        // The length is the client's word, so only so much is set aside on it.
+        let expected = (body.size_hint().lower() as usize).min(1 << 20);
+        let mut buffered =
+            Buffered { bytes: Vec::with_capacity(expected), total: Arc::clone(&self.buffered) };
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|error| {

@@ -62,6 +62,9 @@ pub(super) async fn guard(
         return Ok(next.run(request).await);
     }
     let error = Error::new(Code::TOKEN_REQUIRED, "the token is missing or wrong");
+    if path.starts_with("/v1/") {
+        return Ok(super::gateway::refusal(&request, &error));
+    }
     let refusal = HttpError(error).into_response();
     if path == "/" && request.method() == Method::GET {
         return Ok(with_page(refusal, next.run(request).await));

@@ -30,6 +30,15 @@ pub(crate) struct TrustConfig {
     pub lock_file: PathBuf,
 }
 
+#[cfg(feature = "server")]
+impl TrustConfig {
+    /// Whether a signature, or the lack of one, that `earlier` accepted may not do now.
+    pub fn is_stricter_than(&self, earlier: &Self) -> bool {
+        let is_revoked = |key| !self.keys.contains(key);
+        !self.keys.is_empty() && (earlier.keys.is_empty() || earlier.keys.iter().any(is_revoked))
+    }
+}
+
 /// The keys and the lock, as they were at one moment.
 pub(crate) struct Trust {
     config: TrustConfig,

@@ -1,4 +1,4 @@
-//! `host lock`: approves the plugin files that are there now. Nothing is compiled for this.
+//! `host lock`: approves the plugin files that are there now.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,10 +8,11 @@ use serde::Serialize;
 use super::Trust;
 use super::lock::{Lock, Pin};
 use crate::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::host::{HostBuilder, read_plugins};
+use crate::host::{HostBuilder, plugin_dirs, read_plugins};
 use crate::plugin::{Candidate, Origin, PluginSet, Standing};
 use crate::suggest::did_you_mean;
 use crate::text::printable;
+use crate::vendor::check_cases;
 
 /// What `host lock` did.
 #[derive(Serialize)]
@@ -37,17 +38,42 @@ pub fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned
     let before = Lock::read(&path)?.map(|lock| lock.plugins).unwrap_or_default();
     let mut files = read_plugins(&config)?;
     files.retain(|file| file.origin != Origin::Bundled);
+    // An empty lock would refuse every plugin of a server that was given `--plugins`.
+    if files.is_empty() && wanted.is_none() && !path.exists() {
+        let dirs: Vec<String> =
+            plugin_dirs(&config).iter().map(|dir| dir.display().to_string()).collect();
+        let message =
+            format!("there is no plugin to pin in [{}], so no lock was written", dirs.join(", "));
+        return Err(Error::new(Code::INVALID_OPTION, message)
+            .with_hint("name the directory with `--plugins DIR`"));
+    }
+    let sandbox = builder.sandbox(&config);
     let keys_alone = Trust { config: config.trust, lock: None };
     files.iter_mut().for_each(|file| keys_alone.judge(file));
 
     let mut after = before.clone();
-    let diagnostics = match wanted {
+    let mut diagnostics = match wanted {
         None => pin_all(&files, &mut after),
         Some(wanted) => {
-            pin_one(&files, wanted, &mut after)?;
-            left_refused(&files, &after)
+            let passed_over =
+                pin_one(&files, wanted, &mut after)?.into_iter().map(Error::into_warning);
+            passed_over.chain(left_refused(&files, &after)).collect()
         }
     };
+    // A pin takes the version before it out of service, so it must be to one that a server will take.
+    for plugin in files.iter().filter_map(Candidate::usable) {
+        let (name, pin) = (plugin.name(), Pin::of(plugin));
+        if after.get(name) == Some(&pin)
+            && before.get(name) != Some(&pin)
+            && let Err(error) = check_cases(plugin, &sandbox)
+        {
+            diagnostics.push(
+                Diagnostic::from(error.at(format_args!("{name} {pin} is not pinned"))).about(name),
+            );
+            after.remove(name);
+            after.extend(before.get(name).map(|kept| (name.into(), kept.clone())));
+        }
+    }
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
     let changes = names.into_iter().map(|name| PinChange {
         name: name.clone(),
@@ -55,7 +81,7 @@ pub fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned
         after: after.get(name).cloned(),
     });
     let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
-    if !changes.is_empty() || !path.exists() {
+    if !changes.is_empty() {
         Lock::new(after).write(&path)?;
     }
     Ok(Pinned { path: path.display().to_string(), changes, diagnostics })
@@ -71,12 +97,17 @@ fn pin_all(files: &[Candidate], pins: &mut BTreeMap<String, Pin>) -> Vec<Diagnos
     failures.into_iter().map(Diagnostic::from).collect()
 }
 
-fn pin_one(files: &[Candidate], wanted: &str, pins: &mut BTreeMap<String, Pin>) -> Result<()> {
+/// Gives what is wrong with the plugin's other files.
+fn pin_one(
+    files: &[Candidate],
+    wanted: &str,
+    pins: &mut BTreeMap<String, Pin>,
+) -> Result<Vec<Error>> {
     let (name, version) = parse_wanted(wanted)?;
     let mut own: Vec<Candidate> = files.iter().filter(|it| it.is_file_of(&name)).cloned().collect();
     if own.is_empty() {
         if version.is_none() && pins.remove(&name).is_some() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let names: BTreeSet<&str> = files.iter().map(|file| file.name.as_str()).collect();
         let message = format!("no plugin directory holds `{name}`; {}", did_you_mean(&name, names));
@@ -98,11 +129,11 @@ fn pin_one(files: &[Candidate], wanted: &str, pins: &mut BTreeMap<String, Pin>) 
         }
     }
     let (best, failures) = choose(own);
-    match failures.into_iter().next() {
-        Some(error) if best.is_empty() => return Err(error),
+    match failures.first() {
+        Some(error) if best.is_empty() => return Err(error.clone()),
         _ => pins.extend(best),
     }
-    Ok(())
+    Ok(failures)
 }
 
 fn parse_wanted(wanted: &str) -> Result<(String, Option<Version>)> {

@@ -10,7 +10,7 @@ use crate::files::decode_lossy;
 use crate::plugin::Plugin;
 
 /// The last line of a `minisign.pub`, or the whole of it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct TrustedKey(PublicKey);
 

@@ -29,7 +29,7 @@ fn read_message(reader: &mut BufReader<TcpStream>, body: &mut Vec<u8>) -> Option
 /// Answers at once and keeps its connections, so that all that is timed is the way there and back.
 fn start_upstream() -> String {
     let reply = json!({"choices": [{"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 25_000, "prompt_tokens_details": {"cached_tokens": 24_576}}}).to_string();
+        "usage": {"prompt_tokens": 25_000, "prompt_tokens_details": {"cached_tokens": 24_960}}}).to_string();
     let reply = format!(
         "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{reply}",
         reply.len()

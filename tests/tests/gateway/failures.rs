@@ -158,3 +158,27 @@ proptest! {
         prop_assert_eq!(events.concat() + &rest.unwrap_or_default(), stream);
     }
 }
+
+#[test]
+fn with_several_choices_the_end_of_one_is_not_the_end_of_the_stream() {
+    let (rig, api) = (Rig::start(""), Api::Chat);
+    let mut events = api.events(TEXT);
+    *events.last_mut().unwrap() = events[1].replace("\"index\":0", "\"index\":1");
+    rig.upstream.then(Script::stream(&events));
+    assert_shape(
+        api,
+        &last_event(&rig.post(api, &api.request("x", "hi", true)).body),
+        "upstream-cut-off",
+    );
+}
+
+#[test]
+fn a_missing_token_is_refused_in_the_apis_shape() {
+    let rig = Rig::start_in(Scratch::new(), "", &[("PROMPT_HOST_TOKEN", "secret")]);
+    let refusal =
+        rig.post(Api::Anthropic, &Api::Anthropic.request("x", "hi", false)).has_status(401).json();
+    assert_eq!(
+        (&refusal["type"], &refusal["error"]["code"]),
+        (&"error".into(), &"token-required".into())
+    );
+}

@@ -46,7 +46,9 @@ fn hints_fill_only_what_the_caller_left_out() {
 fn with_no_plugin_or_a_body_that_we_cannot_read_it_goes_on_byte_for_byte() {
     let rig = Rig::start("--placement tail");
     let unmatched = format!("{:#}\r\n", Api::Chat.request("claude-opus-4-6", "hi", false));
-    for body in [&*unmatched, "not json", r#"{"messages": []}"#, ""] {
+    let odd_system =
+        r#"{"model": "gpt-5.4", "messages": [{"role": "system", "content": ["Mine."]}]}"#;
+    for body in [&*unmatched, odd_system, "not json", r#"{"messages": []}"#, ""] {
         rig.upstream.then(Script::head(400, &[]));
         rig.server.send("POST", Api::Chat.path(), &[], body).has_status(400);
         assert_eq!(rig.upstream.take_one().body, body);

@@ -42,7 +42,8 @@ fn with_a_token_every_route_but_healthz_needs_it() {
         send("authorization", "bearer s3cret").has_status(200);
     }
     let as_a_provider_key = [("authorization", "Bearer s3cret")];
-    server.send("GET", "/v1/models", &as_a_provider_key, "").is_error(401, "token-required");
+    let refusal = server.send("GET", "/v1/models", &as_a_provider_key, "").has_status(401);
+    assert_eq!(refusal.json()["error"]["code"], "token-required");
     assert!(!server.log().contains("s3cre"));
 
     let status = ["status", "--url", &server.url];

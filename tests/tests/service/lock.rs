@@ -105,7 +105,7 @@ fn the_lock_is_beside_the_configuration() {
 #[test]
 fn a_refused_file_is_never_compiled() {
     let scratch = set_up("");
-    scratch.run("lock").succeeds();
+    scratch.write("plugins/first.md", markdown("first", "1.0.0")).run("lock").succeeds();
     scratch.write("plugins/acme.wasm", component(&scratch, "acme", "1.0.0", ""));
     let flags = "--cache-dir code --disable personality --disable mimo-overlay --disable openai-gpt5-overlay";
     render(&scratch, flags).succeeds().says(&["plugin-not-pinned"]);
@@ -171,4 +171,18 @@ fn a_strict_server_rolls_back_past_a_stray_file_and_fails_rather_than_lose_a_plu
     ask(&server).is_error(500, "strict-failure");
     scratch.run("lock").succeeds();
     server.wait_until("recovery", |server| ask(server).status == 200);
+}
+
+#[test]
+fn lock_never_writes_an_empty_first_lock_or_pins_a_plugin_that_fails_its_cases() {
+    let dir = Scratch::new();
+    dir.write("plugins/a-1.md", "+++\nname = \"a\"\nversion = \"1.0.0\"\n+++\nOne.");
+    dir.run("lock").exits(2).says(&["no plugin to pin", "--plugins"]);
+    assert!(!dir.path("host.lock").exists());
+
+    dir.run("lock --plugins plugins").succeeds();
+    let pinned = dir.read("host.lock");
+    dir.write("plugins/a-2.md", "+++\nname = \"a\"\nversion = \"2.0.0\"\ncases = [{ model = \"x\", contains = [\"One.\"] }]\n+++\nTwo.");
+    dir.run("lock --plugins plugins a@2.0.0").exits(1).says(&["a 2.0.0", "is not pinned"]);
+    assert_eq!(dir.read("host.lock"), pinned);
 }

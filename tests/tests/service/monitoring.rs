@@ -32,7 +32,9 @@ fn each_plugin_is_accounted_for() {
     assert_eq!(plugin(&listed, "burner")["calls"], 4);
     assert_eq!(plugin(&listed, "burner")["failures"], json!({ "fuel-limit": 3 }));
     let status = |flags: &str| scratch.run(&format!("status --url {} {flags}", server.url));
-    assert_eq!(status("--format json --strict").succeeds().json(), listed);
+    let mut with_cache = listed.clone();
+    with_cache["cache"] = server.get("/api/cache").json();
+    assert_eq!(status("--format json --strict").succeeds().json(), with_cache);
     status("").succeeds().prints(&["generation 1", "burner", "FAILURES"]);
     status("--verbose").succeeds().prints(&["fuel-limit x3", "plugins/burner.wasm"]);
 

@@ -40,7 +40,14 @@ impl<'a> Body<'a> {
         let Some(std::borrow::Cow::Borrowed(json)) = json else {
             return Err(Error::new(Code::INVALID_BODY, "not valid UTF-8"));
         };
-        Self::new(api, Self::split(json)?)
+        let body = Self::new(api, Self::split(json)?)?;
+        if body.has_unreadable_system() {
+            return Err(Error::new(
+                Code::INVALID_BODY,
+                "the system content is neither text nor parts with text",
+            ));
+        }
+        Ok(body)
     }
 
     pub(super) fn split(json: &'a str) -> Result<Object<'a>> {

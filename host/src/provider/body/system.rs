@@ -39,6 +39,15 @@ impl<'a> Body<'a> {
         })
     }
 
+    /// With no block to merge into, our text would take the place of whatever is there.
+    pub(super) fn has_unreadable_system(&self) -> bool {
+        let field = self.api.system_key().and_then(|key| self.get(&[key]));
+        let leading = self.messages()[..self.leading_count()].iter();
+        let mut contents =
+            field.into_iter().chain(leading.filter_map(|message| message.get(&["content"])));
+        self.blocks().is_empty() && contents.any(|content| content.json() != "[]")
+    }
+
     /// Makes the merge's edits. Then either adds the plugins' suffixes, or takes out the caller's
     /// own dynamic half, which the tail will carry.
     pub(super) fn write_system(&mut self, prompt: &Prompt, placement: Placement) {
@@ -117,11 +126,13 @@ impl<'a> Body<'a> {
 
     fn add_after(&mut self, block: &Block, text: &str) {
         let part = self.api.text_part(Node::string(text));
-        let holder = block.message.map(|index| (index, &self.messages()[index]));
-        if let Some((index, _)) = holder.filter(|(_, holder)| has_breakpoint(holder)) {
-            self.messages_mut().insert(index + 1, message("system", Node::string(text)));
-        } else if let Some(parts) = self.content_mut(block).and_then(Node::array_mut) {
-            parts.push(part);
+        // A breakpoint on a whole message, this one or an empty one after it, covers a new part too.
+        let leading = self.leading_count();
+        let is_covered =
+            self.messages()[block.message.unwrap_or(0)..leading].iter().any(has_breakpoint);
+        match self.content_mut(block).and_then(Node::array_mut).filter(|_| !is_covered) {
+            Some(parts) => parts.push(part),
+            None => self.messages_mut().insert(leading, message("system", Node::string(text))),
         }
     }
 

@@ -164,7 +164,7 @@ impl Kind {
     }
 }
 
-/// If the upstream breaks off, so does the client's connection, which every client takes as an error.
+/// If the upstream breaks off a body of known length or in chunks, so does the client's connection.
 pub(super) fn pass_on(reply: reqwest::Response) -> Response {
     let (status, mut headers) = (reply.status(), reply_headers(&reply));
     headers.extend(

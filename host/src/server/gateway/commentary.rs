@@ -116,13 +116,10 @@ impl CommentaryFilter {
         let Some(mut response) = read::<Fields>(fields, "response") else {
             return;
         };
-        let output: Vec<Box<RawValue>> = read(&response, "output").unwrap_or_default();
-        let kept: Vec<_> = self
-            .passed
-            .iter()
-            .filter_map(|index| output.get(usize::try_from(*index).ok()?))
-            .collect();
-        replace(&mut response, "output", &kept);
+        let mut output: Vec<Box<RawValue>> = read(&response, "output").unwrap_or_default();
+        output.sort_by_cached_key(|item| role_of(item) == Role::Commentary);
+        output.retain(|item| !self.has_shown || role_of(item) != Role::Commentary);
+        replace(&mut response, "output", &output);
         replace(fields, "response", &response);
     }
 

@@ -16,7 +16,7 @@ use crate::plugin::{Candidate, Entry, Origin, Plugin, Standing};
 /// Each holds its plugins' code and a memo of its own.
 const MOST_COHORTS: usize = 8;
 
-pub(super) type Key = [u8; 32];
+pub(super) type Key = u64;
 
 /// A conversation's claim on a cohort.
 #[derive(Clone, Copy)]
@@ -121,6 +121,10 @@ fn digests(host: &Host) -> impl Iterator<Item = &str> {
 /// A cohort's host under `new`. Only plugins that `new` uses are in it, so a removal or a disabling
 /// takes effect at once.
 fn carry_over(old: &Host, new: &Arc<Host>, rolled_back: &HashSet<&str>) -> Result<Arc<Host>> {
+    // Only the current plugins are known to pass the current keys.
+    if new.config.trust.is_stricter_than(&old.config.trust) {
+        return Ok(Arc::clone(new));
+    }
     let chosen = in_use(new).filter_map(|now| {
         let name = now.plugin.name();
         let Some(own) = in_use(old).find(|own| own.entry.name == name) else {
@@ -131,7 +135,11 @@ fn carry_over(old: &Host, new: &Arc<Host>, rolled_back: &HashSet<&str>) -> Resul
         let settings = new.config.plugins.get(name).map(|config| &config.settings);
         let takes_settings =
             settings.is_none_or(|given| own.plugin.manifest.settings_with(given).is_ok());
-        Some(if is_withdrawn || !takes_settings { now } else { own })
+        let is_refused = new.plugins.entries.iter().any(|entry| {
+            matches!(entry.standing, Standing::Broken(_))
+                && entry.plugin.as_ref().is_some_and(|file| file.sha256() == own.plugin.sha256())
+        });
+        Some(if is_withdrawn || is_refused || !takes_settings { now } else { own })
     });
     let chosen: Vec<InUse<'_>> = chosen.collect();
     if chosen.iter().map(|used| used.plugin.sha256()).eq(digests(new)) {

@@ -123,21 +123,35 @@ async fn cache_status(State(service): State<Arc<Service>>) -> Response {
     answer(JSON, to_json(&status.unwrap_or_default()))
 }
 
-async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
-    let api = match request.uri().path().trim_end_matches('/') {
+/// `None` for a request that only passes through.
+fn api_of(request: &Request) -> Option<Api> {
+    match request.uri().path().trim_end_matches('/') {
         _ if request.method() != Method::POST => None,
         "/v1/chat/completions" => Some(Api::Chat),
         "/v1/responses" => Some(Api::Responses),
         "/v1/messages" => Some(Api::Anthropic),
         _ => None,
-    };
-    let speaks_anthropic = request.headers().contains_key("anthropic-version");
-    let shape = api.unwrap_or(if speaks_anthropic { Api::Anthropic } else { Api::Chat });
-    forward(&service, api, request).await.unwrap_or_else(|error| failure::response(shape, &error))
+    }
 }
 
-/// `api` is `None` for a path that only passes through.
-async fn forward(service: &Service, api: Option<Api>, request: Request) -> Result<Response> {
+/// The API whose shape of error this client expects.
+fn dialect_of(request: &Request) -> Api {
+    let speaks_anthropic = request.headers().contains_key("anthropic-version");
+    api_of(request).unwrap_or(if speaks_anthropic { Api::Anthropic } else { Api::Chat })
+}
+
+/// The answer to a request under `/v1` that the guard turns away.
+pub(super) fn refusal(request: &Request, error: &Error) -> Response {
+    failure::response(dialect_of(request), error)
+}
+
+async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
+    let dialect = dialect_of(&request);
+    forward(&service, request).await.unwrap_or_else(|error| failure::response(dialect, &error))
+}
+
+async fn forward(service: &Service, request: Request) -> Result<Response> {
+    let api = api_of(&request);
     let gateway = service.gateway.as_ref().ok_or_else(|| {
         Error::new(Code::UNKNOWN_ROUTE, "this server has no upstream")
             .with_hint("start it with `--upstream URL`")

@@ -1,11 +1,12 @@
 //! From a client's request to the one that the upstream gets.
 
+use std::hash::BuildHasher;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use axum::http::HeaderMap;
 use bytes::Bytes;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::Gateway;
 use super::conversations::{Key, Pin};
@@ -90,10 +91,10 @@ impl Stored {
     }
 }
 
+/// Seeded anew in each process, so that no client can aim at another's key.
 pub(super) fn key_of(parts: &[&str]) -> Key {
-    let add =
-        |hash: Sha256, part: &&str| hash.chain_update(part.len().to_le_bytes()).chain_update(part);
-    parts.iter().fold(Sha256::new(), add).finalize().into()
+    static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+    HASHER.hash_one(parts)
 }
 
 /// Adds what the `X-Prompt-Host-` headers say.

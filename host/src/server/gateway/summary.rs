@@ -32,6 +32,8 @@ pub(super) struct Summary {
     pub id: Option<String>,
     /// It holds a tool call, or something else that is neither text nor reasoning.
     acts: bool,
+    /// There are several, so one's end is not the end of all.
+    has_choices: bool,
     ending: Ending,
     /// The stream's last event has come.
     pub closed: bool,
@@ -49,6 +51,7 @@ impl Summary {
             text,
             id: None,
             acts: false,
+            has_choices: false,
             ending,
             closed: false,
             input: None,
@@ -111,6 +114,7 @@ impl Summary {
             };
             // With several choices there is no one reply to judge.
             let is_another = choice["index"].as_u64().is_some_and(|index| index > 0);
+            self.has_choices |= is_another;
             self.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
             self.add_text(&said["content"]);
             self.read_stop(&choice["finish_reason"]);
@@ -195,7 +199,7 @@ impl Summary {
 
     /// Whether a stream that ends here is whole. Some Chat servers leave `[DONE]` out.
     pub fn may_end(&self) -> bool {
-        self.closed || (self.api == Api::Chat && self.ending != Ending::NotYet)
+        self.closed || (self.api == Api::Chat && self.ending != Ending::NotYet && !self.has_choices)
     }
 
     pub fn may_become_narration(&self) -> bool {

@@ -28,6 +28,7 @@ pub(super) struct Reloader {
     builder: HostBuilder,
     default_config: PathBuf,
     stock: Stock,
+    needs_signatures: bool,
     /// Of the files as they were last read. `None` asks for another try.
     loaded: Option<Stamp>,
 }
@@ -43,7 +44,13 @@ impl Reloader {
                 "the server reads its configuration again when it changes, so give it a file";
             return Err(error.with_hint(hint).at(file.display()));
         }
-        Ok(Self { builder, default_config, stock: Stock::default(), loaded: None })
+        Ok(Self {
+            builder,
+            default_config,
+            stock: Stock::default(),
+            needs_signatures: false,
+            loaded: None,
+        })
     }
 
     pub fn config(&self) -> Result<Config> {
@@ -128,6 +135,15 @@ impl Reloader {
 
     fn read(&mut self, is_first: bool) -> Result<(Host, Selection)> {
         let config = self.config()?;
+        // A host.toml that is cut short while it is written would otherwise let any file in.
+        self.needs_signatures |= !config.trust.keys.is_empty();
+        if self.needs_signatures && config.trust.keys.is_empty() {
+            let error =
+                Error::new(Code::INVALID_CONFIG, "host.toml no longer has `keys` under `[trust]`");
+            return Err(
+                error.with_hint("restore them, or restart the server to stop requiring signatures")
+            );
+        }
         let sandbox = self.stock.sandbox(&self.builder, &config);
         let mut selection = self.stock.select(&config, &sandbox)?;
         if is_first {
