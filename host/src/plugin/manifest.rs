@@ -115,7 +115,8 @@ impl Manifest {
                 if let Ok(Requirement { host }) = toml::from_str(text) {
                     check_host(&host)?;
                 }
-                Err(error)
+                let table = toml::from_str(text).map(toml::Value::Table);
+                Err(table.ok().and_then(|table| unquoted_date("", &table)).unwrap_or(error))
             })?;
         manifest.check()?;
         Ok(manifest)
@@ -249,6 +250,23 @@ pub(crate) fn check_plugin_name(name: &str) -> Result<()> {
         printable(name, 80),
         nearest.unwrap_or("acme-overlay"),
     )))
+}
+
+/// No key takes a TOML date, and serde would call one a map.
+fn unquoted_date(key: &str, value: &toml::Value) -> Option<Error> {
+    match value {
+        toml::Value::Datetime(date) => {
+            let key = printable(key.trim_start_matches('.'), 200);
+            Some(invalid(format!("`{key}`: put the date in quotes, as \"{date}\"")))
+        }
+        toml::Value::Array(items) => {
+            (0..).zip(items).find_map(|(at, item)| unquoted_date(&format!("{key}[{at}]"), item))
+        }
+        toml::Value::Table(table) => {
+            table.iter().find_map(|(name, item)| unquoted_date(&format!("{key}.{name}"), item))
+        }
+        _ => None,
+    }
 }
 
 fn check_host(requirement: &VersionReq) -> Result<()> {

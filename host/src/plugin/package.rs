@@ -35,6 +35,12 @@ pub fn build_plugin(
                 .at(manifest_path.display())),
         };
     }
+    if let Some(path) = output.filter(|path| !has_extension(path, "wasm")) {
+        let error = Error::new(Code::INVALID_OPTION, "a built plugin's name must end in `.wasm`");
+        return Err(error
+            .with_hint("leave out `-o`, or give it a `.wasm` file")
+            .at(path.display()));
+    }
     let text = read_text(&manifest_path, CONFIG_BYTES)?;
     let manifest = Manifest::parse(&text).map_err(|error| error.at(manifest_path.display()))?;
     let source = match (from, &manifest.build) {

@@ -27,40 +27,59 @@ const NAMED_TOKENS: [&str; 8] = [
 const TOKEN_BRACKETS: [(&str, &str); 2] = [("<|", "|>"), ("<\u{ff5c}", "\u{ff5c}>")];
 const LONGEST_TOKEN_NAME: usize = 64;
 
+/// A broken rule: its code, where in the text, and what is there.
+type Fault = (Code, usize, String);
+
 /// `text` is normalised, and is to become `part`.
 pub(super) fn check_text(text: &str, part: Part) -> Result<()> {
     check_characters(text)?;
+    check_as_read(text, |text| outline_fault(text, part))
+}
+
+pub(super) fn check_characters(text: &str) -> Result<()> {
+    if let Some((offset, c)) = unicode::first_hidden(text) {
+        let problem = format!("hidden or control character U+{:04X}", u32::from(c));
+        return Err(refusal(text, (Code::HIDDEN_CHARACTER, offset, problem)));
+    }
+    check_as_read(text, token_fault)
+}
+
+/// Searches the text as it is, then without its joiners and selectors, which a reader skips.
+fn check_as_read(text: &str, search: impl Fn(&str) -> Option<Fault>) -> Result<()> {
+    let disguised = || {
+        if text.is_ascii() || !text.contains(unicode::is_shaping) {
+            return None;
+        }
+        let bare = text.replace(unicode::is_shaping, "");
+        let (code, offset, problem) = search(&bare)?;
+        let mut kept = text.char_indices().filter(|(_, c)| !unicode::is_shaping(*c));
+        let found = kept.nth(bare[..offset].chars().count());
+        Some((code, found.map_or(text.len(), |(offset, _)| offset), problem))
+    };
+    search(text).or_else(disguised).map_or(Ok(()), |fault| Err(refusal(text, fault)))
+}
+
+fn outline_fault(text: &str, part: Part) -> Option<Fault> {
     let outline = Outline::of(text);
     let others = Part::SECTIONS.into_iter().filter(|(section, _)| *section != part);
     let reserved = others.map(|(_, title)| title).chain(CORE_HEADINGS);
     for heading in &outline.headings {
         if let Some(title) = reserved.clone().find(|title| heading.reads_as(title)) {
             let problem = format!("the heading \"{title}\" belongs to another section");
-            return Err(refusal(Code::RESERVED_HEADING, text, heading.span.start, &problem));
+            return Some((Code::RESERVED_HEADING, heading.span.start, problem));
         }
     }
-    match outline.open_fence {
-        Some(offset) => {
-            Err(refusal(Code::UNCLOSED_FENCE, text, offset, "this code fence is never closed"))
-        }
-        None => Ok(()),
-    }
+    Some((Code::UNCLOSED_FENCE, outline.open_fence?, "this code fence is never closed".into()))
 }
 
-pub(super) fn check_characters(text: &str) -> Result<()> {
-    if let Some((offset, c)) = unicode::first_hidden(text) {
-        let problem = format!("hidden or control character U+{:04X}", u32::from(c));
-        return Err(refusal(Code::HIDDEN_CHARACTER, text, offset, &problem));
-    }
+fn token_fault(text: &str) -> Option<Fault> {
     if let Some((offset, token)) = first_template_token(text) {
         let problem = format!("chat-template token `{}`", printable(token, 80));
-        return Err(refusal(Code::TEMPLATE_TOKEN, text, offset, &problem));
+        return Some((Code::TEMPLATE_TOKEN, offset, problem));
     }
     let lower = text.to_ascii_lowercase();
-    match BOUNDARY_MARKERS.iter().find_map(|marker| find(&lower, marker)) {
-        Some(offset) => Err(refusal(Code::BOUNDARY_MARKER, text, offset, "cache-boundary marker")),
-        None => Ok(()),
-    }
+    let offset = BOUNDARY_MARKERS.iter().find_map(|marker| find(&lower, marker))?;
+    Some((Code::BOUNDARY_MARKER, offset, "cache-boundary marker".into()))
 }
 
 fn find(text: &str, needle: &str) -> Option<usize> {
@@ -85,6 +104,7 @@ fn bracketed_token(text: &str) -> Option<&str> {
     })
 }
 
-fn refusal(code: Code, text: &str, offset: usize, problem: &str) -> Error {
-    Error::new(code, format!("line {} (byte {offset}): {problem}", line_of(text, offset)))
+fn refusal(text: &str, (code, offset, problem): Fault) -> Error {
+    let line = line_of(text, offset);
+    Error::new(code, format!("line {line} of this part (byte {offset}): {problem}"))
 }

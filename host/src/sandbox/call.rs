@@ -177,7 +177,10 @@ impl Program {
 fn last_words(log: &str) -> String {
     // JavaScript and Python follow an exception's message with a stack and their runtime's own abort.
     let is_exception = |line: &&str| line.contains("Error: ") || line.contains("Exception: ");
-    if let Some(line) = log.lines().rev().find(is_exception) {
+    // A JavaScript value of the wrong shape is reported with no exception's name, above its stack.
+    let from_end = || log.lines().rev().filter(|line| !line.trim().is_empty());
+    let above_stack = from_end().skip_while(|line| line.trim() != "Stack:").nth(1);
+    if let Some(line) = above_stack.or_else(|| from_end().find(is_exception)) {
         return format!("; its log says: {}", printable(line.trim(), 300));
     }
     let mut lines: Vec<&str> =

@@ -53,6 +53,11 @@ pub(crate) fn first_hidden(text: &str) -> Option<(usize, char)> {
     None
 }
 
+/// Whether `c` is a joiner or a selector, which may stand unseen inside a word.
+pub(crate) fn is_shaping(c: char) -> bool {
+    matches!(c, NON_JOINER | JOINER | TEXT_STYLE | EMOJI_STYLE)
+}
+
 /// One joiner or selector shapes its neighbours. A run of them can only carry data.
 fn is_needed(c: char, previous: char) -> bool {
     match c {

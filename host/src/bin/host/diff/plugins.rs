@@ -50,12 +50,17 @@ fn change_text(change: &TextChange) -> String {
 }
 
 fn verdict(diff: &PluginDiff) -> String {
-    let reorders =
-        diff.manifest.iter().any(|change| ["name", "priority", "opt-in"].contains(&&*change.key));
+    let changed = |keys: &[&str]| diff.manifest.iter().any(|change| keys.contains(&&*change.key));
     let text = match (diff.cache_lost_for.is_empty(), diff.changes.is_empty()) {
         (false, _) => {
             let models = listed(&diff.cache_lost_for);
             return format!("{WARN}cache: lost once, for {models}{WARN:#}");
+        }
+        // No list of examples can show that two sets of globs take the same ids.
+        _ if changed(&["models", "providers"]) => {
+            return format!(
+                "{WARN}cache: lost once for any model or provider that the plugin now takes or leaves; none of those tried loses it{WARN:#}"
+            );
         }
         (true, true) => "cache: kept; the text is the same",
         (true, false) => {
@@ -64,7 +69,7 @@ fn verdict(diff: &PluginDiff) -> String {
     };
     let caveat =
         ", unless the new name, priority or `opt-in` changes the order of an operator's plugins";
-    format!("{text}{}", if reorders { caveat } else { "" })
+    format!("{text}{}", if changed(&["name", "priority", "opt-in"]) { caveat } else { "" })
 }
 
 fn listed<'a>(models: impl IntoIterator<Item = &'a String>) -> String {
