@@ -21,8 +21,20 @@ super::code::codes! {
         "Anthropic takes four cache breakpoints, and the stable half needs one, so the earliest in the conversation are left out."
         => "keep `cache_control` on the latest messages only";
     SYSTEM_MESSAGE_MOVED = "system-message-moved":
-        "The conversation has a system message where the format allows none, so its text ends the dynamic half."
+        "The conversation has a system message where the format allows none, so its text ends the system text."
         => "to have that text cached, pass it as `core` or put it in a workspace file";
+    CONVERSATION_EMPTY = "conversation-empty":
+        "A request body has no conversation, so it is not ready to send."
+        => "give `--message` or `--messages`, or add the messages to the body yourself";
+    MESSAGE_NOT_SENT = "message-not-sent":
+        "`turn.message` is not the last user message of `messages`. Plugins may read it, but the body does not carry it."
+        => "add it to the end of `messages`, or leave `turn.message` out";
+    FIELD_NOT_SENT = "field-not-sent":
+        "The request has a field for a provider's body that the chosen format has no place for."
+        => "choose a provider's format that takes it, or leave the field out";
+    TOOL_KEY_DROPPED = "tool-key-dropped":
+        "A tool has keys besides its name, description, schema and `strict`. They are not sent."
+        => "put the schema under `parameters`; a tool that needs other keys goes in `params.tools`, in the API's shape";
     TAIL_UNSAFE = "tail-unsafe":
         "Tail placement is asked for on a conversation that it may harm."
         => "use `system` placement for this conversation";

@@ -22,7 +22,7 @@ use crate::request::{Request, Tool};
 use crate::text::{counted, printable};
 
 /// Anthropic requires the field. Every current model takes this much, and its SDKs send it unstreamed.
-const MAX_TOKENS: usize = 8192;
+const MAX_TOKENS: u64 = 8192;
 const LONGEST_CACHE_KEY: usize = 64;
 
 static NO_PARAMETERS: LazyLock<Node<'_>> =
@@ -39,7 +39,11 @@ pub(super) fn compose(
     let mut params = params(request, api)?;
     let mut messages = conversation(request)?;
     let moved = take_system_messages(api, &mut messages, diagnostics);
-    let dynamic = paragraphs([prompt.dynamic().trim_start_matches(['\r', '\n']), &moved]);
+    if messages.iter().all(is_system) && !is_stored(&params) {
+        let message = "the conversation is empty, so the body needs a message before it is sent";
+        diagnostics.push(Diagnostic::info(Code::CONVERSATION_EMPTY, message));
+    }
+    let dynamic = prompt.dynamic().trim_start_matches(['\r', '\n']);
     let in_tail = request.placement == Some(Placement::Tail) && !messages.is_empty();
     if in_tail && api != Api::Responses && messages.last().is_some_and(is_assistant) {
         let message = "the conversation ends with the assistant's message, so the model will answer the tail rather than continue that message";
@@ -51,7 +55,9 @@ pub(super) fn compose(
     if !tools.is_empty() {
         fields.insert("tools".into(), Node::Array(tools));
     }
-    let halves = [prompt.stable(), if in_tail { "" } else { &dynamic }];
+    // The caller's system messages stay out of a tail, where they would have the user's role.
+    let after_stable = paragraphs([if in_tail { "" } else { dynamic }, &moved]);
+    let halves = [prompt.stable(), &after_stable];
     let mut parts: Vec<Node<'_>> = halves
         .iter()
         .filter(|half| !half.trim().is_empty())
@@ -66,7 +72,7 @@ pub(super) fn compose(
         _ if parts.is_empty() => {}
         Api::Anthropic => drop(fields.insert("system".into(), Node::Array(parts))),
         // OpenAI keeps every message of a stored conversation, but not its `instructions`.
-        Api::Responses if is_stored(&params) => {
+        Api::Responses if is_stored(&params) || asks_to_store(&params) => {
             drop(fields.insert("instructions".into(), joined()))
         }
         Api::Responses => messages.insert(0, message("developer", Node::Array(parts))),
@@ -78,7 +84,12 @@ pub(super) fn compose(
     }
     fields.insert(api.conversation_key().into(), Node::Array(messages));
     if api == Api::Anthropic {
-        params.entry("max_tokens".into()).or_insert(json!(MAX_TOKENS).into());
+        // Thinking counts towards `max_tokens`, which must be above its budget.
+        let budget = params.get("thinking").and_then(|thinking| thinking.get(&["budget_tokens"]));
+        let budget = budget.and_then(|budget| budget.value().as_u64()).unwrap_or(0);
+        params
+            .entry("max_tokens".into())
+            .or_insert(json!(MAX_TOKENS.saturating_add(budget)).into());
     } else if let Some(key) = cache_key(request, api, &params) {
         params.insert(CACHE_KEY.into(), Node::string(key));
     }
@@ -90,7 +101,7 @@ pub(super) fn compose(
         body.cache_history();
     }
     if in_tail {
-        body.place_tail(&dynamic, 0, &facts, diagnostics);
+        body.place_tail(dynamic, 0, &facts, diagnostics);
     }
     if api == Api::Anthropic && has_stable {
         body.cache_stable_half(diagnostics);
@@ -101,6 +112,11 @@ pub(super) fn compose(
 
 fn paragraphs(texts: [&str; 2]) -> String {
     texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join(PARAGRAPH)
+}
+
+/// The first turn of a stored conversation has no id to show it.
+fn asks_to_store(params: &Object<'_>) -> bool {
+    params.get("store").is_some_and(|store| store.value() == true)
 }
 
 fn is_assistant(message: &Node<'_>) -> bool {
@@ -145,6 +161,12 @@ fn conversation(request: &Request) -> Result<Vec<Node<'_>>> {
     }
 }
 
+/// `None` too if the conversation is invalid, which [`compose`] reports.
+pub(super) fn latest_user_text(request: &Request) -> Option<String> {
+    let messages = Node::Array(conversation(request).ok()?);
+    Body::new(Api::Chat, Object::from([("messages".into(), messages)])).ok()?.latest_user_text()
+}
+
 /// Takes out the system messages that the format has no place for, and gives their text.
 fn take_system_messages(
     api: Api,
@@ -160,7 +182,7 @@ fn take_system_messages(
     let texts: Vec<String> = taken.filter_map(|message| text_of(&message)).collect();
     if !texts.is_empty() {
         let moved = counted(texts.len(), "system message");
-        let message = format!("moved the conversation's {moved} to the end of the dynamic half");
+        let message = format!("moved the conversation's {moved} to the end of the system text");
         diagnostics.push(Diagnostic::info(Code::SYSTEM_MESSAGE_MOVED, message));
     }
     texts.join(PARAGRAPH)
@@ -209,9 +231,9 @@ fn shaped(tool: &Tool, api: Api) -> Result<Node<'_>> {
 /// The caller's key, within the limit. Responses always gets one, which does not depend on the
 /// prompt's text: a new key would lose even the part of the cache before an edit.
 fn cache_key(request: &Request, api: Api, params: &Object<'_>) -> Option<String> {
-    let given = match params.get(CACHE_KEY) {
-        Some(own) => Some(own.text()?),
-        None => request.cache_key.clone(),
+    let given = match (&request.cache_key, params.get(CACHE_KEY)) {
+        (None, Some(own)) => Some(own.text()?),
+        (key, _) => key.clone(),
     };
     match given {
         Some(key) if key.chars().count() <= LONGEST_CACHE_KEY => Some(key),

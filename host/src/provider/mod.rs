@@ -6,6 +6,7 @@ mod cache;
 mod compose;
 mod json;
 mod models;
+mod omissions;
 
 use serde_json::value::RawValue;
 
@@ -20,7 +21,8 @@ pub(crate) use api::Api;
 pub(crate) use body::Body;
 pub(crate) use cache::compare_bodies;
 pub use cache::{
-    CacheCause, CacheChange, CacheExcerpt, CacheReport, CacheTokens, RequestPart, compare_captures,
+    CacheCause, CacheChange, CacheExcerpt, CacheNote, CacheReport, CacheTokens, RequestPart,
+    compare_captures,
 };
 pub(crate) use models::{ModelOverrides, cache_minimum_warning};
 
@@ -100,8 +102,12 @@ impl Request {
 impl Host {
     /// Renders, and puts the prompt in `format`.
     pub fn render_as(&self, request: &Request, format: Format) -> Result<Output> {
-        let prompt = self.render(request)?;
-        let mut added = Vec::new();
+        let mut added = omissions::of(request, format);
+        let is_read = self.config.plugins.values().any(|plugin| plugin.read_message);
+        let is_wanted = is_read && request.turn.message.is_none();
+        let latest = is_wanted.then(|| compose::latest_user_text(request)).flatten();
+        let completed = latest.map(|text| request.clone().message(text));
+        let prompt = self.render(completed.as_ref().unwrap_or(request))?;
         let mut compose = |api| compose::compose(self, request, &prompt, api, &mut added);
         let body = match format {
             Format::Anthropic => compose(Api::Anthropic)?,

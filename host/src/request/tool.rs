@@ -9,12 +9,16 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::check_name;
-use crate::diagnostic::{Code, Error, Result};
+use crate::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::parse::from_json;
 use crate::suggest::nearest;
+use crate::text::printable;
 
 /// What OpenAI, Anthropic and MCP call a tool's schema.
 const SCHEMA_KEYS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
+/// MCP gives these to the client, and not to the model.
+const MCP_KEYS: [&str; 6] = ["title", "annotations", "outputSchema", "_meta", "icons", "execution"];
+const MOST_KEYS_LISTED: usize = 10;
 
 /// A tool that the model can call. It is read in the shape of Anthropic, OpenAI or MCP.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -28,12 +32,21 @@ pub struct Tool {
     /// Whether the provider holds the model's arguments to the schema.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) strict: Option<bool>,
+    /// Keys that were given, and that no body carries.
+    #[serde(skip)]
+    dropped: Vec<String>,
 }
 
 impl Tool {
     /// A tool with no description and no parameters. The prompt's text depends on the name alone.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), description: None, parameters: None, strict: None }
+        Self {
+            name: name.into(),
+            description: None,
+            parameters: None,
+            strict: None,
+            dropped: Vec::new(),
+        }
     }
 
     /// Reads a list of tools, bare or as `{"tools": [...]}`, or an MCP reply to `tools/list`.
@@ -42,15 +55,43 @@ impl Tool {
         struct Wrapper {
             tools: Option<Vec<Tool>>,
             result: Option<Box<Wrapper>>,
+            #[serde(rename = "nextCursor")]
+            next_cursor: Option<String>,
         }
         if !json.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
             return from_json(json, Code::INVALID_REQUEST);
         }
         let wrapper: Wrapper = from_json(json, Code::INVALID_REQUEST)?;
-        wrapper.tools.or_else(|| wrapper.result?.tools).ok_or_else(|| {
+        let page = match wrapper {
+            Wrapper { tools: None, result: Some(result), .. } => *result,
+            bare => bare,
+        };
+        if page.next_cursor.is_some_and(|cursor| !cursor.is_empty()) {
+            let message = "the reply has a `nextCursor`, so it is only one page of the tools";
+            return Err(Error::new(Code::INVALID_REQUEST, message)
+                .with_hint("fetch the other pages, and give all their tools as one list"));
+        }
+        page.tools.ok_or_else(|| {
             Error::new(Code::INVALID_REQUEST, "the object has no `tools`")
                 .with_hint("give a list of tools, or {\"tools\": [...]}")
         })
+    }
+
+    pub(crate) fn dropped_keys_warning(&self) -> Option<Diagnostic> {
+        if self.dropped.is_empty() {
+            return None;
+        }
+        let describe = |key: &String| {
+            let meant = nearest(key, ["description", "strict"].into_iter().chain(SCHEMA_KEYS));
+            let advice = meant.filter(|meant| *meant != key.as_str() && key != "input_examples");
+            let advice = advice.map(|meant| format!(" (did you mean `{meant}`?)"));
+            format!("`{}`{}", printable(key, 60), advice.unwrap_or_default())
+        };
+        let keys: Vec<String> = self.dropped.iter().take(MOST_KEYS_LISTED).map(describe).collect();
+        let more = if self.dropped.len() > keys.len() { ", ..." } else { "" };
+        let name = printable(&self.name, 60);
+        let message = format!("tool `{name}` is sent without {}{more}", keys.join(", "));
+        Some(Diagnostic::warning(Code::TOOL_KEY_DROPPED, message))
     }
 
     /// The tools in byte order of their names. A name given twice is an error.
@@ -84,7 +125,7 @@ impl<'de> Visitor<'de> for AnyShape {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Tool, M::Error> {
-        let (mut tool, mut kind, mut others) = (Tool::new(""), None::<String>, Vec::new());
+        let (mut tool, mut kind) = (Tool::new(""), None::<String>);
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "name" => tool.name = map.next_value()?,
@@ -93,17 +134,28 @@ impl<'de> Visitor<'de> for AnyShape {
                 "type" => kind = map.next_value()?,
                 "function" => {
                     let inner: Tool = map.next_value()?;
-                    tool = Tool { strict: inner.strict.or(tool.strict), ..inner };
+                    tool = Tool {
+                        name: inner.name,
+                        description: inner.description.or(tool.description),
+                        parameters: inner.parameters.or(tool.parameters),
+                        strict: inner.strict.or(tool.strict),
+                        dropped: [tool.dropped, inner.dropped].concat(),
+                    };
                 }
-                key if SCHEMA_KEYS.contains(&key) => {
+                key if SCHEMA_KEYS.contains(&key) && tool.parameters.is_none() => {
                     let schema: Option<Box<RawValue>> = map.next_value()?;
                     tool.parameters = schema.map(one_line).transpose()?;
                 }
-                _ => others.push((key, map.next_value::<IgnoredAny>()?)),
+                _ => {
+                    let is_set = map.next_value::<Option<IgnoredAny>>()?.is_some();
+                    if is_set && !MCP_KEYS.contains(&key.as_str()) {
+                        tool.dropped.push(key);
+                    }
+                }
             }
         }
         let misspelt =
-            || others.iter().find_map(|(key, _)| Some((key, nearest(key, SCHEMA_KEYS)?)));
+            || tool.dropped.iter().find_map(|key| Some((key, nearest(key, SCHEMA_KEYS)?)));
         let problem = match (kind.as_deref(), &tool.parameters) {
             (Some("custom"), Some(_)) | (None | Some("function"), _)
                 if tool.name.trim().is_empty() =>

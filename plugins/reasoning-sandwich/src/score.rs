@@ -72,6 +72,9 @@ const OTHERS: [Signal; 8] = [
     },
 ];
 
+/// After one of these, 查 ends a word for checking or investigating, and starts no look-up.
+const BEFORE_CHECK: [char; 7] = ['检', '檢', '排', '调', '調', '审', '審'];
+
 pub fn of(message: &str) -> i32 {
     let head = &message[..message.floor_char_boundary(END_BYTES)];
     let tail_start = message.floor_char_boundary(message.len().saturating_sub(END_BYTES));
@@ -94,13 +97,17 @@ fn holds(words: &str, cue: &str) -> bool {
     cue.split(" * ").try_fold(words, after).is_some()
 }
 
-/// What follows the first `cue`. Chinese has no spaces, so its cues match anywhere.
+/// What follows the first `cue`. Chinese has no spaces, so its cues match almost anywhere.
 fn after<'a>(words: &'a str, cue: &str) -> Option<&'a str> {
     let stem = cue.trim_end_matches('*');
     let is_letter = |at: usize| words.as_bytes().get(at).is_some_and(u8::is_ascii_alphanumeric);
     let stands_alone = |(start, _): &(usize, &str)| {
         let runs_on = stem == cue && is_letter(start + stem.len());
-        !cue.is_ascii() || !(runs_on || is_letter(start.wrapping_sub(1)))
+        if cue.is_ascii() {
+            !(runs_on || is_letter(start.wrapping_sub(1)))
+        } else {
+            !(cue.starts_with('查') && words[..*start].ends_with(BEFORE_CHECK))
+        }
     };
     let (start, _) = words.match_indices(stem).find(stands_alone)?;
     Some(&words[start + stem.len()..])
@@ -139,6 +146,15 @@ mod tests {
         assert_eq!(of("design the schema and the architecture"), 2);
         assert_eq!(of("1. a\n2. b\n3. c"), 3);
         assert_eq!(of("1.5 a\n2.5 b\n3.5 c"), 0);
+    }
+
+    #[test]
+    fn checking_is_no_look_up() {
+        for verb in ["检查", "檢查", "调查", "調查", "审查", "審查"] {
+            assert_eq!(of(&format!("{verb}一下")), 0, "{verb}");
+        }
+        assert_eq!(of("排查一下"), 3);
+        assert_eq!(of("检查一下，查一下电话"), -3);
     }
 
     #[test]

@@ -32,6 +32,10 @@ fn the_usual_causes_in_system_text_are_recognised() {
         ("One.\nTwo.", "One.\r\nTwo.", "whitespace"),
         ("- pear\n- apple", "- apple\n- pear", "lines-reordered"),
         ("Keep 3 valid ideas.", "Keep 4 valid ideas.", "system-changed"),
+        ("Today is Monday.", "Today is Tuesday.", "timestamp"),
+        ("今天是星期一", "今天是星期二", "timestamp"),
+        ("As of Sept. 30", "As of Oct. 1", "timestamp"),
+        ("Use market 1", "Use decoder 2", "system-changed"),
         ("Café é", "Café è", "system-changed"),
     ] {
         let change = breaking_change(&scratch, &chat(before, history(1)), &chat(after, history(1)));
@@ -49,6 +53,7 @@ fn the_first_change_in_prefix_order_is_the_one_reported() {
         (json!({"model": "gpt-5.5", "verbosity": "low"}), "model-changed", None),
         (json!({"prompt_cache_key": "k"}), "cache-key-changed", Some("prompt_cache_key")),
         (json!({"reasoning_effort": "high"}), "setting-changed", Some("reasoning_effort")),
+        (json!({"reasoning": {"effort": "high"}}), "setting-changed", Some("reasoning.effort")),
         (json!({"tools": [write, read]}), "tools-reordered", Some("write")),
         (json!({"tools": [write]}), "tools-changed", Some("read")),
         (json!({"tools": [read, write, tool("zip", json!({}))]}), "tools-changed", Some("zip")),
@@ -114,7 +119,9 @@ fn a_stored_conversation_is_compared_by_its_instructions() {
     let first = json!({"model": "gpt-5.4", "instructions": "Help.", "input": "Hi."});
     let next = with(&first, json!({"input": "More.", "previous_response_id": "resp_1"}));
     diff(&scratch, "", &first, &next).succeeds();
-    diff(&scratch, "", &first, &with(&next, json!({"instructions": "Aid."}))).exits(1);
+    diff(&scratch, "", &first, &with(&next, json!({"instructions": "Aid."})))
+        .exits(1)
+        .prints(&["the stored history is lost too"]);
 }
 
 #[test]
@@ -140,4 +147,39 @@ fn the_file_or_plugin_responsible_is_named() {
         diff(&scratch, "", a, b).exits(1).prints(&["interaction_style", "plugin:personality"]);
     }
     diff(&scratch, "", &on, &chat("Help.", history(0))).exits(1).says(&["one file is a render"]);
+}
+
+#[test]
+fn the_order_of_keys_counts_only_where_the_model_reads_it() {
+    let scratch = Scratch::new();
+    let orders = [json!({"a": 1, "b": 2}), json!({"b": 2, "a": 1})];
+    let called = orders.clone().map(|input| {
+        let call = json!({"type": "tool_use", "id": "t", "name": "read", "input": input});
+        json!({"model": "m", "system": "Help.", "messages": [{"role": "assistant", "content": [call]}]})
+    });
+    let formatted = orders.clone().map(|schema| {
+        let format = json!({"type": "json_schema", "json_schema": {"schema": schema}});
+        with(&chat("Help.", history(0)), json!({"response_format": format}))
+    });
+    for [a, b] in [called, formatted] {
+        assert_eq!(breaking_change(&scratch, &a, &b)["cause"], "keys-reordered", "{a}");
+    }
+    let [first, swapped, changed] = [
+        json!({"name": "read", "description": "Read"}),
+        json!({"description": "Read", "name": "read"}),
+        json!({"description": "Reap", "name": "read"}),
+    ]
+    .map(|function| with(&chat("Help.", history(0)), json!({"tools": [{"function": function}]})));
+    diff(&scratch, "", &first, &swapped).succeeds();
+    assert_eq!(
+        breaking_change(&scratch, &first, &changed)["byte"],
+        r#"{"function":{"description":"Rea"#.len()
+    );
+}
+
+#[test]
+fn legacy_functions_are_tools() {
+    let [a, b] = ["read", "write"]
+        .map(|name| json!({"model": "m", "messages": history(0), "functions": [{"name": name}]}));
+    assert_eq!(breaking_change(&Scratch::new(), &a, &b)["cause"], "tools-changed");
 }

@@ -85,14 +85,48 @@ fn the_default_cache_key_is_the_agents() {
     assert_eq!(plain, key(json!({"turn": {"channel": "cron"}, "files": {"AGENTS.md": "Hi."}})));
     assert_ne!(plain, key(json!({"agent": "support"})));
     assert_eq!(key(json!({"cache-key": "mine"})), "mine");
+    let request = json!({"model": "gpt-5.4", "params": {"prompt_cache_key": "file"}});
+    let flagged = body(&scratch, "openai-responses --cache-key flag", &request);
+    assert_eq!(flagged["prompt_cache_key"], "flag");
 }
 
 #[test]
 fn a_stored_conversation_gets_instructions_which_do_not_pile_up() {
-    let request = json!({"model": "gpt-5.4", "input": "Go on.", "params": {"previous_response_id": "resp_1"}});
-    let sent = body(&Scratch::new(), "openai-responses", &request);
-    assert!(sent["instructions"].as_str().unwrap().contains("## Safety"));
-    assert_eq!(sent["input"], json!([{"role": "user", "content": "Go on."}]));
+    let scratch = Scratch::new();
+    for params in [
+        json!({"store": true}),
+        json!({"previous_response_id": "resp_1"}),
+        json!({"conversation": "conv_1"}),
+    ] {
+        let request = json!({"model": "gpt-5.4", "input": "Go on.", "params": params});
+        let sent = body(&scratch, "openai-responses", &request);
+        assert!(sent["instructions"].as_str().unwrap().contains("## Safety"));
+        assert_eq!(sent["input"], json!([{"role": "user", "content": "Go on."}]));
+    }
+}
+
+#[test]
+fn the_default_max_tokens_leaves_room_for_thinking() {
+    let scratch = Scratch::new();
+    let thinking = json!({"thinking": {"type": "enabled", "budget_tokens": 10_000}});
+    let own = with(&thinking, json!({"max_tokens": 12_000}));
+    for (params, expected) in [(json!({}), 8192), (thinking, 18_192), (own, 12_000)] {
+        let sent = body(&scratch, "anthropic", &json!({"model": "m", "params": params}));
+        assert_eq!(sent["max_tokens"], expected);
+    }
+}
+
+#[test]
+fn a_callers_system_message_stays_out_of_the_tail() {
+    let scratch = Scratch::new();
+    let messages = json!([{"role": "system", "content": "My rule."}, history(0)[0]]);
+    let request = json!({"model": "m", "messages": messages, "placement": "tail"});
+    for (format, path) in [("openai-chat", "/messages/0/content"), ("anthropic", "/system/1/text")]
+    {
+        let sent = body(&scratch, format, &request);
+        assert!(sent.pointer(path).unwrap().as_str().unwrap().ends_with("My rule."));
+        assert_eq!(sent.to_string().matches("My rule.").count(), 1);
+    }
 }
 
 #[test]

@@ -3,9 +3,11 @@
 mod bad_input;
 mod brief;
 mod diff;
+mod diff_limits;
 mod field_cases;
 mod formats;
 mod hints;
+mod omissions;
 mod sandwich;
 mod sdk_types;
 mod simulation;

@@ -47,10 +47,23 @@ fn with_no_phase_the_message_decides_if_it_may_be_read() {
         ("Prove that the design works.", "medium"),
         ("Look up the steps in the design doc.", "medium"),
         ("查一下北京的天气", "medium"),
+        ("排查一下这个死锁", "xhigh"),
         ("hi", "medium"),
     ] {
         assert_eq!(effort_for(&scratch, message), effort, "{message}");
     }
     let pasted = format!("{}\n{HARD}", "a log line, a a a 日志\n".repeat(4000));
     assert_eq!(effort_for(&scratch, &pasted), "xhigh", "a long message stays within the fuel");
+}
+
+#[test]
+fn the_message_defaults_to_the_latest_of_the_conversation() {
+    let scratch = Scratch::new();
+    scratch.write("host.toml", "[plugins.reasoning-sandwich]\nread-message = true\n");
+    for (texts, effort) in [(["hi", HARD], "xhigh"), ([HARD, "hi"], "medium")] {
+        let messages = texts.map(|text| json!({"role": "user", "content": text}));
+        scratch.write("history.json", json!(messages).to_string());
+        let run = scratch.run(&format!("render {ON} --messages history.json --format openai-chat"));
+        assert_eq!(run.succeeds().json()["reasoning_effort"], effort);
+    }
 }

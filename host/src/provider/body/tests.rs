@@ -152,5 +152,7 @@ fn neither_an_error_nor_a_report_without_its_excerpt_holds_prompt_text() {
     let [a, b] = [&a, &b].map(|json| Body::parse(Api::Chat, json.as_bytes()).unwrap());
     let report = compare_bodies(&a, &b);
     assert!(json!(report).to_string().contains("secret"));
-    assert!(!json!(report.without_excerpt()).to_string().contains("secret"));
+    let mut report = json!(report);
+    report["change"]["excerpt"].take();
+    assert!(!report.to_string().contains("secret"));
 }

@@ -13,13 +13,15 @@ keywords! {
         ModelChanged = "model-changed",
         /// Another `prompt_cache_key`.
         CacheKeyChanged = "cache-key-changed",
+        /// The earlier request had a cache breakpoint, and the later has none.
+        NoBreakpoint = "no-breakpoint",
         /// A field that the provider writes into the prompt, such as the reasoning effort.
         SettingChanged = "setting-changed",
         /// The same tools in another order.
         ToolsReordered = "tools-reordered",
         /// A tool was added, removed or rewritten.
         ToolsChanged = "tools-changed",
-        /// The same schema with its keys in another order.
+        /// The same schema, or input of a tool call, with its keys in another order.
         KeysReordered = "keys-reordered",
         /// A date or a time.
         Timestamp = "timestamp",
@@ -48,6 +50,9 @@ impl CacheCause {
                 "keep one model and API for a conversation; each has its own cache"
             }
             Self::CacheKeyChanged => "send the same prompt_cache_key on every turn",
+            Self::NoBreakpoint => {
+                "send a breakpoint on every turn; nothing is read from the cache without one"
+            }
             Self::SettingChanged => {
                 "keep the setting for the whole conversation, or change it seldom"
             }
@@ -90,8 +95,10 @@ impl CacheCause {
 }
 
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
-    let month = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
-    let weekday = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?";
+    let month = "(?:january|february|march|april|may|june|july|august|september|october|november|\
+                 december|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)[.]?)";
+    let day_name = "(?:mon|tues|wednes|thurs|fri|satur|sun)day";
+    let weekday = format!(r"(?:\b(?:{day_name}|mon|tues?|wed|thu|thurs?|fri|sat|sun),? )?");
     let day = "[0-9]{1,2}(?:st|nd|rd|th)?";
     pattern(&[
         &format!(r"{weekday}[0-9]{{4}}[-/][0-9]{{1,2}}[-/][0-9]{{1,2}}(?:[t ][0-9:.]{{5,}})?"),
@@ -100,6 +107,8 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
         r"\b[0-9]{1,2}:[0-9]{2}(?::[0-9.]{2,})?(?: ?[ap]m)?",
         "[0-9]{4}(?u:年)[0-9]{1,2}(?u:月)[0-9]{1,2}",
         r#"(?:time|timestamp|\bts|_at|now)["':= ]+[0-9]{10,}"#,
+        &format!(r"\b{day_name}\b"),
+        "(?u-i:星期[一二三四五六日天])",
     ])
 });
 

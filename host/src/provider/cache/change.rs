@@ -4,16 +4,26 @@ use serde_json::Value;
 
 use super::prefix::{Place, Prefix, pieces, take_marks};
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
-use crate::provider::api::{Api, CACHE_KEY, tool_name};
+use crate::provider::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, tool_name};
 use crate::provider::json::Node;
 use crate::text::{Difference, printable};
 
 const LONGEST_NAME: usize = 120;
+/// The parts of a tool, a setting or a block that the model reads as JSON, so in their keys' order.
+const READ_IN_ORDER: [&str; 7] = [
+    "/parameters",
+    "/function/parameters",
+    "/input_schema",
+    "/input_examples",
+    "/schema",
+    "/json_schema/schema",
+    "/input",
+];
 
 pub(super) fn first_change(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     let setting = setting(a, b);
-    let content = identity(a, b).or_else(|| tools(a, b)).or_else(|| system(a, b));
-    let content = content.or_else(|| messages(a, b));
+    let content = identity(a, b).or_else(|| lost_breakpoint(a, b)).or_else(|| tools(a, b));
+    let content = content.or_else(|| system(a, b)).or_else(|| messages(a, b));
     // Another model has other settings, and is the better explanation.
     content.into_iter().chain(setting).min_by_key(|change| change.place)
 }
@@ -69,10 +79,28 @@ fn identity(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     }
 }
 
+fn lost_breakpoint(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    (b.lacks_breakpoint() && !a.lacks_breakpoint()).then(|| {
+        let is_anthropic = b.api == Some(Api::Anthropic) || b.is_claude();
+        let name = if is_anthropic { CACHE_CONTROL } else { CACHE_BREAKPOINT };
+        let change =
+            CacheChange::new(CacheCause::NoBreakpoint, Place::Start, "a breakpoint", "none");
+        CacheChange { part: RequestPart::Setting, ..change.named(Some(name.into()), None) }
+    })
+}
+
 fn setting(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     let ((name, before, place), (_, after, _)) =
-        a.settings.iter().zip(&b.settings).find(|(a, b)| a != b)?;
-    let change = CacheChange::new(CacheCause::SettingChanged, *place, &text(before), &text(after));
+        a.settings.iter().zip(&b.settings).find(|(a, b)| !reads_alike(&a.1, &b.1))?;
+    let cause =
+        if before == after { CacheCause::KeysReordered } else { CacheCause::SettingChanged };
+    let (mut before, mut after) = (text(before), text(after));
+    if before.len().max(after.len()) > LONGEST_NAME
+        && let Some(found) = Difference::between(&before, &after)
+    {
+        (before, after) = (found.before, found.after);
+    }
+    let change = CacheChange::new(cause, *place, &before, &after);
     Some(CacheChange { part: RequestPart::Setting, ..change.named(Some(name.clone()), None) })
 }
 
@@ -82,9 +110,8 @@ fn tools(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
         take_marks(&mut value);
         value
     };
-    // As text, since the model reads a schema's keys in their order.
-    let written = |tool: &Node<'_>| plain(tool).to_string();
-    let differs = |(a, b): (&Node<'_>, &Node<'_>)| a.json() != b.json() && written(a) != written(b);
+    let differs =
+        |(a, b): (&Node<'_>, &Node<'_>)| a.json() != b.json() && !reads_alike(&plain(a), &plain(b));
     let index = a.tools.iter().zip(&b.tools).position(differs);
     let index =
         index.or((a.tools.len() != b.tools.len()).then(|| a.tools.len().min(b.tools.len())))?;
@@ -97,7 +124,8 @@ fn tools(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     });
     let [was, now] = [&names_a, &names_b].map(|names| names.get(index).cloned());
     let change = if was == now {
-        let (old, new) = (plain(&a.tools[index]), plain(&b.tools[index]));
+        let (mut old, new) = (plain(&a.tools[index]), plain(&b.tools[index]));
+        order_like(&mut old, &new);
         let (old_text, new_text) = (old.to_string(), new.to_string());
         let found = Difference::between(&old_text, &new_text)?;
         let cause = if old == new {
@@ -144,15 +172,18 @@ fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     };
     let pairs = a.messages.iter().zip(&b.messages).enumerate();
     let mut respelt = pairs.filter(|(_, (a, b))| a.json() != b.json());
-    let (index, old, new) = respelt.find_map(|(index, (old, new))| {
+    let (index, piece, old, new) = respelt.find_map(|(index, (old, new))| {
         let (old, new) = (values(old), values(new));
-        let has_grown = index + 1 == a.messages.len() && new.starts_with(&old);
-        (old != new && !has_grown).then_some((index, old, new))
+        let piece = old.iter().zip(&new).take_while(|(old, new)| reads_alike(old, new)).count();
+        let may_grow = index + 1 == a.messages.len();
+        let is_kept = piece == old.len() && (may_grow || piece == new.len());
+        (!is_kept).then_some((index, piece, old, new))
     })?;
-    let piece = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
     let [before, after] = [&old, &new].map(|side| side.get(piece).map(text).unwrap_or_default());
     let found = Difference::between(&before, &after);
-    let cause = if a.messages[index + 1..].iter().any(|later| values(later) == new) {
+    let cause = if old.get(piece) == new.get(piece) {
+        CacheCause::KeysReordered
+    } else if a.messages[index + 1..].iter().any(|later| values(later) == new) {
         CacheCause::HistoryTrimmed
     } else {
         let usual = found.as_ref().and_then(|at| CacheCause::of_text(&before, &after, at.byte));
@@ -167,6 +198,23 @@ fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     let fix = if cause == CacheCause::HistoryTrimmed { cause } else { CacheCause::HistoryEdited };
     let index = Some(b.first_message + index);
     Some(CacheChange { index, fix: fix.fix(), ..change.named(role, None) })
+}
+
+fn reads_alike(a: &Value, b: &Value) -> bool {
+    let written = |value: &Value, path: &str| value.pointer(path).map(Value::to_string);
+    a == b && READ_IN_ORDER.iter().all(|path| written(a, path) == written(b, path))
+}
+
+/// Puts a tool's own keys in the order of `other`'s, so that their texts part at the real change.
+fn order_like(tool: &mut Value, other: &Value) {
+    if let (Some(fields), Some(order)) = (tool.as_object_mut(), other.as_object()) {
+        let mut rest = std::mem::take(fields);
+        fields.extend(order.keys().filter_map(|key| rest.swap_remove_entry(key)));
+        fields.extend(rest);
+        if let Some(function) = fields.get_mut("function") {
+            order_like(function, &other["function"]);
+        }
+    }
 }
 
 fn text(value: &Value) -> String {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::prefix::{Place, Prefix, pieces, take_marks};
-use super::{CacheReport, CacheTokens};
+use super::{CacheNote, CacheReport, CacheTokens};
 use crate::tokens::{TOKENIZER, count_tokens};
 
 /// Keys whose strings are not text that the model reads.
@@ -11,6 +11,9 @@ const NOT_TEXT: [&str; 7] =
     ["type", "data", "url", "image_url", "file_data", "signature", "encrypted_content"];
 
 pub(super) fn count(report: &CacheReport, a: &Prefix<'_>, b: &Prefix<'_>) -> CacheTokens {
+    if report.notes.contains(&CacheNote::NothingCached) {
+        return CacheTokens { reused: 0, rebilled: 0, tokenizer: TOKENIZER };
+    }
     let cached_to = a.cached_to();
     let could_reuse = tokens_to(a, cached_to).min(tokens_to(b, Place::End));
     let reused = match report.breaking_change() {

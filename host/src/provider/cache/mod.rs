@@ -1,19 +1,21 @@
 //! Whether a provider's cache of one request serves the next, and what ends it if not.
 
+mod capture;
 mod cause;
 mod change;
 mod cost;
+mod note;
 mod prefix;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::api::{CACHE_CONTROL, is_system};
-use super::json::Object;
 use super::{Api, Body};
 use crate::diagnostic::{Code, Error, Result};
 use crate::keyword::keywords;
+use capture::Capture;
 pub use cause::CacheCause;
+pub use note::CacheNote;
 use prefix::{Place, Prefix};
 
 keywords! {
@@ -43,6 +45,8 @@ pub struct CacheReport {
     /// `None` until they are counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<CacheTokens>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<CacheNote>,
 }
 
 /// The first difference between two requests. Only `excerpt` holds any of their text.
@@ -95,7 +99,12 @@ pub struct CacheTokens {
 impl CacheReport {
     fn between(a: &Prefix<'_>, b: &Prefix<'_>) -> Self {
         let Some(mut change) = change::first_change(a, b) else {
-            return Self { holds: true, change: None, tokens: None };
+            return Self {
+                holds: true,
+                change: None,
+                tokens: None,
+                notes: CacheNote::all(a, b, true),
+            };
         };
         let cached_to = a.cached_to();
         let is_lost = |index: &usize| {
@@ -103,23 +112,17 @@ impl CacheReport {
                 && Place::Message(*index, 0) <= cached_to
         };
         let holds = cached_to < change.place;
-        if !holds {
+        let notes = CacheNote::all(a, b, holds);
+        if !holds && !notes.contains(&CacheNote::NothingCached) {
             change.messages_lost =
                 (0..a.messages.len().min(b.messages.len())).filter(is_lost).count();
         }
-        Self { holds, change: Some(change), tokens: None }
+        Self { holds, change: Some(change), tokens: None, notes }
     }
 
     /// The change that ends the cache, if one does.
     pub fn breaking_change(&self) -> Option<&CacheChange> {
         self.change.as_ref().filter(|_| !self.holds)
-    }
-
-    /// The report with no text of either request in it.
-    #[must_use]
-    pub fn without_excerpt(mut self) -> Self {
-        self.change.iter_mut().for_each(|change| change.excerpt = None);
-        self
     }
 
     /// Adds the counts to a report on these two bodies. The first call loads the tokenizer.
@@ -163,35 +166,5 @@ pub fn compare_captures(captures: [(&str, &str); 2]) -> Result<CacheReport> {
             "one file is a render, and the other a request body",
         )
         .with_hint("give two outputs of `host render --format json`, or two request bodies")),
-    }
-}
-
-enum Capture<'a> {
-    Render(Object<'a>),
-    /// With no API if Anthropic and Chat Completions would read it alike.
-    Body(Option<Api>, Object<'a>),
-}
-
-impl<'a> Capture<'a> {
-    fn read(json: &'a str) -> Result<Self> {
-        let fields = Body::split(json)?;
-        let has = |keys: &[&str]| keys.iter().any(|key| fields.contains_key(*key));
-        let items = |key: &str| fields.get(key).map(|list| list.items()).unwrap_or_default();
-        let tools_have = |key: &str| items("tools").iter().any(|tool| tool.get(&[key]).is_some());
-        let api = if has(&["stable"]) {
-            return Ok(Self::Render(fields));
-        } else if !has(&["messages"]) && has(&["input", "instructions"]) {
-            Some(Api::Responses)
-        } else if !has(&["messages"]) {
-            let message = "of no known API: it has no `messages` or `input`, and is not a render";
-            return Err(Error::new(Code::INVALID_BODY, message));
-        } else if tools_have("function") || items("messages").first().is_some_and(is_system) {
-            Some(Api::Chat)
-        } else if tools_have("input_schema") || has(&["system", "output_config", CACHE_CONTROL]) {
-            Some(Api::Anthropic)
-        } else {
-            None
-        };
-        Ok(Self::Body(api, fields))
     }
 }

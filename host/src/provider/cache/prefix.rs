@@ -43,6 +43,10 @@ pub(super) struct Prefix<'a> {
     pub messages: Vec<Node<'a>>,
     /// The index of the first of them in the body.
     pub first_message: usize,
+    /// Whether the provider holds the history, so that `messages` is empty.
+    pub is_stored: bool,
+    /// Whether there is a breakpoint at the top level or in the tail, and so at no [`Place`].
+    has_other_breakpoint: bool,
     /// Whether the provider caches to the end, and not only to the last breakpoint.
     is_automatic: bool,
     system_breakpoints: Vec<Place>,
@@ -85,9 +89,11 @@ impl<'a> Prefix<'a> {
             messages.extend_from_slice(body.history());
         }
         let last_two = messages.len().saturating_sub(2);
-        if let Some(tail) = messages[last_two..].iter().rposition(is_tail) {
-            messages.truncate(last_two + tail);
-        }
+        let tail = messages[last_two..].iter().rposition(is_tail);
+        let tail = tail.map(|at| messages.split_off(last_two + at)).unwrap_or_default();
+        let has_top_level = body.get(&[CACHE_CONTROL]).is_some();
+        // The older form of Chat Completions' tools.
+        let functions = body.get(&["functions"]).map(|list| list.items().into_owned());
         let settings = settings_of(body.api()).iter().map(|(path, place)| {
             (path.join("."), body.get(path).map_or(Value::Null, |node| node.value()), *place)
         });
@@ -97,14 +103,17 @@ impl<'a> Prefix<'a> {
             model: body.model(),
             cache_key: body.get(&[CACHE_KEY]).and_then(|key| key.text()),
             settings: settings.collect(),
-            tools: body.tools().to_vec(),
+            tools: body.tools().iter().cloned().chain(functions.into_iter().flatten()).collect(),
             stable_end: system.stable().len(),
             system_breakpoints: system_breakpoints.collect(),
             system: system.into(),
             messages,
             first_message: body.leading_count(),
+            is_stored,
+            has_other_breakpoint: has_top_level
+                || tail.iter().flat_map(pieces).any(|piece| piece.is_marked),
             is_automatic: match body.api() {
-                Api::Anthropic => body.get(&[CACHE_CONTROL]).is_some(),
+                Api::Anthropic => has_top_level,
                 _ => mode.as_deref() != Some("explicit"),
             },
             sections: Vec::new(),
@@ -132,6 +141,8 @@ impl<'a> Prefix<'a> {
             stable_end: render.stable.len(),
             messages: Vec::new(),
             first_message: 0,
+            is_stored: false,
+            has_other_breakpoint: false,
             is_automatic: false,
             system_breakpoints: vec![Place::System(render.stable.len())],
         })
@@ -150,6 +161,19 @@ impl<'a> Prefix<'a> {
         });
         let tools = tools.map(|(index, _)| Place::Tool(index));
         tools.chain(self.system_breakpoints.iter().copied()).chain(messages).collect()
+    }
+
+    /// However a cloud or a router spells it.
+    pub fn is_claude(&self) -> bool {
+        self.model.to_ascii_lowercase().contains("claude-")
+    }
+
+    /// Whether its cache works only through breakpoints, and it has none.
+    pub fn lacks_breakpoint(&self) -> bool {
+        (self.is_claude() || !self.is_automatic)
+            && !self.is_stored
+            && !self.has_other_breakpoint
+            && self.breakpoints().is_empty()
     }
 
     /// The last place that is cached. With no breakpoint at all, a provider that caches does so
@@ -242,6 +266,11 @@ fn settings_of(api: Api) -> &'static [(&'static [&'static str], Place)] {
         ],
         Api::Chat => &[
             (&["reasoning_effort"], Place::Start),
+            // As routers spell it.
+            (&["reasoning", "effort"], Place::Start),
+            (&["reasoning", "max_tokens"], Place::Start),
+            (&["reasoning", "enabled"], Place::Start),
+            (&["thinking"], HISTORY),
             (&["verbosity"], Place::Start),
             (&["response_format"], Place::Start),
         ],

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use prompt_host::internal::{
-    CacheChange, CacheReport, RequestPart, compare_captures, configured_limits, counted, read_text,
-    to_json,
+    CacheChange, CacheNote, CacheReport, RequestPart, compare_captures, configured_limits, counted,
+    read_text, to_json,
 };
 
 use crate::args::ReportFormat;
-use crate::output::{BAD, DIM, GOOD, exit_code, print, print_styled};
+use crate::output::{BAD, DIM, GOOD, WARN, exit_code, print, print_styled};
 
 pub fn run(args: &super::Args) -> Result<ExitCode> {
     let limit = configured_limits(&args.config.builder())?.request_bytes;
@@ -26,6 +26,9 @@ pub fn run(args: &super::Args) -> Result<ExitCode> {
 fn describe(report: &CacheReport) -> String {
     let mut rows = Vec::new();
     let headline = match &report.change {
+        None if report.notes.contains(&CacheNote::NothingCached) => {
+            format!("the prefix is the same, but {WARN}nothing is cached{WARN:#}")
+        }
         None => format!("{GOOD}the cache holds{GOOD:#}"),
         Some(change) if report.holds => {
             format!(
@@ -55,6 +58,7 @@ fn describe(report: &CacheReport) -> String {
             format!("{rebilled} re-billed, {reused} reused (estimated with {tokenizer})"),
         ));
     }
+    rows.extend(report.notes.iter().map(|note| ("note", note.text().into())));
     rows.extend(report.breaking_change().map(|change| ("fix", change.fix.into())));
     let rows = rows.iter().map(|(label, text)| format!("  {DIM}{label:8}{DIM:#}{text}\n"));
     format!("{headline}\n{}", rows.collect::<String>())
