@@ -16,7 +16,9 @@ use crate::request::{Facts, Mode, Request, Tool, Turn};
 use crate::sandbox::wit;
 use crate::workspace::{FileReport, HEARTBEAT, ProjectContext, SOUL, SkillReport};
 
+// Aligned so that its reference count, which every render writes, shares no cache line with it.
 #[derive(Default)]
+#[repr(align(128))]
 pub(crate) struct Session {
     pub mode: Mode,
     pub stable: Half,
