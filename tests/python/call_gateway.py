@@ -15,9 +15,15 @@ Json = dict[str, Any]
 
 
 def chat(url: str, body: Json, *, stream: bool) -> Json:
-    completions = openai.OpenAI(base_url=f"{url}/v1", api_key="test-key", max_retries=0).chat.completions
+    completions = openai.OpenAI(
+        base_url=f"{url}/v1", api_key="test-key", max_retries=0
+    ).chat.completions
     if stream:
-        deltas = [choice.delta for chunk in completions.create(**body, stream=True) for choice in chunk.choices]
+        deltas = [
+            choice.delta
+            for chunk in completions.create(**body, stream=True)
+            for choice in chunk.choices
+        ]
     else:
         deltas = [completions.create(**body).choices[0].message]
     return {
@@ -63,7 +69,10 @@ def outcome(url: str, call: Json) -> Json:
         return CLIENTS[call["path"]](url, body, stream=stream)
     except (openai.APIError, anthropic.APIError) as error:
         status = getattr(error, "status_code", 200)
-        return {"error": "in stream" if status == 200 else status, "ours": "prompt-host" in str(error)}
+        return {
+            "error": "in stream" if status == 200 else status,
+            "ours": "prompt-host" in str(error),
+        }
 
 
 if __name__ == "__main__":
