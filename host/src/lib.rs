@@ -10,6 +10,7 @@
 //! # }
 //! ```
 #![deny(unsafe_code)]
+#![warn(missing_docs)]
 
 mod answer;
 mod check;

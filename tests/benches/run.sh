@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/prompt-host-ci
+export tools=${XDG_CACHE_HOME:-$HOME/.cache}/prompt-host-ci
 # shellcheck source=/dev/null
 . .ci/tools/openclaw.sh
 cargo build --locked --release --workspace

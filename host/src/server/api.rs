@@ -1,13 +1,13 @@
 //! The service's own routes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{Method, Uri};
+use axum::http::{HeaderValue, Method, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use schemars::JsonSchema;
@@ -29,6 +29,7 @@ use crate::text::printable;
 pub(super) const JSON: &str = "application/json";
 pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 pub(super) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(super) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
 pub(super) const GENERATION_HEADER: &str = "x-prompt-host-generation";
 
 /// A body that takes about a millisecond to parse.
@@ -89,6 +90,12 @@ async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Respo
     service.metrics.count_problems(&output.diagnostics);
     let mut response = answer(if format == Format::Text { TEXT } else { JSON }, output.body);
     response.headers_mut().insert(GENERATION_HEADER, generation.number.into());
+    // Text and provider bodies have no place of their own for these.
+    let problems = output.diagnostics.iter().filter(|found| found.is_problem());
+    let codes: BTreeSet<&str> = problems.map(|found| found.code.as_str()).collect();
+    for code in codes {
+        response.headers_mut().append(PROBLEM_HEADER, HeaderValue::from_static(code));
+    }
     Ok(response)
 }
 

@@ -4,7 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{Schema, schema_for};
 use serde_json::{Value, json};
 
-use super::api::{GENERATION_HEADER, JSON, OPEN_METRICS, PluginsAnswer, TEXT};
+use super::api::{GENERATION_HEADER, JSON, OPEN_METRICS, PROBLEM_HEADER, PluginsAnswer, TEXT};
 use super::error::ErrorAnswer;
 use super::gateway::CacheStatus;
 use super::guard::{HEALTH_PATH, TOKEN_HEADER};
@@ -53,8 +53,10 @@ pub(super) fn document() -> Value {
         "required": true,
         "content": { JSON: { "schema": types.subschema_for::<Request>() } },
     });
-    render["responses"]["200"]["headers"] =
-        json!({ GENERATION_HEADER: { "schema": { "type": "integer" } } });
+    render["responses"]["200"]["headers"] = json!({
+        GENERATION_HEADER: { "schema": { "type": "integer" } },
+        PROBLEM_HEADER: { "description": "The code of each warning and error", "schema": { "type": "string" } },
+    });
 
     let previewed = json!({ JSON: { "schema": types.subschema_for::<Preview<'_>>() } });
     let mut preview = operation("preview", "A render, its costs and its changes", previewed);

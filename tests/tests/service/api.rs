@@ -179,3 +179,18 @@ fn it_says_why_it_cannot_start() {
     scratch.write("plugins/broken.wasm", "");
     scratch.run(&format!("serve --strict {without_code}")).exits(1).says(&["strict-failure"]);
 }
+
+#[test]
+fn a_format_with_no_place_for_diagnostics_names_its_problems_in_a_header() {
+    let scratch = Scratch::new();
+    let server = scratch.write("ws/AGENTS.md", "a".repeat(13_000)).serve("--workspace ws");
+    let problem_in = |mode: &str| {
+        let request = json!({ "model": "x", "format": "text", "mode": mode });
+        server
+            .post("/api/render", &request)
+            .has_status(200)
+            .header("x-prompt-host-problem")
+            .to_owned()
+    };
+    assert_eq!([problem_in("full"), problem_in("none")], ["file-cut", ""]);
+}
