@@ -24,7 +24,10 @@ async function internal(chunk, name) {
 }
 
 const buildPrompt = await internal("system-prompt-params-DdCWVctq.mjs", "buildAgentSystemPrompt");
-const overlayFor = await internal("gpt5-prompt-overlay-BWi_VFCL.mjs", "resolveGpt5SystemPromptContribution");
+const overlayFor = await internal(
+  "gpt5-prompt-overlay-BWi_VFCL.mjs",
+  "resolveGpt5SystemPromptContribution",
+);
 const budgetFiles = await internal("bootstrap-Dvw1-bo8.mjs", "buildBootstrapContextFiles");
 
 // Files and the overlay are prepared once, outside the timing, as they are on our side.

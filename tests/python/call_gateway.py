@@ -18,6 +18,7 @@ def chat(url: str, body: Json, *, stream: bool) -> Json:
     completions = openai.OpenAI(
         base_url=f"{url}/v1", api_key="test-key", max_retries=0
     ).chat.completions
+    deltas: list[Any]
     if stream:
         deltas = [
             choice.delta
@@ -34,6 +35,7 @@ def chat(url: str, body: Json, *, stream: bool) -> Json:
 
 def responses(url: str, body: Json, *, stream: bool) -> Json:
     client = openai.OpenAI(base_url=f"{url}/v1", api_key="test-key", max_retries=0)
+    response: openai.types.responses.Response
     if stream:
         # This helper finds each item by its index, so it fails on a gap.
         with client.responses.stream(**body) as events:
@@ -48,6 +50,7 @@ def responses(url: str, body: Json, *, stream: bool) -> Json:
 
 def messages(url: str, body: Json, *, stream: bool) -> Json:
     client = anthropic.Anthropic(base_url=url, api_key="test-key", max_retries=0)
+    message: anthropic.types.Message
     if stream:
         with client.messages.stream(**body) as events:
             message = events.get_final_message()

@@ -16,7 +16,6 @@ pub struct Script(Vec<Step>);
 
 enum Step {
     Write(String),
-    WaitFor(mpsc::Receiver<()>),
     /// Says nothing until the caller hangs up, then reports that.
     Linger(mpsc::Sender<()>),
 }
@@ -46,11 +45,6 @@ impl Script {
 
     pub fn write(mut self, text: &str) -> Self {
         self.0.push(Step::Write(text.into()));
-        self
-    }
-
-    pub fn wait_for(mut self, signal: mpsc::Receiver<()>) -> Self {
-        self.0.push(Step::WaitFor(signal));
         self
     }
 
@@ -138,7 +132,6 @@ fn answer(mut stream: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
     for step in script.0 {
         match step {
             Step::Write(text) => stream.write_all(text.as_bytes()).ok()?,
-            Step::WaitFor(signal) => signal.recv_timeout(PATIENCE).ok()?,
             Step::Linger(hung_up) => {
                 stream.read(&mut [0]).ok().filter(|count| *count == 0)?;
                 hung_up.send(()).ok()?;

@@ -10,6 +10,7 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
@@ -37,11 +38,18 @@ static COUNTING: Semaphore = Semaphore::const_new(4);
 static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
     let style =
         concat!("<style nonce=\"{{nonce}}\">\n", include_str!("../../page/page.css"), "</style>");
-    let script = concat!(
-        "<script type=\"module\" nonce=\"{{nonce}}\">\n",
+    // One module of them all, since no script could be fetched before the token is given.
+    let modules = [
+        include_str!("../../page/state.js"),
+        include_str!("../../page/dom.js"),
+        include_str!("../../page/prompt.js"),
+        include_str!("../../page/panels.js"),
+        include_str!("../../page/server.js"),
         include_str!("../../page/page.js"),
-        "</script>"
-    );
+    ];
+    let imports = Regex::new(r"(?m)^import [^;]+;$").expect("the pattern is valid");
+    let code = modules.map(|module| imports.replace_all(module, "")).concat();
+    let script = &["<script type=\"module\" nonce=\"{{nonce}}\">\n", &code, "</script>"].concat();
     include_str!("../../page/index.html")
         .replace(r#"<link rel="stylesheet" href="page.css">"#, style)
         .replace(r#"<script type="module" src="page.js"></script>"#, script)

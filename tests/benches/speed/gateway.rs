@@ -104,7 +104,7 @@ fn request_body() -> String {
     body(&messages)
 }
 
-fn client(address: &str, body: &str) -> impl FnMut(usize) + use<> {
+fn client(address: &str, path: &str, body: &str) -> impl FnMut(usize) + use<> {
     let connect = |_| {
         TcpStream::connect(address)
             .inspect_err(|_| std::thread::sleep(Duration::from_millis(50)))
@@ -112,8 +112,7 @@ fn client(address: &str, body: &str) -> impl FnMut(usize) + use<> {
     };
     let socket = (0..100).find_map(connect).expect("it listens");
     socket.set_nodelay(true).unwrap();
-    let head =
-        "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json";
+    let head = format!("POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json");
     let mut request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     let (serial, mut reader, mut reply) =
         (request.find(SERIAL).unwrap(), BufReader::new(socket), Vec::new());
@@ -128,20 +127,22 @@ pub fn added_latency(workload: &Workload) {
     let (upstream, body) = (start_upstream(), request_body());
     let (_nginx, nginx_address) = Nginx::start(workload, &upstream);
     let server = workload.dir.serve(&format!("--upstream http://{upstream}/v1 --log-level warn"));
-    let [mut direct, mut nginx, mut ours] =
-        [&upstream, &nginx_address, server.address()].map(|address| client(address, &body));
-    let [direct, nginx, ours] = Samples::in_rounds(10, 500, [&mut direct, &mut nginx, &mut ours]);
+    let [mut direct, mut nginx, mut ours] = [&upstream, &nginx_address, server.address()]
+        .map(|address| client(address, "/v1/chat/completions", &body));
+    let mut passing = client(server.address(), "/v1/other", &body);
+    let [direct, nginx, ours, passing] =
+        Samples::in_rounds(10, 500, [&mut direct, &mut nginx, &mut ours, &mut passing]);
     assert!(
         server
             .metric(r#"prompt_host_gateway_requests_total{api="openai-chat",outcome="overlaid"}"#)
             >= 5000.0
     );
-    let [nginx, ours] = [nginx, ours].map(|through| through.less(direct.p50()));
-    row(
-        "latency added to a 100 KB request, against nginx",
-        &ours,
-        &nginx,
-        ours.p50() / nginx.p50(),
-        Target::AtMost(3.0),
-    );
+    let nginx = nginx.less(direct.p50());
+    for (work, through) in [
+        ("latency added to a 100 KB request, against nginx", ours),
+        ("the same, on a path that only passes through", passing),
+    ] {
+        let added = through.less(direct.p50());
+        row(work, &added, &nginx, added.p50() / nginx.p50(), Target::AtMost(3.0));
+    }
 }

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use prompt_host_tests::{Guest, repo};
+use prompt_host_tests::{Guest, Scratch, repo};
 use serde_json::{Value, json};
 
 use crate::*;

@@ -1,0 +1,216 @@
+// The panels
+
+import { badge, byId, counted, el, facts, figure, patch, tokensOf } from "./dom.js";
+import { outline, overview, partsOf, replacedBy, sections } from "./prompt.js";
+import { BREAKS_SHOWN, LEVELS, MODELS, PROVIDERS, state } from "./state.js";
+
+/** @type {(id: string, title: string, note: string, items: Node[]) => Node} */
+const panel = (id, title, note, items) =>
+  el(
+    "section.card",
+    { id, "aria-label": title },
+    el("header.card-head", {}, el("h2", {}, title), el("span.quiet", {}, note)),
+    el(`ul.items.${id}`, {}, ...items),
+  );
+
+/** @type {(listing: Listing, preview: Preview | null, parts: Part[]) => Node} */
+function pluginsPanel(listing, preview, parts) {
+  const { plugins } = listing;
+  const outcomes = preview && haveSameFiles(listing, preview) ? preview.render.plugins : plugins;
+  const items = plugins.map((file, index) => plugin(file, outcomes[index], parts));
+  const applied = outcomes.filter(({ status }) => status === "applied").length;
+  const note = outcomes === plugins ? "" : `${applied} of ${plugins.length} applied`;
+  return panel("plugins", "Plugins", note, items);
+}
+
+/**
+ * A generation's number cannot tell: each replica, and each restart, counts from 1.
+ * @type {(listing: Listing, preview: Preview) => boolean}
+ */
+export const haveSameFiles = ({ plugins }, { render }) =>
+  digests(plugins) === digests(render.plugins);
+
+/** @param {PluginOutcome[]} files */
+const digests = (files) => files.map(({ name, sha256 }) => `${name} ${sha256}`).join();
+
+/** @type {(file: PluginFile, outcome: Outcome, parts: Part[]) => Node} */
+function plugin(file, { status, reason }, parts) {
+  const own = parts.filter((part) => status === "applied" && part.source === `plugin:${file.name}`);
+  const failures = Object.entries(file.failures).map(
+    ([code, count]) => `${code} × ${figure(count)}`,
+  );
+  const settings = Object.entries(file.settings).map(([key, value]) => `${key} = ${value}`);
+  return el(
+    "li",
+    {
+      id: `plugin-${file.name}`,
+      "data-tone": own[0]?.tone ?? "core",
+      "data-level": LEVELS[status],
+    },
+    el(
+      "div.row",
+      {},
+      el("span.swatch", {}),
+      el("h3", {}, file.name),
+      el("span.quiet", {}, file.version),
+      badge(status),
+    ),
+    file.description && el("p", {}, file.description),
+    reason && el("p.problem", {}, reason),
+    failures.length > 0 &&
+      el("p.problem", { "data-level": "error" }, `Failed calls: ${failures.join(", ")}`),
+    el(
+      "details",
+      {},
+      el(
+        "summary",
+        {},
+        file.sha256 ? el("code", {}, file.sha256.slice(0, 12)) : "no digest",
+        own.length > 0 &&
+          ` · ${counted(tokensOf(own), "token")} in ${counted(own.length, "section")}`,
+      ),
+      facts([
+        ["Source", file.source],
+        ["SHA-256", file.sha256 && el("code", {}, file.sha256)],
+        ["Models", file.models.join(", ")],
+        ["Providers", file.providers.join(", ")],
+        ["Priority", String(file.priority)],
+        ["Settings", settings.join(", ")],
+        ["Sections", own.map((part) => part.id).join(", ")],
+        ["Runs", file["turn-aware"] && "on every turn"],
+        ["Calls", figure(file.calls)],
+      ]),
+    ),
+  );
+}
+
+/** @param {Diagnostic} problem */
+const diagnostic = ({ severity = "error", code, message, hint }) => [
+  el("div.row", {}, el("h3", {}, code), badge(severity, severity)),
+  el("p", {}, message),
+  hint && el("p.quiet", {}, `Hint: ${hint}`),
+];
+
+/** @type {(listing: Listing, preview: Preview | null) => Node} */
+function diagnosticsPanel(listing, preview) {
+  const all = [...listing.diagnostics, ...(preview?.render.diagnostics ?? [])];
+  const distinct = [...new Map(all.map((each) => [`${each.code} ${each.message}`, each])).values()];
+  const items = ["error", "warning", "info"]
+    .flatMap((severity) => distinct.filter((each) => each.severity === severity))
+    .map((each) => el("li", {}, ...diagnostic(each)));
+  return panel(
+    "diagnostics",
+    "Diagnostics",
+    items.length > 0 ? figure(items.length) : "none",
+    items,
+  );
+}
+
+/** Whole files are in the prompt for all to see, so this lists the rest. @param {Preview} preview */
+function filesPanel({ costs }) {
+  const all = [...costs.files, ...costs.skills];
+  const rest = all.filter(({ status }) => LEVELS[status] !== "good");
+  const items = rest.map((file) => {
+    const [kept, whole] = [file["injected-chars"], file["raw-chars"]];
+    return el(
+      "li",
+      {},
+      el("div.row", {}, el("h3", {}, file.name), badge(file.status)),
+      kept > 0 && el("p", {}, `${figure(kept)} of ${counted(whole, "character")} in the prompt`),
+      file.reason && el("p.quiet", {}, file.reason),
+    );
+  });
+  const note = `${all.length - rest.length} whole`;
+  return all.length > 0 && panel("files", "Files and skills", note, items);
+}
+
+/** @param {Preview} preview */
+function hintsPanel({ render }) {
+  const items = Object.entries(render.hints).map(([key, value]) =>
+    el("li", {}, el("div.row", {}, el("h3", {}, key), el("span.figure", {}, value))),
+  );
+  return items.length > 0 && panel("hints", "Request hints", "", items);
+}
+
+/** @param {CacheReport} cache */
+function cachePanel(cache) {
+  const rate = cache["hit-rate"];
+  const totals = el(
+    "li",
+    {},
+    rate !== null && el("div.meter", { style: `--share: ${rate * 100}%;` }),
+    facts([
+      ["Requests", `${figure(cache.requests)} in ${counted(cache.conversations, "conversation")}`],
+      ["Input tokens", figure(cache["input-tokens"])],
+      ["Read from cache", figure(cache["cached-tokens"])],
+      ["Written to cache", figure(cache["written-tokens"])],
+    ]),
+  );
+  const breaks = cache.breaks.slice(0, BREAKS_SHOWN).map(({ time, model, cause, place, fix }) => {
+    const when = new Date(time * 1000).toLocaleString([], {
+      dateStyle: "short",
+      timeStyle: "medium",
+    });
+    return el(
+      "li",
+      {},
+      el("div.row", {}, el("h3", {}, model), el("p.figure", {}, when)),
+      el("p.problem", { "data-level": "warning" }, cause),
+      place && el("p", {}, place),
+      fix && el("p.quiet", {}, `Fix: ${fix}`),
+    );
+  });
+  const older = cache.breaks.length - breaks.length;
+  if (older > 0) breaks.push(el("li.quiet", {}, `And ${counted(older, "older break")}`));
+  const note = rate === null ? "no usage reported yet" : `${Math.round(rate * 100)}% hit rate`;
+  return panel("cache", "Provider cache", note, [totals, ...breaks]);
+}
+
+/** @type {(id: string, values: string[]) => void} */
+function suggest(id, values) {
+  const options = [...new Set(values)].map((value) => el("option", { value }));
+  patch(byId(id), options);
+}
+
+export function drawPrompt() {
+  const { preview, failure } = state;
+  byId("app").classList.toggle("stale", failure !== null);
+  const problems = failure ? [failure, ...(failure.causes ?? [])] : [];
+  patch(
+    byId("failure"),
+    problems.map((each) => el("div.card", {}, ...diagnostic(each))),
+  );
+  if (!preview) return;
+  const parts = partsOf(preview);
+  const replaced = parts.filter((part) => replacedBy(preview, part));
+  byId("replaced").textContent = `(${counted(replaced.length, "section")})`;
+  patch(byId("overview"), overview(preview, parts));
+  patch(byId("outline"), outline(parts));
+  patch(byId("sections"), sections(preview, parts));
+}
+
+export function drawPanels() {
+  const { listing, cache } = state;
+  if (!listing) return;
+  const preview = state.failure ? null : state.preview;
+  patch(byId("panels"), [
+    pluginsPanel(listing, preview, preview ? partsOf(preview) : []),
+    diagnosticsPanel(listing, preview),
+    cache && cachePanel(cache),
+    preview && filesPanel(preview),
+    preview && hintsPanel(preview),
+  ]);
+  // A glob without its last star is a model id that it matches.
+  const stems = listing.plugins.flatMap(({ models }) =>
+    models.map((glob) => glob.replace(/\*$/, "")),
+  );
+  const ids = stems.filter((stem) => /^[^*?[{]+$/.test(stem));
+  suggest("models", [...MODELS, ...(state.preview?.aliases ?? []), ...ids]);
+  suggest("providers", [...PROVIDERS, ...listing.plugins.flatMap(({ providers }) => providers)]);
+}
+
+/** @type {(text: string, level: string) => void} */
+export function showConnection(text, level) {
+  byId("connection").dataset.level = level;
+  patch(byId("connection"), [new Text(text)]);
+}

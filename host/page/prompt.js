@@ -1,0 +1,169 @@
+// The prompt
+
+import { control, counted, el, figure, tokensOf } from "./dom.js";
+import { PLUGIN_TONES } from "./state.js";
+
+/**
+ * In the order first seen, so that a plugin keeps its colour when the request changes.
+ * @type {string[]}
+ */
+const colouredPlugins = [];
+
+/** @param {string} source */
+function toneOf(source) {
+  if (!source.startsWith("plugin:")) return source.split(":")[0];
+  if (!colouredPlugins.includes(source)) colouredPlugins.push(source);
+  return `plugin-${colouredPlugins.indexOf(source) % PLUGIN_TONES}`;
+}
+
+/** @type {(preview: Preview) => Part[]} */
+export const partsOf = ({ render, costs }) =>
+  render.sections.map((section, index) => ({
+    ...section,
+    tokens: costs.sections[index].tokens,
+    anchor: encodeURIComponent(`${section.id}-${section.source.replace(":", "-")}`),
+    tone: toneOf(section.source),
+  }));
+
+/** @type {(parts: Part[], draw: (part: Part) => Node, ...boundary: Node[]) => Node[]} */
+const aroundBoundary = (parts, draw, ...boundary) => [
+  ...parts.filter((part) => part.zone === "stable").map(draw),
+  ...boundary,
+  ...parts.filter((part) => part.zone === "dynamic").map(draw),
+];
+
+/** @type {(preview: Preview, parts: Part[]) => Node[]} */
+export function overview({ costs }, parts) {
+  const { stable, dynamic } = costs.totals;
+  /** @type {(zone: string, note: string) => Node} */
+  const half = (zone, note) =>
+    el(
+      "p.row",
+      { id: `${zone}-total` },
+      el("strong", {}, figure(costs.totals[zone].tokens)),
+      el("b", {}, `${zone} tokens`),
+      el("span.quiet", {}, note),
+    );
+  /** @param {Part} part */
+  const segment = ({ id, source, tokens, tone }) =>
+    el("span", {
+      "data-tone": tone,
+      style: `flex-grow: ${tokens};`,
+      title: `${id}, from ${source}: ${counted(tokens, "token")}`,
+    });
+  const sources = Map.groupBy(parts, (part) =>
+    part.tone === "file" ? "workspace files" : part.source.replace("plugin:", ""),
+  );
+  const legend = [...sources].map(([name, own]) =>
+    el(
+      "li",
+      { "data-tone": own[0].tone },
+      el("span.swatch", {}),
+      name,
+      el("span.quiet", {}, figure(tokensOf(own))),
+    ),
+  );
+  const share = Math.round((100 * stable.tokens) / (stable.tokens + dynamic.tokens || 1));
+  const accuracy = costs.approximate ? ", an approximation for this model" : "";
+  return [
+    el(
+      "div.halves",
+      {},
+      half("stable", `${share}% of the prompt, the same on every turn`),
+      half("dynamic", "below the cache boundary"),
+    ),
+    el(
+      "div.bar",
+      { role: "img", "aria-label": "Each section's share of the tokens" },
+      ...aroundBoundary(parts, segment, el("i", { title: "Cache boundary" })),
+    ),
+    el(
+      "ul.legend",
+      {},
+      ...legend,
+      el("li.figure", {}, `Counted with ${costs.tokenizer}${accuracy}`),
+    ),
+  ];
+}
+
+/** One stop for Tab; the arrow keys move within it. @param {Part[]} parts */
+export function outline(parts) {
+  /** @param {Part} part */
+  const link = (part) =>
+    el(
+      "a",
+      {
+        id: `to-${part.anchor}`,
+        href: `#${part.anchor}`,
+        tabindex: part === parts[0] ? "0" : "-1",
+        title: part.source,
+        "data-tone": part.tone,
+      },
+      el("span.swatch", {}),
+      el("span.name", {}, part.tone === "file" ? part.source.replace("file:", "") : part.id),
+      el("span.figure", {}, figure(part.tokens)),
+    );
+  const boundary = el(
+    "a.boundary",
+    { id: "to-boundary", href: "#boundary", tabindex: "-1" },
+    "cache boundary",
+  );
+  return aroundBoundary(parts, link, boundary);
+}
+
+/** @type {(preview: Preview, parts: Part[]) => Node[]} */
+export function sections(preview, parts) {
+  /** @type {(zone: string, title: string) => Node} */
+  const head = (zone, title) => {
+    const { tokens, chars } = preview.costs.totals[zone];
+    const fingerprint = preview.render.fingerprint[zone];
+    return el(
+      "div.zone.row",
+      { id: `${zone}-half` },
+      el("b", {}, title),
+      el("code.quiet", { title: fingerprint }, fingerprint.slice(0, "sha256:".length + 12)),
+      el("span.figure", {}, `${counted(chars, "character")} · ${counted(tokens, "token")}`),
+    );
+  };
+  const boundary = el("p.boundary", { id: "boundary", tabindex: "-1" }, "Cache boundary");
+  return [
+    head("stable", "Stable half"),
+    ...aroundBoundary(
+      parts,
+      (part) => section(preview, part),
+      boundary,
+      head("dynamic", "Dynamic half"),
+    ),
+  ];
+}
+
+/** @type {(preview: Preview, part: Part) => Node} */
+function section(preview, part) {
+  const isOverlay = part.source.startsWith("plugin:");
+  const replaced = replacedBy(preview, part);
+  return el(
+    "article.section",
+    { id: part.anchor, tabindex: "-1", "data-tone": part.tone },
+    el(
+      "header.row",
+      {},
+      el("h3", {}, part.id),
+      el("span.source", {}, part.source),
+      isOverlay && el("span.quiet", {}, replaced ? "replaces the core text" : "added"),
+      el("span.figure", {}, counted(part.tokens, "token")),
+    ),
+    replaced && control("changes").checked ? diff(replaced.diff) : el("pre", {}, part.text),
+  );
+}
+
+/** @type {(preview: Preview, part: Part) => Preview["overridable"][number] | undefined} */
+export const replacedBy = ({ overridable }, part) =>
+  overridable.find(({ id, core }) => core && id === part.id && part.source.startsWith("plugin:"));
+
+/** @param {DiffLine[]} lines */
+function diff(lines) {
+  const tags = { kept: "span", removed: "del", added: "ins" };
+  const block = el("pre.diff", {});
+  for (const { change, text } of lines) block.append(el(tags[change], {}, text));
+  return block;
+}
