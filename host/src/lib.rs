@@ -10,7 +10,6 @@
 //! # }
 //! ```
 #![deny(unsafe_code)]
-#![warn(missing_docs)]
 
 mod answer;
 mod check;
