@@ -8,8 +8,12 @@ use foldhash::quality::FixedState;
 use super::cues::{CUES, Cue};
 use super::words::{Words, own_words};
 
-/// A cue or a shape holds for many more examples than a word does, so it is given more say.
-const CUE_STRENGTH: f32 = 2.0;
+/// Cues fit the examples that they were written for better than they fit new text, so a cue or a
+/// shape is given less say than a word.
+const CUE_STRENGTH: f32 = 0.6;
+
+/// The say of a cue in the message together with one in the reply.
+const CUE_PAIR_STRENGTH: f32 = 0.4;
 
 /// The strength of each feature that is present, under a hash of its name.
 #[derive(Clone, Default)]
@@ -19,8 +23,9 @@ pub(super) fn features(message: &str, reply: &str) -> Features {
     let (message, reply) = (Words::of(&own_words(message)), Words::of(reply));
     let mut features = Features::default();
     features.add("bias", 1.0);
-    features.add_text("message", &message, &CUES.message);
-    features.add_text("reply", &reply, &CUES.reply);
+    let asked = features.add_text("message", &message, &CUES.message);
+    let said = features.add_text("reply", &reply, &CUES.reply);
+    features.add_cue_pairs(&asked, &said);
     features.add_text("ending", &reply.last_sentence(), &CUES.reply);
     features.add_shape(&message, &reply);
     features.0.sort_unstable_by_key(|&(name, _)| name);
@@ -33,7 +38,13 @@ impl Features {
         self.0.push((FixedState::default().hash_one(name), strength));
     }
 
-    fn add_text(&mut self, part: &str, text: &Words, cues: &BTreeMap<String, Cue>) {
+    /// Returns the names of the cues that the text holds.
+    fn add_text<'a>(
+        &mut self,
+        part: &str,
+        text: &Words,
+        cues: &'a BTreeMap<String, Cue>,
+    ) -> Vec<&'a str> {
         let words = text.split();
         self.add((part, "length", words.len().ilog2()), 1.0);
         for pair in words.windows(2) {
@@ -48,8 +59,20 @@ impl Features {
                 self.add((part, "suffix", suffix), 1.0);
             }
         }
-        for (name, _) in cues.iter().filter(|(_, cue)| cue.is_in(text)) {
+        let found: Vec<_> =
+            cues.iter().filter(|(_, cue)| cue.is_in(text)).map(|(name, _)| name.as_str()).collect();
+        for name in &found {
             self.add((part, "cue", name), CUE_STRENGTH);
+        }
+        found
+    }
+
+    /// "Understood" means one thing after "go ahead" and another after "from now on".
+    fn add_cue_pairs(&mut self, asked: &[&str], said: &[&str]) {
+        for asked in if asked.is_empty() { &["no cue"] } else { asked } {
+            for said in said {
+                self.add(("cue pair", asked, said), CUE_PAIR_STRENGTH);
+            }
         }
     }
 
@@ -62,7 +85,7 @@ impl Features {
         self.add(("colon after", rest.map(|rest| rest.contains(':'))), CUE_STRENGTH);
         let sentences = rest.map(|rest| rest.matches(['.', '?']).count().min(3));
         self.add(("sentences after", sentences), CUE_STRENGTH);
-        self.add(("sentences", reply.as_str().matches(['.', '?']).count().min(5)), 1.0);
+        self.add(("sentences", reply.as_str().matches(['.', '?']).count().min(5)), CUE_STRENGTH);
 
         // A reworded text repeats much of the message.
         let (asked, said) = (stems(message), stems(reply));

@@ -24,7 +24,7 @@ use words::{Words, is_foreign, own_words};
 pub(super) const LONGEST_ANNOUNCEMENT: usize = 700;
 
 /// The classifier aims at -1 and 1. Raising this means fewer retries, right and wrong.
-const LEAST_SCORE: f32 = 0.23;
+const LEAST_SCORE: f32 = 0.25;
 
 #[derive(Deserialize)]
 struct Example {
