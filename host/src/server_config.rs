@@ -6,7 +6,6 @@ use serde::Deserialize;
 /// Settings of `host serve`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-#[cfg_attr(not(feature = "server"), allow(dead_code))]
 pub(crate) struct ServerConfig {
     /// Address and port. Any but loopback needs `PROMPT_HOST_TOKEN`. A change needs a restart.
     pub listen: String,
@@ -39,7 +38,6 @@ impl Default for ServerConfig {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
-#[cfg_attr(not(feature = "server"), allow(dead_code))]
 pub(crate) struct HostName(pub String);
 
 impl TryFrom<String> for HostName {

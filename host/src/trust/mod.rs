@@ -30,7 +30,6 @@ pub(crate) struct TrustConfig {
     pub lock_file: PathBuf,
 }
 
-#[cfg(feature = "server")]
 impl TrustConfig {
     /// Whether a signature, or the lack of one, that `earlier` accepted may not do now.
     pub fn is_stricter_than(&self, earlier: &Self) -> bool {
