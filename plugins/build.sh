@@ -17,9 +17,8 @@ for manifest in plugins/*/plugin.toml; do
 done
 
 cargo fetch --locked --quiet
-# The small stack is less memory to reset after each call. With a heap from the start, no call grows
-# its memory, which takes a lock that all threads share. The rest keeps paths out of the bytes.
-flags=(-Clink-arg=-zstack-size=32768 -Clink-arg=--initial-memory=196608 "--remap-path-prefix=$root=.")
+# The small stack is less memory to reset after each call. The rest keeps paths out of the bytes.
+flags=(-Clink-arg=-zstack-size=32768 "--remap-path-prefix=$root=.")
 for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
   flags+=("--remap-path-prefix=$registry=crates")
 done

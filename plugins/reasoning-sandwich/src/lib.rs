@@ -2,6 +2,7 @@
 
 mod score;
 
+use plugin_arena as _;
 use prompt_host_sdk::{
     Context, Contribution, Plugin, Result, Turn, TurnContribution, export_plugin,
 };
