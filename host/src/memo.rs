@@ -1,8 +1,10 @@
 //! A bounded memo, keyed by the exact bytes of anything that can be hashed.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
@@ -24,9 +26,16 @@ impl<V: Weigh> Weighter<Vec<u8>, Arc<V>> for ByWeight {
     }
 }
 
-pub(crate) struct Memo<V>(Cache<Vec<u8>, Arc<V>, ByWeight, foldhash::fast::RandomState>);
+pub(crate) struct Memo<V> {
+    cache: Cache<Vec<u8>, Arc<V>, ByWeight, foldhash::fast::RandomState>,
+    id: u64,
+}
 
-impl<V: Weigh> Memo<V> {
+/// A thread's last hit: the memo, the key and the value. Most lookups repeat it, and finding it
+/// here spares them the cache's lock, which threads would take from each other.
+type LastHit = (u64, Vec<u8>, Option<Weak<dyn Any + Send + Sync>>);
+
+impl<V: Weigh + Send + Sync + 'static> Memo<V> {
     /// A memo of zero bytes remembers nothing.
     pub fn new(bytes: usize) -> Self {
         // Few shards, because a value larger than its shard is never kept.
@@ -37,16 +46,33 @@ impl<V: Weigh> Memo<V> {
             .build()
             .expect("both capacities are set");
         let hasher = foldhash::fast::RandomState::default();
-        Self(Cache::with_options(options, ByWeight, hasher, DefaultLifecycle::default()))
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let cache = Cache::with_options(options, ByWeight, hasher, DefaultLifecycle::default());
+        Self { cache, id: MADE.fetch_add(1, Ordering::Relaxed) }
     }
 
     pub fn get(&self, key: &impl Hash) -> Option<Arc<V>> {
-        with_key_bytes(key, |bytes| self.0.get(bytes))
+        thread_local!(static LAST: RefCell<LastHit> = const { RefCell::new((0, Vec::new(), None)) });
+        with_key_bytes(key, |bytes| {
+            LAST.with_borrow_mut(|(memo, last_key, value)| {
+                let repeated = value.as_ref().filter(|_| *memo == self.id && last_key == bytes);
+                if let Some(found) = repeated.and_then(|value| value.upgrade()?.downcast().ok()) {
+                    return Some(found);
+                }
+                let found = self.cache.get(bytes)?;
+                if bytes.len() <= KEPT_KEY_BYTES {
+                    bytes.clone_into(last_key);
+                    (*memo, *value) = (self.id, Some(Arc::downgrade(&found) as _));
+                }
+                Some(found)
+            })
+        })
     }
 
+    /// A value that this replaces may still be found for as long as someone holds it.
     pub fn insert(&self, key: &impl Hash, value: V) -> Arc<V> {
         let value = Arc::new(value);
-        self.0.insert(key_bytes(key), Arc::clone(&value));
+        self.cache.insert(key_bytes(key), Arc::clone(&value));
         value
     }
 }
