@@ -50,7 +50,7 @@ pub fn renders(workload: &Workload) {
 
 /// Renders a second, over all threads.
 fn throughput(host: &Host, model: &str, threads: usize) -> f64 {
-    const SPAN: Duration = Duration::from_millis(300);
+    const SPAN: Duration = Duration::from_millis(60);
     let count = || {
         let (mut render, started, mut done) = (renderer(host, model, new_turn), Instant::now(), 0);
         while started.elapsed() < SPAN {
@@ -72,7 +72,7 @@ pub fn two_threads(workload: &Workload) {
         ("the same, with the turn call", "mimo-v2-pro"),
     ] {
         let rounds: Vec<[f64; 2]> =
-            (0..11).map(|_| [1, 2].map(|threads| throughput(&host, model, threads))).collect();
+            (0..61).map(|_| [1, 2].map(|threads| throughput(&host, model, threads))).collect();
         let [one, two] =
             [0, 1].map(|side| Samples::new(rounds.iter().map(|round| round[side]).collect()).p50());
         let rate = |renders: f64| format!("{:.0},000 a second", renders / 1000.0);
