@@ -149,6 +149,11 @@ impl AgentConfig {
 }
 
 impl Config {
+    /// Whether any plugin may see the user's message, so that it is worth finding.
+    pub fn grants_message(&self) -> bool {
+        self.plugins.values().any(|plugin| plugin.read_message)
+    }
+
     /// The keys at the top level that an agent can also have.
     pub fn top_level(&self) -> AgentConfig {
         AgentConfig {

@@ -103,7 +103,7 @@ impl Host {
     /// Renders, and puts the prompt in `format`.
     pub fn render_as(&self, request: &Request, format: Format) -> Result<Output> {
         let mut added = omissions::of(request, format);
-        let is_read = self.config.plugins.values().any(|plugin| plugin.read_message);
+        let is_read = self.config.grants_message();
         let is_wanted = is_read && request.turn.message.is_none();
         let latest = is_wanted.then(|| compose::latest_user_text(request)).flatten();
         let completed = latest.map(|text| request.clone().message(text));

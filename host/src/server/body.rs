@@ -10,6 +10,7 @@ use futures_util::StreamExt;
 use super::service::Service;
 use crate::config::Config;
 use crate::diagnostic::{Code, Error, Result};
+use crate::parse::nests_deeper_than;
 use crate::text::byte_size;
 
 const DEEPEST: usize = 128;
@@ -74,22 +75,10 @@ impl Service {
     }
 }
 
-/// The parser has a limit of its own, but not for values that it keeps as they were written.
 pub(super) fn check_nesting(json: &[u8]) -> Result<()> {
-    let (mut depth, mut in_string) = (0_usize, false);
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match (byte, in_string) {
-            (b'"', _) => in_string = !in_string,
-            (b'\\', true) => _ = bytes.next(),
-            (b'[' | b'{', false) if depth == DEEPEST => {
-                let message = format!("the JSON is nested more than {DEEPEST} levels deep");
-                return Err(Error::new(Code::REQUEST_TOO_DEEP, message));
-            }
-            (b'[' | b'{', false) => depth += 1,
-            (b']' | b'}', false) => depth = depth.saturating_sub(1),
-            _ => {}
-        }
+    if nests_deeper_than(DEEPEST, json) {
+        let message = format!("the JSON is nested more than {DEEPEST} levels deep");
+        return Err(Error::new(Code::REQUEST_TOO_DEEP, message));
     }
     Ok(())
 }

@@ -88,8 +88,8 @@ impl Metrics {
     }
 
     /// Text and provider formats have no place for diagnostics, so this is where they show.
-    pub fn count_problems(&self, diagnostics: &[Diagnostic]) {
-        for found in diagnostics.iter().filter(|found| found.is_problem()) {
+    pub fn count_problems<'a>(&self, diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
+        for found in diagnostics.into_iter().filter(|found| found.is_problem()) {
             self.render_problems.get_or_create(&[("code", found.code.to_string())]).inc();
             tracing::debug!(code = found.code.as_str(), plugin = found.plugin, "render problem");
         }

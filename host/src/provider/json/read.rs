@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Node, Object};
 use crate::diagnostic::{Code, Error, Result};
+use crate::parse::nests_deeper_than;
 
 /// Below serde_json's own limit, so that any part of a body can be read as a `Value`.
 const DEEPEST: usize = 100;
@@ -32,29 +33,10 @@ pub fn parse_object<'a>(json: &'a str, lists: &[&str]) -> Result<Object<'a>> {
     })
 }
 
-/// serde_json sets no limit on the values that it skips.
 pub fn check_depth(json: &str) -> Result<()> {
-    let bytes = json.as_bytes();
-    let (mut depth, mut start, mut in_string) = (0_usize, 0, false);
-    for quote in memchr::memchr_iter(b'"', bytes).chain([bytes.len()]) {
-        let stretch = &bytes[start..quote];
-        start = quote + 1;
-        if in_string {
-            in_string = stretch.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-            continue;
-        }
-        in_string = true;
-        for byte in stretch {
-            match byte {
-                b'[' | b'{' if depth == DEEPEST => {
-                    let message = format!("nested more than the limit of {DEEPEST} levels deep");
-                    return Err(Error::new(Code::INVALID_BODY, message));
-                }
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-        }
+    if nests_deeper_than(DEEPEST, json.as_bytes()) {
+        let message = format!("nested more than the limit of {DEEPEST} levels deep");
+        return Err(Error::new(Code::INVALID_BODY, message));
     }
     Ok(())
 }

@@ -51,13 +51,13 @@ impl Gateway {
         // The provider would add both attempts to a conversation that it keeps.
         let may_retry =
             self.retries_narration && body.offers_tools() && stored.conversation.is_none();
-        let is_read = host.config.plugins.values().any(|plugin| plugin.read_message);
+        let is_read = host.config.grants_message();
         request.turn.message = (may_retry || is_read).then(|| body.latest_user_text()).flatten();
         let asked =
             request.turn.message.clone().filter(|message| may_retry && asks_for_work(message));
 
         let prompt = service.render(&host, request, |host, request| host.render(request)).await?;
-        service.metrics.count_problems(&prompt.diagnostics().cloned().collect::<Vec<_>>());
+        service.metrics.count_problems(prompt.diagnostics());
         let is_overlaid = !prompt.session.applied.is_empty();
         self.count_request(api, if is_overlaid { "overlaid" } else { "no-plugin" });
         let body = if is_overlaid {
