@@ -10,61 +10,29 @@
 //! # }
 //! ```
 #![deny(unsafe_code)]
-// Only the gateway rewrites and compares live bodies. The default build still finds dead code.
-#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+#![warn(missing_docs)]
 
-mod answer;
-mod check;
-mod config;
-mod context;
-mod core_prompt;
-mod diagnostic;
-mod digest;
-mod files;
-#[cfg(all(any(test, fuzzing), feature = "server"))]
-pub mod fuzz;
-mod host;
-mod keyword;
-mod memo;
-mod merge;
-mod parse;
-mod plugin;
-mod prompt;
-mod provider;
-mod render;
-mod request;
-mod sandbox;
+mod base;
+mod cli;
+mod engine;
+#[cfg(feature = "server")]
+mod gateway;
 #[cfg(feature = "server")]
 mod server;
-mod server_config;
-mod suggest;
-mod text;
-mod tokens;
-mod trust;
-mod vendor;
-mod workspace;
+mod tools;
+mod wire;
 
-pub use diagnostic::{Code, Diagnostic, Error, Result, Severity};
-pub use host::{Host, HostBuilder};
-pub use prompt::{PluginReport, Prompt, Section, Status, Zone};
-pub use provider::{Format, Output, Placement};
-pub use request::{
+pub use base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
+#[cfg(all(fuzzing, feature = "server"))]
+#[doc(hidden)]
+pub use cli::fuzz;
+#[doc(hidden)]
+pub use cli::run_command_line;
+pub use engine::format::{Format, Output};
+pub use engine::host::{Host, HostBuilder};
+pub use engine::prompt::{PluginReport, Prompt, Section, Status, Zone};
+pub use engine::request::{
     Brief, Facts, Mode, Personality, Phase, Reactions, Reasoning, Request, SandboxAccess,
     TimeFormat, Tool,
 };
-
-/// What the `host` binary and this repository's tests are made of. It changes without notice.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::answer::to_json;
-    pub use crate::config::Limits;
-    pub use crate::diagnostic::code_reference;
-    pub use crate::files::{read_bytes, read_text, write_atomically};
-    pub use crate::sandbox::CompileWatcher;
-    #[cfg(feature = "server")]
-    pub use crate::server::*;
-    pub use crate::{
-        check::*, context::*, host::*, plugin::*, provider::*, text::*, trust::*, vendor::*,
-        workspace::*,
-    };
-}
+pub use wire::Placement;

@@ -13,16 +13,16 @@ use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
 
 use super::host_fault;
 use super::service::Service;
-use crate::diagnostic::{Code, Error, Result};
-use crate::host::Host;
-use crate::plugin::canonical_model;
-use crate::request::Request;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::glob::canonical_model;
+use crate::engine::host::Host;
+use crate::engine::request::Request;
 
 /// Renders at once in all lanes. It leaves some of the sandbox's slots for a reload's cases.
 const THREADS: usize = 48;
 const MOST_FOR_ONE_MODEL: usize = THREADS / 6;
 
-pub(super) struct Admission {
+pub(crate) struct Admission {
     threads: Arc<Semaphore>,
     /// A lane lives while a request waits or runs in it, and each of those holds one reference.
     lanes: Mutex<HashMap<String, Weak<Semaphore>>>,

@@ -18,26 +18,26 @@ use super::error::HttpError;
 use super::guard::HEALTH_PATH;
 use super::service::Service;
 use super::{host_fault, openapi};
-use crate::answer::to_json;
-use crate::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::files::decode;
-use crate::host::{PluginListing, list_plugins, load_diagnostics};
-use crate::provider::Format;
-use crate::request::Request;
-use crate::text::printable;
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::files::decode;
+use crate::base::text::printable;
+use crate::engine::answer::to_json;
+use crate::engine::format::Format;
+use crate::engine::host::{PluginListing, list_plugins, load_diagnostics};
+use crate::engine::request::Request;
 
-pub(super) const JSON: &str = "application/json";
-pub(super) const TEXT: &str = "text/plain; charset=utf-8";
-pub(super) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-pub(super) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
-pub(super) const GENERATION_HEADER: &str = "x-prompt-host-generation";
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
+pub(crate) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(crate) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
+pub(crate) const GENERATION_HEADER: &str = "x-prompt-host-generation";
 
 /// A body that takes about a millisecond to parse.
 const LARGE_BODY: usize = 512 << 10;
 
 /// What is loaded, and how it has fared.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct PluginsAnswer {
+pub(crate) struct PluginsAnswer {
     /// Goes up by one with each reload that this process takes up.
     generation: u64,
     plugins: Vec<PluginActivity>,
@@ -56,7 +56,7 @@ pub struct PluginActivity {
     pub failures: BTreeMap<String, u64>,
 }
 
-pub(super) fn routes() -> Router<Arc<Service>> {
+pub(crate) fn routes() -> Router<Arc<Service>> {
     Router::new()
         .route("/api/render", post(render))
         .route("/api/plugins", get(plugins))
@@ -67,7 +67,7 @@ pub(super) fn routes() -> Router<Arc<Service>> {
 }
 
 /// No browser may keep the body, or take it for a page or a script.
-pub(super) fn answer(content_type: &'static str, body: String) -> Response {
+pub(crate) fn answer(content_type: &'static str, body: String) -> Response {
     let headers = [
         (CONTENT_TYPE, content_type),
         (CACHE_CONTROL, "no-store"),
@@ -99,7 +99,7 @@ async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Respo
     Ok(response)
 }
 
-pub(super) fn parse(body: &[u8]) -> Result<Request> {
+pub(crate) fn parse(body: &[u8]) -> Result<Request> {
     let json = decode(body).map_err(|error| error.with_hint("send the body as UTF-8"))?;
     check_nesting(json.as_bytes())?;
     Request::from_json(&json)
@@ -136,12 +136,12 @@ async fn schema(
     }
 }
 
-pub(super) async fn unknown_route(uri: Uri) -> HttpError {
+pub(crate) async fn unknown_route(uri: Uri) -> HttpError {
     let message = format!("there is nothing at {}", printable(uri.path(), 200));
     Error::new(Code::UNKNOWN_ROUTE, message).into()
 }
 
-pub(super) async fn wrong_method(method: Method) -> HttpError {
+pub(crate) async fn wrong_method(method: Method) -> HttpError {
     let message = format!("this path does not take {}", printable(method.as_str(), 20));
     Error::new(Code::METHOD_NOT_ALLOWED, message).into()
 }

@@ -8,10 +8,10 @@ use axum::body::{Body, HttpBody};
 use futures_util::StreamExt;
 
 use super::service::Service;
-use crate::config::Config;
-use crate::diagnostic::{Code, Error, Result};
-use crate::parse::nests_deeper_than;
-use crate::text::byte_size;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::parse::nests_deeper_than;
+use crate::base::text::byte_size;
+use crate::engine::config::Config;
 
 const DEEPEST: usize = 128;
 
@@ -19,7 +19,7 @@ const DEEPEST: usize = 128;
 const BUFFERED_BYTES: usize = 256 << 20;
 
 /// A whole body. It counts against the server's memory for bodies until it is dropped.
-pub(super) struct Buffered {
+pub(crate) struct Buffered {
     bytes: Vec<u8>,
     total: Arc<AtomicUsize>,
 }
@@ -75,7 +75,7 @@ impl Service {
     }
 }
 
-pub(super) fn check_nesting(json: &[u8]) -> Result<()> {
+pub(crate) fn check_nesting(json: &[u8]) -> Result<()> {
     if nests_deeper_than(DEEPEST, json) {
         let message = format!("the JSON is nested more than {DEEPEST} levels deep");
         return Err(Error::new(Code::REQUEST_TOO_DEEP, message));

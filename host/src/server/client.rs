@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::guard::{TOKEN_HEADER, TOKEN_VARIABLE, Token};
 use super::host_fault;
-use crate::diagnostic::{Code, Error, Result};
-use crate::host::HostBuilder;
-use crate::text::printable;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::printable;
+use crate::engine::host::HostBuilder;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -47,7 +47,7 @@ pub fn ask_server<T: DeserializeOwned>(
 }
 
 /// A client with TLS that follows no redirect.
-pub(super) fn http_client() -> reqwest::ClientBuilder {
+pub(crate) fn http_client() -> reqwest::ClientBuilder {
     // An error says only that one is installed already.
     #[allow(deprecated, reason = "the other provider is a far larger C build")]
     rustls::crypto::ring::default_provider().install_default().ok();

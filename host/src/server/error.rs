@@ -6,11 +6,11 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::diagnostic::{Code, Diagnostic, Error};
+use crate::base::diagnostic::{Code, Diagnostic, Error};
 
 /// Why a request got no result.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct ErrorAnswer<'a> {
+pub(crate) struct ErrorAnswer<'a> {
     error: Failure<'a>,
 }
 
@@ -25,7 +25,7 @@ struct Failure<'a> {
     causes: &'a [Diagnostic],
 }
 
-pub(super) fn status_of(code: Code) -> StatusCode {
+pub(crate) fn status_of(code: Code) -> StatusCode {
     let statuses = [
         (Code::TOKEN_REQUIRED, StatusCode::UNAUTHORIZED),
         (Code::HOST_NOT_ALLOWED, StatusCode::FORBIDDEN),
@@ -44,7 +44,7 @@ pub(super) fn status_of(code: Code) -> StatusCode {
 }
 
 /// An [`Error`] on its way to a client.
-pub(super) struct HttpError(pub Error);
+pub(crate) struct HttpError(pub Error);
 
 impl From<Error> for HttpError {
     fn from(error: Error) -> Self {

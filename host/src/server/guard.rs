@@ -12,17 +12,17 @@ use subtle::ConstantTimeEq;
 
 use super::error::HttpError;
 use super::service::Service;
-use crate::diagnostic::{Code, Error, Result};
-use crate::server_config::HostName;
-use crate::text::printable;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::printable;
+use crate::engine::config::server::HostName;
 
 /// The environment variable that holds the token.
 pub const TOKEN_VARIABLE: &str = "PROMPT_HOST_TOKEN";
-pub(super) const TOKEN_HEADER: &str = "x-prompt-host-token";
-pub(super) const HEALTH_PATH: &str = "/healthz";
+pub(crate) const TOKEN_HEADER: &str = "x-prompt-host-token";
+pub(crate) const HEALTH_PATH: &str = "/healthz";
 
 /// The secret that clients must send.
-pub struct Token(pub(super) String);
+pub struct Token(pub(crate) String);
 
 impl Token {
     /// A variable that is set but blank is an error: it is a secret that failed to arrive.
@@ -51,7 +51,7 @@ impl Token {
     }
 }
 
-pub(super) async fn guard(
+pub(crate) async fn guard(
     State(service): State<Arc<Service>>,
     request: Request,
     next: Next,
@@ -63,7 +63,7 @@ pub(super) async fn guard(
     }
     let error = Error::new(Code::TOKEN_REQUIRED, "the token is missing or wrong");
     if path.starts_with("/v1/") {
-        return Ok(super::gateway::refusal(&request, &error));
+        return Ok(crate::gateway::refusal(&request, &error));
     }
     let refusal = HttpError(error).into_response();
     if path == "/" && request.method() == Method::GET {

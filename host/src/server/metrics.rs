@@ -15,14 +15,14 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::service::{Generation, Service};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::host::load_diagnostics;
-use crate::plugin::Plugin;
-use crate::render::Observer;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::engine::host::load_diagnostics;
+use crate::engine::plugin::Plugin;
+use crate::engine::render::Observer;
 
-pub(super) type Labels<const N: usize> = [(&'static str, String); N];
+pub(crate) type Labels<const N: usize> = [(&'static str, String); N];
 
-pub(super) struct Metrics {
+pub(crate) struct Metrics {
     calls: Family<Labels<1>, Counter>,
     failures: Family<Labels<2>, Counter>,
     fuel: Family<Labels<1>, Counter>,
@@ -40,13 +40,13 @@ pub(super) struct Metrics {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     pub calls: u64,
     pub failures: BTreeMap<String, u64>,
 }
 
 /// Registers a new metric, and gives the handle to update it by.
-pub(super) fn add<M: Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
+pub(crate) fn add<M: Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     to.register(name, help, metric.clone());
     metric
@@ -149,7 +149,7 @@ impl Observer for Metrics {
     }
 }
 
-pub(super) async fn observe_request(
+pub(crate) async fn observe_request(
     State(service): State<Arc<Service>>,
     request: Request,
     next: Next,

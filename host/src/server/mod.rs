@@ -1,17 +1,17 @@
 //! `host serve`: the HTTP service around a [`Host`](crate::Host) that is replaced as files change.
 
 mod admission;
-mod api;
+pub(crate) mod api;
 mod body;
-mod client;
-mod error;
-mod gateway;
+pub(crate) mod client;
+pub(crate) mod error;
+
 mod guard;
-mod metrics;
+pub(crate) mod metrics;
 mod openapi;
 mod page;
 mod reload;
-mod service;
+pub(crate) mod service;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -25,14 +25,11 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
-use crate::diagnostic::{Code, Error, Result};
-use crate::host::HostBuilder;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::host::HostBuilder;
+use crate::gateway::{self, Gateway, GatewayOptions};
 pub use api::PluginActivity;
 pub use client::ask_server;
-use gateway::Gateway;
-#[cfg(any(test, fuzzing))]
-pub(crate) use gateway::fuzz_event_stream;
-pub use gateway::{CacheBreak, CacheStatus, GatewayOptions, Splitter, is_narration};
 pub use guard::{TOKEN_VARIABLE, Token};
 use metrics::Metrics;
 use reload::Reloader;
@@ -147,6 +144,6 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-fn host_fault(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn host_fault(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::HOST_FAULT, cause.to_string())
 }

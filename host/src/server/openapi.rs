@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::api::{GENERATION_HEADER, JSON, OPEN_METRICS, PROBLEM_HEADER, PluginsAnswer, TEXT};
 use super::error::ErrorAnswer;
-use super::gateway::CacheStatus;
 use super::guard::{HEALTH_PATH, TOKEN_HEADER};
 use super::page::Preview;
-use crate::answer::Answer;
-use crate::config::Config;
-use crate::plugin::Manifest;
-use crate::request::Request;
+use crate::engine::answer::Answer;
+use crate::engine::config::Config;
+use crate::engine::plugin::Manifest;
+use crate::engine::request::Request;
+use crate::gateway::CacheStatus;
 
 type MakeSchema = fn() -> Schema;
 
@@ -22,11 +22,11 @@ const SCHEMAS: [(&str, MakeSchema); 3] = [
     ("config.json", || schema_for!(Config)),
 ];
 
-pub(super) fn schema(file: &str) -> Option<Schema> {
+pub(crate) fn schema(file: &str) -> Option<Schema> {
     SCHEMAS.iter().find(|(name, _)| *name == file).map(|(_, make)| make())
 }
 
-pub(super) fn document() -> Value {
+pub(crate) fn document() -> Value {
     let mut types = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();

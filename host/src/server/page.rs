@@ -20,13 +20,13 @@ use super::api::{self, JSON, answer};
 use super::error::HttpError;
 use super::host_fault;
 use super::service::{Generation, Service};
-use crate::answer::{Answer, to_json};
-use crate::context::ContextReport;
-use crate::diagnostic::{Code, Error, Result};
-use crate::host::Host;
-use crate::plugin::Part;
-use crate::prompt::Prompt;
-use crate::request::Request;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::answer::{Answer, to_json};
+use crate::engine::host::Host;
+use crate::engine::plugin::Part;
+use crate::engine::prompt::Prompt;
+use crate::engine::request::Request;
+use crate::tools::context::ContextReport;
 
 /// Past this, a diff is still right but may not be the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_millis(200);
@@ -57,7 +57,7 @@ static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
 
 /// A render, what it costs, and what the overlays changed, all from one generation.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Preview<'a> {
+pub(crate) struct Preview<'a> {
     /// As `/api/plugins` counts them.
     generation: u64,
     /// What `/api/render` answers in the `json` format.
@@ -95,7 +95,7 @@ enum LineChange {
     Added,
 }
 
-pub(super) fn routes() -> Router<Arc<Service>> {
+pub(crate) fn routes() -> Router<Arc<Service>> {
     Router::new().route("/", get(page)).route("/api/preview", post(preview))
 }
 

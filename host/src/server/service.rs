@@ -7,14 +7,14 @@ use arc_swap::ArcSwap;
 use prometheus_client::registry::Registry;
 
 use super::admission::Admission;
-use super::gateway::Gateway;
 use super::guard::Token;
 use super::metrics::Metrics;
-use crate::diagnostic::Diagnostic;
-use crate::host::Host;
+use crate::base::diagnostic::Diagnostic;
+use crate::engine::host::Host;
+use crate::gateway::Gateway;
 
 /// One whole reading of the configuration, the lock, the plugins and the workspaces.
-pub(super) struct Generation {
+pub(crate) struct Generation {
     pub host: Arc<Host>,
     /// From 1. It counts the hosts that this process has served.
     pub number: u64,
@@ -22,7 +22,7 @@ pub(super) struct Generation {
     pub problems: Vec<Diagnostic>,
 }
 
-pub(super) struct Service {
+pub(crate) struct Service {
     current: ArcSwap<Generation>,
     pub registry: Registry,
     pub metrics: Arc<Metrics>,

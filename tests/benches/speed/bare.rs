@@ -1,6 +1,6 @@
 //! One fresh call through the host, against wasmtime alone with the same engine settings.
 
-#[path = "../../../host/src/sandbox/settings.rs"]
+#[path = "../../../host/src/engine/sandbox/settings.rs"]
 #[expect(dead_code, reason = "only the pooled settings are measured")]
 mod settings;
 

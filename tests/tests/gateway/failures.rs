@@ -1,9 +1,7 @@
 use std::net::TcpListener;
 use std::sync::mpsc;
 
-use prompt_host::internal::Splitter;
-use prompt_host_tests::{Scratch, Script, seeded};
-use proptest::prelude::*;
+use prompt_host_tests::{Scratch, Script};
 use serde_json::Value;
 
 use crate::Rig;
@@ -136,27 +134,6 @@ fn a_bad_upstream_url_is_wrong_usage() {
         dir.run("serve --listen 127.0.0.1:0 --upstream http://me:hunter2@127.0.0.1/v1").exits(2);
     assert!(!run.says(&["holds credentials"]).stderr.contains("hunter2"));
     dir.run("serve --retry-narration").exits(2).says(&["--upstream"]);
-}
-
-proptest! {
-    #![proptest_config(seeded(500))]
-
-    #[test]
-    fn events_are_the_same_wherever_the_chunks_end(
-        lines in prop::collection::vec("data: [a-z]{0,5}", 1..6),
-        line_end in prop::sample::select(&["\n", "\r\n", "\r"][..]),
-        chunk_size in 1..20_usize,
-    ) {
-        let stream: String = lines.iter().map(|line| format!("{line}{line_end}{line_end}")).collect();
-        let (mut splitter, mut events) = (Splitter::default(), Vec::new());
-        for chunk in stream.as_bytes().chunks(chunk_size) {
-            splitter.push(chunk);
-            events.extend(std::iter::from_fn(|| splitter.next_event()).map(|event| String::from_utf8(event.0.into()).unwrap()));
-        }
-        prop_assert_eq!(events.iter().map(|event| event.trim_matches(['\r', '\n'])).collect::<Vec<_>>(), lines);
-        let rest = splitter.finish().map(|rest| String::from_utf8(rest.0.into()).unwrap());
-        prop_assert_eq!(events.concat() + &rest.unwrap_or_default(), stream);
-    }
 }
 
 #[test]

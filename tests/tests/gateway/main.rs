@@ -4,7 +4,6 @@ mod apis;
 mod clients;
 mod commentary;
 mod conversations;
-mod detector;
 mod diagnosis;
 mod failures;
 mod forwarding;

@@ -1,4 +1,4 @@
-use prompt_host::internal::Placement;
+use prompt_host::Placement;
 use prompt_host::{Format, Request};
 use prompt_host_tests::Scratch;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Fifty turns against a model of a provider's prefix cache. It shares no code with `host diff`.
 
-use prompt_host::internal::Placement;
+use prompt_host::Placement;
 use prompt_host::{Format, Phase, Request, Tool};
 use prompt_host_tests::{Scratch, repo};
 use serde_json::{Value, json};

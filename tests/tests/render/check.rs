@@ -1,5 +1,3 @@
-use prompt_host::Request;
-use prompt_host::internal::{Check, snapshots};
 use prompt_host_tests::{Answer, Guest, Run, Scratch, column, repo};
 
 #[test]
@@ -34,23 +32,6 @@ fn fails_on_a_file_that_changes_and_names_it_with_the_first_byte() {
     );
     let run = dir.run("check --model x").exits(1).prints(&["FAILED"]);
     run.says(&["a second process: x, full, agent main: file:MEMORY.md, `project_context` differs at byte 1"]);
-}
-
-#[test]
-fn names_the_plugin_and_the_field_that_differ_in_the_second_process() {
-    let dir = Scratch::new();
-    let host = dir.plugin("acme", &Guest::new().prefix("Build 41.")).builder().build().unwrap();
-    let requests = [Request::new("x")];
-    let check = Check::run(dir.builder(), &host, &requests).unwrap();
-    let changed = dir.plugin("acme", &Guest::new().prefix("Build 42.")).builder().build().unwrap();
-    let report = check.finish(snapshots(&changed, &requests).unwrap(), false);
-    assert!(!report.passed);
-    assert_eq!(report.trials.iter().filter(|trial| !trial.passed).count(), 1);
-    let message = &report.diagnostics.last().unwrap().message;
-    assert!(
-        message.contains("plugin:acme, `stable_prefix` differs at byte 7 (line 1)"),
-        "{message}"
-    );
 }
 
 #[test]

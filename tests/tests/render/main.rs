@@ -5,7 +5,6 @@ mod bundled;
 mod caller_prompt;
 mod check;
 mod code_cache;
-mod diagnostics_page;
 mod library;
 mod loading;
 mod merge;

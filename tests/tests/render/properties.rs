@@ -1,4 +1,3 @@
-use prompt_host::internal::normalize;
 use prompt_host::{Host, Phase, Request, Tool};
 use prompt_host_tests::{Guest, Scratch, repo, seeded};
 use proptest::prelude::*;
@@ -37,18 +36,6 @@ proptest! {
             host.render(&Request::new("x")).unwrap().text()
         };
         prop_assert_eq!(render(&plugins), render(&shuffled));
-    }
-}
-
-proptest! {
-    #![proptest_config(seeded(2000))]
-
-    #[test]
-    fn normalising_twice_equals_normalising_once(text in "[ \t\r\na\u{feff}\u{a0}\u{85}\u{2028}\u{4e2d}]{0,24}") {
-        let once = normalize(&text);
-        prop_assert_eq!(&normalize(&once), &once);
-        prop_assert!(!once.contains('\r') && !once.contains(" \n") && !once.contains("\t\n"));
-        prop_assert_eq!(once.matches(['a', '\u{4e2d}']).count(), text.matches(['a', '\u{4e2d}']).count());
     }
 }
 

@@ -1,6 +1,4 @@
-use prompt_host::internal::cut_to_fit;
-use prompt_host_tests::{Answer, Scratch, seeded};
-use proptest::prelude::*;
+use prompt_host_tests::{Answer, Scratch};
 use serde_json::json;
 
 use crate::{render, render_request};
@@ -81,35 +79,4 @@ fn a_new_cut_is_a_new_notice() {
     let later =
         render_request(&dir, &json!({"model": "plain", "turn": {"notice": first["notice"]}}));
     assert!(later.dynamic().contains("SOUL.md (12000 of 13000 characters)"));
-}
-
-/// Each is one grapheme, whichever stands next to it.
-const GRAPHEMES: [&str; 7] = [
-    "a",
-    "\n",
-    "\u{4e2d}",
-    "e\u{301}\u{323}",
-    "\u{1f1f5}\u{1f1f9}",
-    "\u{1f469}\u{200d}\u{1f469}\u{200d}\u{1f467}",
-    "\u{1112}\u{1161}\u{11ab}",
-];
-
-proptest! {
-    #![proptest_config(seeded(1000))]
-
-    #[test]
-    fn a_cut_always_fits_its_limit_and_never_splits_a_grapheme(
-        graphemes in prop::collection::vec(prop::sample::select(&GRAPHEMES[..]), 1..200),
-        limit in any::<prop::sample::Index>(),
-    ) {
-        let text = graphemes.concat();
-        let limit = limit.index(text.chars().count());
-        let cut = cut_to_fit(&text, "A.md", limit);
-        let size = cut.text.chars().count();
-        // Each end gives up less than one grapheme.
-        prop_assert!(size <= limit && size + 8 >= limit, "{size} for {limit}");
-        prop_assert!(cut.text.starts_with(&text[..cut.lost.start]) && cut.text.ends_with(&text[cut.lost.end..]));
-        let boundaries: Vec<usize> = (0..=graphemes.len()).map(|count| graphemes[..count].concat().len()).collect();
-        prop_assert!(boundaries.contains(&cut.lost.start) && boundaries.contains(&cut.lost.end));
-    }
 }

@@ -11,9 +11,9 @@ use std::time::Duration;
 use super::host_fault;
 use super::metrics::Metrics;
 use super::service::{Generation, Service};
-use crate::config::Config;
-use crate::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::host::{Host, HostBuilder, load_diagnostics};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::engine::config::Config;
+use crate::engine::host::{Host, HostBuilder, load_diagnostics};
 use selection::Selection;
 use stamp::Stamp;
 use stock::Stock;
@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_millis(200);
 const POLLS_TO_SETTLE: usize = 4;
 const READS: usize = 3;
 
-pub(super) struct Reloader {
+pub(crate) struct Reloader {
     builder: HostBuilder,
     default_config: PathBuf,
     stock: Stock,

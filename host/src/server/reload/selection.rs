@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::diagnostic::{Code, Diagnostic, Error};
-use crate::plugin::{Candidate, Origin, Plugin};
-use crate::render::plugin_failure;
+use crate::base::diagnostic::{Code, Diagnostic, Error};
+use crate::engine::plugin::{Candidate, Origin, Plugin};
+use crate::engine::render::plugin_failure;
 
 /// The plugin files of the next generation.
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Those that will be in use are compiled, and have passed their cases.
     pub candidates: Vec<Candidate>,
     /// Of the files that were left out.

@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use crate::config::Config;
-use crate::files::Folder;
-use crate::host::{HostBuilder, plugin_dirs};
-use crate::plugin::has_extension;
+use crate::base::files::Folder;
+use crate::engine::config::Config;
+use crate::engine::host::{HostBuilder, plugin_dirs};
+use crate::engine::plugin::has_extension;
 
 /// No less than the search for skills goes.
 const DEEPEST: usize = 33;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stamp(u64);
+pub(crate) struct Stamp(u64);
 
 #[derive(Default)]
 struct Survey {

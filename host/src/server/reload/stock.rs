@@ -4,17 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::selection::Selection;
-use crate::config::{Config, Limits};
-use crate::diagnostic::{Code, Result};
-use crate::files::Location;
-use crate::host::{Host, HostBuilder, plugin_dirs, read_plugins};
-use crate::plugin::{Candidate, Loaded, Origin, Plugin, PluginSet, Standing};
-use crate::sandbox::Sandbox;
-use crate::trust::Trust;
-use crate::vendor::check_cases;
+use crate::base::diagnostic::{Code, Result};
+use crate::base::files::Location;
+use crate::engine::config::{Config, Limits};
+use crate::engine::host::{Host, HostBuilder, plugin_dirs, read_plugins};
+use crate::engine::plugin::check_cases;
+use crate::engine::plugin::{Candidate, Loaded, Origin, Plugin, PluginSet, Standing};
+use crate::engine::sandbox::Sandbox;
+use crate::engine::trust::Trust;
 
 #[derive(Default)]
-pub(super) struct Stock {
+pub(crate) struct Stock {
     sandbox: Option<(SandboxSettings, Arc<Sandbox>)>,
     /// Plugins that have been compiled, and how their cases went.
     vetted: HashMap<Identity, (Arc<Plugin>, Result<()>)>,

@@ -1,0 +1,152 @@
+//! A folder whose links cannot lead anywhere that the operator has not allowed.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, FileType, OpenOptions};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{io_error, read_limited};
+use crate::base::diagnostic::{Code, Error, Result};
+
+/// A path as its user wrote it, which may reach the prompt, and where that leads.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(from = "PathBuf")]
+#[schemars(inline)]
+pub(crate) struct Location {
+    pub written: String,
+    pub path: PathBuf,
+    /// From another program's configuration, where a stale path must not stop every render.
+    pub is_imported: bool,
+}
+
+impl From<PathBuf> for Location {
+    fn from(path: PathBuf) -> Self {
+        let written = path.to_string_lossy().into_owned();
+        Self { written, path, is_imported: false }
+    }
+}
+
+impl Location {
+    /// Resolves a path from a configuration file that is in `base`.
+    pub fn anchor(&mut self, base: &Path) {
+        let in_home =
+            self.path.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+        self.path = in_home.unwrap_or_else(|| base.join(&self.path));
+    }
+}
+
+pub(crate) struct Folder {
+    dir: Dir,
+    path: PathBuf,
+    /// Canonical paths of the folders that links may lead into, the first one opened included.
+    allowed: Vec<PathBuf>,
+}
+
+impl Folder {
+    pub fn open(path: &Path, allow_links: &[Location]) -> Result<Self> {
+        let dir = Dir::open_ambient_dir(path, ambient_authority());
+        let hint =
+            "name a folder that this user can read; paths in host.toml are relative to that file";
+        let dir = dir.map_err(|error| io_error(&error).with_hint(hint).at(path.display()))?;
+        let roots = allow_links.iter().map(|folder| &*folder.path).chain([path]);
+        let allowed = roots.filter_map(|root| root.canonicalize().ok()).collect();
+        Ok(Self { dir, path: path.into(), allowed })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Names and types, links unfollowed, in byte order.
+    pub fn entries(&self) -> Result<Vec<(OsString, FileType)>> {
+        let list = || -> io::Result<Vec<_>> {
+            let entries = self.dir.entries()?;
+            entries.map(|entry| entry.and_then(|e| Ok((e.file_name(), e.file_type()?)))).collect()
+        };
+        let mut entries = list().map_err(|error| io_error(&error).at(self.path.display()))?;
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(entries)
+    }
+
+    /// The entries whose names are text, in byte order.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let entries = self.entries()?.into_iter();
+        Ok(entries.filter_map(|(name, _)| name.into_string().ok()).collect())
+    }
+
+    pub fn subfolder(&self, name: impl AsRef<Path>) -> Result<Self> {
+        let name = name.as_ref();
+        Ok(Self {
+            dir: self.follow(name, |dir, path| dir.open_dir(path))?,
+            path: self.path.join(name),
+            allowed: self.allowed.clone(),
+        })
+    }
+
+    pub fn read(&self, name: impl AsRef<Path>, limit: usize) -> Result<Vec<u8>> {
+        let name = name.as_ref();
+        let mut options = OpenOptions::new();
+        options.read(true);
+        // Opening a FIFO would otherwise wait for a writer.
+        #[cfg(unix)]
+        cap_std::fs::OpenOptionsExt::custom_flags(
+            &mut options,
+            rustix::fs::OFlags::NONBLOCK.bits().cast_signed(),
+        );
+        let (metadata, file) = self.follow(name, |dir, path| {
+            let file = dir.open_with(path, &options)?;
+            Ok((file.metadata()?, file))
+        })?;
+        let read = match metadata.file_type() {
+            kind if kind.is_file() => read_limited(file, metadata.len(), limit),
+            kind if kind.is_dir() => {
+                Err(Error::new(Code::FILE_UNREADABLE, "is a folder, not a file"))
+            }
+            _ => Err(Error::new(Code::FILE_UNREADABLE, "is a pipe or a device, not a file")),
+        };
+        read.map_err(|error| error.at(self.path.join(name).display()))
+    }
+
+    /// cap-std refuses every link that is absolute or climbs out. Those that end in an allowed
+    /// folder are opened again, through that folder.
+    fn follow<T>(&self, name: &Path, open: impl Fn(&Dir, &Path) -> io::Result<T>) -> Result<T> {
+        let opened = open(&self.dir, name).or_else(|error| {
+            if !self.dir.symlink_metadata(name).is_ok_and(|entry| entry.is_symlink()) {
+                return Err(io_error(&error));
+            }
+            let (root, inside) = self.link_target(name)?;
+            let root = Dir::open_ambient_dir(root, ambient_authority());
+            root.and_then(|root| open(&root, &inside)).map_err(|error| io_error(&error))
+        });
+        opened.map_err(|error| error.at(self.path.join(name).display()))
+    }
+
+    /// The allowed folder that a link leads into, and the target's path within it.
+    fn link_target(&self, link: &Path) -> Result<(&Path, PathBuf)> {
+        let target = self.path.join(link).canonicalize().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::new(Code::LINK_DANGLING, "is a dangling link"),
+            _ => io_error(&error),
+        })?;
+        for root in &self.allowed {
+            if let Ok(inside) = target.strip_prefix(root) {
+                return Ok((root, Path::new(".").join(inside)));
+            }
+        }
+        let folder: Cow<'_, str> = match target.parent() {
+            Some(parent) if !target.is_dir() => parent.to_string_lossy(),
+            _ => target.to_string_lossy(),
+        };
+        let message = format!(
+            "is blocked: it links out to {}, which `allow-links` does not cover",
+            target.display()
+        );
+        let hint =
+            format!("to follow it, add `allow-links = [{folder:?}]` at the top of host.toml");
+        Err(Error::new(Code::LINK_BLOCKED, message).with_hint(hint))
+    }
+}

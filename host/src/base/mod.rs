@@ -1,0 +1,12 @@
+//! What every other layer needs: diagnostics, text, files, model ids and globs.
+
+pub(crate) mod diagnostic;
+pub(crate) mod digest;
+pub(crate) mod files;
+pub(crate) mod glob;
+pub(crate) mod keyword;
+pub(crate) mod parse;
+pub(crate) mod suggest;
+#[cfg(test)]
+pub(crate) mod testing;
+pub(crate) mod text;

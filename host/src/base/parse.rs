@@ -1,0 +1,85 @@
+//! TOML and JSON into our types, with errors that name the key and the nearest valid one.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::suggest::did_you_mean;
+use crate::base::text::{line_of, printable};
+
+/// `defaults` are strings for the top-level keys that `text` leaves out.
+pub(crate) fn from_toml<T: DeserializeOwned>(
+    text: &str,
+    defaults: &[(&str, &str)],
+    code: Code,
+) -> Result<T> {
+    let explain = |key: &str, error: &toml::de::Error| {
+        let message = describe(key, error.message());
+        match error.span() {
+            Some(span) => format!("line {}: {message}", line_of(text, span.start)),
+            None => message,
+        }
+    };
+    let mut table = DeTable::parse(text).map_err(|error| Error::new(code, explain(".", &error)))?;
+    for &(key, value) in defaults {
+        let entry = table.get_mut().entry(Spanned::new(0..0, key.into()));
+        entry.or_insert(Spanned::new(0..0, DeValue::String(value.into())));
+    }
+    serde_path_to_error::deserialize(toml::Deserializer::from(table))
+        .map_err(|error| Error::new(code, explain(&error.path().to_string(), error.inner())))
+}
+
+pub(crate) fn from_json<'a, T: Deserialize<'a>>(text: &'a str, code: Code) -> Result<T> {
+    let text = text.trim_start_matches('\u{feff}');
+    // Tracking the path costs time, so only input that has failed pays for it.
+    serde_json::from_str(text).map_err(|error| {
+        if !error.is_data() {
+            return Error::new(code, format!("not valid JSON: {error}"));
+        }
+        let mut json = serde_json::Deserializer::from_str(text);
+        let traced = serde_path_to_error::deserialize::<_, T>(&mut json).err();
+        let key = traced.map_or_else(|| ".".into(), |traced| traced.path().to_string());
+        Error::new(code, describe(&key, &error.to_string()))
+    })
+}
+
+/// serde_json has a limit of its own, but not for values that it skips or keeps as written.
+pub(crate) fn nests_deeper_than(limit: usize, json: &[u8]) -> bool {
+    let (mut depth, mut start, mut in_string) = (0_usize, 0, false);
+    for quote in memchr::memchr_iter(b'"', json).chain([json.len()]) {
+        let stretch = &json[start..quote];
+        start = quote + 1;
+        if in_string {
+            in_string = stretch.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+            continue;
+        }
+        in_string = true;
+        for byte in stretch {
+            match byte {
+                b'[' | b'{' if depth == limit => return true,
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+    false
+}
+
+fn describe(key: &str, serde_message: &str) -> String {
+    // serde words this as "unknown field `a`, expected one of `b`, `c`".
+    let mut quoted = serde_message.split('`').skip(1).step_by(2);
+    let message = match quoted.next() {
+        Some(field) if serde_message.starts_with("unknown field") => {
+            format!("unknown key `{key}`; {}", did_you_mean(field, quoted))
+        }
+        _ if key == "." => serde_message.into(),
+        _ => format!("`{key}`: {serde_message}"),
+    };
+    let plain = |message: String, rust_type: &str| {
+        message.replace(rust_type, "expected a whole number, 0 or more")
+    };
+    printable(&["expected usize", "expected u64"].into_iter().fold(message, plain), 600)
+}

@@ -1,0 +1,192 @@
+//! The flags that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::files::read_text;
+use crate::base::text::is_calendar_date;
+use crate::engine::host::{Host, HostBuilder};
+use crate::engine::host::{configured_request, limits_of};
+use crate::engine::request::{Mode, Personality, Phase, Request, Tool};
+use anyhow::{Context, Result};
+
+use crate::cli::output::{Usage, show_compiles};
+
+const DEFAULT_CONFIG: &str = "host.toml";
+
+/// Where the limits and the code cache are set. All that a vendor's commands need.
+#[derive(clap::Args)]
+pub struct ConfigArgs {
+    /// The configuration [default: host.toml, if the current directory has one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where compiled code is kept [default: prompt-host in the user's cache directory]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+impl ConfigArgs {
+    pub fn config_file(&self) -> Option<&Path> {
+        // A dangling link is still the operator's configuration, and must be reported.
+        let default =
+            Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.symlink_metadata().is_ok());
+        self.config.as_deref().or(default)
+    }
+
+    pub fn builder(&self) -> HostBuilder {
+        let builder = show_compiles(Host::builder());
+        let builder = self.config_file().into_iter().fold(builder, HostBuilder::config);
+        self.cache_dir.iter().fold(builder, HostBuilder::cache_dir)
+    }
+}
+
+/// The operator's set-up.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Set-up")]
+pub struct HostArgs {
+    #[command(flatten)]
+    pub config: ConfigArgs,
+    /// Take the workspace, model and budgets from OpenClaw's configuration
+    #[arg(long, value_name = "FILE")]
+    openclaw_config: Option<PathBuf>,
+    /// A plugin directory, in place of the configured ones (repeatable)
+    #[arg(long = "plugins", value_name = "DIR")]
+    plugin_dirs: Vec<PathBuf>,
+    /// The folder with AGENTS.md, the other workspace files and skills/
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// `on`, or `off` to drop every plugin's interaction style
+    #[arg(long, value_name = "on|off")]
+    pub personality: Option<Personality>,
+    /// Give a plugin's setting a value (repeatable)
+    #[arg(long = "set", value_name = "PLUGIN.KEY=VALUE", value_parser = parse_setting)]
+    settings: Vec<(String, String, String)>,
+    /// Switch a plugin on (repeatable)
+    #[arg(long, value_name = "NAME")]
+    enable: Vec<String>,
+    /// Switch a plugin off (repeatable)
+    #[arg(long, value_name = "NAME")]
+    disable: Vec<String>,
+    /// Fail on any warning
+    #[arg(long)]
+    pub strict: bool,
+}
+
+impl HostArgs {
+    pub fn builder(&self) -> Result<HostBuilder> {
+        if let Some(name) = self.enable.iter().find(|name| self.disable.contains(name)) {
+            return Err(Usage(format!("`{name}` is given to both --enable and --disable")).into());
+        }
+        let mut builder = self.config.builder().strict(self.strict);
+        builder = self.openclaw_config.iter().fold(builder, HostBuilder::openclaw_config);
+        builder = self.plugin_dirs.iter().fold(builder, HostBuilder::plugin_dir);
+        builder = self.workspace.iter().fold(builder, HostBuilder::workspace);
+        builder = self.personality.into_iter().fold(builder, HostBuilder::personality);
+        builder = self.enable.iter().fold(builder, HostBuilder::enable);
+        builder = self.disable.iter().fold(builder, HostBuilder::disable);
+        Ok(self
+            .settings
+            .iter()
+            .fold(builder, |builder, (plugin, key, value)| builder.setting(plugin, key, value)))
+    }
+}
+
+fn parse_setting(text: &str) -> Result<(String, String, String), &'static str> {
+    let parts = text.split_once('=').and_then(|(name, value)| Some((name.split_once('.')?, value)));
+    let ((plugin, key), value) =
+        parts.ok_or("write it as PLUGIN.KEY=VALUE, such as acme-overlay.tone=formal")?;
+    Ok((plugin.into(), key.into(), value.into()))
+}
+
+fn parse_date(text: &str) -> Result<String, &'static str> {
+    is_calendar_date(text)
+        .then(|| text.into())
+        .ok_or("write a real date as YYYY-MM-DD, such as 2026-04-06")
+}
+
+/// What to render. Each flag wins over the same field of `--request`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Request")]
+pub struct RequestArgs {
+    /// The model id, such as gpt-5.4
+    #[arg(long)]
+    pub model: Option<String>,
+    /// The provider, such as openai
+    #[arg(long)]
+    provider: Option<String>,
+    /// `full`, `minimal` for a sub-agent, or `none` [default: full]
+    #[arg(long)]
+    mode: Option<Mode>,
+    /// An agent of the configuration [default: main]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// The callable tools, as JSON
+    #[arg(long, value_name = "FILE")]
+    tools: Option<PathBuf>,
+    /// Where the conversation takes place, such as telegram
+    #[arg(long)]
+    channel: Option<String>,
+    /// `plan`, `execute` or `verify`
+    #[arg(long)]
+    phase: Option<Phase>,
+    /// The user's calendar date
+    #[arg(long, value_name = "YYYY-MM-DD", value_parser = parse_date)]
+    date: Option<String>,
+    /// The latest user message, for plugins with `read-message`
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Your own prompt, to merge into in place of the core prompt
+    #[arg(long, value_name = "FILE")]
+    core: Option<PathBuf>,
+    /// A whole request as JSON, or - for standard input
+    #[arg(long, value_name = "FILE|-")]
+    pub request: Option<PathBuf>,
+}
+
+impl RequestArgs {
+    /// `fallback_model` is for when no flag gives one.
+    pub fn request(
+        &self,
+        setup: &HostArgs,
+        host: &Host,
+        fallback_model: Option<&str>,
+    ) -> Result<Request> {
+        let read = |path: &Path| read_text(path, limits_of(host).request_bytes);
+        let mut request = match (&self.request, &self.model) {
+            (Some(path), _) => {
+                Request::from_json(&read(path)?).with_context(|| path.display().to_string())?
+            }
+            (None, Some(model)) => Request::new(model),
+            (None, None) => fallback_model
+                .map(Request::new)
+                .or_else(|| configured_request(host, self.agent.as_deref()))
+                .ok_or_else(|| {
+                    Usage("give --model, such as `--model gpt-5.4`, or --request".into())
+                })?,
+        };
+        request = self.model.iter().fold(request, Request::model);
+        request = self.provider.iter().fold(request, Request::provider);
+        request = self.mode.into_iter().fold(request, Request::mode);
+        request = self.agent.iter().fold(request, Request::agent);
+        request = self.channel.iter().fold(request, Request::channel);
+        request = self.phase.into_iter().fold(request, Request::phase);
+        request = self.date.iter().fold(request, Request::date);
+        request = self.message.iter().fold(request, Request::message);
+        request = setup.personality.into_iter().fold(request, Request::personality);
+        if let Some(path) = &self.tools {
+            request = request.tools(
+                Tool::list_from_json(&read(path)?).with_context(|| path.display().to_string())?,
+            );
+        }
+        if let Some(path) = &self.core {
+            request = request.core(read(path)?);
+        }
+        Ok(request)
+    }
+}
+
+/// For commands whose result is a report.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+}

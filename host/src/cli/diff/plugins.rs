@@ -1,0 +1,79 @@
+//! `host diff` on plugins.
+
+use std::process::ExitCode;
+
+use crate::base::text::printable;
+use crate::engine::answer::to_json;
+use crate::tools::vendor::{PluginDiff, TextChange, Workbench};
+use anyhow::Result;
+
+use crate::cli::args::ReportFormat;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, exit_code, print, print_styled, report};
+use crate::cli::vendor::quoted;
+
+pub fn run(args: &super::Args) -> Result<ExitCode> {
+    let diff = Workbench::new(&args.config.builder())?.compare(&args.before, &args.after)?;
+    match args.format {
+        ReportFormat::Json => print(&to_json(&diff))?,
+        ReportFormat::Text => print_styled(&to_text(&diff))?,
+    }
+    report(&diff.diagnostics);
+    Ok(exit_code(diff.passed))
+}
+
+fn to_text(diff: &PluginDiff) -> String {
+    let mut text = format!("{BOLD}{} -> {}{BOLD:#}\n", diff.before, diff.after);
+    for change in &diff.manifest {
+        let [key, before, after] =
+            [&change.key, &change.before, &change.after].map(|text| printable(text, 200));
+        text += &format!("  {key}: {before} -> {after}\n");
+    }
+    text.extend(diff.changes.iter().map(change_text));
+    if diff.truncated {
+        text += "\nmore changes are not shown\n";
+    }
+    text + "\n" + &verdict(diff) + "\n"
+}
+
+fn change_text(change: &TextChange) -> String {
+    let zone = if change.stable { "stable half" } else { "not in the stable half" };
+    let (part, models) = (change.part, listed(&change.models));
+    let mut text = format!("\n{BOLD}{part}{BOLD:#} ({zone}) changes for {models}\n");
+    text += &format!("  {DIM}as with {}{DIM:#}\n", change.example);
+    for line in quoted(&change.diff, "").lines() {
+        let style = match line.chars().next() {
+            Some('+') => GOOD,
+            Some('-') => BAD,
+            _ => DIM,
+        };
+        text += &format!("  {style}{line}{style:#}\n");
+    }
+    text
+}
+
+fn verdict(diff: &PluginDiff) -> String {
+    let changed = |keys: &[&str]| diff.manifest.iter().any(|change| keys.contains(&&*change.key));
+    let text = match (diff.cache_lost_for.is_empty(), diff.changes.is_empty()) {
+        (false, _) => {
+            let models = listed(&diff.cache_lost_for);
+            return format!("{WARN}cache: lost once, for {models}{WARN:#}");
+        }
+        // No list of examples can show that two sets of globs take the same ids.
+        _ if changed(&["models", "providers"]) => {
+            return format!(
+                "{WARN}cache: lost once for any model or provider that the plugin now takes or leaves; none of those tried loses it{WARN:#}"
+            );
+        }
+        (true, true) => "cache: kept; the text is the same",
+        (true, false) => {
+            "cache: the stable half is kept; the history behind it may be billed again once"
+        }
+    };
+    let caveat =
+        ", unless the new name, priority or `opt-in` changes the order of an operator's plugins";
+    format!("{text}{}", if changed(&["name", "priority", "opt-in"]) { caveat } else { "" })
+}
+
+fn listed<'a>(models: impl IntoIterator<Item = &'a String>) -> String {
+    printable(&models.into_iter().map(String::as_str).collect::<Vec<_>>().join(", "), 300)
+}

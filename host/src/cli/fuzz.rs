@@ -1,0 +1,123 @@
+//! What the fuzzer feeds, and what must hold for any input. `tests/fuzz/run.sh` drives it.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use crate::engine::config::Config;
+use crate::engine::host::Host;
+use crate::engine::plugin::{Candidate, Origin, Plugin};
+use crate::engine::request::Request;
+use crate::engine::sandbox::{Sandbox, World, wit};
+use crate::wire::cache::compare_captures;
+use crate::wire::{Api, Body, Placement, compare_bodies};
+
+/// Takes any bytes, and panics if something that must hold does not.
+pub type Target = fn(&[u8]);
+
+/// Each is named as its folder of inputs in `tests/fuzz/`.
+pub const TARGETS: [(&str, Target); 5] = [
+    ("manifest-section", manifest_section),
+    ("front-matter", front_matter),
+    ("caller-prompt", caller_prompt),
+    ("event-stream", crate::gateway::fuzz_event_stream),
+    ("captured-body", captured_body),
+];
+
+const OVERLAY: &str = "+++\n+++\n\u{2460}\n# interaction_style\n\u{2461}\n# tool_call_style\n\u{2462}\n\
+    # execution_bias\n\u{2463}\n# dynamic_suffix\n\u{2464}";
+const OVERLAY_MARKS: [char; 5] = ['\u{2460}', '\u{2461}', '\u{2462}', '\u{2463}', '\u{2464}'];
+
+/// One Markdown plugin that gives every part, for every model.
+static HOST: LazyLock<Host> = LazyLock::new(|| {
+    let plugin = Plugin::from_file(Path::new("all.md"), OVERLAY.into()).unwrap().unwrap();
+    let candidates = vec![Candidate::new(String::new(), Origin::Bundled, Ok(Arc::new(plugin)))];
+    let config = Config::default();
+    let sandbox = Arc::new(Sandbox::new(config.limits, None, None));
+    Host::assemble(config, candidates, sandbox, false).unwrap()
+});
+
+fn manifest_section(bytes: &[u8]) {
+    let Ok(Some(plugin)) = Plugin::from_file(Path::new("a.wasm"), bytes.into()) else {
+        return;
+    };
+    plugin.manifest.settings_with(&Default::default()).expect("the defaults are valid");
+    plugin.manifest.mismatch(plugin.manifest.models.as_ref(), "acme", "router/acme-1:free");
+}
+
+fn front_matter(bytes: &[u8]) {
+    crate::engine::workspace::fuzz_skill(&String::from_utf8_lossy(bytes));
+    let Ok(Some(plugin)) = Plugin::from_file(Path::new("a.md"), bytes.into()) else {
+        return;
+    };
+    let context = wit::Context {
+        provider: String::new(),
+        model: String::new(),
+        mode: wit::PromptMode::Full,
+        agent: String::new(),
+        tools: Vec::new(),
+        settings: Vec::new(),
+        extra: Vec::new(),
+    };
+    for contribution in plugin.call(&HOST.sandbox, &context, None, World::Fixed).result.iter() {
+        for (_, text) in contribution.texts() {
+            assert_eq!(crate::base::text::normalize(text), text);
+        }
+    }
+}
+
+fn caller_prompt(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).replace(OVERLAY_MARKS, "");
+    let untouched = HOST
+        .render(&Request::new("x").mode(crate::engine::request::Mode::None).core(&text))
+        .unwrap();
+    assert_eq!(untouched.text(), text);
+
+    let prompt = HOST.render(&Request::new("x").core(&text)).unwrap();
+    let [stable_marks @ .., suffix] = OVERLAY_MARKS;
+    assert!(stable_marks.iter().all(|mark| prompt.stable().matches(*mark).count() == 1));
+    assert!(
+        prompt.dynamic().starts_with(untouched.dynamic()) && prompt.dynamic().ends_with(suffix)
+    );
+    assert!(prompt.sections().all(|section| !section.text.trim().is_empty()));
+    if prompt.diagnostics().next().is_none() {
+        let mut merged = prompt.stable().chars();
+        assert!(
+            untouched.stable().chars().all(|kept| merged.any(|c| c == kept)),
+            "text was lost in silence"
+        );
+    }
+}
+
+/// Two bodies, with a NUL between them.
+fn captured_body(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).replace(OVERLAY_MARKS, "");
+    let (first, second) = text.split_once('\0').unwrap_or((&text, &text));
+    compare_captures([("a", first), ("b", second)]).ok();
+    for api in [Api::Chat, Api::Responses, Api::Anthropic] {
+        let Ok(body) = Body::parse(api, first.as_bytes()) else {
+            continue;
+        };
+        assert!(compare_bodies(&body, &body).holds);
+        let Ok(prompt) = HOST.render(&body.request()) else {
+            continue;
+        };
+        for placement in [Placement::System, Placement::Tail] {
+            let mut changed = body.clone();
+            changed.apply(&HOST, &prompt, placement);
+            let sent = String::from_utf8(changed.to_bytes()).unwrap();
+            assert!(OVERLAY_MARKS.iter().all(|mark| sent.contains(*mark)), "the overlay was lost");
+            serde_json::from_str::<serde::de::IgnoredAny>(&sent).expect("it is still JSON");
+        }
+    }
+}
+
+#[test]
+fn every_seed_and_past_finding_passes() {
+    for (name, target) in TARGETS {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fuzz").join(name);
+        let inputs = std::fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
+        assert_ne!(inputs.map(|input| target(&input)).count(), 0);
+    }
+}

@@ -1,0 +1,75 @@
+//! `host list`.
+
+use std::process::ExitCode;
+
+use crate::base::diagnostic::Severity;
+use crate::engine::answer::to_json;
+use crate::engine::host::{PluginListing, Use, list_plugins, load_diagnostics};
+use crate::engine::request::Request;
+use anyhow::Result;
+
+use crate::cli::args::{HostArgs, ReportFormat};
+use crate::cli::output::{BAD, DIM, GOOD, exit_code, print, print_styled, report};
+use crate::cli::table::{Cell, table};
+
+/// Show the plugins that are loaded, and where each is from
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  host list --plugins plugins
+  host list --model claude-opus-4-6")]
+pub struct Args {
+    /// Also say why each plugin does not match this model
+    #[arg(long)]
+    model: Option<String>,
+    /// The provider to match with --model
+    #[arg(long, requires = "model")]
+    provider: Option<String>,
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: ReportFormat,
+    #[command(flatten)]
+    setup: HostArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let host = self.setup.builder()?.build()?;
+        let request =
+            self.model.map(|model| Request::new(model).provider(self.provider.unwrap_or_default()));
+        let plugins = list_plugins(&host, request.as_ref());
+        let diagnostics = load_diagnostics(&host);
+        match self.format {
+            ReportFormat::Json => print(&to_json(
+                &serde_json::json!({ "plugins": plugins, "diagnostics": diagnostics }),
+            ))?,
+            ReportFormat::Text => print_styled(&plugin_table(&plugins))?,
+        }
+        report(&diagnostics);
+        let has_problems = diagnostics.iter().any(|found| found.severity >= Severity::Warning);
+        Ok(exit_code(!(self.setup.strict && has_problems)))
+    }
+}
+
+pub fn plugin_table(plugins: &[PluginListing]) -> String {
+    let row = |plugin: &PluginListing| {
+        vec![
+            Cell::text(&plugin.name),
+            Cell::text(plugin.version.as_deref().unwrap_or("-")),
+            status_cell(plugin.status),
+            Cell::number(plugin.priority),
+            Cell::text(plugin.models.join(" ")),
+            Cell::text(&plugin.source),
+            Cell::text(plugin.reason.as_ref().unwrap_or(&plugin.description)),
+        ]
+    };
+    let headings = ["NAME", "VERSION", "STATUS", "PRIORITY", "MODELS", "SOURCE", "NOTE"];
+    table(&headings, plugins.iter().map(row).collect())
+}
+
+pub fn status_cell(status: Use) -> Cell {
+    let style = match status {
+        Use::Loaded => GOOD,
+        Use::Failed => BAD,
+        _ => DIM,
+    };
+    Cell::styled(status, style)
+}

@@ -1,0 +1,192 @@
+//! `host.toml`: the operator's configuration.
+
+mod limits;
+pub(crate) mod openclaw;
+pub(crate) mod server;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::base::diagnostic::{Code, Result};
+use crate::base::files::{Location, read_text};
+use crate::base::glob::Patterns;
+use crate::base::keyword::keywords;
+use crate::base::parse::from_toml;
+use crate::engine::plugin::Part;
+use crate::engine::request::{Facts, Personality};
+pub use limits::Limits;
+
+/// Generous for any file that a person writes by hand.
+pub(crate) const CONFIG_BYTES: usize = 2 << 20;
+
+/// The operator's configuration. Paths are relative to this file.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Config {
+    /// Where plugins are. Default: `prompt-host/plugins` in the user's config directory.
+    pub plugin_dirs: Option<Vec<Location>>,
+    /// The folder with AGENTS.md, the other workspace files and `skills/`.
+    pub workspace: Option<Location>,
+    /// `off` drops every plugin's interaction style.
+    pub personality: Option<Personality>,
+    /// Folders that links in a workspace or a plugin directory may lead into.
+    pub allow_links: Vec<Location>,
+    /// Where compiled code is kept. Default: `prompt-host` in the user's cache directory.
+    pub cache_dir: Option<Location>,
+    /// Deployment names, and the models behind them.
+    pub aliases: BTreeMap<String, String>,
+    pub agents: BTreeMap<String, AgentConfig>,
+    pub plugins: BTreeMap<String, PluginConfig>,
+    pub bootstrap: BootstrapConfig,
+    pub skills: SkillsConfig,
+    pub sections: SectionsConfig,
+    pub facts: Facts,
+    pub limits: Limits,
+    pub models: crate::wire::ModelOverrides,
+    pub trust: crate::engine::trust::TrustConfig,
+    pub server: server::ServerConfig,
+    #[serde(skip)]
+    pub imported: openclaw::Imported,
+}
+
+/// What one agent has of its own. The rest comes from the top level.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct AgentConfig {
+    pub workspace: Option<Location>,
+    pub personality: Option<Personality>,
+    pub bootstrap: BootstrapConfig,
+    pub skills: SkillsConfig,
+    pub facts: Facts,
+}
+
+/// The operator's say over one plugin.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct PluginConfig {
+    /// Default: true, unless the manifest says `opt-in`.
+    pub enabled: Option<bool>,
+    /// Fail the render, rather than go on without this plugin.
+    pub required: bool,
+    /// Replaces the manifest's priority.
+    pub priority: Option<i32>,
+    /// Replaces the manifest's model globs.
+    pub models: Option<Patterns>,
+    /// Parts of the contribution to leave out.
+    pub deny: Vec<Part>,
+    /// Let the plugin's turn call see the latest user message.
+    pub read_message: bool,
+    pub settings: BTreeMap<String, String>,
+}
+
+keywords! {
+    /// When the model is told that a file was cut. The operator is always told.
+    pub(crate) enum TruncationWarning {
+        Off = "off" | "false",
+        Once = "once",
+        Always = "always",
+    }
+}
+
+/// Budgets for workspace files, in characters.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct BootstrapConfig {
+    /// For one file. Default: 12,000.
+    pub max_chars: Option<usize>,
+    /// For all files. Default: 60,000.
+    pub total_max_chars: Option<usize>,
+    /// Default: `once`.
+    pub truncation_warning: Option<TruncationWarning>,
+}
+
+/// Where skills are, and how much of the prompt they may take.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct SkillsConfig {
+    /// More folders of skills. For one name the workspace wins, then the earlier folder.
+    pub dirs: Option<Vec<Location>>,
+    /// For the whole list. Default: 18,000.
+    pub max_chars: Option<usize>,
+    /// Skills in the list. Default: as many as fit.
+    pub max_count: Option<usize>,
+}
+
+/// Changes to the core prompt, by section id.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SectionsConfig {
+    /// Markdown files to use in place of our wording.
+    pub replace: BTreeMap<String, Location>,
+    /// Sections to leave out.
+    pub drop: Vec<String>,
+}
+
+impl AgentConfig {
+    /// These settings, and those of `fallback` where these have none.
+    pub fn or(&self, fallback: &Self) -> Self {
+        let (bootstrap, skills) = (fallback.bootstrap, &fallback.skills);
+        Self {
+            workspace: self.workspace.clone().or_else(|| fallback.workspace.clone()),
+            personality: self.personality.or(fallback.personality),
+            bootstrap: BootstrapConfig {
+                max_chars: self.bootstrap.max_chars.or(bootstrap.max_chars),
+                total_max_chars: self.bootstrap.total_max_chars.or(bootstrap.total_max_chars),
+                truncation_warning: self
+                    .bootstrap
+                    .truncation_warning
+                    .or(bootstrap.truncation_warning),
+            },
+            skills: SkillsConfig {
+                dirs: self.skills.dirs.clone().or_else(|| skills.dirs.clone()),
+                max_chars: self.skills.max_chars.or(skills.max_chars),
+                max_count: self.skills.max_count.or(skills.max_count),
+            },
+            facts: self.facts.or(&fallback.facts),
+        }
+    }
+}
+
+impl Config {
+    /// Whether any plugin may see the user's message, so that it is worth finding.
+    pub fn grants_message(&self) -> bool {
+        self.plugins.values().any(|plugin| plugin.read_message)
+    }
+
+    /// The keys at the top level that an agent can also have.
+    pub fn top_level(&self) -> AgentConfig {
+        AgentConfig {
+            workspace: self.workspace.clone(),
+            personality: self.personality,
+            bootstrap: self.bootstrap,
+            skills: self.skills.clone(),
+            facts: self.facts.clone(),
+        }
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = read_text(path, CONFIG_BYTES)?;
+        let parsed: Result<Self> = from_toml(&text, &[], Code::INVALID_CONFIG);
+        let mut config = parsed.map_err(|error| error.at(path.display()))?;
+        config.anchor(path.parent().unwrap_or(Path::new("")));
+        Ok(config)
+    }
+
+    fn anchor(&mut self, base: &Path) {
+        let of_agents = self.agents.values_mut().flat_map(|agent| {
+            let skill_dirs = agent.skills.dirs.iter_mut().flatten();
+            skill_dirs.chain(&mut agent.workspace)
+        });
+        of_agents
+            .chain(self.plugin_dirs.iter_mut().flatten())
+            .chain(&mut self.workspace)
+            .chain(&mut self.allow_links)
+            .chain(&mut self.cache_dir)
+            .chain(self.skills.dirs.iter_mut().flatten())
+            .chain(self.sections.replace.values_mut())
+            .for_each(|location| location.anchor(base));
+    }
+}

@@ -1,0 +1,239 @@
+//! From flags or builder calls, and `host.toml`, to a [`Host`].
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Host;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::files::Location;
+use crate::base::suggest::did_you_mean;
+use crate::engine::config::{Config, Limits, PluginConfig, openclaw};
+use crate::engine::plugin::{Candidate, bundled, scan_directory};
+use crate::engine::request::Personality;
+use crate::engine::sandbox::{CompileWatcher, Sandbox};
+use crate::engine::trust::{LOCK_FILE, Trust};
+
+const APP_DIR: &str = "prompt-host";
+
+/// Options for a [`Host`]. Each wins over the configuration file.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct HostBuilder {
+    pub(crate) config_file: Option<PathBuf>,
+    pub(crate) openclaw_file: Option<PathBuf>,
+    plugin_dirs: Vec<PathBuf>,
+    workspace: Option<PathBuf>,
+    cache_dir: Option<PathBuf>,
+    personality: Option<Personality>,
+    /// Only `enabled` and `settings` are used.
+    plugins: BTreeMap<String, PluginConfig>,
+    pub(crate) strict: bool,
+    compile_watcher: Option<CompileWatcher>,
+}
+
+impl HostBuilder {
+    /// Reads this `host.toml`. Without it, no configuration file is read.
+    ///
+    /// A `host.lock` beside it is enforced. With no configuration, so is one in the current directory.
+    pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
+        self.config_file = Some(path.into());
+        self
+    }
+
+    /// Takes the workspace, budgets, time zone and personality from this OpenClaw configuration,
+    /// where `host.toml` sets none.
+    pub fn openclaw_config(mut self, path: impl Into<PathBuf>) -> Self {
+        self.openclaw_file = Some(path.into());
+        self
+    }
+
+    /// Adds a plugin directory. Those added take the place of the configured ones.
+    pub fn plugin_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plugin_dirs.push(path.into());
+        self
+    }
+
+    /// Sets the workspace of every agent. The prompt shows the path as it is given here.
+    pub fn workspace(mut self, path: impl Into<PathBuf>) -> Self {
+        self.workspace = Some(path.into());
+        self
+    }
+
+    /// Keeps compiled code here, and not in the user's cache directory.
+    pub fn cache_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(path.into());
+        self
+    }
+
+    /// Sets the personality of every agent. A request's own wins over it.
+    pub fn personality(mut self, personality: Personality) -> Self {
+        self.personality = Some(personality);
+        self
+    }
+
+    /// Gives a plugin's setting a value. One that the plugin does not take fails the build.
+    pub fn setting(
+        mut self,
+        plugin: impl Into<String>,
+        key: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Self {
+        self.plugins.entry(plugin.into()).or_default().settings.insert(key.into(), value.into());
+        self
+    }
+
+    /// Switches a plugin on.
+    pub fn enable(mut self, plugin: impl Into<String>) -> Self {
+        self.plugins.entry(plugin.into()).or_default().enabled = Some(true);
+        self
+    }
+
+    /// Switches a plugin off.
+    pub fn disable(mut self, plugin: impl Into<String>) -> Self {
+        self.plugins.entry(plugin.into()).or_default().enabled = Some(false);
+        self
+    }
+
+    /// Makes a render fail if it has any warning or error to report.
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.strict = strict;
+        self
+    }
+
+    /// Reads the configuration, the plugins' manifests and the workspaces. Nothing is compiled yet.
+    ///
+    /// # Errors
+    ///
+    /// If the configuration or an option is invalid, or a folder that was named cannot be read.
+    /// A broken plugin or workspace file is no error here: each prompt reports it.
+    pub fn build(self) -> Result<Host> {
+        let config = self.load_config()?;
+        let candidates = find_plugins(&config)?;
+        let sandbox = self.sandbox(&config);
+        self.build_from(config, candidates, sandbox)
+    }
+
+    pub(crate) fn build_from(
+        &self,
+        config: Config,
+        candidates: Vec<Candidate>,
+        sandbox: Arc<Sandbox>,
+    ) -> Result<Host> {
+        self.check_plugin_names(&candidates)?;
+        let host = Host::assemble(config, candidates, sandbox, self.strict)?;
+        for entry in host.plugins.entries.chunk_by(|a, b| a.name == b.name).map(|rivals| &rivals[0])
+        {
+            if let (Some(plugin), Some(options)) = (&entry.plugin, self.plugins.get(&entry.name)) {
+                let checked = plugin.manifest.settings_with(&options.settings);
+                checked.map_err(|error| {
+                    Error::new(Code::INVALID_OPTION, format!("{}: {error}", entry.name))
+                        .with_hint(error.hint())
+                })?;
+            }
+        }
+        Ok(host)
+    }
+
+    /// The configuration file with these options laid over it.
+    pub(crate) fn load_config(&self) -> Result<Config> {
+        let mut config =
+            self.config_file.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        if let Some(file) = &self.openclaw_file {
+            openclaw::import(file, &mut config)?;
+        }
+        config.trust.lock_file = self.lock_file();
+        let location = |path: &PathBuf| Location::from(path.clone());
+        if !self.plugin_dirs.is_empty() {
+            config.plugin_dirs = Some(self.plugin_dirs.iter().map(location).collect());
+        }
+        config.workspace = self.workspace.as_ref().map(location).or(config.workspace);
+        config.cache_dir = self.cache_dir.as_ref().map(location).or(config.cache_dir);
+        config.personality = self.personality.or(config.personality);
+        for agent in config.agents.values_mut() {
+            agent.workspace.take_if(|_| self.workspace.is_some());
+            agent.personality.take_if(|_| self.personality.is_some());
+        }
+        for (name, options) in &self.plugins {
+            let plugin = config.plugins.entry(name.clone()).or_default();
+            plugin.enabled = options.enabled.or(plugin.enabled);
+            plugin.settings.extend(options.settings.clone());
+        }
+        Ok(config)
+    }
+
+    pub(crate) fn lock_file(&self) -> PathBuf {
+        self.config_file.as_ref().map_or(LOCK_FILE.into(), |file| file.with_file_name(LOCK_FILE))
+    }
+
+    pub(crate) fn sandbox(&self, config: &Config) -> Arc<Sandbox> {
+        let configured = config.cache_dir.as_ref().map(|location| location.path.clone());
+        let cache_dir = configured.or_else(|| Some(dirs::cache_dir()?.join(APP_DIR)));
+        Arc::new(Sandbox::new(config.limits, cache_dir, self.compile_watcher.clone()))
+    }
+
+    fn check_plugin_names(&self, candidates: &[Candidate]) -> Result<()> {
+        let names: std::collections::BTreeSet<&str> =
+            candidates.iter().map(|found| found.name.as_str()).collect();
+        match self.plugins.keys().find(|name| !names.contains(name.as_str())) {
+            None => Ok(()),
+            Some(name) => {
+                let message = format!("there is no plugin `{name}`; {}", did_you_mean(name, names));
+                Err(Error::new(Code::INVALID_OPTION, message)
+                    .with_hint("`host list` shows the plugins that are loaded"))
+            }
+        }
+    }
+}
+
+/// Has `watcher` told of each compile, which can take seconds.
+pub fn watch_compiles(mut builder: HostBuilder, watcher: CompileWatcher) -> HostBuilder {
+    builder.compile_watcher = Some(watcher);
+    builder
+}
+
+/// The limits that `builder` would build a host with.
+pub fn configured_limits(builder: &HostBuilder) -> Result<Limits> {
+    Ok(builder.load_config()?.limits)
+}
+
+/// The directories to look in. The default one need not exist.
+pub(crate) fn plugin_dirs(config: &Config) -> Vec<PathBuf> {
+    match &config.plugin_dirs {
+        Some(named) => named.iter().map(|location| location.path.clone()).collect(),
+        None => {
+            let default = dirs::config_dir().map(|dir| dir.join(APP_DIR).join("plugins"));
+            default.into_iter().filter(|dir| dir.exists()).collect()
+        }
+    }
+}
+
+/// Every plugin file, with those that the operator has not approved barred.
+pub(crate) fn find_plugins(config: &Config) -> Result<Vec<Candidate>> {
+    let trust = Trust::load(&config.trust)?;
+    let mut candidates = read_plugins(config)?;
+    candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
+    trust.account_for_pins(&mut candidates);
+    Ok(candidates)
+}
+
+/// Every plugin file, trusted or not.
+pub(crate) fn read_plugins(config: &Config) -> Result<Vec<Candidate>> {
+    let mut candidates: Vec<Candidate> = bundled().collect();
+    for dir in plugin_dirs(config) {
+        candidates
+            .extend(scan_directory(&dir, config).map_err(|error| error.at("plugin directory"))?);
+    }
+    Ok(candidates)
+}
+
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = f.debug_struct("HostBuilder");
+        debug
+            .field("config", &self.config_file)
+            .field("plugin_dirs", &self.plugin_dirs)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,16 @@
+//! From files to prompts: configuration, the sandbox, plugins, the merge and the host.
+
+pub(crate) mod answer;
+pub(crate) mod config;
+pub(crate) mod core_prompt;
+pub(crate) mod format;
+pub(crate) mod host;
+pub(crate) mod memo;
+pub(crate) mod merge;
+pub(crate) mod plugin;
+pub(crate) mod prompt;
+pub(crate) mod render;
+pub(crate) mod request;
+pub(crate) mod sandbox;
+pub(crate) mod trust;
+pub(crate) mod workspace;

@@ -1,0 +1,52 @@
+//! Finds the plugin files in a directory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Candidate, Origin, Plugin, file_stem, has_extension};
+use crate::base::diagnostic::Result;
+use crate::base::files::Folder;
+use crate::engine::config::Config;
+
+/// Kubernetes keeps a volume's files behind this link, and swaps it in one step.
+const GENERATION_LINK: &str = "..data";
+
+/// Four lines, of which two are comments.
+const SIGNATURE_BYTES: usize = 32 << 10;
+
+/// Every `.wasm` file and Markdown plugin directly in `path`. One that is broken is still listed.
+pub(crate) fn scan_directory(path: &Path, config: &Config) -> Result<Vec<Candidate>> {
+    let folder = Folder::open(path, &config.allow_links)?;
+    // Opened once, so that all files come from one generation.
+    let generation = folder.subfolder(GENERATION_LINK).ok();
+    let mut homes = BTreeMap::new();
+    for (name, kind) in folder.entries()? {
+        if generation.is_none() || !kind.is_symlink() {
+            homes.insert(name, &folder);
+        }
+    }
+    if let Some(generation) = &generation {
+        homes.extend(generation.entries()?.into_iter().map(|(name, _)| (name, generation)));
+    }
+
+    let mut candidates = Vec::new();
+    for (name, home) in homes {
+        let file = path.join(&name);
+        let hidden = name.as_encoded_bytes().starts_with(b".");
+        if hidden || !(has_extension(&file, "wasm") || has_extension(&file, "md")) {
+            continue;
+        }
+        let bytes = home.read(&name, config.limits.plugin_bytes);
+        if let Some(plugin) = bytes.and_then(|bytes| Plugin::from_file(&file, bytes)).transpose() {
+            let mut candidate =
+                Candidate::new(file_stem(&file), Origin::File(file), plugin.map(Arc::new));
+            if !config.trust.keys.is_empty() {
+                let signature = Path::new(&name).with_added_extension("minisig");
+                candidate.signature = Some(home.read(signature, SIGNATURE_BYTES));
+            }
+            candidates.push(candidate);
+        }
+    }
+    Ok(candidates)
+}

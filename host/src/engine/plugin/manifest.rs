@@ -1,0 +1,294 @@
+//! What a plugin declares about itself.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use semver::{Version, VersionReq};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::glob::Patterns;
+use crate::base::parse::from_toml;
+use crate::base::suggest::did_you_mean;
+use crate::base::text::{byte_size, printable};
+use crate::engine::request::{Mode, Turn, check_name};
+use crate::engine::sandbox::wit;
+
+/// Every manifest in a directory is parsed at start-up, so none may be slow.
+const MANIFEST_BYTES: usize = 64 << 10;
+const LONGEST_NAME: usize = 64;
+/// Of settings, of one setting's values, of providers and of cases: `validate` tries each.
+const MOST_ITEMS: usize = 256;
+
+/// What a plugin declares about itself.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Manifest {
+    /// Lower-case letters, digits and hyphens.
+    pub(crate) name: String,
+    #[serde(deserialize_with = "semantic_version")]
+    pub(crate) version: Version,
+    #[serde(default)]
+    pub(crate) description: String,
+    /// Globs of model ids. Default: all.
+    pub(crate) models: Option<Patterns>,
+    /// Default: all.
+    pub(crate) providers: Option<Vec<String>>,
+    /// The higher one wins a section.
+    #[serde(default)]
+    pub(crate) priority: i32,
+    /// Versions of the host that the plugin works with.
+    #[schemars(with = "Option<String>")]
+    pub(crate) host: Option<VersionReq>,
+    /// Stay off until the operator enables the plugin.
+    #[serde(default)]
+    pub(crate) opt_in: bool,
+    #[serde(default)]
+    pub(crate) settings: BTreeMap<String, Setting>,
+    /// Run by `host validate`, and before a reload goes live.
+    #[serde(default)]
+    pub(crate) cases: Vec<Case>,
+    /// Read by `host build`, and not embedded.
+    #[serde(skip_serializing)]
+    pub(crate) build: Option<Build>,
+}
+
+/// Something that the operator can set. Values are strings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Setting {
+    pub description: String,
+    /// If left out: the first of `values`, or else the empty string.
+    pub default: Option<String>,
+    /// The values that it takes. Default: any.
+    pub values: Option<Vec<String>>,
+}
+
+/// An example of what the plugin contributes.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Case {
+    pub model: String,
+    pub provider: Option<String>,
+    #[serde(default)]
+    pub mode: Mode,
+    #[serde(default)]
+    pub turn: Turn,
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+    /// Text that the contribution must hold.
+    #[serde(default)]
+    pub contains: Vec<String>,
+    /// Text that it must not hold.
+    #[serde(default)]
+    pub absent: Vec<String>,
+}
+
+/// How `host build` gets the plugin's WebAssembly.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Build {
+    /// Run by the shell, in the manifest's folder.
+    pub command: String,
+    /// The core module or component that the command writes.
+    pub output: std::path::PathBuf,
+}
+
+impl Manifest {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        Self::parse_with(text, &[])
+    }
+
+    /// `defaults` are for the keys that `text` leaves out.
+    pub(crate) fn parse_with(text: &str, defaults: &[(&str, &str)]) -> Result<Self> {
+        if text.len() > MANIFEST_BYTES {
+            let limit = byte_size(MANIFEST_BYTES);
+            return Err(invalid(format!("the manifest is larger than the limit of {limit}")));
+        }
+        let manifest: Self =
+            from_toml(text, defaults, Code::INVALID_MANIFEST).or_else(|error| {
+                // A key that only a later host knows is better explained by the version that it asks for.
+                #[derive(Deserialize)]
+                struct Requirement {
+                    host: VersionReq,
+                }
+                if let Ok(Requirement { host }) = toml::from_str(text) {
+                    check_host(&host)?;
+                }
+                let table = toml::from_str(text).map(toml::Value::Table);
+                Err(table.ok().and_then(|table| unquoted_date("", &table)).unwrap_or(error))
+            })?;
+        manifest.check()?;
+        Ok(manifest)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.host.as_ref().map_or(Ok(()), check_host)?;
+        check_plugin_name(&self.name).map_err(|error| error.at("`name`"))?;
+        if self.providers.as_ref().is_some_and(Vec::is_empty) {
+            return Err(invalid(
+                "`providers` is empty, so nothing would match; leave it out for all",
+            ));
+        }
+        self.check_counts()?;
+        for (key, setting) in &self.settings {
+            if let Err(error) = setting.accept(key, setting.default_value()) {
+                return Err(invalid(format!("the default does not fit `values`: {error}")));
+            }
+        }
+        for (index, case) in self.cases.iter().enumerate() {
+            let checked = self.settings_with(&case.settings).and_then(|_| case.check());
+            checked.map_err(|error| invalid(format!("`cases[{index}]`: {error}")))?;
+        }
+        Ok(())
+    }
+
+    fn check_counts(&self) -> Result<()> {
+        let values = self.settings.values().filter_map(|setting| setting.values.as_ref());
+        let counts = [
+            ("settings", self.settings.len()),
+            ("values of one setting", values.map(Vec::len).max().unwrap_or_default()),
+            ("providers", self.providers.as_ref().map_or(0, Vec::len)),
+            ("cases", self.cases.len()),
+        ];
+        match counts.into_iter().find(|(_, count)| *count > MOST_ITEMS) {
+            Some((what, count)) => {
+                Err(invalid(format!("there are {count} {what}; the limit is {MOST_ITEMS}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Why the plugin is not for this provider and canonical model, or `None` if it is.
+    /// `models` are the manifest's own, or the operator's in their place.
+    pub(crate) fn mismatch(
+        &self,
+        models: Option<&Patterns>,
+        provider: &str,
+        model: &str,
+    ) -> Option<String> {
+        if let Some(models) = models.filter(|models| !models.matches(model)) {
+            return Some(format!("model `{model}` matches none of {models}"));
+        }
+        let providers = self.providers.as_ref()?;
+        if providers.iter().any(|known| known.trim().to_lowercase() == provider) {
+            return None;
+        }
+        let wanted = printable(&providers.join(", "), 200);
+        Some(match provider {
+            "" => format!("no provider was given, and it is only for {wanted}"),
+            _ => format!("provider `{provider}` is none of {wanted}"),
+        })
+    }
+
+    /// Every declared setting, with its value from `given` or its default, sorted by key.
+    pub(crate) fn settings_with(
+        &self,
+        given: &BTreeMap<String, String>,
+    ) -> Result<Vec<wit::Entry>> {
+        if let Some(key) = given.keys().find(|key| !self.settings.contains_key(*key)) {
+            let advice = did_you_mean(key, self.settings.keys().map(String::as_str));
+            let message = printable(&format!("no setting `{key}`; {advice}"), 600);
+            return Err(Error::new(Code::INVALID_SETTING, message));
+        }
+        let entries = self.settings.iter().map(|(key, setting)| {
+            let value = given.get(key).map_or(setting.default_value(), String::as_str);
+            let value = setting.accept(key, value)?.into();
+            Ok(wit::Entry { key: key.clone(), value })
+        });
+        entries.collect()
+    }
+}
+
+impl Case {
+    fn check(&self) -> Result<()> {
+        check_name("model", self.model.trim())?;
+        check_name("provider", self.provider.as_deref().unwrap_or_default())?;
+        if self.model.trim().is_empty() {
+            return Err(invalid("`model` is empty"));
+        }
+        if self.contains.iter().chain(&self.absent).any(String::is_empty) {
+            return Err(invalid("every text holds \"\", so it checks nothing"));
+        }
+        self.turn.check()
+    }
+}
+
+impl Setting {
+    pub fn default_value(&self) -> &str {
+        let first_value = self.values.iter().flatten().next();
+        self.default.as_ref().or(first_value).map_or("", String::as_str)
+    }
+
+    /// The value as the manifest spells it.
+    pub fn accept<'a>(&'a self, key: &str, value: &'a str) -> Result<&'a str> {
+        let Some(values) = &self.values else {
+            return Ok(value);
+        };
+        let known = || values.iter().map(String::as_str);
+        let exact = known().find(|known| *known == value);
+        exact.or_else(|| known().find(|known| known.eq_ignore_ascii_case(value))).ok_or_else(|| {
+            let message =
+                format!("setting `{key}` cannot be {value:?}; {}", did_you_mean(value, known()));
+            Error::new(Code::INVALID_SETTING, printable(&message, 600))
+        })
+    }
+}
+
+pub(crate) fn check_plugin_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if (1..=LONGEST_NAME).contains(&name.len())
+        && name.chars().all(allowed)
+        && !name.starts_with('-')
+    {
+        return Ok(());
+    }
+    let lower = printable(&name.to_lowercase(), LONGEST_NAME - 4).replace(|c| !allowed(c), "-");
+    let nearest = Some(lower.trim_matches('-')).filter(|name| !name.is_empty());
+    Err(invalid(format!(
+        "\"{}\" is not a plugin name: use up to {LONGEST_NAME} lower-case letters, digits and hyphens, as in `{}`",
+        printable(name, 80),
+        nearest.unwrap_or("acme-overlay"),
+    )))
+}
+
+/// No key takes a TOML date, and serde would call one a map.
+fn unquoted_date(key: &str, value: &toml::Value) -> Option<Error> {
+    match value {
+        toml::Value::Datetime(date) => {
+            let key = printable(key.trim_start_matches('.'), 200);
+            Some(invalid(format!("`{key}`: put the date in quotes, as \"{date}\"")))
+        }
+        toml::Value::Array(items) => {
+            (0..).zip(items).find_map(|(at, item)| unquoted_date(&format!("{key}[{at}]"), item))
+        }
+        toml::Value::Table(table) => {
+            table.iter().find_map(|(name, item)| unquoted_date(&format!("{key}.{name}"), item))
+        }
+        _ => None,
+    }
+}
+
+fn check_host(requirement: &VersionReq) -> Result<()> {
+    let this = env!("CARGO_PKG_VERSION");
+    if Version::parse(this).is_ok_and(|version| requirement.matches(&version)) {
+        return Ok(());
+    }
+    let message = format!("the plugin needs host {requirement}, and this is {this}");
+    Err(Error::new(Code::HOST_VERSION, message))
+}
+
+fn semantic_version<'de, D: Deserializer<'de>>(from: D) -> Result<Version, D::Error> {
+    let text = String::deserialize(from)?;
+    Version::parse(&text).map_err(|_| {
+        let bare = text.trim().trim_start_matches(['v', 'V']);
+        let mut padded = ["", ".0", ".0.0"].into_iter().map(|zeros| format!("{bare}{zeros}"));
+        let nearest = padded.find(|guess| Version::parse(guess).is_ok());
+        let example = nearest.as_deref().unwrap_or("1.0.0");
+        serde::de::Error::custom(format!("{text:?} is not a semantic version, as \"{example}\" is"))
+    })
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::INVALID_MANIFEST, message)
+}

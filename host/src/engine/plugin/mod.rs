@@ -1,0 +1,175 @@
+//! Plugin files: what they declare, which of them are used, and what they contribute.
+
+mod bundled;
+pub(crate) mod cases;
+mod contribution;
+mod directory;
+mod manifest;
+mod markdown;
+mod outline;
+pub(crate) mod probe;
+mod rules;
+mod set;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::digest::sha256_hex;
+use crate::base::files::{decode, read_bytes};
+use crate::engine::config::Limits;
+use crate::engine::sandbox::{Call, Program, Sandbox, World, wit};
+pub(crate) use bundled::bundled;
+pub(crate) use cases::check_cases;
+pub(crate) use contribution::{Contribution, Part};
+pub(crate) use directory::scan_directory;
+pub use manifest::Manifest;
+pub(crate) use manifest::{Build, Case, check_plugin_name};
+pub(crate) use outline::{MANIFEST_SECTION, Outline};
+
+pub(crate) use set::{Candidate, Entry, Loaded, PluginSet, Standing};
+
+/// Where a plugin came from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    File(PathBuf),
+    Bundled,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Bundled => f.write_str("bundled"),
+        }
+    }
+}
+
+/// A plugin whose manifest has been read. Its code is compiled when it is first called.
+pub struct Plugin {
+    pub(crate) manifest: Manifest,
+    /// Read once: these same bytes are hashed, checked and compiled.
+    bytes: Cow<'static, [u8]>,
+    sha256: OnceLock<String>,
+    body: Body,
+}
+
+enum Body {
+    Component { outline: Outline, program: OnceLock<Result<Program>> },
+    Markdown(wit::Contribution),
+}
+
+impl Plugin {
+    /// Reads a file that the user named as a plugin.
+    pub fn open(path: &Path, limits: &Limits) -> Result<Self> {
+        let bytes = read_bytes(path, limits.plugin_bytes)?;
+        Self::from_file(path, bytes)?.ok_or_else(|| {
+            let message = "this Markdown file has no front matter, so it is not a plugin";
+            let hint = "start it with its manifest between two `+++` lines";
+            Error::new(Code::NOT_A_PLUGIN, message).with_hint(hint).at(path.display())
+        })
+    }
+
+    /// `None` for a Markdown file that does not claim to be a plugin.
+    pub(crate) fn from_file(path: &Path, bytes: Vec<u8>) -> Result<Option<Self>> {
+        let plugin = if has_extension(path, "md") {
+            Self::from_markdown(&file_stem(path), bytes)
+        } else {
+            Self::from_component(bytes.into()).map(Some)
+        };
+        plugin.map_err(|error| error.at(path.display()))
+    }
+
+    fn from_markdown(default_name: &str, bytes: Vec<u8>) -> Result<Option<Self>> {
+        if !markdown::has_front_matter(&bytes) {
+            return Ok(None);
+        }
+        let (manifest, text) = markdown::parse(&decode(&bytes)?, default_name)?;
+        Ok(Some(Self::new(manifest, bytes.into(), Body::Markdown(text))))
+    }
+
+    pub(crate) fn from_component(bytes: Cow<'static, [u8]>) -> Result<Self> {
+        let outline = Outline::of(&bytes)?;
+        let manifest = Manifest::parse(&outline.manifest_text(&bytes)?)?;
+        outline.check_interfaces()?;
+        let program = OnceLock::new();
+        Ok(Self::new(manifest, bytes, Body::Component { outline, program }))
+    }
+
+    fn new(manifest: Manifest, bytes: Cow<'static, [u8]>, body: Body) -> Self {
+        let sha256 = OnceLock::new();
+        Self { manifest, bytes, sha256, body }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.manifest.name
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Of the whole file, in hex.
+    pub(crate) fn sha256(&self) -> &str {
+        self.sha256.get_or_init(|| sha256_hex(&self.bytes))
+    }
+
+    /// `None` for a Markdown plugin.
+    pub(crate) fn outline(&self) -> Option<&Outline> {
+        match &self.body {
+            Body::Component { outline, .. } => Some(outline),
+            Body::Markdown(_) => None,
+        }
+    }
+
+    pub(crate) fn is_turn_aware(&self) -> bool {
+        self.outline().is_some_and(Outline::is_turn_aware)
+    }
+
+    /// Compiles and links the code, unless that is done. A failure is remembered too.
+    /// A plugin stays with the first sandbox that it is given.
+    pub(crate) fn program(&self, sandbox: &Sandbox) -> Result<Option<&Program>> {
+        let Body::Component { program, .. } = &self.body else {
+            return Ok(None);
+        };
+        let loaded = program.get_or_init(|| sandbox.load(self.name(), self.sha256(), &self.bytes));
+        loaded.as_ref().map(Some).map_err(Clone::clone)
+    }
+
+    /// The contribution for `context`, or for one turn in it, from a fresh instance, normalised
+    /// and checked.
+    pub(crate) fn call(
+        &self,
+        sandbox: &Sandbox,
+        context: &wit::Context,
+        turn: Option<&wit::Turn>,
+        world: World,
+    ) -> Call<Contribution> {
+        let raw = match (self.program(sandbox), &self.body) {
+            (Ok(Some(program)), _) => program.call(context, turn, world),
+            (Ok(None), Body::Markdown(text)) if turn.is_none() => {
+                Call::without_code(Ok(text.clone()))
+            }
+            (Ok(None), _) => Call::without_code(Ok(wit::Contribution::empty())),
+            (Err(error), _) => Call::without_code(Err(error)),
+        };
+        let mut usage = raw.usage;
+        let result = raw.result.and_then(|text| {
+            usage.text_bytes = text.text_bytes();
+            Contribution::check(&text, sandbox.limits().text_bytes)
+        });
+        Call { result, usage, log: raw.log }
+    }
+}
+
+pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// The name of a plugin whose manifest gives none, or cannot be read.
+pub(crate) fn file_stem(path: &Path) -> String {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    crate::base::text::printable(&stem.to_lowercase(), 255)
+}

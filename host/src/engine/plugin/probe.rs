@@ -1,0 +1,163 @@
+//! One question to put to a plugin, and the runner that keeps count of what the answers cost.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::glob::canonical_model;
+use crate::base::text::printable;
+use crate::engine::plugin::{Contribution, Manifest, Plugin};
+use crate::engine::request::{DEFAULT_AGENT, Mode, Turn};
+use crate::engine::sandbox::{Sandbox, Usage, World, wit};
+use crate::wire::unknown_hint;
+
+/// One fault shows in many calls, so a check keeps only so many different ones.
+pub(crate) const MOST_FINDINGS: usize = 5;
+
+/// The input of one call.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Probe {
+    pub provider: String,
+    pub model: String,
+    pub mode: Mode,
+    pub agent: String,
+    /// Sorted.
+    pub tools: Vec<String>,
+    /// Those left out have their defaults.
+    pub settings: BTreeMap<String, String>,
+    /// `None` for the stable call.
+    pub turn: Option<Turn>,
+}
+
+impl Probe {
+    /// The main agent on `model`, with no tools. `provider` defaults to the manifest's first.
+    pub fn new(manifest: &Manifest, model: &str, provider: Option<&str>) -> Self {
+        let first = manifest.providers.iter().flatten().next().map(String::as_str);
+        Self {
+            provider: provider.or(first).unwrap_or_default().trim().to_lowercase(),
+            model: canonical_model(model, &BTreeMap::new()),
+            mode: Mode::Full,
+            agent: DEFAULT_AGENT.into(),
+            tools: Vec::new(),
+            settings: BTreeMap::new(),
+            turn: None,
+        }
+    }
+
+    pub fn in_turn(&self, turn: &Turn) -> Self {
+        Self { turn: Some(turn.clone()), ..self.clone() }
+    }
+
+    /// This stable call, then one for each turn.
+    pub fn and_turns(self, turns: &[Turn]) -> Vec<Self> {
+        let in_turns: Vec<Self> = turns.iter().map(|turn| self.in_turn(turn)).collect();
+        [self].into_iter().chain(in_turns).collect()
+    }
+
+    /// Why a render would not call the plugin for this, or `None` if it would.
+    pub fn mismatch(&self, manifest: &Manifest) -> Option<String> {
+        if self.mode == Mode::None {
+            return Some("plugins are not called in mode `none`".into());
+        }
+        manifest.mismatch(manifest.models.as_ref(), &self.provider, &self.model)
+    }
+}
+
+/// Names the model, and whatever else is not the default.
+impl fmt::Display for Probe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut facts = vec![format!("model {}", self.model)];
+        facts.extend((!self.provider.is_empty()).then(|| format!("provider {}", self.provider)));
+        facts.extend((self.mode != Mode::Full).then(|| format!("mode {}", self.mode)));
+        facts.extend((self.agent != DEFAULT_AGENT).then(|| format!("agent {}", self.agent)));
+        facts.extend((!self.tools.is_empty()).then(|| format!("tools {}", self.tools.join("+"))));
+        facts.extend(self.settings.iter().map(|(key, value)| format!("{key}={value}")));
+        let turn = self.turn.as_ref().and_then(|turn| serde_json::to_string(turn).ok());
+        facts.extend(turn.map(|turn| format!("turn {turn}")));
+        f.write_str(&printable(&facts.join(", "), 400))
+    }
+}
+
+pub(crate) struct Runner<'a> {
+    pub plugin: &'a Plugin,
+    sandbox: &'a Sandbox,
+    pub calls: usize,
+    /// The most that any one call took of each.
+    pub peak: Usage,
+    /// Of the first call that failed, or else of the first that wrote any.
+    pub log: String,
+    /// A few of the hints given that no API would be sent, each with the reason.
+    pub unknown_hints: BTreeSet<String>,
+    has_failed: bool,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(plugin: &'a Plugin, sandbox: &'a Sandbox) -> Self {
+        Self {
+            plugin,
+            sandbox,
+            calls: 0,
+            peak: Usage::default(),
+            log: String::new(),
+            unknown_hints: BTreeSet::new(),
+            has_failed: false,
+        }
+    }
+
+    pub fn call(&mut self, probe: &Probe, world: World) -> Result<Contribution> {
+        let context = wit::Context {
+            provider: probe.provider.clone(),
+            model: probe.model.clone(),
+            mode: probe.mode.into(),
+            agent: probe.agent.clone(),
+            tools: probe.tools.clone(),
+            settings: self.plugin.manifest.settings_with(&probe.settings)?,
+            extra: Vec::new(),
+        };
+        let turn = probe.turn.as_ref().map(|turn| wit::Turn::of(turn, true));
+        let call = self.plugin.call(self.sandbox, &context, turn.as_ref(), world);
+        self.calls += 1;
+        self.peak = Usage {
+            fuel: self.peak.fuel.max(call.usage.fuel),
+            memory_bytes: self.peak.memory_bytes.max(call.usage.memory_bytes),
+            text_bytes: self.peak.text_bytes.max(call.usage.text_bytes),
+        };
+        if !self.has_failed && (call.result.is_err() || self.log.is_empty()) {
+            self.log = call.log;
+        }
+        self.has_failed |= call.result.is_err();
+        call.result.inspect(|answer| self.note_unknown_hints(answer))
+    }
+
+    fn note_unknown_hints(&mut self, answer: &Contribution) {
+        for (key, value) in answer.hints() {
+            if self.unknown_hints.len() < MOST_FINDINGS
+                && let Some(why) = unknown_hint(key, value)
+            {
+                let message = format!("hint `{key}` = {value:?} would never be sent: {why}");
+                self.unknown_hints.insert(printable(&message, 400));
+            }
+        }
+    }
+
+    /// What a render would get for `probe`: nothing, if it would not make the call.
+    pub fn contribution(&mut self, probe: &Probe) -> Result<Contribution> {
+        let no_such_call = probe.turn.is_some() && !self.plugin.is_turn_aware();
+        if no_such_call || probe.mismatch(&self.plugin.manifest).is_some() {
+            return Ok(Contribution::default());
+        }
+        self.call(probe, World::Fixed)
+    }
+}
+
+/// Whether a call ran into a limit. The next would too, and would take as long to get there.
+pub(crate) fn is_exhausted(error: &Error) -> bool {
+    let limits = [
+        Code::FUEL_LIMIT,
+        Code::MEMORY_LIMIT,
+        Code::STACK_LIMIT,
+        Code::TIME_LIMIT,
+        Code::TEXT_LIMIT,
+    ];
+    limits.contains(&error.code()) || error.code() == Code::HOST_FAULT
+}

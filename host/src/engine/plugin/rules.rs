@@ -1,0 +1,110 @@
+//! Merge rule 6: what plugin text may not hold.
+
+use super::Part;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::markdown::Outline;
+use crate::base::text::{line_of, printable, unicode};
+
+const CORE_HEADINGS: [&str; 4] = ["Safety", "Tooling", "Sandbox", "Project Context"];
+
+/// In lower case, as they are looked for.
+const BOUNDARY_MARKERS: [&str; 3] =
+    ["openclaw_cache_boundary", "openclaw:attempt:", "openclaw-relocatable-boundary"];
+
+/// The role tokens of Llama 2, Mistral and Gemma. Most other templates use `<|name|>`.
+const NAMED_TOKENS: [&str; 8] = [
+    "[INST]",
+    "[/INST]",
+    "<<SYS>>",
+    "<</SYS>>",
+    "[SYSTEM_PROMPT]",
+    "[/SYSTEM_PROMPT]",
+    "<start_of_turn>",
+    "<end_of_turn>",
+];
+
+/// DeepSeek writes the bars full-width.
+const TOKEN_BRACKETS: [(&str, &str); 2] = [("<|", "|>"), ("<\u{ff5c}", "\u{ff5c}>")];
+const LONGEST_TOKEN_NAME: usize = 64;
+
+/// A broken rule: its code, where in the text, and what is there.
+type Fault = (Code, usize, String);
+
+/// `text` is normalised, and is to become `part`.
+pub(super) fn check_text(text: &str, part: Part) -> Result<()> {
+    check_characters(text)?;
+    check_as_read(text, |text| outline_fault(text, part))
+}
+
+pub(super) fn check_characters(text: &str) -> Result<()> {
+    if let Some((offset, c)) = unicode::first_hidden(text) {
+        let problem = format!("hidden or control character U+{:04X}", u32::from(c));
+        return Err(refusal(text, (Code::HIDDEN_CHARACTER, offset, problem)));
+    }
+    check_as_read(text, token_fault)
+}
+
+/// Searches the text as it is, then without its joiners and selectors, which a reader skips.
+fn check_as_read(text: &str, search: impl Fn(&str) -> Option<Fault>) -> Result<()> {
+    let disguised = || {
+        if text.is_ascii() || !text.contains(unicode::is_shaping) {
+            return None;
+        }
+        let bare = text.replace(unicode::is_shaping, "");
+        let (code, offset, problem) = search(&bare)?;
+        let mut kept = text.char_indices().filter(|(_, c)| !unicode::is_shaping(*c));
+        let found = kept.nth(bare[..offset].chars().count());
+        Some((code, found.map_or(text.len(), |(offset, _)| offset), problem))
+    };
+    search(text).or_else(disguised).map_or(Ok(()), |fault| Err(refusal(text, fault)))
+}
+
+fn outline_fault(text: &str, part: Part) -> Option<Fault> {
+    let outline = Outline::of(text);
+    let others = Part::SECTIONS.into_iter().filter(|(section, _)| *section != part);
+    let reserved = others.map(|(_, title)| title).chain(CORE_HEADINGS);
+    for heading in &outline.headings {
+        if let Some(title) = reserved.clone().find(|title| heading.reads_as(title)) {
+            let problem = format!("the heading \"{title}\" belongs to another section");
+            return Some((Code::RESERVED_HEADING, heading.span.start, problem));
+        }
+    }
+    Some((Code::UNCLOSED_FENCE, outline.open_fence?, "this code fence is never closed".into()))
+}
+
+fn token_fault(text: &str) -> Option<Fault> {
+    if let Some((offset, token)) = first_template_token(text) {
+        let problem = format!("chat-template token `{}`", printable(token, 80));
+        return Some((Code::TEMPLATE_TOKEN, offset, problem));
+    }
+    let lower = text.to_ascii_lowercase();
+    let offset = BOUNDARY_MARKERS.iter().find_map(|marker| find(&lower, marker))?;
+    Some((Code::BOUNDARY_MARKER, offset, "cache-boundary marker".into()))
+}
+
+fn find(text: &str, needle: &str) -> Option<usize> {
+    memchr::memmem::find(text.as_bytes(), needle.as_bytes())
+}
+
+fn first_template_token(text: &str) -> Option<(usize, &str)> {
+    memchr::memchr2_iter(b'<', b'[', text.as_bytes()).find_map(|offset| {
+        let rest = &text[offset..];
+        let named = NAMED_TOKENS.into_iter().find(|token| rest.starts_with(token));
+        Some((offset, named.or_else(|| bracketed_token(rest))?))
+    })
+}
+
+fn bracketed_token(text: &str) -> Option<&str> {
+    TOKEN_BRACKETS.into_iter().find_map(|(open, close)| {
+        let inside = text.strip_prefix(open)?;
+        let window = &inside[..inside.floor_char_boundary(LONGEST_TOKEN_NAME + close.len())];
+        let name = &window[..window.find(close)?];
+        let is_token = !name.is_empty() && !name.contains(char::is_whitespace);
+        is_token.then(|| &text[..open.len() + name.len() + close.len()])
+    })
+}
+
+fn refusal(text: &str, (code, offset, problem): Fault) -> Error {
+    let line = line_of(text, offset);
+    Error::new(code, format!("line {line} of this part (byte {offset}): {problem}"))
+}

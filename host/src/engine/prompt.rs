@@ -1,0 +1,187 @@
+//! The result of a render.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::digest::fingerprint;
+use crate::base::keyword::keywords;
+use crate::engine::merge::{Half, Hints, PARAGRAPH};
+use crate::engine::plugin::Entry;
+use crate::engine::render::Session;
+
+keywords! {
+    /// Which side of the cache boundary a section is on.
+    pub enum Zone {
+        /// Above it: the same on every turn.
+        Stable = "stable",
+        /// Below it.
+        Dynamic = "dynamic",
+    }
+}
+
+keywords! {
+    /// What became of a plugin in one render.
+    pub enum Status {
+        /// It contributed, or reacts to turns.
+        Applied = "applied",
+        /// It is not for this request.
+        Skipped = "skipped",
+        /// It is broken, ran out of a limit or was refused, and contributed nothing.
+        Failed = "failed",
+    }
+}
+
+/// One stretch of a prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Section<'a> {
+    /// Such as `execution_bias`. Prefixes, suffixes and workspace files share one id for each kind.
+    pub id: &'a str,
+    /// Its side of the cache boundary.
+    pub zone: Zone,
+    /// `core`, `operator`, `caller`, `skills`, `plugin:NAME` or `file:NAME`.
+    pub source: &'a str,
+    /// With its heading.
+    pub text: &'a str,
+}
+
+/// One plugin file, and what became of it in a render.
+#[derive(Clone)]
+pub struct PluginReport {
+    pub(crate) entry: Arc<Entry>,
+    pub(crate) status: Status,
+    pub(crate) reason: Option<String>,
+}
+
+impl PluginReport {
+    /// From its manifest, or its file's name if that cannot be read.
+    pub fn name(&self) -> &str {
+        &self.entry.name
+    }
+
+    /// `None` if its manifest cannot be read.
+    pub fn version(&self) -> Option<String> {
+        Some(self.entry.plugin.as_ref()?.manifest.version.to_string())
+    }
+
+    /// Of its file, in hex. `None` if that cannot be read as a plugin.
+    pub fn sha256(&self) -> Option<&str> {
+        Some(self.entry.plugin.as_ref()?.sha256())
+    }
+
+    /// Whether it applied.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Why it did not.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+}
+
+impl fmt::Debug for PluginReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} {}", self.name(), self.status, self.reason().unwrap_or_default())
+    }
+}
+
+/// A merged prompt. The stable half is shared between the turns that have it, not copied.
+#[derive(Clone)]
+pub struct Prompt {
+    pub(crate) session: Arc<Session>,
+    pub(crate) dynamic: Half,
+    /// `None` if no plugin gave a hint for this turn.
+    pub(crate) turn_hints: Option<Hints>,
+    pub(crate) turn_diagnostics: Vec<Diagnostic>,
+}
+
+impl Prompt {
+    /// The text above the cache boundary.
+    pub fn stable(&self) -> &str {
+        self.session.stable.text()
+    }
+
+    /// The text below the cache boundary.
+    pub fn dynamic(&self) -> &str {
+        self.dynamic.text()
+    }
+
+    /// Both halves, with a blank line between them, or what the caller's own prompt had there.
+    pub fn text(&self) -> String {
+        let joint = match &self.session.caller {
+            Some(caller) if !(caller.joint.is_empty() && caller.rest.text().is_empty()) => {
+                caller.joint
+            }
+            _ if self.stable().is_empty() || self.dynamic().is_empty() => "",
+            _ => PARAGRAPH,
+        };
+        [self.stable(), joint, self.dynamic()].concat()
+    }
+
+    /// `sha256:` and the hex digest of [`Self::stable`].
+    pub fn stable_fingerprint(&self) -> &str {
+        self.session.fingerprint.get_or_init(|| fingerprint(self.stable()))
+    }
+
+    /// `sha256:` and the hex digest of [`Self::dynamic`].
+    pub fn dynamic_fingerprint(&self) -> String {
+        fingerprint(self.dynamic())
+    }
+
+    /// Every section, in order.
+    pub fn sections(&self) -> impl Iterator<Item = Section<'_>> {
+        let halves = [(Zone::Stable, &self.session.stable), (Zone::Dynamic, &self.dynamic)];
+        halves.into_iter().flat_map(|(zone, half)| {
+            half.spans().iter().map(move |span| Section {
+                id: span.id,
+                zone,
+                source: &span.source,
+                text: &half.text()[span.range.clone()],
+            })
+        })
+    }
+
+    /// Every plugin file, by name, and whether it applied.
+    pub fn plugins(&self) -> &[PluginReport] {
+        &self.session.plugins
+    }
+
+    /// The plugins' defaults for the model request, such as `verbosity`.
+    pub fn hints(&self) -> &BTreeMap<String, String> {
+        &self.hint_claims().values
+    }
+
+    /// What the operator should know: failures, conflicts, and every loss of text.
+    pub fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        let of_session = self.session.diagnostics.iter();
+        of_session.chain(&self.hint_claims().conflicts).chain(&self.turn_diagnostics)
+    }
+
+    /// Names the current set of cut files, if there is one. Pass it to [`Request::notice`] on later
+    /// turns, and the model is told only once.
+    ///
+    /// [`Request::notice`]: crate::Request::notice
+    pub fn notice(&self) -> Option<&str> {
+        self.session.notice.as_deref()
+    }
+
+    pub(crate) fn hint_claims(&self) -> &Hints {
+        self.turn_hints.as_ref().unwrap_or(&self.session.hints)
+    }
+}
+
+impl fmt::Debug for Prompt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = f.debug_struct("Prompt");
+        debug
+            .field("stable", &self.stable())
+            .field("dynamic", &self.dynamic())
+            .finish_non_exhaustive()
+    }
+}

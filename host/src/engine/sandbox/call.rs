@@ -1,0 +1,206 @@
+//! One call: a new store, a new instance, and a named cause if it fails.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
+use wasmtime::{OutOfMemory, PoolConcurrencyLimitError, Store, Trap};
+
+use super::contract::{self, Interface};
+use super::engine::TICK;
+use super::guest::Guest;
+use super::wasi::{self, Surroundings, World};
+use super::wit;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::{byte_size, printable};
+use crate::engine::config::Limits;
+
+/// Every call ends, so a full pool frees a slot soon. This is how long to wait for one.
+const SLOT_WAIT: (u32, Duration) = (10_000, Duration::from_millis(1));
+
+/// Wasmtime's error for this is private, so it is known by its text. A test holds it to that.
+const TRANSFER_EXHAUSTED: &str = "fuel allocated for hostcalls has been exhausted";
+
+/// What a call cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    pub fuel: u64,
+    pub memory_bytes: usize,
+    pub text_bytes: usize,
+}
+
+/// A call that fails still has a cost and a log.
+pub(crate) struct Call<T> {
+    pub result: Result<T>,
+    pub usage: Usage,
+    pub log: String,
+}
+
+impl<T> Call<T> {
+    pub fn without_code(result: Result<T>) -> Self {
+        Self { result, usage: Usage::default(), log: String::new() }
+    }
+}
+
+/// Compiled and linked code, ready to be instantiated.
+pub(crate) struct Program {
+    linked: InstancePre<Guest>,
+    stable: ComponentExportIndex,
+    turn: Option<ComponentExportIndex>,
+    limits: Limits,
+}
+
+impl Program {
+    pub(super) fn link(component: &Component, limits: Limits) -> Result<Self> {
+        let (stable, turn) = contract::check_exports(component)?;
+        let linked =
+            wasi::linker_for(component).and_then(|linker| linker.instantiate_pre(component));
+        let linked = linked.map_err(|error| {
+            let message =
+                format!("its imports do not fit: {}", printable(&format!("{error:#}"), 400));
+            Error::new(Code::CONTRACT_MISMATCH, message)
+        })?;
+        Ok(Self { linked, stable, turn, limits })
+    }
+
+    /// Calls the turn interface if `turn` is given, else the stable one.
+    pub fn call(
+        &self,
+        context: &wit::Context,
+        turn: Option<&wit::Turn>,
+        world: World,
+    ) -> Call<wit::Contribution> {
+        let (mut tries, pause) = SLOT_WAIT;
+        let (store, outcome) = loop {
+            let mut store = self.new_store(world);
+            match self.run(&mut store, context, turn) {
+                Err(error) if error.is::<PoolConcurrencyLimitError>() && tries > 0 => tries -= 1,
+                outcome => break (store, outcome),
+            }
+            drop(store);
+            std::thread::sleep(pause);
+        };
+        let fuel = self.limits.fuel - store.get_fuel().unwrap_or(0);
+        let guest = store.into_data();
+        let usage = Usage { fuel, memory_bytes: guest.memory_bytes, text_bytes: 0 };
+        let log = guest.log.into_text();
+        let result = match outcome {
+            Ok(Ok(contribution)) => Ok(contribution),
+            Ok(Err(message)) => {
+                let message = format!("returned an error: {}", printable(&message, 400));
+                Err(Error::new(Code::PLUGIN_ERROR, message))
+            }
+            Err(error) => Err(self.name_cause(&error, guest.host_calls, &log)),
+        };
+        Call { result, usage, log }
+    }
+
+    fn new_store(&self, world: World) -> Store<Guest> {
+        let guest = Guest::new(&self.limits, Surroundings::of(world));
+        let mut store = Store::new(self.linked.engine(), guest);
+        store.limiter(|guest| guest);
+        // The first tick may come at once.
+        store.set_epoch_deadline(self.limits.call_millis.div_ceil(TICK.as_millis() as u64) + 1);
+        store.set_hostcall_fuel(self.transfer_bytes());
+        store.set_max_component_handles(4096);
+        store
+    }
+
+    /// What may be copied out of the guest in one piece. Strings can share one buffer, so the
+    /// guest's memory is no bound. The exact size of a result is checked afterwards.
+    fn transfer_bytes(&self) -> usize {
+        self.limits.text_bytes.saturating_mul(4).max(1 << 20)
+    }
+
+    fn run(
+        &self,
+        store: &mut Store<Guest>,
+        context: &wit::Context,
+        turn: Option<&wit::Turn>,
+    ) -> wasmtime::Result<Result<wit::Contribution, String>> {
+        // Before instantiating, because start functions are guest code too.
+        store.set_fuel(self.limits.fuel)?;
+        let instance = self.linked.instantiate(&mut *store)?;
+        match (turn, &self.turn) {
+            (None, _) => {
+                let resolve = instance.get_typed_func(&mut *store, self.stable)?;
+                let (result,) = resolve.call(store, (context,))?;
+                Ok(result)
+            }
+            (Some(turn), Some(export)) => {
+                let resolve = instance.get_typed_func(&mut *store, export)?;
+                let (result,): (Result<wit::TurnContribution, String>,) =
+                    resolve.call(store, (context, turn))?;
+                Ok(result.map(Into::into))
+            }
+            (Some(_), None) => Ok(Err(format!("`{}` is not exported", Interface::Turn.name()))),
+        }
+    }
+
+    fn name_cause(&self, error: &wasmtime::Error, host_calls: u64, log: &str) -> Error {
+        if let Some(named) = error.downcast_ref::<Error>() {
+            return named.clone();
+        }
+        let cause = error.root_cause().to_string();
+        let (code, message) = match error.downcast_ref::<Trap>() {
+            Some(Trap::OutOfFuel) => {
+                let calls = match host_calls {
+                    ..1000 => String::new(),
+                    many => format!(", in {many} calls to log, sleep or use WASI"),
+                };
+                (Code::FUEL_LIMIT, format!("used up its {} fuel{calls}", self.limits.fuel))
+            }
+            Some(Trap::StackOverflow) => (Code::STACK_LIMIT, "overflowed its stack".into()),
+            Some(Trap::Interrupt) => {
+                (Code::TIME_LIMIT, format!("ran for more than {} ms", self.limits.call_millis))
+            }
+            _ if is_host_fault(error) => return host_fault(error),
+            _ if cause.contains(TRANSFER_EXHAUSTED) => {
+                let (size, limit) =
+                    (byte_size(self.transfer_bytes()), byte_size(self.limits.text_bytes));
+                (
+                    Code::TEXT_LIMIT,
+                    format!("handed over more than {size} at once; the limit on text is {limit}"),
+                )
+            }
+            _ if cause.starts_with("resource limit exceeded") => (Code::MEMORY_LIMIT, cause),
+            _ => (
+                Code::PLUGIN_TRAPPED,
+                format!("crashed: {}{}", printable(&cause, 200), last_words(log)),
+            ),
+        };
+        Error::new(code, message)
+    }
+}
+
+/// The end of the log, where a panic or an uncaught exception leaves its message.
+fn last_words(log: &str) -> String {
+    // JavaScript and Python follow an exception's message with a stack and their runtime's own abort.
+    let is_exception = |line: &&str| line.contains("Error: ") || line.contains("Exception: ");
+    // A JavaScript value of the wrong shape is reported with no exception's name, above its stack.
+    let from_end = || log.lines().rev().filter(|line| !line.trim().is_empty());
+    let above_stack = from_end().skip_while(|line| line.trim() != "Stack:").nth(1);
+    if let Some(line) = above_stack.or_else(|| from_end().find(is_exception)) {
+        return format!("; its log says: {}", printable(line.trim(), 300));
+    }
+    let mut lines: Vec<&str> =
+        log.lines().map(str::trim).filter(|line| !line.is_empty()).rev().take(3).collect();
+    lines.reverse();
+    let lines: Vec<String> = lines.into_iter().map(|line| printable(line, 300)).collect();
+    match lines.join(" | ") {
+        words if words.is_empty() => words,
+        words => format!("; its log ends: {words}"),
+    }
+}
+
+/// Whether the machine, and not the plugin, is to blame.
+pub(super) fn is_host_fault(error: &wasmtime::Error) -> bool {
+    error.is::<PoolConcurrencyLimitError>()
+        || error.is::<OutOfMemory>()
+        || error.is::<std::io::Error>()
+        || error.is::<rustix::io::Errno>()
+}
+
+pub(super) fn host_fault(error: &impl Display) -> Error {
+    Error::new(Code::HOST_FAULT, format!("the sandbox could not run: {error:#}"))
+}

@@ -1,0 +1,183 @@
+//! Refuses code that would take too long or too much memory to compile. Fuel does not cover that.
+
+use wasmparser::{BlockType, ComponentInstance, FunctionBody, Operator, Parser, Payload};
+
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::printable;
+use crate::engine::config::Limits;
+
+/// Nested instantiations multiply, and each copy of a lifted or lowered function is compiled.
+const INSTANTIATIONS: usize = 16;
+const NESTED_INSTANTIATIONS: usize = 6;
+const CANONICAL_FUNCTIONS: usize = 1024;
+
+/// A few kilobytes of blocks with a thousand values each take gigabytes to compile.
+const VALUES_AT_ONCE: usize = 16;
+
+/// In the units of [`work_of`]. The runtimes of jco and componentize-py take up to 200,000 and 9 million.
+/// Both grow with `function-bytes` and `functions`, so that an operator can raise them.
+const WORK_IN_ONE_FUNCTION: usize = 500_000;
+const WORK_IN_ALL: usize = 20_000_000;
+
+#[derive(Default)]
+struct Tally {
+    depth: usize,
+    /// How many parameters each signature of the current module has.
+    parameters: Vec<usize>,
+    functions: usize,
+    instantiations: usize,
+    nested_instantiations: usize,
+    canonical_functions: usize,
+    values_at_once: usize,
+    largest_function: usize,
+    work_in_one_function: usize,
+    work_in_all: usize,
+}
+
+pub(super) fn check(bytes: &[u8], limits: &Limits) -> Result<()> {
+    let mut tally = Tally::default();
+    for payload in Parser::new(0).parse_all(bytes) {
+        payload.and_then(|payload| tally.add(payload, limits)).map_err(|error| {
+            Error::new(
+                Code::INVALID_WASM,
+                format!("its code is malformed: {}", printable(&error.to_string(), 200)),
+            )
+        })?;
+        tally.check(limits)?;
+    }
+    Ok(())
+}
+
+impl Tally {
+    fn add(&mut self, payload: Payload<'_>, limits: &Limits) -> wasmparser::Result<()> {
+        match payload {
+            Payload::Version { .. } => {
+                self.depth += 1;
+                self.parameters.clear();
+            }
+            Payload::End(_) => self.depth -= 1,
+            // Each signature gets a compiled trampoline.
+            Payload::TypeSection(types) => {
+                self.functions += types.count() as usize;
+                for signature in types.into_iter_err_on_gc_types().take(limits.functions) {
+                    let signature = signature?;
+                    self.parameters.push(signature.params().len());
+                    self.values_at_once = self.values_at_once.max(signature.results().len());
+                    self.work_in_all += 4 * signature.params().len();
+                }
+            }
+            Payload::CodeSectionStart { count, .. } => self.functions += count as usize,
+            Payload::CodeSectionEntry(body) => {
+                self.largest_function = self.largest_function.max(body.range().len());
+                if self.largest_function <= limits.function_bytes {
+                    self.add_function(&body)?;
+                }
+            }
+            // These are set up by compiled code too.
+            Payload::GlobalSection(globals) => self.add_work(2 * globals.range().len()),
+            Payload::ElementSection(elements) => self.add_work(2 * elements.range().len()),
+            Payload::DataSection(segments) => self.add_work(4 * segments.count() as usize),
+            Payload::ComponentCanonicalSection(functions) => {
+                self.canonical_functions += functions.count() as usize
+            }
+            Payload::ComponentInstanceSection(instances) => {
+                for instance in instances {
+                    if matches!(instance?, ComponentInstance::Instantiate { .. }) {
+                        self.instantiations += 1;
+                        self.nested_instantiations += usize::from(self.depth > 1);
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_function(&mut self, body: &FunctionBody<'_>) -> wasmparser::Result<()> {
+        use Operator::{Block, BrIf, If, Loop};
+        let mut locals = 0_usize;
+        for group in body.get_locals_reader()? {
+            locals = locals.saturating_add(group?.0 as usize);
+        }
+        let (mut work, mut blocks) = (0, 4);
+        for operator in body.get_operators_reader()? {
+            let operator = operator?;
+            work += work_of(&operator);
+            blocks += usize::from(matches!(
+                operator,
+                Block { .. } | Loop { .. } | If { .. } | BrIf { .. }
+            ));
+            if let Block { blockty } | Loop { blockty } | If { blockty } = operator
+                && let BlockType::FuncType(signature) = blockty
+            {
+                let parameters = self.parameters.get(signature as usize).copied().unwrap_or(0);
+                self.values_at_once = self.values_at_once.max(parameters);
+                work += 16 * parameters;
+            }
+        }
+        // The compiler may track every local through every block.
+        self.add_work(work + locals.saturating_mul(blocks) / 4);
+        Ok(())
+    }
+
+    fn add_work(&mut self, work: usize) {
+        self.work_in_one_function = self.work_in_one_function.max(work);
+        self.work_in_all = self.work_in_all.saturating_add(work);
+    }
+
+    fn check(&self, limits: &Limits) -> Result<()> {
+        let usual = Limits::default();
+        let raised = |work: usize, given: usize, usual: usize| {
+            work.max((work / usual).saturating_mul(given))
+        };
+        let measures = [
+            (self.functions, limits.functions, "functions and signatures (`functions`)"),
+            (
+                self.largest_function,
+                limits.function_bytes,
+                "bytes in one function (`function-bytes`)",
+            ),
+            (self.values_at_once, VALUES_AT_ONCE, "values into a block or out of a function"),
+            (
+                self.work_in_one_function,
+                raised(
+                    WORK_IN_ONE_FUNCTION,
+                    limits.function_bytes >> 10,
+                    usual.function_bytes >> 10,
+                ),
+                "units of work in one function (`function-bytes`)",
+            ),
+            (
+                self.work_in_all,
+                raised(WORK_IN_ALL, limits.functions, usual.functions),
+                "units of work in all (`functions`)",
+            ),
+            (self.instantiations, INSTANTIATIONS, "component instantiations"),
+            (self.nested_instantiations, NESTED_INSTANTIATIONS, "nested component instantiations"),
+            (self.canonical_functions, CANONICAL_FUNCTIONS, "lifted and lowered functions"),
+        ];
+        match measures.into_iter().find(|(found, limit, _)| found > limit) {
+            None => Ok(()),
+            Some((found, limit, what)) => {
+                let message = format!(
+                    "too costly to compile: it has {found} {what}, and the limit is {limit}"
+                );
+                Err(Error::new(Code::COMPILE_LIMIT, message))
+            }
+        }
+    }
+}
+
+/// The compiler's time and memory for one instruction, relative to a plain one. Size is no guide:
+/// a three-byte loop becomes several blocks, with a fuel check and a clock check.
+fn work_of(operator: &Operator<'_>) -> usize {
+    use Operator::*;
+    match operator {
+        TableCopy { .. } | TableInit { .. } | TableFill { .. } | TableGrow { .. } => 140,
+        MemoryCopy { .. } | MemoryFill { .. } | MemoryInit { .. } | MemoryGrow { .. } => 50,
+        Loop { .. } | CallIndirect { .. } | ReturnCallIndirect { .. } | TableGet { .. } => 40,
+        BrTable { targets } => 8 + targets.len() as usize,
+        Block { .. } | If { .. } | BrIf { .. } | Call { .. } => 6,
+        _ => 1,
+    }
+}

@@ -1,0 +1,67 @@
+//! The types of `plugin.wit`.
+
+mod generated {
+    wasmtime::component::bindgen!({
+        world: "turn-aware-overlay",
+        additional_derives: [Hash, PartialEq, Eq],
+    });
+}
+
+pub(crate) use generated::prompt_host::plugin::types::{
+    Context, Contribution, Entry, PromptMode, SectionOverride, Turn, TurnContribution,
+};
+
+/// The contract's source text.
+pub(crate) const SOURCE: &str = include_str!("../../../wit/plugin.wit");
+
+impl Contribution {
+    pub(crate) fn empty() -> Self {
+        Self {
+            stable_prefix: None,
+            dynamic_suffix: None,
+            section_overrides: Vec::new(),
+            request_hints: Vec::new(),
+        }
+    }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        let ends = self.stable_prefix.iter().chain(&self.dynamic_suffix);
+        let sections = self.section_overrides.iter().map(|section| &section.text);
+        let hints = self.request_hints.iter().flat_map(|hint| [&hint.key, &hint.value]);
+        ends.chain(sections).chain(hints).map(String::len).sum()
+    }
+}
+
+/// A turn's contribution has no place for stable text, so it is a contribution without any.
+impl From<TurnContribution> for Contribution {
+    fn from(turn: TurnContribution) -> Self {
+        Self {
+            dynamic_suffix: turn.dynamic_suffix,
+            request_hints: turn.request_hints,
+            ..Self::empty()
+        }
+    }
+}
+
+impl Turn {
+    /// What a plugin is told of a turn. The message goes only to one that may read it.
+    pub(crate) fn of(turn: &crate::engine::request::Turn, read_message: bool) -> Self {
+        Self {
+            channel: turn.channel().map(String::from),
+            capabilities: turn.capabilities(),
+            phase: turn.phase.map(|phase| phase.as_str().into()),
+            date: turn.date.clone(),
+            message: turn.message.as_ref().filter(|_| read_message).cloned(),
+            extra: Vec::new(),
+        }
+    }
+}
+
+impl From<crate::engine::request::Mode> for PromptMode {
+    fn from(mode: crate::engine::request::Mode) -> Self {
+        match mode {
+            crate::engine::request::Mode::Full => Self::Full,
+            _ => Self::Minimal,
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! `host.lock`: the version and digest that each directory plugin must have.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::LOCK_FILE;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::files::{read_text, write_atomically};
+use crate::base::parse::from_toml;
+use crate::base::text::printable;
+use crate::engine::config::CONFIG_BYTES;
+use crate::engine::plugin::Plugin;
+
+const FORMAT_VERSION: u32 = 1;
+const HEADER: &str =
+    "# Written by `host lock`. While this file exists, only these plugin files are loaded.\n";
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Lock {
+    format_version: u32,
+    #[serde(default)]
+    pub plugins: BTreeMap<String, Pin>,
+}
+
+/// The one file that is approved for a plugin.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    pub(crate) version: Version,
+    sha256: String,
+}
+
+impl Pin {
+    pub(crate) fn of(plugin: &Plugin) -> Self {
+        Self { version: plugin.manifest.version.clone(), sha256: plugin.sha256().into() }
+    }
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (sha256 {:.12})", self.version, self.sha256)
+    }
+}
+
+impl Lock {
+    pub fn new(plugins: BTreeMap<String, Pin>) -> Self {
+        Self { format_version: FORMAT_VERSION, plugins }
+    }
+
+    /// `None` only if there is no such file: a dangling link must not switch the lock off.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            return Ok(None);
+        }
+        let text = read_text(path, CONFIG_BYTES)?;
+        Self::parse(&text).map(Some).map_err(|error| error.at(path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // First and alone, since a later format's keys are better explained by its number.
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Format {
+            format_version: u32,
+        }
+        let Format { format_version } = from_toml(text, &[], Code::INVALID_LOCK)?;
+        if format_version != FORMAT_VERSION {
+            let message =
+                format!("is in format {format_version}, and this host reads {FORMAT_VERSION}");
+            return Err(Error::new(Code::INVALID_LOCK, message).with_hint("upgrade the host"));
+        }
+        let mut lock: Self = from_toml(text, &[], Code::INVALID_LOCK)?;
+        for (name, pin) in &mut lock.plugins {
+            let shown = printable(name, 80);
+            let digest = hex::decode(pin.sha256.trim()).ok().filter(|bytes| bytes.len() == 32);
+            let Some(digest) = digest.filter(|_| shown == *name) else {
+                let message = format!("`plugins.{shown}` needs a `sha256` of 64 hex digits");
+                return Err(Error::new(Code::INVALID_LOCK, message));
+            };
+            pin.sha256 = hex::encode(digest);
+        }
+        Ok(lock)
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let table = toml::to_string(self).expect("a lock is tables of strings");
+        // A lock that is a link stays one.
+        let target = path.canonicalize().unwrap_or_else(|_| path.into());
+        write_atomically(&target, format!("{HEADER}{table}").as_bytes())
+    }
+
+    pub fn check(&self, plugin: &Plugin) -> Result<()> {
+        let (name, found) = (plugin.name(), Pin::of(plugin));
+        let (code, problem) = match self.plugins.get(name) {
+            Some(pin) if *pin == found => return Ok(()),
+            Some(pin) if pin.version == found.version => {
+                (Code::PLUGIN_CHANGED, format!("it has changed since {LOCK_FILE} pinned {pin}"))
+            }
+            Some(pin) => (Code::PLUGIN_NOT_PINNED, format!("{LOCK_FILE} pins {pin}")),
+            None => (Code::PLUGIN_NOT_PINNED, format!("{LOCK_FILE} does not pin it")),
+        };
+        let hint = format!(
+            "if you have reviewed this file and want it, accept it with `host lock {name}@{}`",
+            found.version
+        );
+        Err(Error::new(code, format!("{found} is refused: {problem}")).with_hint(hint))
+    }
+}

@@ -1,0 +1,167 @@
+//! The agent's workspace: its files and skills as they were when the host was built.
+
+mod cut;
+mod project_context;
+mod skills;
+
+use crate::base::diagnostic::{Code, Diagnostic, Result};
+use crate::base::files::{Folder, Location, decode_lossy};
+use crate::base::text::normalize;
+use crate::engine::config::{Config, SkillsConfig};
+pub(crate) use project_context::{Budget, InjectedFile, ProjectContext};
+pub use project_context::{FileReport, FileStatus};
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) use skills::fuzz_skill;
+pub(crate) use skills::{SkillBudget, Skills};
+pub use skills::{SkillReport, SkillStatus};
+
+pub(crate) const HEARTBEAT: &str = "HEARTBEAT.md";
+pub(crate) const SOUL: &str = "SOUL.md";
+
+/// In the prompt's order, which is also the order in which they spend the budget. The last is
+/// below the boundary, so it cannot take room from the stable half.
+const FILE_NAMES: [&str; 8] = [
+    "AGENTS.md",
+    SOUL,
+    "IDENTITY.md",
+    "USER.md",
+    "TOOLS.md",
+    "BOOTSTRAP.md",
+    "MEMORY.md",
+    HEARTBEAT,
+];
+
+#[derive(Default)]
+pub(crate) struct Workspace {
+    /// The path as it was written.
+    pub label: Option<String>,
+    files: Vec<File>,
+    pub skills: Skills,
+    /// About its folders, and not one file or skill.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// One of [`FILE_NAMES`], whether or not it could be read.
+#[derive(Clone)]
+struct File {
+    name: String,
+    /// The name as it is spelt on disk.
+    path: String,
+    text: Result<Text>,
+    warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone)]
+struct Text {
+    normalized: std::sync::Arc<str>,
+    chars: usize,
+}
+
+impl Text {
+    fn new(raw: &str) -> Self {
+        let text = normalize(raw);
+        Self { chars: text.chars().count(), normalized: text.into() }
+    }
+}
+
+impl Workspace {
+    pub fn load(
+        location: Option<&Location>,
+        skills: &SkillsConfig,
+        config: &Config,
+    ) -> Result<Self> {
+        let mut diagnostics = Vec::new();
+        let mut open = |location: &Location, role: &str| match Folder::open(
+            &location.path,
+            &config.allow_links,
+        ) {
+            Err(error) if location.is_imported => {
+                let error = error
+                    .at(format_args!("OpenClaw's {role}"))
+                    .with_hint("correct the path there, or set your own in host.toml");
+                diagnostics.push(error.into_warning());
+                Ok(None)
+            }
+            opened => opened.map(Some).map_err(|error| error.at(role)),
+        };
+        let folder = location.map(|location| open(location, "workspace")).transpose()?.flatten();
+        let mut extra = Vec::new();
+        for location in skills.dirs.iter().flatten() {
+            extra.extend(
+                open(location, "folder of skills")?
+                    .map(|folder| (folder, location.written.as_str())),
+            );
+        }
+        let (mut files, limit) = (Vec::new(), config.limits.file_bytes);
+        if let Some(folder) = &folder {
+            let names = folder.names()?;
+            files.extend(FILE_NAMES.map(|name| File::read(folder, &names, name, limit)));
+            let is_ours = |name: &String| {
+                FILE_NAMES.iter().chain(&["skills"]).any(|ours| ours.eq_ignore_ascii_case(name))
+            };
+            if !names.iter().any(is_ours) {
+                let message = format!(
+                    "{}: has no AGENTS.md, no other workspace file and no skills",
+                    folder.path().display()
+                );
+                diagnostics.push(Diagnostic::warning(Code::WORKSPACE_EMPTY, message));
+            }
+        }
+        Ok(Self {
+            label: location
+                .filter(|_| folder.is_some())
+                .map(|location| crate::base::text::printable(&location.written, 4096)),
+            files,
+            diagnostics,
+            skills: Skills::discover(folder.as_ref(), &extra, limit)?,
+        })
+    }
+}
+
+impl File {
+    fn read(folder: &Folder, names: &[String], name: &str, limit: usize) -> Self {
+        let mut warnings = Vec::new();
+        let path = spelling(folder, names, name, &mut warnings).unwrap_or(name);
+        let text = read_text(folder, path, limit, &mut warnings).map(|text| Text::new(&text));
+        Self { name: name.into(), path: path.into(), text, warnings }
+    }
+}
+
+/// The entry that is `wanted` in any letter case. The exact spelling wins over others.
+fn spelling<'a>(
+    folder: &Folder,
+    names: &'a [String],
+    wanted: &str,
+    warnings: &mut Vec<Diagnostic>,
+) -> Option<&'a str> {
+    let alike = || names.iter().filter(|name| name.eq_ignore_ascii_case(wanted));
+    let chosen = alike().find(|name| *name == wanted).or_else(|| alike().next())?;
+    for other in alike().filter(|name| *name != chosen) {
+        let message = format!(
+            "{}: both {chosen} and {other} exist, and {other} is ignored",
+            folder.path().display()
+        );
+        warnings.push(Diagnostic::warning(Code::FILE_AMBIGUOUS, message));
+    }
+    Some(chosen)
+}
+
+/// A few bad bytes are no reason to lose the instructions around them.
+fn read_text(
+    folder: &Folder,
+    name: &str,
+    limit: usize,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<String> {
+    let (text, damaged) = decode_lossy(&folder.read(name, limit)?);
+    // UTF-16 without its byte order mark passes for UTF-8 that is full of NULs.
+    if damaged || text.contains('\0') {
+        let path = folder.path().join(name);
+        let message = format!(
+            "{}: is not clean UTF-8; it is loaded, but some characters will be wrong",
+            path.display()
+        );
+        warnings.push(Diagnostic::warning(Code::INVALID_ENCODING, message));
+    }
+    Ok(text)
+}

@@ -1,0 +1,156 @@
+//! Finds `SKILL.md` files, and settles which one stands for each name.
+
+mod front_matter;
+mod listing;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use super::{read_text, spelling};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::files::Folder;
+use crate::base::text::printable;
+use front_matter::FrontMatter;
+pub(crate) use listing::SkillBudget;
+pub use listing::{SkillReport, SkillStatus};
+
+/// Deep enough for any grouping, and a bound on open folders.
+const DEEPEST: usize = 32;
+
+struct Skill {
+    front: FrontMatter,
+    /// Inside the workspace, or under an extra folder as that was written.
+    location: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Skills {
+    by_name: BTreeMap<String, Skill>,
+    /// Those that are invalid or shadowed, whatever the request.
+    rejected: Vec<SkillReport>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+struct Search {
+    found: Skills,
+    /// Canonical paths, so that a loop of links is walked once.
+    seen: HashSet<PathBuf>,
+    file_bytes: usize,
+}
+
+impl Skills {
+    /// For one name the workspace wins, then the earlier of `extra`, then the first path.
+    pub(super) fn discover(
+        workspace: Option<&Folder>,
+        extra: &[(Folder, &str)],
+        file_bytes: usize,
+    ) -> Result<Self> {
+        let mut search = Search { found: Self::default(), seen: HashSet::new(), file_bytes };
+        if let Some(workspace) = workspace
+            && let Some(name) =
+                spelling(workspace, &workspace.names()?, "skills", &mut search.found.diagnostics)
+        {
+            search.enter(workspace.subfolder(name), name, 0);
+        }
+        for (folder, written) in extra {
+            search.walk(folder, written.trim_end_matches('/'), 0)?;
+        }
+        Ok(search.found)
+    }
+
+    fn reject(&mut self, location: &str, error: Error) {
+        let name = location.rsplit('/').find(|part| !part.eq_ignore_ascii_case("SKILL.md"));
+        let report = SkillReport::unlisted(
+            name.unwrap_or(location),
+            location,
+            SkillStatus::Invalid,
+            error.to_string(),
+        );
+        self.rejected.push(report);
+        self.diagnostics.push(error.into_warning());
+    }
+
+    fn add(&mut self, skill: Skill) {
+        let (name, location) = (&skill.front.name, &skill.location);
+        if let Some(problem) = &skill.front.metadata_problem {
+            let message = format!("{location}: `metadata` cannot be read: {problem}");
+            self.diagnostics
+                .push(Diagnostic::warning(Code::SKILL_METADATA, printable(&message, 400)));
+        }
+        let Some(winner) = self.by_name.get(name) else {
+            self.by_name.insert(name.clone(), skill);
+            return;
+        };
+        let reason = format!("shadowed by {}", winner.location);
+        let message = format!("skill `{name}` at {location} is {reason}");
+        self.diagnostics.push(Diagnostic::info(Code::SKILL_SHADOWED, printable(&message, 600)));
+        self.rejected.push(SkillReport::unlisted(name, location, SkillStatus::Shadowed, reason));
+    }
+}
+
+impl Search {
+    fn enter(&mut self, folder: Result<Folder>, location: &str, depth: usize) {
+        if let Err(error) = folder.and_then(|folder| self.walk(&folder, location, depth)) {
+            self.found.reject(location, error);
+        }
+    }
+
+    fn walk(&mut self, folder: &Folder, location: &str, depth: usize) -> Result<()> {
+        if depth > DEEPEST {
+            let message = format!("{location}: is more than {DEEPEST} folders deep");
+            return Err(
+                Error::new(Code::SKILL_INVALID, message).with_hint("move its skills higher up")
+            );
+        }
+        if folder.path().canonicalize().is_ok_and(|path| !self.seen.insert(path)) {
+            return Ok(());
+        }
+        let entries = folder.entries()?;
+        let names: Vec<String> =
+            entries.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
+        let file = spelling(folder, &names, "SKILL.md", &mut self.found.diagnostics);
+        if let Some(file) = file {
+            self.read_skill(folder, file, location);
+        }
+        for ((entry, kind), name) in entries.iter().zip(&names) {
+            if name.starts_with('.') || name == "node_modules" || file == Some(name) {
+                continue;
+            }
+            // Links inside a skill are its own assets, unless they hold skills. Elsewhere a
+            // broken link may have been one.
+            let target = kind.is_symlink().then(|| folder.path().join(entry));
+            let may_hold_skills = |target: PathBuf| match file {
+                Some(_) => target.join("SKILL.md").exists(),
+                None => !target.is_file(),
+            };
+            if kind.is_dir() || target.is_some_and(may_hold_skills) {
+                self.enter(folder.subfolder(entry), &format!("{location}/{name}"), depth + 1);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_skill(&mut self, folder: &Folder, file: &str, location: &str) {
+        let folder_name = location.rsplit('/').next().unwrap_or(location);
+        let location = printable(&format!("{location}/{file}"), 4096);
+        let text = read_text(folder, file, self.file_bytes, &mut self.found.diagnostics);
+        match text.and_then(|text| {
+            FrontMatter::parse(&text, folder_name).map_err(|error| error.at(&location))
+        }) {
+            Ok(front) => self.found.add(Skill { front, location }),
+            Err(error) => self.found.reject(&location, error),
+        }
+    }
+}
+
+/// The fuzzer's way in: whatever a skill says, its listing fits the budget and keeps its shape.
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) fn fuzz_skill(text: &str) {
+    let Ok(front) = FrontMatter::parse(text, "folder") else {
+        return;
+    };
+    let mut skills = Skills::default();
+    skills.add(Skill { front, location: "SKILL.md".into() });
+    let listed = skills.list(&Default::default(), SkillBudget { chars: 200, count: 1 }).text;
+    assert!(listed.chars().count() <= 200 && [0, 8, 10].contains(&listed.matches('<').count()));
+}

@@ -1,0 +1,187 @@
+//! One call to a model API: its reply, the one retry, and the account of both.
+
+use std::sync::Arc;
+
+use axum::body::Body as HttpBody;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use serde_json::json;
+
+use super::commentary::strip_body;
+use super::conversations::Pin;
+use super::diagnosis::Sent;
+use super::overlay::{Overlaid, key_of};
+use super::summary::Summary;
+use super::upstream::{Outbound, failure, reply_headers};
+use super::{Gateway, stream};
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::byte_size;
+use crate::wire::{Api, Body};
+
+/// The most of one reply that is held in memory.
+pub(crate) const HELD_BYTES: usize = 64 << 20;
+
+const NUDGE: &str = "You announced the work, but called no tool, so nothing has happened. \
+    Make the tool call now. If something stops you, say what it is.";
+
+pub(crate) struct Call {
+    pub gateway: Arc<Gateway>,
+    pub api: Api,
+    outbound: Outbound,
+    /// Taken when the first reply is recorded.
+    sent: Option<Sent>,
+    pin: Option<Pin>,
+    /// The user's message and the body to ask again with. The retry takes them, so there is no second.
+    retry: Option<(String, Bytes)>,
+}
+
+impl Call {
+    /// `original` goes on as it is if it could not be `overlaid`.
+    pub async fn run(
+        gateway: Arc<Gateway>,
+        api: Api,
+        mut outbound: Outbound,
+        overlaid: Option<Overlaid>,
+        original: Bytes,
+    ) -> Result<Response> {
+        // The reply is read on its way, so it must not be compressed.
+        outbound.headers.remove(header::ACCEPT_ENCODING);
+        let body = overlaid.as_ref().map_or(original, |overlaid| overlaid.sent.body.clone());
+        let retry =
+            overlaid.as_ref().and_then(|overlaid| Some((overlaid.asked.clone()?, body.clone())));
+        let (sent, pin) = overlaid.map(|overlaid| (overlaid.sent, overlaid.pin)).unzip();
+        let call = Self { gateway, api, outbound, sent, pin, retry };
+
+        let reply = call.outbound.send(body).await?;
+        match Kind::of(&reply) {
+            Kind::Opaque => Ok(pass_on(reply)),
+            Kind::Stream => Ok(stream::relay(call, reply)),
+            Kind::Whole => call.answer_whole(reply).await,
+        }
+    }
+
+    async fn answer_whole(mut self, reply: reqwest::Response) -> Result<Response> {
+        let mut whole = self.read_whole(reply).await?;
+        if let Some(again) = self.ask_again(&whole.summary, Kind::Whole).await {
+            let second =
+                self.read_whole(again).await.ok().filter(|second| second.summary.is_usable());
+            self.count_retry(second.is_some());
+            whole = second.unwrap_or(whole);
+        }
+        let stripped = self.hides_commentary().then(|| strip_body(&whole.body)).flatten();
+        let mut response = Response::new(stripped.unwrap_or(whole.body).into());
+        (*response.status_mut(), *response.headers_mut()) = (whole.status, whole.headers);
+        Ok(response)
+    }
+
+    /// Read to its end before any of it is sent, so that a reply that breaks off can be an error.
+    async fn read_whole(&mut self, mut reply: reqwest::Response) -> Result<Whole> {
+        let mut body = Vec::new();
+        while let Some(chunk) =
+            reply.chunk().await.map_err(|error| failure(Code::UPSTREAM_CUT_OFF, &error))?
+        {
+            body.extend_from_slice(&chunk);
+            check_size(body.len())?;
+        }
+        // With no length to go by, a closed connection would pass for the end.
+        if serde_json::from_slice::<serde::de::IgnoredAny>(&body).is_err_and(|error| error.is_eof())
+        {
+            return Err(Error::new(
+                Code::UPSTREAM_CUT_OFF,
+                "the upstream's reply ends in the middle of its JSON",
+            ));
+        }
+        let summary = Summary::of_body(self.api, &body);
+        self.record(&summary);
+        Ok(Whole { status: reply.status(), headers: reply_headers(&reply), body, summary })
+    }
+
+    pub fn may_retry(&self) -> bool {
+        self.retry.is_some()
+    }
+
+    pub fn hides_commentary(&self) -> bool {
+        self.gateway.buffers_commentary && self.api == Api::Responses
+    }
+
+    /// The head of a second reply, if `first` only announced work and the upstream takes the retry.
+    pub async fn ask_again(&mut self, first: &Summary, kind: Kind) -> Option<reqwest::Response> {
+        let (_, bytes) = self.retry.take().filter(|(asked, _)| first.is_narration(asked))?;
+        let mut body = Body::parse(self.api, &bytes).ok()?;
+        body.append(json!({ "role": "assistant", "content": first.text.trim() }));
+        body.append(json!({ "role": "user", "content": NUDGE }));
+        // With the same key, the provider would give the first reply again.
+        self.outbound.headers.remove("idempotency-key");
+        let again = self.outbound.send(body.to_bytes().into()).await.ok();
+        let again = again.filter(|reply| Kind::of(reply) == kind);
+        if again.is_none() {
+            self.count_retry(false);
+        }
+        again
+    }
+
+    pub fn count_retry(&self, replaced: bool) {
+        let outcome = if replaced { "replaced" } else { "failed" };
+        self.gateway.retries.get_or_create(&[("outcome", outcome.into())]).inc();
+    }
+
+    pub fn record(&mut self, reply: &Summary) {
+        if let (Some(id), Some(pin)) = (&reply.id, self.pin) {
+            self.gateway.conversations.remember(key_of(&[id]), pin);
+        }
+        self.gateway.diagnosis.record(self.sent.take(), reply.usage());
+    }
+}
+
+struct Whole {
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Vec<u8>,
+    summary: Summary,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Whole,
+    Stream,
+    /// An error, or something that we cannot read. It goes on untouched.
+    Opaque,
+}
+
+impl Kind {
+    fn of(reply: &reqwest::Response) -> Self {
+        let header =
+            |name| reply.headers().get(name).map(|value| value.as_bytes().to_ascii_lowercase());
+        let is_encoded =
+            header(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != b"identity");
+        match header(header::CONTENT_TYPE).unwrap_or_default() {
+            _ if reply.status() != StatusCode::OK || is_encoded => Self::Opaque,
+            kind if kind.starts_with(b"text/event-stream") => Self::Stream,
+            kind if kind.starts_with(b"application/json") => Self::Whole,
+            _ => Self::Opaque,
+        }
+    }
+}
+
+/// If the upstream breaks off a body of known length or in chunks, so does the client's connection.
+pub(crate) fn pass_on(reply: reqwest::Response) -> Response {
+    let (status, mut headers) = (reply.status(), reply_headers(&reply));
+    headers.extend(
+        reply
+            .headers()
+            .get(header::CONTENT_LENGTH)
+            .map(|length| (header::CONTENT_LENGTH, length.clone())),
+    );
+    (status, headers, HttpBody::from_stream(reply.bytes_stream())).into_response()
+}
+
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= HELD_BYTES {
+        return Ok(());
+    }
+    Err(Error::new(
+        Code::UPSTREAM_CUT_OFF,
+        format!("the upstream's reply is larger than {}", byte_size(HELD_BYTES)),
+    ))
+}

@@ -1,0 +1,35 @@
+//! The fuzzer's way into the readers of a reply.
+
+use super::commentary::{CommentaryFilter, strip_body};
+use super::sse::Splitter;
+use super::summary::Summary;
+use crate::wire::Api;
+
+pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
+    let mut summaries = [Api::Chat, Api::Responses, Api::Anthropic].map(Summary::new);
+    let (mut splitter, mut filter, mut relayed) =
+        (Splitter::default(), CommentaryFilter::default(), Vec::new());
+    for chunk in bytes.chunks(1 + bytes.len() % 61) {
+        splitter.push(chunk);
+        while let Some(event) = splitter.next_event() {
+            relayed.extend_from_slice(&event.0);
+            summaries.iter_mut().for_each(|summary| summary.read_event(&event));
+            let is_json = |data: &str| serde_json::from_str::<serde::de::IgnoredAny>(data).is_ok();
+            let was_json = event.data().is_some_and(|data| is_json(&data));
+            assert!(
+                filter
+                    .filter(event)
+                    .iter()
+                    .all(|sent| !was_json || sent.data().is_some_and(|data| is_json(&data)))
+            );
+        }
+    }
+    relayed.extend(splitter.finish().iter().flat_map(|rest| &rest.0));
+    assert_eq!(relayed, bytes);
+
+    strip_body(bytes);
+    let whole = [Api::Chat, Api::Responses, Api::Anthropic].map(|api| Summary::of_body(api, bytes));
+    for usage in summaries.iter().chain(&whole).filter_map(Summary::usage) {
+        assert!(usage.cached <= usage.input);
+    }
+}

@@ -1,0 +1,68 @@
+//! A render in a form that can cross to another process, and the first way in which two differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::text::Difference;
+use crate::engine::plugin::Part;
+use crate::engine::prompt::{Prompt, Zone};
+
+/// All of a render that reaches a provider.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    fields: Vec<Field>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Field {
+    zone: Zone,
+    /// Such as "plugin:acme, `execution_bias`".
+    place: String,
+    text: String,
+}
+
+impl Snapshot {
+    pub(super) fn of(prompt: &Prompt) -> Self {
+        let field = |zone, place, text: &str| Field { zone, place, text: text.into() };
+        let sections =
+            prompt.sections().map(|s| field(s.zone, format!("{}, `{}`", s.source, s.id), s.text));
+        let hints = hints(prompt).map(|(plugin, key, value)| {
+            field(Zone::Dynamic, format!("plugin:{plugin}, {key}"), value)
+        });
+        // Last, since a section names a cause better. These also cover the text between sections.
+        let halves = [(Zone::Stable, prompt.stable()), (Zone::Dynamic, prompt.dynamic())];
+        let halves = halves.map(|(zone, text)| field(zone, format!("the {zone} half"), text));
+        Self { fields: sections.chain(hints).chain(halves).collect() }
+    }
+
+    /// The source, the field and the first byte that differ, in `zone` or in either.
+    pub(super) fn difference(&self, other: &Self, zone: Option<Zone>) -> Option<String> {
+        let in_zone = |field: &&Field| zone.is_none_or(|zone| zone == field.zone);
+        let mut pairs = self.fields.iter().filter(in_zone).zip(other.fields.iter().filter(in_zone));
+        pairs.find_map(|(a, b)| {
+            if a.place != b.place {
+                return Some(format!("{} stands where {} did, from its byte 0", b.place, a.place));
+            }
+            Difference::between(&a.text, &b.text)
+                .map(|difference| format!("{} differs at {difference}", a.place))
+        })
+    }
+}
+
+/// What plugins put below the boundary, as plugin, part and text.
+pub(super) fn turn_parts(prompt: &Prompt) -> BTreeSet<(String, String, String)> {
+    let suffixes = prompt.sections().filter(|section| section.id == Part::DynamicSuffix.as_str());
+    let suffixes =
+        suffixes.map(|s| (s.source.trim_start_matches("plugin:"), format!("`{}`", s.id), s.text));
+    suffixes
+        .chain(hints(prompt))
+        .map(|(plugin, part, text)| (plugin.into(), part, text.into()))
+        .collect()
+}
+
+fn hints(prompt: &Prompt) -> impl Iterator<Item = (&str, String, &str)> {
+    let plugins: &BTreeMap<String, String> = &prompt.hint_claims().plugins;
+    let hints = prompt.hints().iter().zip(plugins.values());
+    hints.map(|((key, value), plugin)| (plugin.as_str(), format!("hint `{key}`"), value.as_str()))
+}

@@ -1,0 +1,178 @@
+//! `host lock`: approves the plugin files that are there now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use semver::Version;
+use serde::Serialize;
+
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::suggest::did_you_mean;
+use crate::base::text::printable;
+use crate::engine::host::{HostBuilder, plugin_dirs, read_plugins};
+use crate::engine::plugin::check_cases;
+use crate::engine::plugin::{Candidate, Origin, PluginSet, Standing};
+use crate::engine::trust::Trust;
+use crate::engine::trust::lock::{Lock, Pin};
+
+/// What `host lock` did.
+#[derive(Serialize)]
+pub struct Pinned {
+    pub path: String,
+    pub changes: Vec<PinChange>,
+    /// Errors for files that could not be pinned, and warnings for plugins that are left refused.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// A pin that was added, moved or dropped.
+#[derive(Serialize)]
+pub struct PinChange {
+    pub name: String,
+    pub before: Option<Pin>,
+    pub after: Option<Pin>,
+}
+
+/// Pins the highest version of every directory plugin, or only `wanted`: `NAME` or `NAME@VERSION`.
+pub fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned> {
+    let config = builder.load_config()?;
+    let path = config.trust.lock_file.clone();
+    let before = Lock::read(&path)?.map(|lock| lock.plugins).unwrap_or_default();
+    let mut files = read_plugins(&config)?;
+    files.retain(|file| file.origin != Origin::Bundled);
+    // An empty lock would refuse every plugin of a server that was given `--plugins`.
+    if files.is_empty() && wanted.is_none() && !path.exists() {
+        let dirs: Vec<String> =
+            plugin_dirs(&config).iter().map(|dir| dir.display().to_string()).collect();
+        let message =
+            format!("there is no plugin to pin in [{}], so no lock was written", dirs.join(", "));
+        return Err(Error::new(Code::INVALID_OPTION, message)
+            .with_hint("name the directory with `--plugins DIR`"));
+    }
+    let sandbox = builder.sandbox(&config);
+    let keys_alone = Trust::without_lock(config.trust);
+    files.iter_mut().for_each(|file| keys_alone.judge(file));
+
+    let mut after = before.clone();
+    let mut diagnostics = match wanted {
+        None => pin_all(&files, &mut after),
+        Some(wanted) => {
+            let passed_over =
+                pin_one(&files, wanted, &mut after)?.into_iter().map(Error::into_warning);
+            passed_over.chain(left_refused(&files, &after)).collect()
+        }
+    };
+    // A pin takes the version before it out of service, so it must be to one that a server will take.
+    for plugin in files.iter().filter_map(Candidate::usable) {
+        let (name, pin) = (plugin.name(), Pin::of(plugin));
+        if after.get(name) == Some(&pin)
+            && before.get(name) != Some(&pin)
+            && let Err(error) = check_cases(plugin, &sandbox)
+        {
+            diagnostics.push(
+                Diagnostic::from(error.at(format_args!("{name} {pin} is not pinned"))).about(name),
+            );
+            after.remove(name);
+            after.extend(before.get(name).map(|kept| (name.into(), kept.clone())));
+        }
+    }
+    let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let changes = names.into_iter().map(|name| PinChange {
+        name: name.clone(),
+        before: before.get(name).cloned(),
+        after: after.get(name).cloned(),
+    });
+    let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
+    if !changes.is_empty() {
+        Lock::new(after).write(&path)?;
+    }
+    Ok(Pinned { path: path.display().to_string(), changes, diagnostics })
+}
+
+fn pin_all(files: &[Candidate], pins: &mut BTreeMap<String, Pin>) -> Vec<Diagnostic> {
+    let (best, failures) = choose(files.to_vec());
+    // A file that is broken may be the one that a pin is for.
+    if failures.is_empty() {
+        pins.clear();
+    }
+    pins.extend(best);
+    failures.into_iter().map(Diagnostic::from).collect()
+}
+
+/// Gives what is wrong with the plugin's other files.
+fn pin_one(
+    files: &[Candidate],
+    wanted: &str,
+    pins: &mut BTreeMap<String, Pin>,
+) -> Result<Vec<Error>> {
+    let (name, version) = parse_wanted(wanted)?;
+    let mut own: Vec<Candidate> = files.iter().filter(|it| it.is_file_of(&name)).cloned().collect();
+    if own.is_empty() {
+        if version.is_none() && pins.remove(&name).is_some() {
+            return Ok(Vec::new());
+        }
+        let names: BTreeSet<&str> = files.iter().map(|file| file.name.as_str()).collect();
+        let message = format!("no plugin directory holds `{name}`; {}", did_you_mean(&name, names));
+        return Err(Error::new(Code::INVALID_OPTION, printable(&message, 600))
+            .with_hint("`host list` shows the plugins; the bundled ones need no pin"));
+    }
+    if let Some(version) = version {
+        let version_of =
+            |file: &Candidate| Some(file.plugin.as_ref().ok()?.manifest.version.clone());
+        let present: BTreeSet<Version> = own.iter().filter_map(version_of).collect();
+        if !present.is_empty() {
+            own.retain(|file| version_of(file).as_ref() == Some(&version));
+        }
+        if own.is_empty() {
+            let present: Vec<String> = present.iter().map(Version::to_string).collect();
+            let message = format!("no file is {name} {version}; there is {}", present.join(", "));
+            return Err(Error::new(Code::INVALID_OPTION, message)
+                .with_hint("put that version's file in a plugin directory first"));
+        }
+    }
+    let (best, failures) = choose(own);
+    match failures.first() {
+        Some(error) if best.is_empty() => return Err(error.clone()),
+        _ => pins.extend(best),
+    }
+    Ok(failures)
+}
+
+fn parse_wanted(wanted: &str) -> Result<(String, Option<Version>)> {
+    let Some((name, version)) = wanted.split_once('@') else {
+        return Ok((wanted.to_lowercase(), None));
+    };
+    let version = Version::parse(version.trim_start_matches(['v', 'V'])).map_err(|_| {
+        Error::new(Code::INVALID_OPTION, format!("{version:?} is not a whole semantic version"))
+            .with_hint("write it as in `host lock acme-overlay@1.1.0`")
+    })?;
+    Ok((name.to_lowercase(), Some(version)))
+}
+
+/// The file that would win each name with no lock, and what is wrong with the others.
+fn choose(files: Vec<Candidate>) -> (BTreeMap<String, Pin>, Vec<Error>) {
+    let (mut best, mut failures) = (BTreeMap::new(), Vec::new());
+    let set = PluginSet::select(files, &BTreeMap::new());
+    for rivals in set.entries.chunk_by(|a, b| a.name == b.name) {
+        for (rank, entry) in rivals.iter().enumerate() {
+            match (&entry.standing, &entry.plugin) {
+                (Standing::Broken(error), _) => failures.push(error.clone()),
+                (_, Some(plugin)) if rank == 0 => {
+                    best.insert(entry.name.clone(), Pin::of(plugin));
+                }
+                _ => {}
+            }
+        }
+    }
+    (best, failures)
+}
+
+/// Pinning one plugin approves no other, which surprises most when it makes the first lock.
+fn left_refused(files: &[Candidate], pins: &BTreeMap<String, Pin>) -> Vec<Diagnostic> {
+    let readable = files.iter().filter(|file| file.plugin.is_ok());
+    let names: BTreeSet<&String> = readable.map(|file| &file.name).collect();
+    let warn = |name: &String| {
+        Diagnostic::warning(Code::PLUGIN_NOT_PINNED, format!("{name} has no pin, so it is refused"))
+            .with_hint(format!("review it, then accept it with `host lock {name}`"))
+            .about(name)
+    };
+    names.into_iter().filter(|name| !pins.contains_key(*name)).map(warn).collect()
+}

@@ -1,0 +1,222 @@
+//! Finds the first place where two prefixes part.
+
+use serde_json::Value;
+
+use super::prefix::{Place, Prefix, pieces, take_marks};
+use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
+use crate::base::text::{Difference, printable};
+use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, tool_name};
+use crate::wire::json::Node;
+
+const LONGEST_NAME: usize = 120;
+/// The parts of a tool, a setting or a block that the model reads as JSON, so in their keys' order.
+const READ_IN_ORDER: [&str; 7] = [
+    "/parameters",
+    "/function/parameters",
+    "/input_schema",
+    "/input_examples",
+    "/schema",
+    "/json_schema/schema",
+    "/input",
+];
+
+pub(crate) fn first_change(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    let setting = setting(a, b);
+    let content = identity(a, b).or_else(|| lost_breakpoint(a, b)).or_else(|| tools(a, b));
+    let content = content.or_else(|| system(a, b)).or_else(|| messages(a, b));
+    // Another model has other settings, and is the better explanation.
+    content.into_iter().chain(setting).min_by_key(|change| change.place)
+}
+
+impl CacheChange {
+    fn new(cause: CacheCause, place: Place, before: &str, after: &str) -> Self {
+        let shown = |text| printable(text, LONGEST_NAME);
+        Self {
+            cause,
+            fix: cause.fix(),
+            part: place.part(),
+            index: None,
+            line: None,
+            byte: None,
+            messages_lost: 0,
+            excerpt: Some(CacheExcerpt {
+                name: None,
+                source: None,
+                before: shown(before),
+                after: shown(after),
+            }),
+            place,
+        }
+    }
+
+    fn in_text(cause: CacheCause, place: Place, found: &Difference) -> Self {
+        let change = Self::new(cause, place, &found.before, &found.after);
+        Self { line: Some(found.line), byte: Some(found.byte), ..change }
+    }
+
+    fn named(mut self, name: Option<String>, source: Option<String>) -> Self {
+        if let Some(excerpt) = &mut self.excerpt {
+            excerpt.name = name.map(|name| printable(&name, LONGEST_NAME));
+            excerpt.source = source.map(|source| printable(&source, LONGEST_NAME));
+        }
+        self
+    }
+}
+
+fn identity(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    let changed = |cause, before, after| Some(CacheChange::new(cause, Place::Start, before, after));
+    if a.model != b.model {
+        changed(CacheCause::ModelChanged, &a.model, &b.model)
+    } else if a.api != b.api {
+        changed(CacheCause::ModelChanged, a.api?.as_str(), b.api?.as_str())
+    } else if a.cache_key != b.cache_key {
+        let [before, after] = [a, b].map(|side| side.cache_key.as_deref().unwrap_or_default());
+        let change = changed(CacheCause::CacheKeyChanged, before, after)?;
+        let change = change.named(Some(CACHE_KEY.into()), None);
+        Some(CacheChange { part: RequestPart::Setting, ..change })
+    } else {
+        None
+    }
+}
+
+fn lost_breakpoint(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    (b.lacks_breakpoint() && !a.lacks_breakpoint()).then(|| {
+        let is_anthropic = b.api == Some(Api::Anthropic) || b.is_claude();
+        let name = if is_anthropic { CACHE_CONTROL } else { CACHE_BREAKPOINT };
+        let change =
+            CacheChange::new(CacheCause::NoBreakpoint, Place::Start, "a breakpoint", "none");
+        CacheChange { part: RequestPart::Setting, ..change.named(Some(name.into()), None) }
+    })
+}
+
+fn setting(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    let ((name, before, place), (_, after, _)) =
+        a.settings.iter().zip(&b.settings).find(|(a, b)| !reads_alike(&a.1, &b.1))?;
+    let cause =
+        if before == after { CacheCause::KeysReordered } else { CacheCause::SettingChanged };
+    let (mut before, mut after) = (text(before), text(after));
+    if before.len().max(after.len()) > LONGEST_NAME
+        && let Some(found) = Difference::between(&before, &after)
+    {
+        (before, after) = (found.before, found.after);
+    }
+    let change = CacheChange::new(cause, *place, &before, &after);
+    Some(CacheChange { part: RequestPart::Setting, ..change.named(Some(name.clone()), None) })
+}
+
+fn tools(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    let plain = |tool: &Node<'_>| {
+        let mut value = tool.value();
+        take_marks(&mut value);
+        value
+    };
+    let differs =
+        |(a, b): (&Node<'_>, &Node<'_>)| a.json() != b.json() && !reads_alike(&plain(a), &plain(b));
+    let index = a.tools.iter().zip(&b.tools).position(differs);
+    let index =
+        index.or((a.tools.len() != b.tools.len()).then(|| a.tools.len().min(b.tools.len())))?;
+    let place = Place::Tool(index);
+
+    let [mut names_a, mut names_b] = [a, b].map(|side| {
+        let name = |tool| tool_name(side.api.unwrap_or(Api::Chat), tool);
+        let names = side.tools.iter().map(|tool| name(tool).or_else(|| tool.text_at(&["type"])));
+        names.map(Option::unwrap_or_default).collect::<Vec<_>>()
+    });
+    let [was, now] = [&names_a, &names_b].map(|names| names.get(index).cloned());
+    let change = if was == now {
+        let (mut old, new) = (plain(&a.tools[index]), plain(&b.tools[index]));
+        order_like(&mut old, &new);
+        let (old_text, new_text) = (old.to_string(), new.to_string());
+        let found = Difference::between(&old_text, &new_text)?;
+        let cause = if old == new {
+            CacheCause::KeysReordered
+        } else {
+            CacheCause::of_text(&old_text, &new_text, found.byte)
+                .unwrap_or(CacheCause::ToolsChanged)
+        };
+        CacheChange::in_text(cause, place, &found).named(now, None)
+    } else {
+        names_a.sort_unstable();
+        names_b.sort_unstable();
+        let cause =
+            if names_a == names_b { CacheCause::ToolsReordered } else { CacheCause::ToolsChanged };
+        let is_gone = |name: &String| names_b.binary_search(name).is_err();
+        let name = was.clone().filter(is_gone).or(now.clone());
+        CacheChange::new(cause, place, &was.unwrap_or_default(), &now.unwrap_or_default())
+            .named(name, None)
+    };
+    Some(CacheChange { index: Some(index), ..change })
+}
+
+fn system(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    let found = Difference::between(&a.system, &b.system)?;
+    let byte = found.byte;
+    let is_dynamic = a.stable_end == b.stable_end
+        && byte >= a.stable_end
+        && a.stable_end < a.system.len().max(b.system.len());
+    let other = if is_dynamic { CacheCause::DynamicChanged } else { CacheCause::SystemChanged };
+    let cause = CacheCause::of_text(&a.system, &b.system, byte).unwrap_or(other);
+    // Text that is added at a breakpoint changes the cached block, unless it is a new one.
+    let place =
+        Place::System(if is_dynamic { byte.max(a.stable_end + 1) } else { byte.min(a.stable_end) });
+    // Where a section was removed, the later text shows the next one, which is not to blame.
+    let [was, now] = [a, b].map(|side| side.section_at(byte));
+    let (name, source) = if a.has_section(&now) && !b.has_section(&was) { was } else { now };
+    let change = CacheChange::in_text(cause, place, &found).named(name, source);
+    Some(CacheChange { fix: if is_dynamic { other.fix() } else { cause.fix() }, ..change })
+}
+
+fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
+    let values = |message: &Node<'_>| -> Vec<Value> {
+        pieces(message).into_iter().map(|piece| piece.value).collect()
+    };
+    let pairs = a.messages.iter().zip(&b.messages).enumerate();
+    let mut respelt = pairs.filter(|(_, (a, b))| a.json() != b.json());
+    let (index, piece, old, new) = respelt.find_map(|(index, (old, new))| {
+        let (old, new) = (values(old), values(new));
+        let piece = old.iter().zip(&new).take_while(|(old, new)| reads_alike(old, new)).count();
+        let may_grow = index + 1 == a.messages.len();
+        let is_kept = piece == old.len() && (may_grow || piece == new.len());
+        (!is_kept).then_some((index, piece, old, new))
+    })?;
+    let [before, after] = [&old, &new].map(|side| side.get(piece).map(text).unwrap_or_default());
+    let found = Difference::between(&before, &after);
+    let cause = if old.get(piece) == new.get(piece) {
+        CacheCause::KeysReordered
+    } else if a.messages[index + 1..].iter().any(|later| values(later) == new) {
+        CacheCause::HistoryTrimmed
+    } else {
+        let usual = found.as_ref().and_then(|at| CacheCause::of_text(&before, &after, at.byte));
+        usual.unwrap_or(CacheCause::HistoryEdited)
+    };
+    let place = Place::Message(index, piece);
+    let change = match &found {
+        Some(found) => CacheChange::in_text(cause, place, found),
+        None => CacheChange::new(cause, place, &before, &after),
+    };
+    let role = new[0]["role"].as_str().or(new[0]["type"].as_str()).map(String::from);
+    let fix = if cause == CacheCause::HistoryTrimmed { cause } else { CacheCause::HistoryEdited };
+    let index = Some(b.first_message + index);
+    Some(CacheChange { index, fix: fix.fix(), ..change.named(role, None) })
+}
+
+fn reads_alike(a: &Value, b: &Value) -> bool {
+    let written = |value: &Value, path: &str| value.pointer(path).map(Value::to_string);
+    a == b && READ_IN_ORDER.iter().all(|path| written(a, path) == written(b, path))
+}
+
+/// Puts a tool's own keys in the order of `other`'s, so that their texts part at the real change.
+fn order_like(tool: &mut Value, other: &Value) {
+    if let (Some(fields), Some(order)) = (tool.as_object_mut(), other.as_object()) {
+        let mut rest = std::mem::take(fields);
+        fields.extend(order.keys().filter_map(|key| rest.swap_remove_entry(key)));
+        fields.extend(rest);
+        if let Some(function) = fields.get_mut("function") {
+            order_like(function, &other["function"]);
+        }
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}

@@ -1,0 +1,316 @@
+//! A body or a render as a provider's cache sees it: tools, then system text, then messages.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::RequestPart;
+use crate::base::diagnostic::{Code, Result};
+use crate::base::parse::from_json;
+use crate::base::text::markdown::hashed_headings;
+use crate::engine::merge::{CallerPrompt, PARAGRAPH};
+use crate::wire::Body;
+use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, message};
+use crate::wire::body::is_tail;
+use crate::wire::json::{Node, Object};
+
+/// A place in a prefix. Places sort in the order that a provider reads them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    Start,
+    Tool(usize),
+    /// A byte of the system text.
+    System(usize),
+    /// A message, and one of its [`pieces`].
+    Message(usize, usize),
+    End,
+}
+
+pub(crate) struct Prefix<'a> {
+    /// `None` for a render.
+    pub api: Option<Api>,
+    pub model: String,
+    pub cache_key: Option<String>,
+    /// Each with where a change of it takes effect.
+    pub settings: Vec<(String, Value, Place)>,
+    pub tools: Vec<Node<'a>>,
+    pub system: String,
+    /// Where the system text's dynamic half starts, as far as is known.
+    pub stable_end: usize,
+    /// Without the leading system messages, and without a tail.
+    pub messages: Vec<Node<'a>>,
+    /// The index of the first of them in the body.
+    pub first_message: usize,
+    /// Whether the provider holds the history, so that `messages` is empty.
+    pub is_stored: bool,
+    /// Whether there is a breakpoint at the top level or in the tail, and so at no [`Place`].
+    has_other_breakpoint: bool,
+    /// Whether the provider caches to the end, and not only to the last breakpoint.
+    is_automatic: bool,
+    system_breakpoints: Vec<Place>,
+    sections: Vec<(Range<usize>, SavedSection)>,
+}
+
+#[derive(Deserialize)]
+struct SavedRender {
+    #[serde(default)]
+    model: String,
+    stable: String,
+    dynamic: String,
+    #[serde(default)]
+    sections: Vec<SavedSection>,
+    #[serde(default)]
+    hints: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct SavedSection {
+    id: String,
+    source: String,
+    text: String,
+}
+
+impl<'a> Prefix<'a> {
+    /// With `is_stored`, the provider holds the messages, so only the rest can be compared.
+    pub fn of_body(body: &Body<'a>, is_stored: bool) -> Self {
+        let blocks = || body.blocks().iter().filter(|block| !is_stored || block.message.is_none());
+        let system = CallerPrompt::from_blocks(blocks().map(|b| (&*b.text, b.has_breakpoint)));
+        let mut start = 0;
+        let system_breakpoints = blocks().filter_map(|block| {
+            let end = start + block.text.len();
+            start = end + PARAGRAPH.len();
+            block.has_breakpoint.then_some(Place::System(end))
+        });
+        let mut messages = Vec::new();
+        if !is_stored {
+            messages.extend(body.plain_input().map(|text| message("user", Node::string(text))));
+            messages.extend_from_slice(body.history());
+        }
+        let last_two = messages.len().saturating_sub(2);
+        let tail = messages[last_two..].iter().rposition(is_tail);
+        let tail = tail.map(|at| messages.split_off(last_two + at)).unwrap_or_default();
+        let has_top_level = body.get(&[CACHE_CONTROL]).is_some();
+        // The older form of Chat Completions' tools.
+        let functions = body.get(&["functions"]).map(|list| list.items().into_owned());
+        let settings = settings_of(body.api()).iter().map(|(path, place)| {
+            (path.join("."), body.get(path).map_or(Value::Null, |node| node.value()), *place)
+        });
+        let mode = body.get(&["prompt_cache_options", "mode"]).and_then(|mode| mode.text());
+        Self {
+            api: Some(body.api()),
+            model: body.model(),
+            cache_key: body.get(&[CACHE_KEY]).and_then(|key| key.text()),
+            settings: settings.collect(),
+            tools: body.tools().iter().cloned().chain(functions.into_iter().flatten()).collect(),
+            stable_end: system.stable().len(),
+            system_breakpoints: system_breakpoints.collect(),
+            system: system.into(),
+            messages,
+            first_message: body.leading_count(),
+            is_stored,
+            has_other_breakpoint: has_top_level
+                || tail.iter().flat_map(pieces).any(|piece| piece.is_marked),
+            is_automatic: match body.api() {
+                Api::Anthropic => has_top_level,
+                _ => mode.as_deref() != Some("explicit"),
+            },
+            sections: Vec::new(),
+        }
+    }
+
+    /// From the output of `render --format json`.
+    pub fn of_render(json: &str, fields: &Object<'a>) -> Result<Self> {
+        let render: SavedRender = from_json(json, Code::INVALID_BODY)?;
+        let system = [&render.stable, PARAGRAPH, &render.dynamic].concat();
+        let mut done = 0;
+        let sections = render.sections.into_iter().map_while(|section| {
+            let start = done + system[done..].find(&section.text)?;
+            done = start + section.text.len();
+            Some((start..done, section))
+        });
+        Ok(Self {
+            api: None,
+            model: render.model,
+            cache_key: None,
+            settings: vec![("hints".into(), render.hints.into_iter().collect(), HISTORY)],
+            tools: fields.get("tools").map(|tools| tools.items().into_owned()).unwrap_or_default(),
+            sections: sections.collect(),
+            system,
+            stable_end: render.stable.len(),
+            messages: Vec::new(),
+            first_message: 0,
+            is_stored: false,
+            has_other_breakpoint: false,
+            is_automatic: false,
+            system_breakpoints: vec![Place::System(render.stable.len())],
+        })
+    }
+
+    /// In order. Each is the last place that it covers.
+    pub fn breakpoints(&self) -> Vec<Place> {
+        let is_marked = |node: &Node<'_>| MARKS.iter().any(|mark| node.mentions(mark));
+        let tools = self.tools.iter().enumerate();
+        let tools = tools.filter(|(_, tool)| is_marked(tool) && take_marks(&mut tool.value()));
+        let messages = self.messages.iter().enumerate().filter(|(_, message)| is_marked(message));
+        let messages = messages.flat_map(|(index, message)| {
+            let marked =
+                pieces(message).into_iter().enumerate().filter(|(_, piece)| piece.is_marked);
+            marked.map(move |(piece, _)| Place::Message(index, piece))
+        });
+        let tools = tools.map(|(index, _)| Place::Tool(index));
+        tools.chain(self.system_breakpoints.iter().copied()).chain(messages).collect()
+    }
+
+    /// However a cloud or a router spells it.
+    pub fn is_claude(&self) -> bool {
+        self.model.to_ascii_lowercase().contains("claude-")
+    }
+
+    /// Whether its cache works only through breakpoints, and it has none.
+    pub fn lacks_breakpoint(&self) -> bool {
+        (self.is_claude() || !self.is_automatic)
+            && !self.is_stored
+            && !self.has_other_breakpoint
+            && self.breakpoints().is_empty()
+    }
+
+    /// The last place that is cached. With no breakpoint at all, a provider that caches does so
+    /// by itself.
+    pub fn cached_to(&self) -> Place {
+        let last = (!self.is_automatic).then(|| self.breakpoints().pop()).flatten();
+        last.unwrap_or(Place::End)
+    }
+
+    /// The section that holds a byte of the system text.
+    pub fn section_at(&self, byte: usize) -> SectionName {
+        if self.api.is_none() {
+            let found = self.sections.iter().find(|(range, _)| byte <= range.end);
+            return found.map(|(_, section)| (section.id.clone(), section.source.clone())).unzip();
+        }
+        let above = hashed_headings(&self.system).take_while(|heading| heading.span.start <= byte);
+        let (mut title, mut file, mut in_context) = (None, None, false);
+        for heading in above {
+            in_context |= heading.reads_as("Project Context");
+            if in_context && heading.title.to_ascii_lowercase().ends_with(".md") {
+                file = Some(format!("file:{}", heading.title));
+            } else if heading.span.start >= self.stable_end || AFTER_FILES.contains(&heading.title)
+            {
+                file = None;
+            }
+            title = Some(heading.title.into());
+        }
+        (title, file)
+    }
+
+    pub fn has_section(&self, (name, source): &SectionName) -> bool {
+        let is_it = |saved: &SavedSection| {
+            name.as_ref() == Some(&saved.id) && source.as_ref() == Some(&saved.source)
+        };
+        match self.api {
+            None => self.sections.iter().any(|(_, saved)| is_it(saved)),
+            Some(_) => {
+                hashed_headings(&self.system).any(|found| name.as_deref() == Some(found.title))
+            }
+        }
+    }
+}
+
+/// A section's id or heading, and who wrote it if that is known.
+type SectionName = (Option<String>, Option<String>);
+
+/// A file has headings of its own, so in a body only these show that the last file has ended.
+const AFTER_FILES: [&str; 11] = [
+    "Shortened Files",
+    "Reply Tags",
+    "Messaging",
+    "Voice",
+    "Silent Replies",
+    "Group Chat Context",
+    "Subagent Context",
+    "Reactions",
+    "Heartbeats",
+    "Runtime",
+    "Reasoning",
+];
+
+impl Place {
+    pub fn part(self) -> RequestPart {
+        match self {
+            Self::Start => RequestPart::Model,
+            Self::Tool(_) => RequestPart::Tool,
+            Self::System(_) => RequestPart::System,
+            Self::Message(..) | Self::End => RequestPart::Message,
+        }
+    }
+}
+
+pub(crate) const HISTORY: Place = Place::Message(0, 0);
+const MARKS: [&str; 2] = [CACHE_CONTROL, CACHE_BREAKPOINT];
+
+/// The fields that a provider writes into the prompt, and where.
+fn settings_of(api: Api) -> &'static [(&'static [&'static str], Place)] {
+    match api {
+        Api::Anthropic => &[
+            (&["speed"], Place::System(0)),
+            (&["output_config", "format"], Place::System(0)),
+            (&["tool_choice"], HISTORY),
+            (&["thinking"], HISTORY),
+            (&["output_config", "effort"], HISTORY),
+        ],
+        Api::Responses => &[
+            (&["reasoning", "effort"], Place::Start),
+            (&["text", "verbosity"], Place::Start),
+            (&["text", "format"], Place::Start),
+        ],
+        Api::Chat => &[
+            (&["reasoning_effort"], Place::Start),
+            // As routers spell it.
+            (&["reasoning", "effort"], Place::Start),
+            (&["reasoning", "max_tokens"], Place::Start),
+            (&["reasoning", "enabled"], Place::Start),
+            (&["thinking"], HISTORY),
+            (&["verbosity"], Place::Start),
+            (&["response_format"], Place::Start),
+        ],
+    }
+}
+
+/// Part of a message, without what may differ between two spellings of it.
+pub(crate) struct Piece {
+    pub value: Value,
+    is_marked: bool,
+}
+
+/// The message without its content, then each block of that. Plain text is a string either way.
+pub(crate) fn pieces(message: &Node<'_>) -> Vec<Piece> {
+    let mut envelope = message.value();
+    let mut content = None;
+    if let Some(fields) = envelope.as_object_mut() {
+        fields.retain(|key, value| !(value.is_null() || key == "type" && value == "message"));
+        content = fields.shift_remove("content").or_else(|| fields.shift_remove("output"));
+    }
+    let blocks = match content {
+        Some(Value::Array(blocks)) => blocks,
+        other => other.into_iter().collect(),
+    };
+    let piece = |mut value: Value| {
+        let is_marked = take_marks(&mut value);
+        let is_plain = value.as_object().is_some_and(|fields| fields.len() == 2);
+        let value =
+            if is_plain && value["text"].is_string() { value["text"].take() } else { value };
+        Piece { value, is_marked }
+    };
+    [envelope].into_iter().chain(blocks).map(piece).collect()
+}
+
+/// Removes the breakpoints of a tool or block, since moving one changes no token.
+pub(crate) fn take_marks(value: &mut Value) -> bool {
+    let Some(fields) = value.as_object_mut() else {
+        return false;
+    };
+    let own = MARKS.map(|mark| fields.shift_remove(mark).is_some_and(|mark| !mark.is_null()));
+    let inner = fields.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
+    inner.map(take_marks).filter(|was_marked| *was_marked).count() > 0 || own.contains(&true)
+}
