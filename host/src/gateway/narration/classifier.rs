@@ -1,77 +1,27 @@
-//! A linear support vector machine with squared hinge loss, trained by dual coordinate descent.
-
-use foldhash::HashMap;
+//! A linear classifier that reads its weights where they lie, so loading it costs nothing.
 
 use super::features::Features;
 
-/// How many times each example is visited.
-const ROUNDS: usize = 15;
+/// A stored weight is a whole number of these.
+pub(crate) const WEIGHT_UNIT: f32 = 1.0 / 4096.0;
 
-/// How much small weights are preferred to fitting every example.
-const REGULARISATION: f32 = 20.0;
+/// A feature's id as a `u32`, then its weight as an `i16`. Both are big-endian.
+pub(crate) type Record = [u8; 6];
 
-/// A prime larger than the number of examples. Its multiples visit them all in a scattered order.
-const STRIDE: u64 = 1_000_003;
+/// Records in the order of their ids. A feature that has none weighs nothing.
+pub(crate) struct Classifier<'a>(pub &'a [Record]);
 
-pub(crate) struct Classifier {
-    columns: HashMap<u64, usize>,
-    weights: Vec<f32>,
-}
-
-impl Classifier {
-    pub fn train(examples: &[(Features, bool)]) -> Self {
-        let mut columns = HashMap::default();
-        let mut counts: Vec<[f32; 2]> = Vec::new();
-        let mut rows: Vec<Vec<(usize, f32)>> = Vec::new();
-        for (features, label) in examples {
-            let row = features.0.iter().map(|&(name, strength)| {
-                let column = *columns.entry(name).or_insert_with(|| {
-                    counts.push([1.0; 2]);
-                    counts.len() - 1
-                });
-                counts[column][usize::from(*label)] += 1.0;
-                (column, if *label { strength } else { -strength })
-            });
-            rows.push(row.collect());
-        }
-
-        // A feature that leans to one label is scaled up, which makes its weight cheaper to raise.
-        let scales: Vec<f32> =
-            counts.iter().map(|[no, yes]| (yes / no).ln().abs().sqrt()).collect();
-        for (column, value) in rows.iter_mut().flatten() {
-            *value *= scales[*column];
-        }
-        let weights = fit(&rows, scales.len());
-        Self {
-            columns,
-            weights: weights.iter().zip(scales).map(|(weight, scale)| weight * scale).collect(),
-        }
-    }
-
-    /// Above zero where the features are more like those of the examples labelled `true`.
+impl Classifier<'_> {
+    /// Above zero where the features are more like those of the examples that ask for a retry.
     pub fn score(&self, features: &Features) -> f32 {
-        let weight = |name| self.columns.get(name).map_or(0.0, |&column| self.weights[column]);
-        features.0.iter().map(|(name, strength)| weight(name) * strength).sum()
+        features.0.iter().map(|&(id, strength)| self.weight(id) * strength).sum()
     }
-}
 
-/// Small weights that bring the sum of each row near 1 or above.
-fn fit(rows: &[Vec<(usize, f32)>], columns: usize) -> Vec<f32> {
-    let squares: Vec<f32> =
-        rows.iter().map(|row| row.iter().map(|(_, value)| value * value).sum()).collect();
-    let mut weights = vec![0.0; columns];
-    let mut duals = vec![0.0_f32; rows.len()];
-    for turn in 0..(ROUNDS * rows.len()) as u64 {
-        let at = (turn * STRIDE % rows.len() as u64) as usize;
-        let margin: f32 = rows[at].iter().map(|&(column, value)| weights[column] * value).sum();
-        let shortfall = 1.0 - margin - REGULARISATION * duals[at];
-        let step = (shortfall / (squares[at] + REGULARISATION)).max(-duals[at]);
-        if step != 0.0 {
-            duals[at] += step;
-            for &(column, value) in &rows[at] {
-                weights[column] += step * value;
-            }
-        }
+    fn weight(&self, id: u32) -> f32 {
+        let found = self.0.binary_search_by_key(&id.to_be_bytes(), |&[id @ .., _, _]| id);
+        found.map_or(0.0, |at| {
+            let [.., high, low] = self.0[at];
+            f32::from(i16::from_be_bytes([high, low])) * WEIGHT_UNIT
+        })
     }
-    weights
 }

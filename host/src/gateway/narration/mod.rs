@@ -1,59 +1,34 @@
 //! Tells a reply that only announces work from one that does it, or has a reason not to.
 //!
-//! A linear classifier decides. It is trained at start-up from `examples.jsonl`, which is
-//! model-written and model-labelled, so a mistake is corrected by adding examples like it.
-//! A wrong retry costs money and may act unasked, so each doubt counts against retrying.
+//! A linear classifier decides. A wrong retry costs money and may act unasked, so each doubt counts
+//! against retrying.
+//!
+//! `tests/tests/narration` includes this module by its path, tests it, and trains `weights.bin`.
+//! So the module uses nothing else of the crate.
 
-mod classifier;
+pub(crate) mod classifier;
 mod cues;
-mod features;
-#[cfg(test)]
-mod tests;
-#[cfg(test)]
-mod verdicts;
+pub(crate) mod features;
 mod words;
 
 use std::sync::LazyLock;
 
-use serde::Deserialize;
-
 use classifier::Classifier;
 use cues::CUES;
-use features::{Features, features};
+use features::features;
 use words::{Words, is_foreign, own_words};
 
 /// An announcement is short. A stream is held back only until its text is longer than this.
 pub(crate) const LONGEST_ANNOUNCEMENT: usize = 700;
 
 /// The classifier aims at -1 and 1. Raising this means fewer retries, right and wrong.
-const LEAST_SCORE: f32 = 0.25;
+const THRESHOLD: f32 = 0.25;
 
-#[derive(Deserialize)]
-struct Example {
-    user: String,
-    reply: String,
-    retry: bool,
-}
+static CLASSIFIER: Classifier<'_> = Classifier(include_bytes!("weights.bin").as_chunks().0);
 
-impl Example {
-    fn labelled(&self) -> (Features, bool) {
-        (features(&self.user, &self.reply), self.retry)
-    }
-}
-
-const EXAMPLES: &str = include_str!("examples.jsonl");
-
-fn examples() -> impl Iterator<Item = Example> {
-    EXAMPLES.lines().map(|line| serde_json::from_str(line).expect("the examples are JSON"))
-}
-
-static CLASSIFIER: LazyLock<Classifier> = LazyLock::new(|| {
-    Classifier::train(&examples().map(|example| example.labelled()).collect::<Vec<_>>())
-});
-
-/// Compiles the cues and trains the classifier, so that no request has to.
+/// Compiles the cues, so that no request has to.
 pub(crate) fn prepare() {
-    LazyLock::force(&CLASSIFIER);
+    LazyLock::force(&CUES);
 }
 
 /// Whether a retry could follow this message. Only an empty message or a bare goodbye rules it out.
@@ -63,8 +38,13 @@ pub(crate) fn asks_for_work(message: &str) -> bool {
 }
 
 /// Whether `reply` only announces work that `message` asked for.
-pub fn is_narration(message: &str, reply: &str) -> bool {
-    may_be_narration(message, reply) && CLASSIFIER.score(&features(message, reply)) > LEAST_SCORE
+pub(crate) fn is_narration(message: &str, reply: &str) -> bool {
+    is_narration_to(&CLASSIFIER, message, reply)
+}
+
+/// As [`is_narration`], with other weights.
+pub(crate) fn is_narration_to(classifier: &Classifier<'_>, message: &str, reply: &str) -> bool {
+    may_be_narration(message, reply) && classifier.score(&features(message, reply)) > THRESHOLD
 }
 
 /// Rules out what the classifier is not trusted with.

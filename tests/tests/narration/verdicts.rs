@@ -1,39 +1,14 @@
-use super::is_narration;
-use crate::base::testing::repo;
-use serde_json::Value;
+//! What the shipped weights decide.
 
-/// Caught, to be caught, wrongly retried, and not to be retried. It prints counts alone, so that
-/// whoever tunes the detector never sees a held-out example.
-fn score_held_out() -> [usize; 4] {
-    let corpus = std::fs::read_to_string(repo("tests/fixtures/narration/held-out.jsonl")).unwrap();
-    let examples: Vec<Value> =
-        corpus.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let tally = |language: Option<&str>| {
-        let mut counts = [0; 4];
-        for example in examples
-            .iter()
-            .filter(|example| language.is_none_or(|language| example["language"] == language))
-        {
-            let retried =
-                is_narration(example["user"].as_str().unwrap(), example["reply"].as_str().unwrap());
-            let column = if example["retry"] == true { 0 } else { 2 };
-            counts[column] += usize::from(retried);
-            counts[column + 1] += 1;
-        }
-        let [caught, positives, wrong, negatives] = counts;
-        println!(
-            "{}: caught {caught} of {positives}, wrongly retried {wrong} of {negatives}",
-            language.unwrap_or("all")
-        );
-        counts
-    };
-    ["en", "zh", "ru"].into_iter().for_each(|language| _ = tally(Some(language)));
-    tally(None)
-}
+use crate::corpus;
+use crate::narration::is_narration;
 
 #[test]
 fn held_out_catches_90_percent_and_wrongly_retries_at_most_2_percent() {
-    let [caught, positives, wrong, negatives] = score_held_out();
+    let examples = corpus::read("held-out.jsonl");
+    let verdicts =
+        examples.iter().map(|example| (example, is_narration(&example.user, &example.reply)));
+    let [caught, positives, wrong, negatives] = corpus::score(verdicts);
     assert!(positives >= 75 && caught * 100 >= positives * 90);
     assert!(negatives >= 75 && wrong * 100 <= negatives * 2);
 }
