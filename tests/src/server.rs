@@ -13,7 +13,7 @@ use ureq::http::{HeaderMap, Request};
 use crate::{Run, Scratch, host_binary};
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Killed when it is dropped.
 pub struct Server {
@@ -75,7 +75,7 @@ impl Server {
     /// A client with connections of its own, for which no status is an error.
     pub fn client() -> Agent {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
-        config.max_redirects(0).timeout_global(Some(PATIENCE)).build().into()
+        config.max_redirects(0).timeout_global(Some(TIMEOUT)).build().into()
     }
 
     /// Such as `127.0.0.1:40123`.
@@ -121,7 +121,7 @@ impl Server {
     pub fn wait_until(&self, what: &str, mut is_so: impl FnMut(&Self) -> bool) {
         let started = Instant::now();
         while !is_so(self) {
-            assert!(started.elapsed() < PATIENCE, "never saw {what}; the log:\n{}", self.log());
+            assert!(started.elapsed() < TIMEOUT, "never saw {what}; the log:\n{}", self.log());
             std::thread::sleep(Duration::from_millis(20));
         }
     }

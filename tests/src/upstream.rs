@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What the stand-in does with one request.
 pub struct Script(Vec<Step>);
@@ -122,7 +122,7 @@ impl Upstream {
 }
 
 fn answer(mut stream: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
-    stream.set_read_timeout(Some(PATIENCE)).ok()?;
+    stream.set_read_timeout(Some(TIMEOUT)).ok()?;
     let received = read_request(&stream)?;
     let script = {
         let mut shared = shared.lock().ok()?;

@@ -1,12 +1,12 @@
 //! "Did you mean" for misspelt keys and values.
 
 /// Longer input is no typo, and comparing it would be slow.
-const LONGEST_TYPO: usize = 100;
-const MOST_LISTED: usize = 20;
+const MAX_TYPO_BYTES: usize = 100;
+const MAX_LISTED: usize = 20;
 
-/// The known word that `word` is most likely a slip for.
+/// The known word that `word` is most likely a typo of.
 pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    if word.len() > LONGEST_TYPO {
+    if word.len() > MAX_TYPO_BYTES {
         return None;
     }
     let word = word.to_lowercase();
@@ -25,8 +25,8 @@ pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
 /// Names the nearest of `known`, if one is near, and lists them.
 pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let mut listed = known[..known.len().min(MOST_LISTED)].join(", ");
-    if known.len() > MOST_LISTED {
+    let mut listed = known[..known.len().min(MAX_LISTED)].join(", ");
+    if known.len() > MAX_LISTED {
         listed += ", ...";
     }
     match nearest(word, known.iter().copied()) {

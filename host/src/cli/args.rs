@@ -15,7 +15,7 @@ const DEFAULT_CONFIG: &str = "host.toml";
 
 /// Where the limits and the code cache are set. All that a vendor's commands need.
 #[derive(clap::Args)]
-pub struct ConfigArgs {
+pub(crate) struct ConfigArgs {
     /// The configuration [default: host.toml, if the current directory has one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -42,7 +42,7 @@ impl ConfigArgs {
 /// The operator's set-up.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Set-up")]
-pub struct HostArgs {
+pub(crate) struct HostArgs {
     #[command(flatten)]
     pub config: ConfigArgs,
     /// Take the workspace, model and budgets from OpenClaw's configuration
@@ -106,7 +106,7 @@ fn parse_date(text: &str) -> Result<String, &'static str> {
 /// What to render. Each flag wins over the same field of `--request`.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Request")]
-pub struct RequestArgs {
+pub(crate) struct RequestArgs {
     /// The model id, such as gpt-5.4
     #[arg(long)]
     pub model: Option<String>,
@@ -186,7 +186,7 @@ impl RequestArgs {
 
 /// For commands whose result is a report.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum ReportFormat {
+pub(crate) enum ReportFormat {
     Text,
     Json,
 }

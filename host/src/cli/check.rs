@@ -25,7 +25,7 @@ Examples:
   host check
   host check --model gpt-5.4 --tools tools.json --strict"
 )]
-pub struct Args {
+pub(crate) struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: ReportFormat,
     /// Be the second process: render the requests on standard input
@@ -51,7 +51,7 @@ impl Args {
         let requests = check_subjects(&host, &self.request.request(&self.setup, &host, Some(""))?);
         let check = Check::run(builder, &host, &requests)?;
         let found = check.finish(
-            replay_elsewhere(&requests).context("the second process failed")?,
+            replay_in_subprocess(&requests).context("the second process failed")?,
             self.setup.strict,
         );
         match self.format {
@@ -64,7 +64,7 @@ impl Args {
 }
 
 /// Runs this command again, with other addresses, hash seeds, locale and time zone.
-fn replay_elsewhere(requests: &[Request]) -> Result<Vec<Snapshot>> {
+fn replay_in_subprocess(requests: &[Request]) -> Result<Vec<Snapshot>> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(std::env::args_os().skip(1)).arg("--replay");
     command.env("LC_ALL", "tr_TR.UTF-8").env("TZ", "Pacific/Kiritimati");

@@ -14,7 +14,7 @@ use crate::cli::output::print;
 #[command(after_help = "Examples:
   source <(host completions bash)
   host completions fish --name prompt-host > ~/.config/fish/completions/prompt-host.fish")]
-pub struct Args {
+pub(crate) struct Args {
     shell: Shell,
     /// The name that you call this program by
     #[arg(long, default_value = "host", value_parser = parse_name)]

@@ -23,7 +23,7 @@ const BAR_CELLS: usize = 20;
 #[command(after_help = "Examples:
   host context list --model gpt-5.4 --workspace workspace
   host context detail --from saved-render.json")]
-pub struct Args {
+pub(crate) struct Args {
     #[arg(value_enum, default_value = "list")]
     view: View,
     /// Cost a render that was saved with `render --format json`, and not a new one

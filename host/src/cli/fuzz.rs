@@ -7,7 +7,7 @@ use crate::engine::config::Config;
 use crate::engine::host::Host;
 use crate::engine::plugin::{Candidate, Origin, Plugin};
 use crate::engine::request::Request;
-use crate::engine::sandbox::{Sandbox, World, wit};
+use crate::engine::sandbox::{Sandbox, Seed, wit};
 use crate::wire::cache::compare_captures;
 use crate::wire::{Api, Body, Placement, compare_bodies};
 
@@ -58,7 +58,7 @@ fn front_matter(bytes: &[u8]) {
         settings: Vec::new(),
         extra: Vec::new(),
     };
-    for contribution in plugin.call(&HOST.sandbox, &context, None, World::Fixed).result.iter() {
+    for contribution in plugin.call(&HOST.sandbox, &context, None, Seed::Fixed).result.iter() {
         for (_, text) in contribution.texts() {
             assert_eq!(crate::base::text::normalize(text), text);
         }

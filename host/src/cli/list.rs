@@ -17,7 +17,7 @@ use crate::cli::table::{Cell, table};
 #[command(after_help = "Examples:
   host list --plugins plugins
   host list --model claude-opus-4-6")]
-pub struct Args {
+pub(crate) struct Args {
     /// Also say why each plugin does not match this model
     #[arg(long)]
     model: Option<String>,
@@ -49,7 +49,7 @@ impl Args {
     }
 }
 
-pub fn plugin_table(plugins: &[PluginListing]) -> String {
+pub(crate) fn plugin_table(plugins: &[PluginListing]) -> String {
     let row = |plugin: &PluginListing| {
         vec![
             Cell::text(&plugin.name),
@@ -65,7 +65,7 @@ pub fn plugin_table(plugins: &[PluginListing]) -> String {
     table(&headings, plugins.iter().map(row).collect())
 }
 
-pub fn status_cell(status: Use) -> Cell {
+pub(crate) fn status_cell(status: Use) -> Cell {
     let style = match status {
         Use::Loaded => GOOD,
         Use::Failed => BAD,

@@ -12,27 +12,27 @@ use crate::engine::host::watch_compiles;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const WARN: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const WARN: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 
 /// Diagnostics of one code in a row. More would bury the others.
-const MOST_ALIKE: usize = 40;
+const MAX_PER_CODE: usize = 40;
 
 /// The command was called wrongly, which exits with 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Usage(pub String);
+pub(crate) struct Usage(pub String);
 
 /// Writes data to stdout exactly as it is.
-pub fn print(text: &str) -> Result<()> {
+pub(crate) fn print(text: &str) -> Result<()> {
     finish(io::stdout().lock(), text)
 }
 
 /// Writes a report to stdout. Its colours are dropped unless that is a terminal that wants them.
-pub fn print_styled(text: &str) -> Result<()> {
+pub(crate) fn print_styled(text: &str) -> Result<()> {
     finish(anstream::stdout().lock(), text)
 }
 
@@ -45,26 +45,26 @@ fn finish(mut stdout: impl Write, text: &str) -> Result<()> {
 }
 
 /// Writes a line to stderr. If that fails, there is nowhere left to say so.
-pub fn note(line: &str) {
+pub(crate) fn note(line: &str) {
     writeln!(anstream::stderr().lock(), "{line}").ok();
 }
 
-pub fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
+pub(crate) fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
     let diagnostics: Vec<&Diagnostic> = diagnostics.into_iter().collect();
     for alike in diagnostics.chunk_by(|a, b| a.code == b.code) {
-        for found in alike.iter().take(MOST_ALIKE) {
+        for found in alike.iter().take(MAX_PER_CODE) {
             note(&describe(found.severity, found.code, &found.message, &found.hint));
         }
-        if let Some(unshown) = alike.get(MOST_ALIKE) {
+        if let Some(unshown) = alike.get(MAX_PER_CODE) {
             let message =
-                format!("and {} more; `--format json` has them all", alike.len() - MOST_ALIKE);
+                format!("and {} more; `--format json` has them all", alike.len() - MAX_PER_CODE);
             note(&describe(unshown.severity, unshown.code, &message, &unshown.hint));
         }
     }
 }
 
 /// A diagnostic as people read it, without a final line end.
-pub fn describe(severity: Severity, code: Code, message: &str, hint: &str) -> String {
+pub(crate) fn describe(severity: Severity, code: Code, message: &str, hint: &str) -> String {
     let style = match severity {
         Severity::Error => BAD.bold(),
         Severity::Warning => WARN.bold(),
@@ -74,11 +74,11 @@ pub fn describe(severity: Severity, code: Code, message: &str, hint: &str) -> St
 }
 
 /// 0 if the command found nothing wrong, else 1.
-pub fn exit_code(passed: bool) -> ExitCode {
+pub(crate) fn exit_code(passed: bool) -> ExitCode {
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-pub fn report_failure(error: &anyhow::Error) -> ExitCode {
+pub(crate) fn report_failure(error: &anyhow::Error) -> ExitCode {
     let typed = error.downcast_ref::<crate::base::diagnostic::Error>();
     match typed {
         Some(typed) => {
@@ -93,7 +93,7 @@ pub fn report_failure(error: &anyhow::Error) -> ExitCode {
 }
 
 /// On a terminal, counts the seconds of any compile that is slow enough to notice.
-pub fn show_compiles(builder: HostBuilder) -> HostBuilder {
+pub(crate) fn show_compiles(builder: HostBuilder) -> HostBuilder {
     if !io::stderr().is_terminal() {
         return builder;
     }

@@ -20,7 +20,7 @@ use crate::cli::output::{Usage, note, print, report};
   host render --model mimo-v2-pro --workspace workspace --date 2026-04-06 --format json
   host render --model gpt-5.4 --core my-prompt.md --personality off
   host render --model claude-opus-5 --format anthropic --messages history.json --placement tail")]
-pub struct Args {
+pub(crate) struct Args {
     /// `text`, `json`, or a body for `anthropic`, `openai-responses` or `openai-chat` [default: text]
     #[arg(long)]
     format: Option<Format>,

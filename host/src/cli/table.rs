@@ -6,9 +6,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::cli::output::BOLD;
 
-const LONGEST_CELL: usize = 600;
+const MAX_CELL_CHARS: usize = 600;
 
-pub struct Cell {
+pub(crate) struct Cell {
     text: String,
     style: Style,
     right_aligned: bool,
@@ -16,7 +16,7 @@ pub struct Cell {
 
 impl Cell {
     pub fn styled(text: impl ToString, style: Style) -> Self {
-        Self { text: printable(&text.to_string(), LONGEST_CELL), style, right_aligned: false }
+        Self { text: printable(&text.to_string(), MAX_CELL_CHARS), style, right_aligned: false }
     }
 
     pub fn text(text: impl ToString) -> Self {
@@ -29,7 +29,7 @@ impl Cell {
 }
 
 /// A heading is aligned as the cell below it is.
-pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>) -> String {
+pub(crate) fn table(headings: &[&str], rows: Vec<Vec<Cell>>) -> String {
     let header = headings.iter().enumerate().map(|(column, heading)| Cell {
         right_aligned: rows.first().is_some_and(|row| row[column].right_aligned),
         ..Cell::styled(heading, BOLD)

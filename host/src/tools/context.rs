@@ -15,7 +15,7 @@ use crate::wire::tokens::{TOKENIZER, count_tokens, is_exact_for};
 
 keywords! {
     /// Where the figures come from.
-    pub enum Basis {
+    pub(crate) enum Basis {
         /// A saved render.
         Run = "run",
         /// A render made now, which the agent's own may differ from.
@@ -25,7 +25,7 @@ keywords! {
 
 /// The size of some text.
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
-pub struct Cost {
+pub(crate) struct Cost {
     /// Unicode scalar values.
     pub chars: usize,
     /// By the report's tokenizer.
@@ -34,7 +34,7 @@ pub struct Cost {
 
 /// What a prompt is made of, and what each part costs.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct ContextReport {
+pub(crate) struct ContextReport {
     /// Where the figures come from.
     pub basis: Basis,
     /// As the request gave it.
@@ -57,7 +57,7 @@ pub struct ContextReport {
 
 /// The whole of each part of a request.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Totals {
+pub(crate) struct Totals {
     /// The tools' definitions.
     pub tools: Cost,
     /// The stable half.
@@ -68,7 +68,7 @@ pub struct Totals {
 
 /// One section.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct SectionCost {
+pub(crate) struct SectionCost {
     /// Its id.
     pub id: String,
     /// Its side of the boundary.
@@ -82,7 +82,7 @@ pub struct SectionCost {
 
 /// A file or a skill, with the tokens of what is in the prompt.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Costed<T> {
+pub(crate) struct Costed<T> {
     /// Its account.
     #[serde(flatten)]
     pub report: T,
@@ -92,7 +92,7 @@ pub struct Costed<T> {
 
 /// One tool.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct ToolCost {
+pub(crate) struct ToolCost {
     /// Its name.
     pub name: String,
     /// Of its name, description and schema.

@@ -16,7 +16,7 @@ use crate::engine::trust::lock::{Lock, Pin};
 
 /// What `host lock` did.
 #[derive(Serialize)]
-pub struct Pinned {
+pub(crate) struct Pinned {
     pub path: String,
     pub changes: Vec<PinChange>,
     /// Errors for files that could not be pinned, and warnings for plugins that are left refused.
@@ -25,14 +25,14 @@ pub struct Pinned {
 
 /// A pin that was added, moved or dropped.
 #[derive(Serialize)]
-pub struct PinChange {
+pub(crate) struct PinChange {
     pub name: String,
     pub before: Option<Pin>,
     pub after: Option<Pin>,
 }
 
 /// Pins the highest version of every directory plugin, or only `wanted`: `NAME` or `NAME@VERSION`.
-pub fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned> {
+pub(crate) fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned> {
     let config = builder.load_config()?;
     let path = config.trust.lock_file.clone();
     let before = Lock::read(&path)?.map(|lock| lock.plugins).unwrap_or_default();
@@ -57,7 +57,7 @@ pub fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned
         Some(wanted) => {
             let passed_over =
                 pin_one(&files, wanted, &mut after)?.into_iter().map(Error::into_warning);
-            passed_over.chain(left_refused(&files, &after)).collect()
+            passed_over.chain(unpinned_warnings(&files, &after)).collect()
         }
     };
     // A pin takes the version before it out of service, so it must be to one that a server will take.
@@ -166,7 +166,7 @@ fn choose(files: Vec<Candidate>) -> (BTreeMap<String, Pin>, Vec<Error>) {
 }
 
 /// Pinning one plugin approves no other, which surprises most when it makes the first lock.
-fn left_refused(files: &[Candidate], pins: &BTreeMap<String, Pin>) -> Vec<Diagnostic> {
+fn unpinned_warnings(files: &[Candidate], pins: &BTreeMap<String, Pin>) -> Vec<Diagnostic> {
     let readable = files.iter().filter(|file| file.plugin.is_ok());
     let names: BTreeSet<&String> = readable.map(|file| &file.name).collect();
     let warn = |name: &String| {

@@ -11,7 +11,7 @@ use crate::base::text::byte_size;
 pub(crate) use folder::{Folder, Location};
 
 /// Reads a file that the user named, or standard input for `-`.
-pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let read = if path == Path::new("-") {
         read_limited(io::stdin(), 0, limit)
     } else {
@@ -23,7 +23,7 @@ pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
 }
 
 /// As [`read_bytes`], for text.
-pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     decode(&read_bytes(path, limit)?).map_err(|error| error.at(path.display()))
 }
 
@@ -42,7 +42,7 @@ pub(crate) fn decode_lossy(bytes: &[u8]) -> (String, bool) {
 }
 
 /// Replaces `path` in one step, so that a reader or a crash never leaves part of a file.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let mut builder = tempfile::Builder::new();

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 const BOM: char = '\u{feff}';
 
-/// Merge rule 1: LF line ends, no blanks at the end of a line, nothing blank at either end.
-pub fn normalize(text: &str) -> String {
+/// Gives LF line ends, no blanks at the end of a line, and nothing blank at either end.
+pub(crate) fn normalize(text: &str) -> String {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == BOM);
     let mut clean = String::with_capacity(text.len());
     let mut start = 0;
@@ -29,7 +29,7 @@ pub(crate) fn line_of(text: &str, offset: usize) -> usize {
 }
 
 /// Untrusted text made safe for one line of a terminal or a log, in at most `max_chars`.
-pub fn printable(text: &str, max_chars: usize) -> String {
+pub(crate) fn printable(text: &str, max_chars: usize) -> String {
     let mut shown = String::new();
     for (count, c) in text.chars().enumerate() {
         if count == max_chars {
@@ -44,7 +44,7 @@ pub fn printable(text: &str, max_chars: usize) -> String {
 }
 
 /// A size as people read it: `512 B`, `64 KiB`, `1.5 MiB`.
-pub fn byte_size(bytes: usize) -> String {
+pub(crate) fn byte_size(bytes: usize) -> String {
     let (unit, name) = match bytes {
         ..1024 => (1, "B"),
         1024..1_048_576 => (1 << 10, "KiB"),
@@ -58,12 +58,12 @@ pub fn byte_size(bytes: usize) -> String {
 }
 
 /// `1 file`, `2 files`.
-pub fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Whether this is a day that exists, as YYYY-MM-DD.
-pub fn is_calendar_date(date: &str) -> bool {
+pub(crate) fn is_calendar_date(date: &str) -> bool {
     let number = |range: std::ops::Range<usize>| {
         let digits = date.get(range).filter(|d| d.bytes().all(|byte| byte.is_ascii_digit()));
         digits?.parse::<u32>().ok()
@@ -83,7 +83,7 @@ pub fn is_calendar_date(date: &str) -> bool {
 
 /// Where two texts part.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Difference {
+pub(crate) struct Difference {
     /// Offset of the first byte that differs, from 0.
     pub byte: usize,
     /// Its line, from 1.

@@ -19,7 +19,7 @@ use crate::cli::output::Usage;
 
 Renders and bodies exit with 1 if the provider's cache breaks. Plugins exit with 1 if a setting or
 a value is gone, or if the text changed and the version did not.")]
-pub struct Args {
+pub(crate) struct Args {
     /// The earlier file
     #[arg(value_name = "A")]
     before: PathBuf,

@@ -4,15 +4,15 @@ use std::process::ExitCode;
 
 use crate::base::text::printable;
 use crate::engine::answer::to_json;
-use crate::tools::vendor::{PluginDiff, TextChange, Workbench};
+use crate::tools::vendor::{PluginDiff, PluginTester, TextChange};
 use anyhow::Result;
 
 use crate::cli::args::ReportFormat;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, exit_code, print, print_styled, report};
 use crate::cli::vendor::quoted;
 
-pub fn run(args: &super::Args) -> Result<ExitCode> {
-    let diff = Workbench::new(&args.config.builder())?.compare(&args.before, &args.after)?;
+pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
+    let diff = PluginTester::new(&args.config.builder())?.compare(&args.before, &args.after)?;
     match args.format {
         ReportFormat::Json => print(&to_json(&diff))?,
         ReportFormat::Text => print_styled(&to_text(&diff))?,

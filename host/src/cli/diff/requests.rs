@@ -12,7 +12,7 @@ use anyhow::Result;
 use crate::cli::args::ReportFormat;
 use crate::cli::output::{BAD, DIM, GOOD, WARN, exit_code, print, print_styled};
 
-pub fn run(args: &super::Args) -> Result<ExitCode> {
+pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
     let limit = configured_limits(&args.config.builder())?.request_bytes;
     let (before, after) = (read_text(&args.before, limit)?, read_text(&args.after, limit)?);
     let names = [&args.before, &args.after].map(|path| path.display().to_string());

@@ -7,7 +7,7 @@ use crate::wire::Placement;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gateway")]
-pub struct GatewayArgs {
+pub(crate) struct GatewayArgs {
     /// Forward /v1/REST to URL/REST, with the overlays merged in
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,

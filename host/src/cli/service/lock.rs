@@ -19,7 +19,7 @@ use crate::cli::output::{exit_code, print, report};
   host lock                      approve the highest version of every plugin
   host lock acme-overlay         approve the highest version of this one alone
   host lock acme-overlay@1.1.0   roll back; a running server follows")]
-pub struct Args {
+pub(crate) struct Args {
     /// The one plugin to pin [default: all]
     #[arg(value_name = "NAME[@VERSION]")]
     plugin: Option<String>,

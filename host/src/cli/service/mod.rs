@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     Lock(lock::Args),
     #[cfg(feature = "server")]
     Serve(Box<serve::Args>),

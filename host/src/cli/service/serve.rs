@@ -24,7 +24,7 @@ Examples:
   host serve --plugins plugins --workspace workspace
   host serve --upstream https://api.openai.com/v1 --provider openai
   PROMPT_HOST_TOKEN=... host serve --listen 0.0.0.0:7878")]
-pub struct Args {
+pub(crate) struct Args {
     /// Address and port; any but loopback needs PROMPT_HOST_TOKEN [default: 127.0.0.1:7878]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,

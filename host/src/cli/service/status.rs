@@ -26,7 +26,7 @@ const BREAKS_SHOWN: usize = 3;
 Examples:
   host status
   host status --url http://127.0.0.1:8080 --verbose")]
-pub struct Args {
+pub(crate) struct Args {
     /// The server [default: `listen` under [server], or http://127.0.0.1:7878]
     #[arg(long)]
     url: Option<String>,

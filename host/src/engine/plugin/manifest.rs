@@ -15,15 +15,15 @@ use crate::engine::request::{Mode, Turn, check_name};
 use crate::engine::sandbox::wit;
 
 /// Every manifest in a directory is parsed at start-up, so none may be slow.
-const MANIFEST_BYTES: usize = 64 << 10;
-const LONGEST_NAME: usize = 64;
+const MAX_MANIFEST_BYTES: usize = 64 << 10;
+const MAX_NAME_BYTES: usize = 64;
 /// Of settings, of one setting's values, of providers and of cases: `validate` tries each.
-const MOST_ITEMS: usize = 256;
+const MAX_ITEMS: usize = 256;
 
 /// What a plugin declares about itself.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Manifest {
+pub(crate) struct Manifest {
     /// Lower-case letters, digits and hyphens.
     pub(crate) name: String,
     #[serde(deserialize_with = "semantic_version")]
@@ -101,8 +101,8 @@ impl Manifest {
 
     /// `defaults` are for the keys that `text` leaves out.
     pub(crate) fn parse_with(text: &str, defaults: &[(&str, &str)]) -> Result<Self> {
-        if text.len() > MANIFEST_BYTES {
-            let limit = byte_size(MANIFEST_BYTES);
+        if text.len() > MAX_MANIFEST_BYTES {
+            let limit = byte_size(MAX_MANIFEST_BYTES);
             return Err(invalid(format!("the manifest is larger than the limit of {limit}")));
         }
         let manifest: Self =
@@ -151,9 +151,9 @@ impl Manifest {
             ("providers", self.providers.as_ref().map_or(0, Vec::len)),
             ("cases", self.cases.len()),
         ];
-        match counts.into_iter().find(|(_, count)| *count > MOST_ITEMS) {
+        match counts.into_iter().find(|(_, count)| *count > MAX_ITEMS) {
             Some((what, count)) => {
-                Err(invalid(format!("there are {count} {what}; the limit is {MOST_ITEMS}")))
+                Err(invalid(format!("there are {count} {what}; the limit is {MAX_ITEMS}")))
             }
             None => Ok(()),
         }
@@ -237,16 +237,16 @@ impl Setting {
 
 pub(crate) fn check_plugin_name(name: &str) -> Result<()> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    if (1..=LONGEST_NAME).contains(&name.len())
+    if (1..=MAX_NAME_BYTES).contains(&name.len())
         && name.chars().all(allowed)
         && !name.starts_with('-')
     {
         return Ok(());
     }
-    let lower = printable(&name.to_lowercase(), LONGEST_NAME - 4).replace(|c| !allowed(c), "-");
+    let lower = printable(&name.to_lowercase(), MAX_NAME_BYTES - 4).replace(|c| !allowed(c), "-");
     let nearest = Some(lower.trim_matches('-')).filter(|name| !name.is_empty());
     Err(invalid(format!(
-        "\"{}\" is not a plugin name: use up to {LONGEST_NAME} lower-case letters, digits and hyphens, as in `{}`",
+        "\"{}\" is not a plugin name: use up to {MAX_NAME_BYTES} lower-case letters, digits and hyphens, as in `{}`",
         printable(name, 80),
         nearest.unwrap_or("acme-overlay"),
     )))

@@ -11,7 +11,7 @@ use crate::engine::sandbox::wit;
 const FENCE: &str = "+++";
 
 /// A title within this many edits of a part's id is taken for a typo.
-const MOST_SLIPS: usize = 2;
+const MAX_EDIT_DISTANCE: usize = 2;
 
 const HEADINGS: [Part; 5] = [
     Part::StablePrefix,
@@ -87,8 +87,8 @@ fn check_heading_forms(text: &str, body_start: usize) -> Result<()> {
     });
     let doubtful = doubtful.collect::<Vec<_>>().join("\n");
     for heading in Outline::of(&doubtful).headings {
-        let slips = if heading.level == 1 { MOST_SLIPS } else { 0 };
-        if let Some(part) = part_like(&id_of(&heading), slips) {
+        let max_distance = if heading.level == 1 { MAX_EDIT_DISTANCE } else { 0 };
+        if let Some(part) = part_like(&id_of(&heading), max_distance) {
             let form = if heading.underlined { "and no underline" } else { "with a space" };
             let line = line_of(text, body_start) + line_of(&doubtful, heading.span.start) - 1;
             return Err(bad_heading(format!("line {line}: write `# {part}`, {form}")));
@@ -104,7 +104,7 @@ fn part_of(heading: &Heading<'_>) -> Result<Option<Part>> {
     let problem = match (part_like(&id, 0), heading.level) {
         (Some(part), 1) => return Ok(Some(part)),
         (Some(part), _) => format!("write `# {part}` with a single `#`"),
-        (None, 1) if snake_case || part_like(&id, MOST_SLIPS).is_some() => {
+        (None, 1) if snake_case || part_like(&id, MAX_EDIT_DISTANCE).is_some() => {
             let advice = did_you_mean(&id, HEADINGS.map(Part::as_str));
             format!("unknown heading `# {}`; {advice}", printable(heading.title, 60))
         }
@@ -118,8 +118,8 @@ fn id_of(heading: &Heading<'_>) -> String {
     heading.title.to_lowercase().replace("\\_", "_")
 }
 
-fn part_like(id: &str, slips: usize) -> Option<Part> {
-    let is_near = |part: &Part| strsim::damerau_levenshtein(id, part.as_str()) <= slips;
+fn part_like(id: &str, max_distance: usize) -> Option<Part> {
+    let is_near = |part: &Part| strsim::damerau_levenshtein(id, part.as_str()) <= max_distance;
     HEADINGS.into_iter().find(|part| id.len() < 40 && is_near(part))
 }
 

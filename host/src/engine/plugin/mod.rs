@@ -20,13 +20,13 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
 use crate::base::files::{decode, read_bytes};
 use crate::engine::config::Limits;
-use crate::engine::sandbox::{Call, Program, Sandbox, World, wit};
+use crate::engine::sandbox::{Call, Program, Sandbox, Seed, wit};
 pub(crate) use bundled::bundled;
 pub(crate) use cases::check_cases;
 pub(crate) use contribution::{Contribution, Part};
 pub(crate) use directory::scan_directory;
-pub use manifest::Manifest;
-pub(crate) use manifest::{Build, Case, check_plugin_name};
+
+pub(crate) use manifest::{Build, Case, Manifest, check_plugin_name};
 pub(crate) use outline::{MANIFEST_SECTION, Outline};
 
 pub(crate) use set::{Candidate, Entry, Loaded, PluginSet, Standing};
@@ -145,10 +145,10 @@ impl Plugin {
         sandbox: &Sandbox,
         context: &wit::Context,
         turn: Option<&wit::Turn>,
-        world: World,
+        seed: Seed,
     ) -> Call<Contribution> {
         let raw = match (self.program(sandbox), &self.body) {
-            (Ok(Some(program)), _) => program.call(context, turn, world),
+            (Ok(Some(program)), _) => program.call(context, turn, seed),
             (Ok(None), Body::Markdown(text)) if turn.is_none() => {
                 Call::without_code(Ok(text.clone()))
             }

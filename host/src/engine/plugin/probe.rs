@@ -8,7 +8,7 @@ use crate::base::glob::canonical_model;
 use crate::base::text::printable;
 use crate::engine::plugin::{Contribution, Manifest, Plugin};
 use crate::engine::request::{DEFAULT_AGENT, Mode, Turn};
-use crate::engine::sandbox::{Sandbox, Usage, World, wit};
+use crate::engine::sandbox::{Sandbox, Seed, Usage, wit};
 use crate::wire::unknown_hint;
 
 /// One fault shows in many calls, so a check keeps only so many different ones.
@@ -104,7 +104,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    pub fn call(&mut self, probe: &Probe, world: World) -> Result<Contribution> {
+    pub fn call(&mut self, probe: &Probe, seed: Seed) -> Result<Contribution> {
         let context = wit::Context {
             provider: probe.provider.clone(),
             model: probe.model.clone(),
@@ -115,7 +115,7 @@ impl<'a> Runner<'a> {
             extra: Vec::new(),
         };
         let turn = probe.turn.as_ref().map(|turn| wit::Turn::of(turn, true));
-        let call = self.plugin.call(self.sandbox, &context, turn.as_ref(), world);
+        let call = self.plugin.call(self.sandbox, &context, turn.as_ref(), seed);
         self.calls += 1;
         self.peak = Usage {
             fuel: self.peak.fuel.max(call.usage.fuel),
@@ -146,7 +146,7 @@ impl<'a> Runner<'a> {
         if no_such_call || probe.mismatch(&self.plugin.manifest).is_some() {
             return Ok(Contribution::default());
         }
-        self.call(probe, World::Fixed)
+        self.call(probe, Seed::Fixed)
     }
 }
 

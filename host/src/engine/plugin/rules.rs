@@ -1,4 +1,4 @@
-//! Merge rule 6: what plugin text may not hold.
+//! What plugin text may not hold.
 
 use super::Part;
 use crate::base::diagnostic::{Code, Error, Result};
@@ -25,15 +25,15 @@ const NAMED_TOKENS: [&str; 8] = [
 
 /// DeepSeek writes the bars full-width.
 const TOKEN_BRACKETS: [(&str, &str); 2] = [("<|", "|>"), ("<\u{ff5c}", "\u{ff5c}>")];
-const LONGEST_TOKEN_NAME: usize = 64;
+const MAX_TOKEN_NAME_BYTES: usize = 64;
 
 /// A broken rule: its code, where in the text, and what is there.
-type Fault = (Code, usize, String);
+type Violation = (Code, usize, String);
 
 /// `text` is normalised, and is to become `part`.
 pub(super) fn check_text(text: &str, part: Part) -> Result<()> {
     check_characters(text)?;
-    check_as_read(text, |text| outline_fault(text, part))
+    check_as_read(text, |text| outline_violation(text, part))
 }
 
 pub(super) fn check_characters(text: &str) -> Result<()> {
@@ -41,11 +41,11 @@ pub(super) fn check_characters(text: &str) -> Result<()> {
         let problem = format!("hidden or control character U+{:04X}", u32::from(c));
         return Err(refusal(text, (Code::HIDDEN_CHARACTER, offset, problem)));
     }
-    check_as_read(text, token_fault)
+    check_as_read(text, token_violation)
 }
 
 /// Searches the text as it is, then without its joiners and selectors, which a reader skips.
-fn check_as_read(text: &str, search: impl Fn(&str) -> Option<Fault>) -> Result<()> {
+fn check_as_read(text: &str, search: impl Fn(&str) -> Option<Violation>) -> Result<()> {
     let disguised = || {
         if text.is_ascii() || !text.contains(unicode::is_shaping) {
             return None;
@@ -56,10 +56,10 @@ fn check_as_read(text: &str, search: impl Fn(&str) -> Option<Fault>) -> Result<(
         let found = kept.nth(bare[..offset].chars().count());
         Some((code, found.map_or(text.len(), |(offset, _)| offset), problem))
     };
-    search(text).or_else(disguised).map_or(Ok(()), |fault| Err(refusal(text, fault)))
+    search(text).or_else(disguised).map_or(Ok(()), |violation| Err(refusal(text, violation)))
 }
 
-fn outline_fault(text: &str, part: Part) -> Option<Fault> {
+fn outline_violation(text: &str, part: Part) -> Option<Violation> {
     let outline = Outline::of(text);
     let others = Part::SECTIONS.into_iter().filter(|(section, _)| *section != part);
     let reserved = others.map(|(_, title)| title).chain(CORE_HEADINGS);
@@ -72,7 +72,7 @@ fn outline_fault(text: &str, part: Part) -> Option<Fault> {
     Some((Code::UNCLOSED_FENCE, outline.open_fence?, "this code fence is never closed".into()))
 }
 
-fn token_fault(text: &str) -> Option<Fault> {
+fn token_violation(text: &str) -> Option<Violation> {
     if let Some((offset, token)) = first_template_token(text) {
         let problem = format!("chat-template token `{}`", printable(token, 80));
         return Some((Code::TEMPLATE_TOKEN, offset, problem));
@@ -97,14 +97,14 @@ fn first_template_token(text: &str) -> Option<(usize, &str)> {
 fn bracketed_token(text: &str) -> Option<&str> {
     TOKEN_BRACKETS.into_iter().find_map(|(open, close)| {
         let inside = text.strip_prefix(open)?;
-        let window = &inside[..inside.floor_char_boundary(LONGEST_TOKEN_NAME + close.len())];
+        let window = &inside[..inside.floor_char_boundary(MAX_TOKEN_NAME_BYTES + close.len())];
         let name = &window[..window.find(close)?];
         let is_token = !name.is_empty() && !name.contains(char::is_whitespace);
         is_token.then(|| &text[..open.len() + name.len() + close.len()])
     })
 }
 
-fn refusal(text: &str, (code, offset, problem): Fault) -> Error {
+fn refusal(text: &str, (code, offset, problem): Violation) -> Error {
     let line = line_of(text, offset);
     Error::new(code, format!("line {line} of this part (byte {offset}): {problem}"))
 }

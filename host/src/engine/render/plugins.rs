@@ -10,7 +10,7 @@ use crate::engine::merge::{Share, put_in_order, withhold};
 use crate::engine::plugin::{Contribution, Entry, Loaded, Part, Plugin, Standing};
 use crate::engine::prompt::{PluginReport, Status};
 use crate::engine::request::{Mode, Personality, Turn};
-use crate::engine::sandbox::{World, wit};
+use crate::engine::sandbox::{Seed, wit};
 
 const MOST_REASONS_LISTED: usize = 8;
 
@@ -187,7 +187,7 @@ fn call(
     turn: Option<&wit::Turn>,
 ) -> Result<Result<Contribution>> {
     let observed = host.observer.as_ref().map(|observer| (observer, Instant::now()));
-    let call = loaded.plugin.call(&host.sandbox, context, turn, World::Fixed);
+    let call = loaded.plugin.call(&host.sandbox, context, turn, Seed::Fixed);
     if let Some((observer, started)) = observed {
         let failure = call.result.as_ref().err().map(Error::code);
         observer.called(&loaded.plugin, call.usage.fuel, started.elapsed(), failure);

@@ -1,15 +1,16 @@
 //! One call: a new store, a new instance, and a named cause if it fails.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
-use wasmtime::{OutOfMemory, PoolConcurrencyLimitError, Store, Trap};
+use wasmtime::{PoolConcurrencyLimitError, Store, Trap};
 
 use super::contract::{self, Interface};
 use super::engine::TICK;
+use super::environment::{Environment, Seed};
 use super::guest::Guest;
-use super::wasi::{self, Surroundings, World};
+use super::host_fault::{host_fault, is_host_fault};
+use super::wasi;
 use super::wit;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::{byte_size, printable};
@@ -68,11 +69,11 @@ impl Program {
         &self,
         context: &wit::Context,
         turn: Option<&wit::Turn>,
-        world: World,
+        seed: Seed,
     ) -> Call<wit::Contribution> {
         let (mut tries, pause) = SLOT_WAIT;
         let (store, outcome) = loop {
-            let mut store = self.new_store(world);
+            let mut store = self.new_store(seed);
             match self.run(&mut store, context, turn) {
                 Err(error) if error.is::<PoolConcurrencyLimitError>() && tries > 0 => tries -= 1,
                 outcome => break (store, outcome),
@@ -90,13 +91,13 @@ impl Program {
                 let message = format!("returned an error: {}", printable(&message, 400));
                 Err(Error::new(Code::PLUGIN_ERROR, message))
             }
-            Err(error) => Err(self.name_cause(&error, guest.host_calls, &log)),
+            Err(error) => Err(self.explain_failure(&error, guest.host_calls, &log)),
         };
         Call { result, usage, log }
     }
 
-    fn new_store(&self, world: World) -> Store<Guest> {
-        let guest = Guest::new(&self.limits, Surroundings::of(world));
+    fn new_store(&self, seed: Seed) -> Store<Guest> {
+        let guest = Guest::new(&self.limits, Environment::new(seed));
         let mut store = Store::new(self.linked.engine(), guest);
         store.limiter(|guest| guest);
         // The first tick may come at once.
@@ -137,7 +138,7 @@ impl Program {
         }
     }
 
-    fn name_cause(&self, error: &wasmtime::Error, host_calls: u64, log: &str) -> Error {
+    fn explain_failure(&self, error: &wasmtime::Error, host_calls: u64, log: &str) -> Error {
         if let Some(named) = error.downcast_ref::<Error>() {
             return named.clone();
         }
@@ -166,7 +167,7 @@ impl Program {
             _ if cause.starts_with("resource limit exceeded") => (Code::MEMORY_LIMIT, cause),
             _ => (
                 Code::PLUGIN_TRAPPED,
-                format!("crashed: {}{}", printable(&cause, 200), last_words(log)),
+                format!("crashed: {}{}", printable(&cause, 200), log_excerpt(log)),
             ),
         };
         Error::new(code, message)
@@ -174,7 +175,7 @@ impl Program {
 }
 
 /// The end of the log, where a panic or an uncaught exception leaves its message.
-fn last_words(log: &str) -> String {
+fn log_excerpt(log: &str) -> String {
     // JavaScript and Python follow an exception's message with a stack and their runtime's own abort.
     let is_exception = |line: &&str| line.contains("Error: ") || line.contains("Exception: ");
     // A JavaScript value of the wrong shape is reported with no exception's name, above its stack.
@@ -191,16 +192,4 @@ fn last_words(log: &str) -> String {
         words if words.is_empty() => words,
         words => format!("; its log ends: {words}"),
     }
-}
-
-/// Whether the machine, and not the plugin, is to blame.
-pub(super) fn is_host_fault(error: &wasmtime::Error) -> bool {
-    error.is::<PoolConcurrencyLimitError>()
-        || error.is::<OutOfMemory>()
-        || error.is::<std::io::Error>()
-        || error.is::<rustix::io::Errno>()
-}
-
-pub(super) fn host_fault(error: &impl Display) -> Error {
-    Error::new(Code::HOST_FAULT, format!("the sandbox could not run: {error:#}"))
 }

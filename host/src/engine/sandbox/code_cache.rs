@@ -17,7 +17,7 @@ use crate::engine::config::Limits;
 use crate::engine::memo::key_bytes;
 
 /// Past this, the oldest files go. A JavaScript plugin takes about 40 MiB.
-const CACHE_BYTES: u64 = 1 << 30;
+const MAX_CACHE_BYTES: u64 = 1 << 30;
 
 const CHECKSUM_BYTES: usize = 32;
 
@@ -79,7 +79,7 @@ impl CodeCache {
             let name = entry.file_name();
             let ours =
                 name.len() == self.file.len() || name.as_encoded_bytes().starts_with(b".tmp");
-            if total > CACHE_BYTES && ours {
+            if total > MAX_CACHE_BYTES && ours {
                 entry.remove_file()?;
             }
         }

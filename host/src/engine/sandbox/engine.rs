@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wasmtime::Engine;
 
-use super::call::host_fault;
+use super::host_fault::host_fault;
 use super::settings::{on_demand, pooled};
 use crate::base::diagnostic::Result;
 use crate::engine::config::Limits;

@@ -2,8 +2,8 @@
 
 use wasmtime::{ResourceLimiter, StoreContextMut, Trap};
 
-use super::settings::{INSTANCES, MEMORIES, TABLE_ELEMENTS, TABLES};
-use super::wasi::Surroundings;
+use super::environment::Environment;
+use super::settings::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::base::diagnostic::{Code, Error};
 use crate::base::text::byte_size;
 use crate::engine::config::Limits;
@@ -17,17 +17,17 @@ const TAIL_BYTES: usize = 600;
 
 pub(super) struct Guest {
     pub log: Log,
-    pub surroundings: Surroundings,
+    pub environment: Environment,
     pub memory_bytes: usize,
     pub host_calls: u64,
     memory_limit: usize,
 }
 
 impl Guest {
-    pub fn new(limits: &Limits, surroundings: Surroundings) -> Self {
+    pub fn new(limits: &Limits, environment: Environment) -> Self {
         Self {
             log: Log { limit: limits.log_bytes, ..Log::default() },
-            surroundings,
+            environment,
             memory_bytes: 0,
             host_calls: 0,
             memory_limit: limits.memory_bytes,
@@ -68,9 +68,10 @@ impl ResourceLimiter for Guest {
         desired: usize,
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        if desired > TABLE_ELEMENTS {
-            let message =
-                format!("asked for a table of {desired} elements; the limit is {TABLE_ELEMENTS}");
+        if desired > MAX_TABLE_ELEMENTS {
+            let message = format!(
+                "asked for a table of {desired} elements; the limit is {MAX_TABLE_ELEMENTS}"
+            );
             return Err(Error::new(Code::MEMORY_LIMIT, message).into());
         }
         self.reserve(desired.saturating_sub(current) * size_of::<u64>())?;
@@ -82,15 +83,15 @@ impl ResourceLimiter for Guest {
     }
 
     fn instances(&self) -> usize {
-        INSTANCES
+        MAX_INSTANCES
     }
 
     fn tables(&self) -> usize {
-        TABLES
+        MAX_TABLES
     }
 
     fn memories(&self) -> usize {
-        MEMORIES
+        MAX_MEMORIES
     }
 }
 

@@ -6,7 +6,9 @@ mod call;
 mod code_cache;
 mod contract;
 mod engine;
+mod environment;
 mod guest;
+mod host_fault;
 mod prescan;
 mod settings;
 mod wasi;
@@ -25,10 +27,11 @@ use crate::engine::config::Limits;
 pub(crate) use call::{Call, Program, Usage};
 use code_cache::CodeCache;
 pub(crate) use contract::Interface;
-pub(crate) use wasi::World;
+pub(crate) use environment::Seed;
+use host_fault::{host_fault, is_host_fault};
 
 /// Told a plugin's name and size before it is compiled. What it returns is dropped afterwards.
-pub type CompileWatcher = Arc<dyn Fn(&str, usize) -> Box<dyn std::any::Any> + Send + Sync>;
+pub(crate) type CompileWatcher = Arc<dyn Fn(&str, usize) -> Box<dyn std::any::Any> + Send + Sync>;
 
 pub(crate) struct Sandbox {
     limits: Limits,
@@ -74,7 +77,7 @@ fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component> {
     // Wasmtime does not promise that compiling never panics.
     let cause = match catch_unwind(AssertUnwindSafe(|| Component::from_binary(engine, bytes))) {
         Ok(Ok(component)) => return Ok(component),
-        Ok(Err(error)) if call::is_host_fault(&error) => return Err(call::host_fault(&error)),
+        Ok(Err(error)) if is_host_fault(&error) => return Err(host_fault(&error)),
         Ok(Err(error)) => format!("{error:#}"),
         Err(_) => "the compiler gave up".into(),
     };

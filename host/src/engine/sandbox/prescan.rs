@@ -7,20 +7,20 @@ use crate::base::text::printable;
 use crate::engine::config::Limits;
 
 /// Nested instantiations multiply, and each copy of a lifted or lowered function is compiled.
-const INSTANTIATIONS: usize = 16;
-const NESTED_INSTANTIATIONS: usize = 6;
-const CANONICAL_FUNCTIONS: usize = 1024;
+const MAX_INSTANTIATIONS: usize = 16;
+const MAX_NESTED_INSTANTIATIONS: usize = 6;
+const MAX_CANONICAL_FUNCTIONS: usize = 1024;
 
 /// A few kilobytes of blocks with a thousand values each take gigabytes to compile.
-const VALUES_AT_ONCE: usize = 16;
+const MAX_ARITY: usize = 16;
 
 /// In the units of [`work_of`]. The runtimes of jco and componentize-py take up to 200,000 and 9 million.
 /// Both grow with `function-bytes` and `functions`, so that an operator can raise them.
-const WORK_IN_ONE_FUNCTION: usize = 500_000;
-const WORK_IN_ALL: usize = 20_000_000;
+const MAX_FUNCTION_WORK: usize = 500_000;
+const MAX_TOTAL_WORK: usize = 20_000_000;
 
 #[derive(Default)]
-struct Tally {
+struct Counts {
     depth: usize,
     /// How many parameters each signature of the current module has.
     parameters: Vec<usize>,
@@ -28,27 +28,27 @@ struct Tally {
     instantiations: usize,
     nested_instantiations: usize,
     canonical_functions: usize,
-    values_at_once: usize,
+    arity: usize,
     largest_function: usize,
-    work_in_one_function: usize,
-    work_in_all: usize,
+    function_work: usize,
+    total_work: usize,
 }
 
 pub(super) fn check(bytes: &[u8], limits: &Limits) -> Result<()> {
-    let mut tally = Tally::default();
+    let mut counts = Counts::default();
     for payload in Parser::new(0).parse_all(bytes) {
-        payload.and_then(|payload| tally.add(payload, limits)).map_err(|error| {
+        payload.and_then(|payload| counts.add(payload, limits)).map_err(|error| {
             Error::new(
                 Code::INVALID_WASM,
                 format!("its code is malformed: {}", printable(&error.to_string(), 200)),
             )
         })?;
-        tally.check(limits)?;
+        counts.check(limits)?;
     }
     Ok(())
 }
 
-impl Tally {
+impl Counts {
     fn add(&mut self, payload: Payload<'_>, limits: &Limits) -> wasmparser::Result<()> {
         match payload {
             Payload::Version { .. } => {
@@ -62,8 +62,8 @@ impl Tally {
                 for signature in types.into_iter_err_on_gc_types().take(limits.functions) {
                     let signature = signature?;
                     self.parameters.push(signature.params().len());
-                    self.values_at_once = self.values_at_once.max(signature.results().len());
-                    self.work_in_all += 4 * signature.params().len();
+                    self.arity = self.arity.max(signature.results().len());
+                    self.total_work += 4 * signature.params().len();
                 }
             }
             Payload::CodeSectionStart { count, .. } => self.functions += count as usize,
@@ -111,7 +111,7 @@ impl Tally {
                 && let BlockType::FuncType(signature) = blockty
             {
                 let parameters = self.parameters.get(signature as usize).copied().unwrap_or(0);
-                self.values_at_once = self.values_at_once.max(parameters);
+                self.arity = self.arity.max(parameters);
                 work += 16 * parameters;
             }
         }
@@ -121,8 +121,8 @@ impl Tally {
     }
 
     fn add_work(&mut self, work: usize) {
-        self.work_in_one_function = self.work_in_one_function.max(work);
-        self.work_in_all = self.work_in_all.saturating_add(work);
+        self.function_work = self.function_work.max(work);
+        self.total_work = self.total_work.saturating_add(work);
     }
 
     fn check(&self, limits: &Limits) -> Result<()> {
@@ -137,24 +137,24 @@ impl Tally {
                 limits.function_bytes,
                 "bytes in one function (`function-bytes`)",
             ),
-            (self.values_at_once, VALUES_AT_ONCE, "values into a block or out of a function"),
+            (self.arity, MAX_ARITY, "values into a block or out of a function"),
             (
-                self.work_in_one_function,
-                raised(
-                    WORK_IN_ONE_FUNCTION,
-                    limits.function_bytes >> 10,
-                    usual.function_bytes >> 10,
-                ),
+                self.function_work,
+                raised(MAX_FUNCTION_WORK, limits.function_bytes >> 10, usual.function_bytes >> 10),
                 "units of work in one function (`function-bytes`)",
             ),
             (
-                self.work_in_all,
-                raised(WORK_IN_ALL, limits.functions, usual.functions),
+                self.total_work,
+                raised(MAX_TOTAL_WORK, limits.functions, usual.functions),
                 "units of work in all (`functions`)",
             ),
-            (self.instantiations, INSTANTIATIONS, "component instantiations"),
-            (self.nested_instantiations, NESTED_INSTANTIATIONS, "nested component instantiations"),
-            (self.canonical_functions, CANONICAL_FUNCTIONS, "lifted and lowered functions"),
+            (self.instantiations, MAX_INSTANTIATIONS, "component instantiations"),
+            (
+                self.nested_instantiations,
+                MAX_NESTED_INSTANTIATIONS,
+                "nested component instantiations",
+            ),
+            (self.canonical_functions, MAX_CANONICAL_FUNCTIONS, "lifted and lowered functions"),
         ];
         match measures.into_iter().find(|(found, limit, _)| found > limit) {
             None => Ok(()),

@@ -6,10 +6,10 @@ use wasmtime::{
 };
 
 /// What one component may hold. Real toolchains need one memory, two tables and up to 30 instances.
-pub(super) const MEMORIES: usize = 4;
-pub(super) const TABLES: usize = 16;
-pub(super) const INSTANCES: usize = 100;
-pub(super) const TABLE_ELEMENTS: usize = 100_000;
+pub(super) const MAX_MEMORIES: usize = 4;
+pub(super) const MAX_TABLES: usize = 16;
+pub(super) const MAX_INSTANCES: usize = 100;
+pub(super) const MAX_TABLE_ELEMENTS: usize = 100_000;
 
 /// Calls at once. Each slot reserves 4 GiB of address space, but no memory until it is used.
 const SLOTS: u32 = 64;
@@ -61,10 +61,10 @@ pub(super) fn pooled() -> Config {
     pool.total_component_instances(SLOTS)
         .total_memories(SLOTS)
         .total_tables(SLOTS * 4)
-        .total_core_instances(SLOTS * INSTANCES as u32)
-        .max_memories_per_module(MEMORIES as u32)
-        .max_tables_per_module(TABLES as u32)
-        .table_elements(TABLE_ELEMENTS)
+        .total_core_instances(SLOTS * MAX_INSTANCES as u32)
+        .max_memories_per_module(MAX_MEMORIES as u32)
+        .max_tables_per_module(MAX_TABLES as u32)
+        .table_elements(MAX_TABLE_ELEMENTS)
         // Checked, not reserved.
         .max_core_instance_size(64 << 20)
         .max_component_instance_size(64 << 20)

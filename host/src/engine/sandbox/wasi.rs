@@ -11,74 +11,25 @@ use wasmtime::component::{
 use wasmtime::{Result, StoreContextMut};
 
 use super::contract::Interface;
+use super::environment::{Datetime, Environment};
 use super::guest::{Guest, charge};
 use crate::base::diagnostic::{Code, Error};
 use crate::base::text::printable;
 
-const WRITE_BYTES: u64 = 64 << 10;
-const MOST_RANDOM_BYTES: u64 = 1 << 20;
-
-/// The clock and the seed that a guest sees.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum World {
-    /// Every render.
-    Fixed,
-    /// Another moment and another seed, for `validate` to catch text that depends on them.
-    Other(u8),
-}
-
-pub(super) struct Surroundings {
-    wall_clock: Datetime,
-    monotonic_nanos: u64,
-    seed: u64,
-}
-
-impl Surroundings {
-    pub fn of(world: World) -> Self {
-        let step = match world {
-            World::Fixed => 0,
-            World::Other(index) => u64::from(index) + 1,
-        };
-        Self {
-            // From 2000-01-01T00:00:00Z, in steps that change every field of the date and time.
-            // They wrap within a century, since some runtimes overflow in 2262.
-            wall_clock: Datetime {
-                seconds: 946_684_800 + step * 995_550_443 % 3_000_000_000,
-                nanoseconds: (step * 456_789_123 % 1_000_000_000) as u32,
-            },
-            monotonic_nanos: step * 86_399_123_456_789,
-            seed: step,
-        }
-    }
-
-    /// SplitMix64.
-    fn next_random(&mut self) -> u64 {
-        self.seed = self.seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.seed ^ (self.seed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
-    }
-
-    /// A sleep returns at once, with the clock moved on, so that a guest that checks is satisfied.
-    fn sleep_until(&mut self, nanos: u64) -> Handle {
-        self.monotonic_nanos = self.monotonic_nanos.max(nanos);
-        handle()
-    }
-}
+const MAX_WRITE_BYTES: u64 = 64 << 10;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
 /// Streams, pollables and all other resources are this one type, which holds nothing.
-struct Inert;
-type Handle = Resource<Inert>;
+struct StubResource;
+type Handle = Resource<StubResource>;
+
+fn sleep_until(environment: &mut Environment, nanos: u64) -> Handle {
+    environment.sleep_until(nanos);
+    handle()
+}
 
 fn handle() -> Handle {
     Resource::new_own(0)
-}
-
-#[derive(Clone, Copy, ComponentType, Lower)]
-#[component(record)]
-struct Datetime {
-    seconds: u64,
-    nanoseconds: u32,
 }
 
 #[derive(ComponentType, Lower)]
@@ -104,9 +55,11 @@ pub(super) fn linker_for(component: &Component) -> Result<Linker<Guest>> {
         for (name, item) in interface.exports(engine) {
             match item.ty {
                 ComponentItem::Resource(_) => {
-                    instance.resource(name, ResourceType::host::<Inert>(), |mut store, _| {
-                        charge(&mut store, 0)
-                    })?;
+                    instance.resource(
+                        name,
+                        ResourceType::host::<StubResource>(),
+                        |mut store, _| charge(&mut store, 0),
+                    )?;
                 }
                 ComponentItem::ComponentFunc(_) => {
                     Import { instance: &mut instance, name }.define(import)?
@@ -150,29 +103,32 @@ impl Import<'_, '_> {
                 self.instance.func_new(self.name, |_, _, _, _| wasmtime::bail!("it called exit"))
             }
 
-            ("clocks/wall-clock", "now") => self.answer(|world, ()| world.wall_clock),
+            ("clocks/wall-clock", "now") => self.answer(|environment, ()| environment.wall_clock),
             ("clocks/wall-clock", "resolution") => {
                 self.constant(|| Datetime { seconds: 0, nanoseconds: 1 })
             }
-            ("clocks/monotonic-clock", "now") => self.answer(|world, ()| world.monotonic_nanos),
+            ("clocks/monotonic-clock", "now") => {
+                self.answer(|environment, ()| environment.monotonic_nanos)
+            }
             ("clocks/monotonic-clock", "resolution") => self.constant(|| 1_u64),
             ("clocks/monotonic-clock", "subscribe-instant") => {
-                self.answer(|world, (when,)| world.sleep_until(when))
+                self.answer(|environment, (when,)| sleep_until(environment, when))
             }
-            ("clocks/monotonic-clock", "subscribe-duration") => self.answer(|world, (nanos,)| {
-                world.sleep_until(world.monotonic_nanos.saturating_add(nanos))
-            }),
+            ("clocks/monotonic-clock", "subscribe-duration") => {
+                self.answer(|environment, (nanos,)| {
+                    sleep_until(environment, environment.monotonic_nanos.saturating_add(nanos))
+                })
+            }
 
             ("random/random" | "random/insecure", "get-random-u64" | "get-insecure-random-u64") => {
-                self.answer(|world, ()| world.next_random())
+                self.answer(|environment, ()| environment.next_random())
             }
             (
                 "random/random" | "random/insecure",
                 "get-random-bytes" | "get-insecure-random-bytes",
             ) => self.wrap(|store, (count,)| Ok((random_bytes(store, count)?,))),
-            ("random/insecure-seed", _) => {
-                self.answer(|world, ()| (world.next_random(), world.next_random()))
-            }
+            ("random/insecure-seed", _) => self
+                .answer(|environment, ()| (environment.next_random(), environment.next_random())),
 
             ("io/poll", "pollable.ready") => self.answer(|_, _: (Handle,)| true),
             ("io/poll", "pollable.block") => self.wrap(|_, _: (Handle,)| Ok(())),
@@ -187,7 +143,7 @@ impl Import<'_, '_> {
                 self.answer(|_, _: (Handle, u64)| Streamed::<Vec<u8>>::Err(StreamError::Closed))
             }
             ("io/streams", "output-stream.check-write") => {
-                self.answer(|_, _: (Handle,)| Streamed::Ok(WRITE_BYTES))
+                self.answer(|_, _: (Handle,)| Streamed::Ok(MAX_WRITE_BYTES))
             }
             ("io/streams", "output-stream.flush" | "output-stream.blocking-flush") => {
                 self.answer(|_, _: (Handle,)| Streamed::Ok(()))
@@ -223,12 +179,12 @@ impl Import<'_, '_> {
         })
     }
 
-    fn answer<P, R>(self, body: fn(&mut Surroundings, P) -> R) -> Result<()>
+    fn answer<P, R>(self, body: fn(&mut Environment, P) -> R) -> Result<()>
     where
         P: ComponentNamedList + Lift + 'static,
         R: Lower + 'static,
     {
-        self.wrap(move |store, params| Ok((body(&mut store.data_mut().surroundings, params),)))
+        self.wrap(move |store, params| Ok((body(&mut store.data_mut().environment, params),)))
     }
 
     fn constant<R: Lower + 'static>(self, value: fn() -> R) -> Result<()> {
@@ -243,11 +199,11 @@ fn write_log(store: &mut StoreContextMut<'_, Guest>, bytes: &[u8]) -> Result<()>
 }
 
 fn random_bytes(store: &mut StoreContextMut<'_, Guest>, count: u64) -> Result<Vec<u8>> {
-    wasmtime::ensure!(count <= MOST_RANDOM_BYTES, "it asked for {count} random bytes at once");
+    wasmtime::ensure!(count <= MAX_RANDOM_BYTES, "it asked for {count} random bytes at once");
     let mut bytes = vec![0; count as usize];
     charge(store, bytes.len())?;
     for chunk in bytes.chunks_mut(8) {
-        let word = store.data_mut().surroundings.next_random().to_le_bytes();
+        let word = store.data_mut().environment.next_random().to_le_bytes();
         chunk.copy_from_slice(&word[..chunk.len()]);
     }
     Ok(bytes)

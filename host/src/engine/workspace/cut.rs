@@ -8,7 +8,7 @@ use unicode_segmentation::GraphemeCursor;
 const SHORT_MARKER: &str = "\u{2026}";
 
 /// A text that was too long.
-pub struct Cut {
+pub(crate) struct Cut {
     /// The head, a marker and the tail, in at most the limit's characters.
     pub text: String,
     /// The bytes of the original that are gone.
@@ -17,7 +17,7 @@ pub struct Cut {
 
 /// Keeps three quarters of the room for the head and one for the tail, and splits no grapheme.
 /// `text` has more than `limit` characters.
-pub fn cut_to_fit(text: &str, name: &str, limit: usize) -> Cut {
+pub(crate) fn cut_to_fit(text: &str, name: &str, limit: usize) -> Cut {
     // It gives no count, so that an edit in the lost part leaves the prompt as it was.
     let full_marker = format!("\n\n[The middle of {name} is left out here.]\n\n");
     let marker = match limit {

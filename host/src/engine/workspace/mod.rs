@@ -121,14 +121,14 @@ impl Workspace {
 impl File {
     fn read(folder: &Folder, names: &[String], name: &str, limit: usize) -> Self {
         let mut warnings = Vec::new();
-        let path = spelling(folder, names, name, &mut warnings).unwrap_or(name);
+        let path = find_ignoring_case(folder, names, name, &mut warnings).unwrap_or(name);
         let text = read_text(folder, path, limit, &mut warnings).map(|text| Text::new(&text));
         Self { name: name.into(), path: path.into(), text, warnings }
     }
 }
 
 /// The entry that is `wanted` in any letter case. The exact spelling wins over others.
-fn spelling<'a>(
+fn find_ignoring_case<'a>(
     folder: &Folder,
     names: &'a [String],
     wanted: &str,

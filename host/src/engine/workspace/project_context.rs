@@ -15,7 +15,7 @@ use crate::base::text::printable;
 use crate::engine::request::Mode;
 
 const SUBAGENT_FILES: [&str; 2] = ["AGENTS.md", "TOOLS.md"];
-const MOST_HEADINGS_LISTED: usize = 40;
+const MAX_HEADINGS_LISTED: usize = 40;
 
 keywords! {
     /// What became of a workspace file.
@@ -186,8 +186,8 @@ fn describe_loss(text: &str, cut: &Cut) -> String {
             partly = Some(title);
         }
     }
-    let more = lost.len().saturating_sub(MOST_HEADINGS_LISTED);
-    lost.truncate(MOST_HEADINGS_LISTED);
+    let more = lost.len().saturating_sub(MAX_HEADINGS_LISTED);
+    lost.truncate(MAX_HEADINGS_LISTED);
     let mut loss = match (lost.join(", "), more) {
         (titles, _) if titles.is_empty() => "no heading was lost".into(),
         (titles, 0) => format!("lost headings: {titles}"),

@@ -13,7 +13,7 @@ use crate::engine::config::{CONFIG_BYTES, Limits};
 use crate::engine::plugin::{MANIFEST_SECTION, Manifest, Outline, Plugin, has_extension};
 
 /// What `host build` did.
-pub enum Built {
+pub(crate) enum Built {
     /// It wrote this file, of this many bytes.
     Plugin(PathBuf, usize),
     /// Nothing: this Markdown file is the plugin.
@@ -21,7 +21,7 @@ pub enum Built {
 }
 
 /// Builds the plugin in `dir`, from its build command's output or else from the file `from`.
-pub fn build_plugin(
+pub(crate) fn build_plugin(
     dir: &Path,
     from: Option<&Path>,
     output: Option<&Path>,

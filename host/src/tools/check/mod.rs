@@ -15,14 +15,14 @@ use crate::engine::prompt::{Prompt, Zone};
 use crate::engine::request::Request;
 use crate::tools::vendor::ANY_MODEL;
 use crate::wire::cache_minimum_warning;
-pub use snapshot::Snapshot;
-pub use subjects::check_subjects;
+pub(crate) use snapshot::Snapshot;
+pub(crate) use subjects::check_subjects;
 
 const SHUFFLES: usize = 3;
 
 /// What `host check` found.
 #[derive(Debug, Serialize)]
-pub struct CheckReport {
+pub(crate) struct CheckReport {
     /// Whether every comparison held, and nothing failed.
     pub passed: bool,
     /// The requests that were rendered.
@@ -35,7 +35,7 @@ pub struct CheckReport {
 
 /// One request that was checked.
 #[derive(Debug, Serialize)]
-pub struct Subject {
+pub(crate) struct Subject {
     /// Its model, mode and agent.
     pub name: String,
     /// Of its stable half.
@@ -46,7 +46,7 @@ pub struct Subject {
 
 /// One way of rendering that must give the same text.
 #[derive(Debug, Serialize)]
-pub struct Trial {
+pub(crate) struct Trial {
     /// What was changed.
     pub name: &'static str,
     /// How many renders were compared.
@@ -56,7 +56,7 @@ pub struct Trial {
 }
 
 /// The renders that the others are compared with, and the findings so far.
-pub struct Check<'a> {
+pub(crate) struct Check<'a> {
     builder: HostBuilder,
     host: &'a Host,
     requests: &'a [Request],
@@ -197,7 +197,7 @@ impl<'a> Check<'a> {
 }
 
 /// Renders each request.
-pub fn snapshots(host: &Host, requests: &[Request]) -> Result<Vec<Snapshot>> {
+pub(crate) fn snapshots(host: &Host, requests: &[Request]) -> Result<Vec<Snapshot>> {
     requests.iter().map(|request| Ok(Snapshot::of(&host.render(request)?))).collect()
 }
 

@@ -10,7 +10,7 @@ use crate::engine::prompt::{Prompt, Zone};
 
 /// All of a render that reaches a provider.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     fields: Vec<Field>,
 }
 

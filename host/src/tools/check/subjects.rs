@@ -8,7 +8,7 @@ use crate::tools::vendor::{ANY_MODEL, examples_of};
 
 /// `given` for each mode and each agent, unless it names one. If its model is empty, also for a
 /// model of each plugin for each alias and for each imported model.
-pub fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
+pub(crate) fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
     let mut targets = BTreeSet::new();
     if given.model.is_empty() {
         for loaded in host.plugins.in_use() {

@@ -15,20 +15,20 @@ use crate::engine::request::Facts;
 
 /// OpenClaw's key under `metadata`, and the names that it had before.
 const METADATA_KEYS: [&str; 4] = ["openclaw", "clawdbot", "moltbot", "clawdis"];
-const DEEPEST_YAML: usize = 32;
+const MAX_YAML_DEPTH: usize = 32;
 
 pub(super) struct FrontMatter {
     pub name: String,
     /// On one line.
     pub description: String,
     pub hidden_from_model: bool,
-    pub needs: Needs,
+    pub requirements: Requirements,
     pub metadata_problem: Option<String>,
 }
 
 /// What a skill needs of the agent's machine.
 #[derive(Default)]
-pub(super) struct Needs {
+pub(super) struct Requirements {
     os: Vec<String>,
     programs: Vec<String>,
     any_program: Vec<String>,
@@ -52,7 +52,12 @@ impl FrontMatter {
                 hidden.split_whitespace().next(),
                 Some("true" | "yes" | "on" | "1")
             ),
-            needs: metadata.iter().flatten().next().map(Needs::from_metadata).unwrap_or_default(),
+            requirements: metadata
+                .iter()
+                .flatten()
+                .next()
+                .map(Requirements::from_metadata)
+                .unwrap_or_default(),
             metadata_problem: metadata.err(),
         })
     }
@@ -138,8 +143,8 @@ fn load_value(raw: &str) -> Result<Yaml, String> {
         match parser.next_token().map_err(|error| error.info().to_owned())?.0 {
             Event::StreamEnd => break,
             Event::Alias(_) => return Err("it uses a YAML alias".into()),
-            Event::MappingStart(..) | Event::SequenceStart(..) if depth == DEEPEST_YAML => {
-                return Err(format!("it is nested more than {DEEPEST_YAML} deep"));
+            Event::MappingStart(..) | Event::SequenceStart(..) if depth == MAX_YAML_DEPTH => {
+                return Err(format!("it is nested more than {MAX_YAML_DEPTH} deep"));
             }
             Event::MappingStart(..) | Event::SequenceStart(..) => depth += 1,
             Event::MappingEnd | Event::SequenceEnd => depth -= 1,
@@ -151,7 +156,7 @@ fn load_value(raw: &str) -> Result<Yaml, String> {
     Ok(documents.first().map_or(Yaml::Null, |document| document["value"].clone()))
 }
 
-impl Needs {
+impl Requirements {
     fn from_metadata(metadata: &Yaml) -> Self {
         let mut ours = METADATA_KEYS.into_iter().map(|key| &metadata[key]);
         let metadata = ours.find(|value| !value.is_badvalue()).unwrap_or(metadata);

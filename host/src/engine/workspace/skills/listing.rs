@@ -15,7 +15,7 @@ const OPEN: &str = "<available_skills>\n";
 const CLOSE: &str = "</available_skills>";
 
 /// Fewer characters than this say nothing, so the description is left out instead.
-const SHORTEST_DESCRIPTION: usize = 8;
+const MIN_DESCRIPTION_CHARS: usize = 8;
 
 keywords! {
     /// What became of a skill.
@@ -95,7 +95,7 @@ impl Skills {
             let bare = chars(&skill.element(0));
             let (status, reason) = if skill.front.hidden_from_model {
                 (SkillStatus::Hidden, "it sets `disable-model-invocation`".into())
-            } else if let Some(reason) = skill.front.needs.unmet(facts) {
+            } else if let Some(reason) = skill.front.requirements.unmet(facts) {
                 (SkillStatus::Ineligible, reason)
             } else if listed.len() == budget.count {
                 (SkillStatus::Dropped, format!("`skills.max-count` = {} is reached", budget.count))
@@ -146,13 +146,13 @@ impl Listing {
     fn write(&mut self, skills: &[&Skill], cap: usize, budget: SkillBudget) {
         let mut shortened = 0;
         let to = match cap {
-            ..SHORTEST_DESCRIPTION => "nothing".into(),
+            ..MIN_DESCRIPTION_CHARS => "nothing".into(),
             _ => format!("{cap} characters"),
         };
         for skill in skills {
             let element = skill.element(cap);
             let mut report = skill.report(SkillStatus::Listed, chars(&element), None);
-            if cap < SHORTEST_DESCRIPTION || chars(&skill.front.description) > cap {
+            if cap < MIN_DESCRIPTION_CHARS || chars(&skill.front.description) > cap {
                 shortened += 1;
                 (report.status, report.reason) =
                     (SkillStatus::Shortened, Some(format!("its description is cut to {to}")));
@@ -174,7 +174,7 @@ impl Listing {
 impl Skill {
     fn element(&self, cap: usize) -> String {
         let description = match cap {
-            ..SHORTEST_DESCRIPTION => String::new(),
+            ..MIN_DESCRIPTION_CHARS => String::new(),
             _ => format!(
                 "    <description>{}</description>\n",
                 escape(shorten(&self.front.description, cap))

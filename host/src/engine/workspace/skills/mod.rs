@@ -6,7 +6,7 @@ mod listing;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-use super::{read_text, spelling};
+use super::{find_ignoring_case, read_text};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::Folder;
 use crate::base::text::printable;
@@ -15,7 +15,7 @@ pub(crate) use listing::SkillBudget;
 pub use listing::{SkillReport, SkillStatus};
 
 /// Deep enough for any grouping, and a bound on open folders.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 struct Skill {
     front: FrontMatter,
@@ -47,8 +47,12 @@ impl Skills {
     ) -> Result<Self> {
         let mut search = Search { found: Self::default(), seen: HashSet::new(), file_bytes };
         if let Some(workspace) = workspace
-            && let Some(name) =
-                spelling(workspace, &workspace.names()?, "skills", &mut search.found.diagnostics)
+            && let Some(name) = find_ignoring_case(
+                workspace,
+                &workspace.names()?,
+                "skills",
+                &mut search.found.diagnostics,
+            )
         {
             search.enter(workspace.subfolder(name), name, 0);
         }
@@ -96,8 +100,8 @@ impl Search {
     }
 
     fn walk(&mut self, folder: &Folder, location: &str, depth: usize) -> Result<()> {
-        if depth > DEEPEST {
-            let message = format!("{location}: is more than {DEEPEST} folders deep");
+        if depth > MAX_DEPTH {
+            let message = format!("{location}: is more than {MAX_DEPTH} folders deep");
             return Err(
                 Error::new(Code::SKILL_INVALID, message).with_hint("move its skills higher up")
             );
@@ -108,7 +112,7 @@ impl Search {
         let entries = folder.entries()?;
         let names: Vec<String> =
             entries.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
-        let file = spelling(folder, &names, "SKILL.md", &mut self.found.diagnostics);
+        let file = find_ignoring_case(folder, &names, "SKILL.md", &mut self.found.diagnostics);
         if let Some(file) = file {
             self.read_skill(folder, file, location);
         }
