@@ -1,6 +1,4 @@
-//! Which models a plugin is for.
-
-use std::collections::BTreeMap;
+//! Globs of model ids.
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -8,33 +6,14 @@ use globset::{Glob, GlobSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::model_id::ModelId;
 use crate::base::text::printable;
 
 /// Bounds on what a manifest can make every request pay for.
-const MOST_GLOBS: usize = 128;
-const LONGEST_GLOB: usize = 256;
+const MAX_GLOBS: usize = 128;
+const MAX_GLOB_BYTES: usize = 256;
 
-/// The id that plugins are matched against and told: trimmed, lower-cased, without a trailing
-/// `[...]`, and with the operator's aliases resolved. The id sent to a provider is never this one.
-pub(crate) fn canonical_model(model: &str, aliases: &BTreeMap<String, String>) -> String {
-    let mut id = plain_id(model);
-    // Aliases may chain. The bound ends a cycle.
-    for _ in 0..aliases.len() {
-        match aliases.iter().find(|(alias, _)| plain_id(alias) == id) {
-            Some((_, target)) => id = plain_id(target),
-            None => break,
-        }
-    }
-    id
-}
-
-fn plain_id(model: &str) -> String {
-    let model = model.trim();
-    let untagged = model.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
-    untagged.map_or(model, |(id, _)| id.trim_end()).to_lowercase()
-}
-
-/// Globs of model ids. One matches if it fits any run of the id's parts between `/` and `:`.
+/// Globs of model ids. One matches if it fits any of the [`ModelId::names`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub(crate) struct Patterns(Vec<Pattern>);
@@ -53,8 +32,7 @@ impl PartialEq for Pattern {
 }
 
 impl Patterns {
-    /// `model` is a [`canonical_model`].
-    pub fn matches(&self, model: &str) -> bool {
+    pub fn matches(&self, model: &ModelId) -> bool {
         self.0.iter().any(|pattern| pattern.matches(model))
     }
 
@@ -65,11 +43,11 @@ impl Patterns {
 }
 
 impl Pattern {
-    fn matches(&self, model: &str) -> bool {
+    fn matches(&self, model: &ModelId) -> bool {
         let text = self.glob.glob();
         let (literal, rest) =
             text.split_at(text.find(['*', '?', '[', '{', '\\']).unwrap_or(text.len()));
-        runs(model).filter(|run| run.starts_with(literal)).any(|run| match rest {
+        model.names().filter(|run| run.starts_with(literal)).any(|run| match rest {
             "" => run == literal,
             "*" => true,
             _ => {
@@ -78,15 +56,6 @@ impl Pattern {
             }
         })
     }
-}
-
-fn runs(model: &str) -> impl Iterator<Item = &str> {
-    let separators = || model.match_indices(['/', ':']).map(|(offset, _)| offset);
-    let starts = [0].into_iter().chain(separators().map(|offset| offset + 1));
-    starts.flat_map(move |start| {
-        let ends = separators().chain([model.len()]).filter(move |end| *end > start);
-        ends.map(move |end| &model[start..end])
-    })
 }
 
 impl TryFrom<Vec<String>> for Patterns {
@@ -98,8 +67,8 @@ impl TryFrom<Vec<String>> for Patterns {
                 "the list is empty, so nothing would match; use [\"*\"] for all models".into()
             );
         }
-        if globs.len() > MOST_GLOBS || globs.iter().any(|glob| glob.len() > LONGEST_GLOB) {
-            return Err(format!("the limit is {MOST_GLOBS} globs of {LONGEST_GLOB} bytes"));
+        if globs.len() > MAX_GLOBS || globs.iter().any(|glob| glob.len() > MAX_GLOB_BYTES) {
+            return Err(format!("the limit is {MAX_GLOBS} globs of {MAX_GLOB_BYTES} bytes"));
         }
         let patterns = globs.iter().map(|text| {
             let glob = Glob::new(&text.trim().to_lowercase()).map_err(|error| error.to_string())?;

@@ -5,8 +5,10 @@ pub(crate) mod digest;
 pub(crate) mod files;
 pub(crate) mod glob;
 pub(crate) mod keyword;
+pub(crate) mod model_id;
 pub(crate) mod parse;
 pub(crate) mod suggest;
 #[cfg(test)]
 pub(crate) mod testing;
 pub(crate) mod text;
+pub(crate) mod words;

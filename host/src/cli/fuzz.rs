@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use crate::base::model_id::ModelId;
 use crate::engine::config::Config;
 use crate::engine::host::Host;
 use crate::engine::plugin::{Candidate, Origin, Plugin};
@@ -41,7 +42,11 @@ fn manifest_section(bytes: &[u8]) {
         return;
     };
     plugin.manifest.settings_with(&Default::default()).expect("the defaults are valid");
-    plugin.manifest.mismatch(plugin.manifest.models.as_ref(), "acme", "router/acme-1:free");
+    plugin.manifest.mismatch(
+        plugin.manifest.models.as_ref(),
+        "acme",
+        &ModelId::new("router/acme-1:free"),
+    );
 }
 
 fn front_matter(bytes: &[u8]) {

@@ -44,7 +44,8 @@ impl Gateway {
         let opening = body.first_user_text().unwrap_or_default();
         let thread = key_of(&[request.agent_name(), &opening]);
         let stored = if body.is_stored() { Stored::of(bytes) } else { Stored::default() };
-        let stable = request.core.as_ref().map_or("", |core| core.stable());
+        let stable =
+            request.core.as_ref().map_or("", |core| &core.as_str()[..core.boundary().stable_end]);
         let key = stored.key().unwrap_or_else(|| key_of(&[&request.model, stable, &opening]));
         let (pin, host) = self.conversations.host_for(key);
 

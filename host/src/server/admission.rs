@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
 use super::host_fault;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::glob::canonical_model;
+use crate::base::model_id::ModelId;
 use crate::engine::host::Host;
 use crate::engine::request::Request;
 
@@ -58,7 +58,7 @@ impl Admission {
 
     async fn admit(&self, host: &Host, request: &Request) -> Result<[Permit; 3]> {
         let provider = request.provider.trim().to_lowercase();
-        let model = canonical_model(&request.model, &host.config.aliases);
+        let model = ModelId::with_aliases(&request.model, &host.config.aliases);
         let with_code = host.plugins.in_use().filter(|loaded| loaded.plugin.outline().is_some());
         let matching = with_code.filter(|loaded| loaded.mismatch(&provider, &model).is_none());
         let plugins: String = matching.flat_map(|loaded| [loaded.plugin.name(), " "]).collect();

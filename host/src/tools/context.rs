@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{Code, Result};
-use crate::base::glob::canonical_model;
 use crate::base::keyword::keywords;
+use crate::base::model_id::ModelId;
 use crate::base::parse::from_json;
 use crate::engine::answer::{Answer, to_json};
 use crate::engine::prompt::{Prompt, Zone};
@@ -136,7 +136,8 @@ impl ContextReport {
         let report = Self::of_saved(&to_json(&Answer::new(request, prompt)?))?;
         // The session knows the model behind an alias.
         let model = prompt.session.values.get(crate::engine::core_prompt::Fact::Model, None);
-        let approximate = model.map_or(report.approximate, |model| !is_exact_for(model));
+        let approximate =
+            model.map_or(report.approximate, |model| !is_exact_for(&ModelId::new(model)));
         Ok(Self { basis: Basis::Estimate, approximate, ..report })
     }
 
@@ -168,7 +169,7 @@ impl ContextReport {
         Ok(Self {
             basis: Basis::Run,
             tokenizer: TOKENIZER,
-            approximate: !is_exact_for(&canonical_model(&saved.model, &Default::default())),
+            approximate: !is_exact_for(&ModelId::new(&saved.model)),
             model: saved.model,
             totals: Totals {
                 tools: tools.iter().fold(Cost::default(), add),

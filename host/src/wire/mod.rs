@@ -5,6 +5,7 @@ pub(crate) mod body;
 pub(crate) mod cache;
 pub(crate) mod json;
 pub(crate) mod models;
+pub(crate) mod system_text;
 pub(crate) mod tokens;
 
 pub use crate::engine::format::Placement;

@@ -8,8 +8,9 @@ use serde::Deserialize;
 
 use super::Api;
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::base::glob::{Patterns, canonical_model};
+use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
+use crate::base::model_id::ModelId;
 use crate::base::parse::from_toml;
 use crate::base::text::printable;
 use crate::engine::host::Host;
@@ -88,12 +89,11 @@ pub(crate) struct ModelFacts {
 
 impl ModelFacts {
     pub(crate) fn of(host: &Host, model: &str) -> Self {
-        let id = canonical_model(model, &host.config.aliases);
-        let (unaliased, family) = (canonical_model(model, &Default::default()), family_id(&id));
+        let (id, unaliased) =
+            (ModelId::with_aliases(model, &host.config.aliases), ModelId::new(model));
         let own = host.config.models.0.iter();
-        let own =
-            own.filter(|(glob, _)| [&id, &unaliased, &family].iter().any(|id| glob.matches(id)));
-        let ours = BUILT_IN.models.0.iter().filter(|(glob, _)| glob.matches(&family));
+        let own = own.filter(|(glob, _)| glob.matches(&id) || glob.matches(&unaliased));
+        let ours = BUILT_IN.models.0.iter().filter(|(glob, _)| glob.matches(&id));
         own.chain(ours).fold(Self::default(), |known, (_, more)| Self {
             cache_minimum: known.cache_minimum.or(more.cache_minimum),
             efforts: known.efforts.or_else(|| more.efforts.clone()),
@@ -127,17 +127,6 @@ impl ModelFacts {
     }
 }
 
-/// Clouds and routers spell one Claude model in many ways, such as `claude-opus-4.5` and
-/// `us.anthropic.claude-opus-4-5-20251101-v1:0`. This gives `claude-opus-4-5` for each.
-fn family_id(id: &str) -> String {
-    let Some(start) = id.find("claude-") else {
-        return id.into();
-    };
-    let name = id[start..].split([':', '@']).next().unwrap_or_default();
-    let is_release = |word: &str| word == "latest" || word.starts_with('v') || word.len() == 8;
-    name.split(['-', '.']).take_while(|word| !is_release(word)).collect::<Vec<_>>().join("-")
-}
-
 /// Says so if the provider will not cache the stable half, or if that cannot be known.
 /// It may load the tokenizer.
 pub(crate) fn cache_minimum_warning(
@@ -154,7 +143,7 @@ pub(crate) fn cache_minimum_warning(
     let tools = request.tools.iter().filter_map(|tool| serde_json::to_string(tool).ok());
     let tokens =
         tools.map(|tool| count_tokens(&tool)).sum::<usize>() + count_tokens(prompt.stable());
-    let is_exact = is_exact_for(&canonical_model(&request.model, &host.config.aliases));
+    let is_exact = is_exact_for(&ModelId::with_aliases(&request.model, &host.config.aliases));
     let about = if is_exact && request.tools.is_empty() { "" } else { "about " };
     (tokens < minimum).then(|| {
         let message = format!(

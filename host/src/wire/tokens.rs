@@ -1,5 +1,7 @@
 //! Counts tokens. The tokenizer takes a while to load, so a render never calls this.
 
+use crate::base::model_id::ModelId;
+
 /// The tokenizer behind every count.
 pub(crate) const TOKENIZER: &str = "o200k_base";
 
@@ -20,11 +22,10 @@ pub(crate) fn count_tokens(text: &str) -> usize {
     total + tokenizer.encode_ordinary(&text[start..]).len()
 }
 
-/// Whether counts are those of this canonical model's own tokenizer, and not an approximation.
-pub(crate) fn is_exact_for(model: &str) -> bool {
+/// Whether counts are those of this model's own tokenizer, and not an approximation.
+pub(crate) fn is_exact_for(model: &ModelId) -> bool {
     use tiktoken_rs::tokenizer::{Tokenizer, get_tokenizer};
-    let mut parts = model.split(['/', ':']);
-    parts.any(|part| {
+    model.names().any(|part| {
         matches!(get_tokenizer(part), Some(Tokenizer::O200kBase | Tokenizer::O200kHarmony))
     })
 }

@@ -16,13 +16,13 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::base::keyword::keywords;
+use crate::base::words::words;
 pub use code::Code;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-keywords! {
+words! {
     /// How much a [`Diagnostic`] matters. A strict host fails on warnings and errors.
     pub enum Severity {
         /// Something that the operator chose, or may want to know.
@@ -31,6 +31,14 @@ keywords! {
         Warning = "warning",
         /// A plugin or an input failed.
         Error = "error",
+    }
+}
+
+impl std::str::FromStr for Severity {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        Self::from_word(word).map_err(Error::invalid_option)
     }
 }
 
@@ -105,6 +113,10 @@ impl Error {
     pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.diagnostic.hint = hint.into();
         self
+    }
+
+    pub(crate) fn invalid_option(message: String) -> Self {
+        Self::new(Code::INVALID_OPTION, message)
     }
 
     pub(crate) fn with_causes(mut self, causes: Vec<Diagnostic>) -> Self {

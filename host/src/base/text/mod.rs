@@ -6,6 +6,8 @@ pub(crate) mod unicode;
 use serde::Serialize;
 
 const BOM: char = '\u{feff}';
+/// What stands between two sections.
+pub(crate) const PARAGRAPH: &str = "\n\n";
 
 /// Gives LF line ends, no blanks at the end of a line, and nothing blank at either end.
 pub(crate) fn normalize(text: &str) -> String {

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Host;
 use crate::base::diagnostic::Diagnostic;
-use crate::base::glob::canonical_model;
 use crate::base::keyword::keywords;
+use crate::base::model_id::ModelId;
 use crate::engine::plugin::{Entry, Standing};
 use crate::engine::request::Request;
 
@@ -58,13 +58,13 @@ pub fn list_plugins(host: &Host, request: Option<&Request>) -> Vec<PluginListing
     let target = request.map(|request| {
         (
             request.provider.trim().to_lowercase(),
-            canonical_model(&request.model, &host.config.aliases),
+            ModelId::with_aliases(&request.model, &host.config.aliases),
         )
     });
     host.plugins.entries.iter().map(|entry| describe(entry, target.as_ref())).collect()
 }
 
-fn describe(entry: &Entry, target: Option<&(String, String)>) -> PluginListing {
+fn describe(entry: &Entry, target: Option<&(String, ModelId)>) -> PluginListing {
     let manifest = entry.plugin.as_ref().map(|plugin| &plugin.manifest);
     let (mut priority, mut models) =
         manifest.map_or((0, None), |manifest| (manifest.priority, manifest.models.as_ref()));

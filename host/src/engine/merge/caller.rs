@@ -3,8 +3,6 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::half::paragraph_break;
 use super::overlay::Credited;
 use super::{Half, Overlay, PARAGRAPH, Source, with_heading};
@@ -13,36 +11,9 @@ use crate::base::text::line_of;
 use crate::base::text::markdown::{Heading, Outline, hashed_heading};
 use crate::engine::plugin::Part;
 
-/// Stands between the halves, and belongs to neither.
-const BOUNDARY: &str = "<!-- OPENCLAW_CACHE_BOUNDARY -->";
-/// Closes a tag that opened in the stable half, so it belongs to that half.
-const STABLE_END: &str = "<!-- /openclaw:attempt:STABLE -->";
+use crate::wire::system_text::{Boundary, SystemText};
 
 const CALLER: &str = "caller";
-
-/// The caller's own prompt, which an API may carry in several blocks.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-pub(crate) struct CallerPrompt {
-    /// The blocks, with a blank line between each two.
-    text: String,
-    blocks: Vec<Range<usize>>,
-    /// The end of the last block that has a cache breakpoint.
-    breakpoint: Option<usize>,
-}
-
-impl From<String> for CallerPrompt {
-    fn from(text: String) -> Self {
-        let blocks = std::iter::once(0..text.len()).collect();
-        Self { text, blocks, breakpoint: None }
-    }
-}
-
-impl From<CallerPrompt> for String {
-    fn from(prompt: CallerPrompt) -> Self {
-        prompt.text
-    }
-}
 
 /// One change to the caller's text. It never spans two blocks.
 #[derive(Clone, Debug)]
@@ -65,10 +36,10 @@ pub(crate) struct Merged {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-pub(crate) fn merge_caller(prompt: &CallerPrompt, overlay: &Overlay<'_>) -> Merged {
-    let text = &prompt.text;
-    let (limit, stable_end, joint) = prompt.boundary();
-    let mut editor = Editor::new(prompt, limit);
+pub(crate) fn merge_caller(prompt: &SystemText, overlay: &Overlay<'_>) -> Merged {
+    let text = prompt.as_str();
+    let Boundary { edits_end, stable_end, joint } = prompt.boundary();
+    let mut editor = Editor::new(prompt, edits_end);
     editor.apply(overlay);
     let Editor { mut edits, diagnostics, .. } = editor;
     edits.sort_by_key(|edit| (edit.range.start, edit.range.end));
@@ -79,10 +50,10 @@ pub(crate) fn merge_caller(prompt: &CallerPrompt, overlay: &Overlay<'_>) -> Merg
         stable.append(CALLER, CALLER.into(), &text[done..edit.range.start]);
         done = edit.range.end;
         let opens_block = edit.range.start > 0
-            && prompt.blocks.iter().any(|block| block.start == edit.range.start);
+            && prompt.blocks().iter().any(|block| block.start == edit.range.start);
         let before =
             if opens_block || !edit.range.is_empty() { "" } else { paragraph_break(stable.text()) };
-        edit.text = [before, &edit.text, prompt.break_before(done)].concat();
+        edit.text = [before, &edit.text, break_before(text, done)].concat();
         stable.append(edit.id, edit.source.clone(), &edit.text);
     }
     stable.append(CALLER, CALLER.into(), &text[done..stable_end]);
@@ -91,60 +62,16 @@ pub(crate) fn merge_caller(prompt: &CallerPrompt, overlay: &Overlay<'_>) -> Merg
     Merged { stable, joint, rest, edits, diagnostics }
 }
 
-impl CallerPrompt {
-    /// From an API's blocks of system text, each with whether it has a cache breakpoint.
-    pub fn from_blocks<'a>(blocks: impl IntoIterator<Item = (&'a str, bool)>) -> Self {
-        let mut prompt = Self { text: String::new(), blocks: Vec::new(), breakpoint: None };
-        for (text, has_breakpoint) in blocks {
-            if !prompt.blocks.is_empty() {
-                prompt.text.push_str(PARAGRAPH);
-            }
-            let start = prompt.text.len();
-            prompt.text.push_str(text);
-            prompt.blocks.push(start..prompt.text.len());
-            if has_breakpoint {
-                prompt.breakpoint = Some(prompt.text.len());
-            }
-        }
-        prompt
-    }
-
-    /// The caller's text above its cache boundary, before any merge.
-    pub fn stable(&self) -> &str {
-        &self.text[..self.boundary().1]
-    }
-
-    /// Where edits must end, where the stable half ends, and what stands between the halves.
-    fn boundary(&self) -> (usize, usize, &'static str) {
-        // A marker in backticks is being spoken of, not used.
-        let find = |marker: &str| {
-            memchr::memmem::find_iter(self.text.as_bytes(), marker)
-                .find(|at| !self.text[..*at].ends_with('`'))
-        };
-        match (find(BOUNDARY), find(STABLE_END), self.breakpoint) {
-            (Some(at), tag, _) => (tag.map_or(at, |tag| tag.min(at)), at, BOUNDARY),
-            (None, Some(tag), _) => (tag, tag + STABLE_END.len(), ""),
-            (None, None, Some(end)) => (end, end, ""),
-            (None, None, None) => (self.text.len(), self.text.len(), ""),
-        }
-    }
-
-    /// The line ends needed between new text and the caller's text from `offset` on.
-    fn break_before(&self, offset: usize) -> &'static str {
-        match self.text.as_bytes().get(offset) {
-            None | Some(b'\n' | b'\r') => "",
-            Some(_) => PARAGRAPH,
-        }
-    }
-
-    fn block_end(&self, offset: usize) -> usize {
-        let block = self.blocks.iter().find(|block| offset <= block.end);
-        block.map_or(self.text.len(), |block| block.end)
+/// The line ends needed between new text and the caller's `text` from `offset` on.
+fn break_before(text: &str, offset: usize) -> &'static str {
+    match text.as_bytes().get(offset) {
+        None | Some(b'\n' | b'\r') => "",
+        Some(_) => PARAGRAPH,
     }
 }
 
 struct Editor<'a> {
-    prompt: &'a CallerPrompt,
+    prompt: &'a SystemText,
     /// Those of level 1 and 2, before the project context.
     headings: Vec<Heading<'a>>,
     /// No edit reaches past this.
@@ -154,8 +81,8 @@ struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    fn new(prompt: &'a CallerPrompt, limit: usize) -> Self {
-        let outline = Outline::of(&prompt.text[..limit]);
+    fn new(prompt: &'a SystemText, limit: usize) -> Self {
+        let outline = Outline::of(&prompt.as_str()[..limit]);
         let mut headings = outline.headings;
         headings.retain(|heading| heading.level <= 2);
         let is_context = |heading: &Heading<'_>| {
@@ -209,13 +136,15 @@ impl<'a> Editor<'a> {
         let index = self.headings.iter().position(is_it)?;
         let start = self.headings[index].span.start;
         let next = self.headings.get(index + 1).map_or(self.end, |next| next.span.start);
-        let text = within_its_tag(&self.prompt.text[start..next.min(self.prompt.block_end(start))]);
+        let block = self.prompt.blocks().iter().find(|block| start <= block.end);
+        let end = block.map_or(next, |block| block.end.min(next));
+        let text = within_its_tag(&self.prompt.as_str()[start..end]);
         let last_line = text[text.trim_end().len()..].find(['\r', '\n']);
         Some(start..start + last_line.map_or(text.len(), |blanks| text.trim_end().len() + blanks))
     }
 
     fn replace(&mut self, section: Range<usize>, part: Part, winner: &Credited<'_>) {
-        let text = &self.prompt.text;
+        let text = self.prompt.as_str();
         let (first, last) = (line_of(text, section.start), line_of(text, section.end));
         let message = format!(
             "{} replaced `{part}`, lines {first} to {last} of the caller's prompt",

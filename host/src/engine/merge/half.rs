@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// What stands between two sections.
-pub(crate) const PARAGRAPH: &str = "\n\n";
+use crate::base::text::PARAGRAPH;
 
 /// Who wrote a section: `core`, `operator`, `caller`, `skills`, `plugin:NAME` or `file:NAME`.
 pub(crate) type Source = Cow<'static, str>;

@@ -6,10 +6,11 @@ mod overlay;
 
 use std::borrow::Cow;
 
+pub(crate) use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_heading;
 use crate::engine::plugin::Part;
-pub(crate) use caller::{CallerPrompt, Edit, Merged, merge_caller};
-pub(crate) use half::{Half, PARAGRAPH, Source};
+pub(crate) use caller::{Edit, Merged, merge_caller};
+pub(crate) use half::{Half, Source};
 pub(crate) use overlay::{Hints, Overlay, Share, put_in_order, suffixes, withhold};
 
 /// A stable section of the core prompt, before any plugin has had its say.

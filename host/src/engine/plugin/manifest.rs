@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::glob::Patterns;
+use crate::base::model_id::ModelId;
 use crate::base::parse::from_toml;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::{byte_size, printable};
@@ -165,7 +166,7 @@ impl Manifest {
         &self,
         models: Option<&Patterns>,
         provider: &str,
-        model: &str,
+        model: &ModelId,
     ) -> Option<String> {
         if let Some(models) = models.filter(|models| !models.matches(model)) {
             return Some(format!("model `{model}` matches none of {models}"));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::glob::canonical_model;
+use crate::base::model_id::ModelId;
 use crate::base::text::printable;
 use crate::engine::plugin::{Contribution, Manifest, Plugin};
 use crate::engine::request::{DEFAULT_AGENT, Mode, Turn};
@@ -35,7 +35,7 @@ impl Probe {
         let first = manifest.providers.iter().flatten().next().map(String::as_str);
         Self {
             provider: provider.or(first).unwrap_or_default().trim().to_lowercase(),
-            model: canonical_model(model, &BTreeMap::new()),
+            model: ModelId::new(model).to_string(),
             mode: Mode::Full,
             agent: DEFAULT_AGENT.into(),
             tools: Vec::new(),
@@ -59,7 +59,7 @@ impl Probe {
         if self.mode == Mode::None {
             return Some("plugins are not called in mode `none`".into());
         }
-        manifest.mismatch(manifest.models.as_ref(), &self.provider, &self.model)
+        manifest.mismatch(manifest.models.as_ref(), &self.provider, &ModelId::new(&self.model))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Origin, Plugin};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::glob::Patterns;
+use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
 use crate::engine::config::PluginConfig;
 use crate::engine::sandbox::wit;
@@ -99,7 +100,7 @@ impl Loaded {
     }
 
     /// Why the plugin is not for this provider and canonical model, or `None` if it is.
-    pub fn mismatch(&self, provider: &str, model: &str) -> Option<String> {
+    pub fn mismatch(&self, provider: &str, model: &ModelId) -> Option<String> {
         self.plugin.manifest.mismatch(self.models(), provider, model)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::model_id::ModelId;
 use crate::engine::host::Host;
 use crate::engine::memo::Weigh;
 use crate::engine::merge::{Share, put_in_order, withhold};
@@ -61,6 +62,7 @@ impl Roll {
         personality: Personality,
     ) -> Result<Self> {
         let mut roll = Self::default();
+        let model = ModelId::new(&context.model);
         for entry in &host.plugins.entries {
             let outcome = match &entry.standing {
                 _ if mode == Mode::None => {
@@ -68,8 +70,7 @@ impl Roll {
                 }
                 Standing::Unused(reason) => Outcome::Skipped(reason.clone()),
                 Standing::Broken(error) => Outcome::Failed(error.clone()),
-                Standing::InUse(loaded) => match loaded.mismatch(&context.provider, &context.model)
-                {
+                Standing::InUse(loaded) => match loaded.mismatch(&context.provider, &model) {
                     Some(reason) => Outcome::Skipped(reason),
                     None => roll.resolve(host, loaded, context, personality)?,
                 },

@@ -5,18 +5,17 @@ use std::sync::OnceLock;
 use super::plugins::{Applied, Roll};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::digest::sha256_hex;
-use crate::base::glob::canonical_model;
+use crate::base::model_id::ModelId;
 use crate::engine::config::TruncationWarning;
 use crate::engine::core_prompt::{Fact, PROJECT_CONTEXT, SessionValues};
 use crate::engine::host::{Host, Profile};
 use crate::engine::memo::Weigh;
-use crate::engine::merge::{
-    CallerPrompt, Edit, Half, Hints, Merged, Overlay, merge_caller, merge_core,
-};
+use crate::engine::merge::{Edit, Half, Hints, Merged, Overlay, merge_caller, merge_core};
 use crate::engine::prompt::PluginReport;
 use crate::engine::request::{Facts, Mode, Request, Tool, Turn};
 use crate::engine::sandbox::wit;
 use crate::engine::workspace::{FileReport, HEARTBEAT, ProjectContext, SOUL, SkillReport};
+use crate::wire::system_text::SystemText;
 
 // Aligned so that its reference count, which every render writes, shares no cache line with it.
 #[derive(Default)]
@@ -58,7 +57,7 @@ impl Session {
         let profile = host.profile(request.agent_name(), &mut session.diagnostics);
         let context = wit::Context {
             provider: request.provider.trim().to_lowercase(),
-            model: canonical_model(&request.model, &host.config.aliases),
+            model: ModelId::with_aliases(&request.model, &host.config.aliases).to_string(),
             mode: session.mode.into(),
             agent: request.agent_name().into(),
             tools: Tool::sorted(&request.tools)?
@@ -83,12 +82,7 @@ impl Session {
         Ok(session)
     }
 
-    fn merge_into_caller(
-        &mut self,
-        prompt: &CallerPrompt,
-        request: &Request,
-        overlay: &Overlay<'_>,
-    ) {
+    fn merge_into_caller(&mut self, prompt: &SystemText, request: &Request, overlay: &Overlay<'_>) {
         let Merged { stable, joint, rest, edits, diagnostics } = merge_caller(prompt, overlay);
         self.stable = stable;
         self.caller = Some(CallerParts { joint, rest, edits });

@@ -17,6 +17,7 @@ use crate::base::parse::from_json;
 use crate::base::text::{printable, unicode};
 use crate::engine::format::Format;
 use crate::wire::Placement;
+use crate::wire::system_text::SystemText;
 pub use brief::Brief;
 pub use facts::{Facts, Reactions, Reasoning, SandboxAccess, TimeFormat};
 pub use tool::Tool;
@@ -81,7 +82,7 @@ pub struct Request {
     pub(crate) files: BTreeMap<String, String>,
     /// The caller's own prompt, to merge into in place of ours.
     #[schemars(with = "Option<String>")]
-    pub(crate) core: Option<crate::engine::merge::CallerPrompt>,
+    pub(crate) core: Option<SystemText>,
     /// A sub-agent's task.
     pub(crate) brief: Option<Brief>,
     /// The form of the answer.

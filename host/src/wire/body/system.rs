@@ -1,11 +1,12 @@
 //! The caller's system text: read from a body's blocks, and written back into the same ones.
 
 use super::Body;
-use crate::engine::merge::{CallerPrompt, Edit, PARAGRAPH};
+use crate::engine::merge::{Edit, PARAGRAPH};
 use crate::engine::prompt::Prompt;
 use crate::wire::Placement;
 use crate::wire::api::{has_breakpoint, message};
 use crate::wire::json::Node;
+use crate::wire::system_text::SystemText;
 
 /// One string of system text, and where the body keeps it.
 #[derive(Clone, Debug)]
@@ -20,8 +21,8 @@ pub(crate) struct Block {
 
 impl<'a> Body<'a> {
     /// The system field, then the leading system and developer messages.
-    pub fn caller_prompt(&self) -> CallerPrompt {
-        CallerPrompt::from_blocks(self.blocks().iter().map(|b| (b.text.as_str(), b.has_breakpoint)))
+    pub fn caller_prompt(&self) -> SystemText {
+        SystemText::from_blocks(self.blocks().iter().map(|b| (b.text.as_str(), b.has_breakpoint)))
     }
 
     pub(crate) fn blocks(&self) -> &[Block] {

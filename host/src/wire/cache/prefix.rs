@@ -10,11 +10,12 @@ use super::RequestPart;
 use crate::base::diagnostic::{Code, Result};
 use crate::base::parse::from_json;
 use crate::base::text::markdown::hashed_headings;
-use crate::engine::merge::{CallerPrompt, PARAGRAPH};
+use crate::engine::merge::PARAGRAPH;
 use crate::wire::Body;
 use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, message};
 use crate::wire::body::is_tail;
 use crate::wire::json::{Node, Object};
+use crate::wire::system_text::SystemText;
 
 /// A place in a prefix. Places sort in the order that a provider reads them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +77,7 @@ impl<'a> Prefix<'a> {
     /// With `is_stored`, the provider holds the messages, so only the rest can be compared.
     pub fn of_body(body: &Body<'a>, is_stored: bool) -> Self {
         let blocks = || body.blocks().iter().filter(|block| !is_stored || block.message.is_none());
-        let system = CallerPrompt::from_blocks(blocks().map(|b| (&*b.text, b.has_breakpoint)));
+        let system = SystemText::from_blocks(blocks().map(|b| (&*b.text, b.has_breakpoint)));
         let mut start = 0;
         let system_breakpoints = blocks().filter_map(|block| {
             let end = start + block.text.len();
@@ -104,7 +105,7 @@ impl<'a> Prefix<'a> {
             cache_key: body.get(&[CACHE_KEY]).and_then(|key| key.text()),
             settings: settings.collect(),
             tools: body.tools().iter().cloned().chain(functions.into_iter().flatten()).collect(),
-            stable_end: system.stable().len(),
+            stable_end: system.boundary().stable_end,
             system_breakpoints: system_breakpoints.collect(),
             system: system.into(),
             messages,

@@ -1,0 +1,135 @@
+//! A model's id, however a client, a router or a cloud spells it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// The id that plugins are told, and that globs and model facts are matched against. The id that
+/// is sent to a provider is never this one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ModelId {
+    /// Trimmed, lower-cased, without a trailing `[...]`, and with aliases resolved.
+    id: String,
+    /// What the model's maker calls it, where a cloud or a router has added to that.
+    other_spellings: Vec<String>,
+}
+
+impl ModelId {
+    pub fn new(model: &str) -> Self {
+        Self::with_aliases(model, &BTreeMap::new())
+    }
+
+    /// `aliases` are the operator's deployment names, and the models behind them.
+    pub fn with_aliases(model: &str, aliases: &BTreeMap<String, String>) -> Self {
+        let mut id = untagged(model);
+        // Aliases may chain. The bound ends a cycle.
+        for _ in 0..aliases.len() {
+            match aliases.iter().find(|(alias, _)| untagged(alias) == id) {
+                Some((_, target)) => id = untagged(target),
+                None => break,
+            }
+        }
+        let spellings = [without_cloud_affixes(&id).map(String::from), claude_family(&id)];
+        Self { other_spellings: spellings.into_iter().flatten().collect(), id }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.id
+    }
+
+    /// Every name that the model goes by: each run of parts between `/` and `:`, in each spelling.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.id].into_iter().chain(&self.other_spellings).flat_map(|spelling| runs(spelling))
+    }
+
+    pub fn is_claude(&self) -> bool {
+        self.id.contains(CLAUDE)
+    }
+}
+
+impl fmt::Display for ModelId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.id)
+    }
+}
+
+const CLAUDE: &str = "claude-";
+
+fn untagged(model: &str) -> String {
+    let model = model.trim();
+    let tagged = model.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
+    tagged.map_or(model, |(id, _)| id.trim_end()).to_lowercase()
+}
+
+/// Bedrock writes `REGION.MAKER.NAME-v1:0`, and Vertex AI `NAME@VERSION`. This gives `NAME`.
+fn without_cloud_affixes(id: &str) -> Option<&str> {
+    let whole = id.rsplit('/').next()?;
+    let mut name = whole;
+    // A dot after a digit, or before one, is part of a version.
+    while let Some((word, rest)) = name.split_once('.')
+        && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+        && rest.starts_with(|c: char| c.is_ascii_lowercase())
+    {
+        name = rest;
+    }
+    let is_revision = |end: &str| end.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
+    if name.len() < whole.len()
+        && let Some((start, end)) = name.rsplit_once("-v")
+        && end.contains(':')
+        && is_revision(end)
+    {
+        name = start;
+    }
+    name.split('@').next().filter(|name| name.len() < whole.len())
+}
+
+/// `claude-opus-4.5` and `claude-opus-4-5-20251101` are both `claude-opus-4-5`.
+fn claude_family(id: &str) -> Option<String> {
+    let name = id[id.find(CLAUDE)?..].split([':', '@']).next()?;
+    let is_release = |word: &str| word == "latest" || word.starts_with('v') || word.len() == 8;
+    let words = name.split(['-', '.']).take_while(|word| !is_release(word));
+    Some(words.collect::<Vec<_>>().join("-")).filter(|family| family != id)
+}
+
+fn runs(model: &str) -> impl Iterator<Item = &str> {
+    let separators = || model.match_indices(['/', ':']).map(|(offset, _)| offset);
+    let starts = [0].into_iter().chain(separators().map(|offset| offset + 1));
+    starts.flat_map(move |start| {
+        let ends = separators().chain([model.len()]).filter(move |end| *end > start);
+        ends.map(move |end| &model[start..end])
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_goes_by_its_makers_name_behind_any_cloud_or_router() {
+        for (id, name) in [
+            ("us.anthropic.claude-opus-4-5-20251101-v1:0", "claude-opus-4-5"),
+            ("us.anthropic.claude-opus-4-5-20251101-v1:0", "claude-opus-4-5-20251101"),
+            ("arn:aws:bedrock:us-east-1:1:profile/us-gov.meta.llama4-scout-v1:0", "llama4-scout"),
+            ("bedrock/openai.gpt-5.4", "gpt-5.4"),
+            ("publishers/mistralai/models/mistral-large@2411", "mistral-large"),
+            (" Anthropic/Claude-Opus-4.5[1m]", "claude-opus-4-5"),
+            ("openrouter/openai/gpt-5:free", "gpt-5"),
+        ] {
+            assert!(ModelId::new(id).names().any(|known| known == name), "{id}");
+        }
+    }
+
+    #[test]
+    fn a_version_is_never_taken_for_an_affix() {
+        for id in ["gpt-5.4", "qwen2.5-coder", "mimo-v2.5-pro", "deepseek-v3", "llama.3"] {
+            assert_eq!(ModelId::new(id).names().collect::<Vec<_>>(), [id]);
+        }
+    }
+
+    #[test]
+    fn aliases_chain_and_a_cycle_ends() {
+        let pairs = [("Team", "main"), ("main", "GPT-5.4"), ("a", "b"), ("b", "a")];
+        let aliases = pairs.map(|(alias, model)| (alias.into(), model.into())).into();
+        assert_eq!(ModelId::with_aliases("team[1m]", &aliases).as_str(), "gpt-5.4");
+        assert!(["a", "b"].contains(&ModelId::with_aliases("a", &aliases).as_str()));
+    }
+}
