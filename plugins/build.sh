@@ -17,8 +17,8 @@ for manifest in plugins/*/plugin.toml; do
 done
 
 cargo fetch --locked --quiet
-# The small stack is less memory to reset after each call. The rest keeps paths out of the bytes.
-flags=(-Clink-arg=-zstack-size=32768 "--remap-path-prefix=$root=.")
+# These only keep paths out of the bytes: a bundled plugin is built as the Rust scaffold is.
+flags=("--remap-path-prefix=$root=.")
 for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
   flags+=("--remap-path-prefix=$registry=crates")
 done

@@ -1,5 +1,4 @@
-//! Cargo builds a package's binary for `cargo test` only if the package has an integration test.
-//! The `tests` crate needs that binary.
+//! The binary that is installed. The `tests` crate runs its own build of the same `main.rs`.
 
 use std::process::Command;
 

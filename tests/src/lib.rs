@@ -4,6 +4,7 @@ mod answer;
 mod guest;
 mod scratch;
 mod server;
+pub mod signed;
 mod upstream;
 
 use std::path::{Path, PathBuf};
@@ -21,13 +22,11 @@ pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// The `host` that cargo built beside this test.
+/// This package's build of `host`, which cargo brings up to date before it runs any test.
 pub fn host_binary() -> PathBuf {
     let this = std::env::current_exe().expect("the test has a path");
     let profile_dir = this.ancestors().nth(2).expect("tests are in target/PROFILE/deps");
-    let binary = profile_dir.join("host").with_extension(std::env::consts::EXE_EXTENSION);
-    assert!(binary.exists(), "{} is not built: run `cargo test --workspace`", binary.display());
-    binary
+    profile_dir.join("host-under-test").with_extension(std::env::consts::EXE_EXTENSION)
 }
 
 /// Property tests run the same cases every time.

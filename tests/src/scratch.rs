@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -78,7 +79,9 @@ impl Scratch {
     }
 
     pub fn host(&self) -> Command {
-        self.command(host_binary())
+        let mut command = self.command(host_binary());
+        command.arg0("host");
+        command
     }
 
     /// Runs `host` with `line` split at blanks.

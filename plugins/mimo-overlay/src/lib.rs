@@ -1,6 +1,5 @@
 //! The bundled overlay for Xiaomi's MiMo models.
 
-use plugin_arena as _;
 use prompt_host_sdk::{
     Context, Contribution, Plugin, Result, Section, Turn, TurnContribution, export_plugin,
 };

@@ -2,7 +2,6 @@
 
 mod score;
 
-use plugin_arena as _;
 use prompt_host_sdk::{
     Context, Contribution, Plugin, Result, Turn, TurnContribution, export_plugin,
 };

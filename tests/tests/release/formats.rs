@@ -76,3 +76,24 @@ fn the_manifest_builds_the_plugins_validate_and_the_saved_render_opens() {
         dir.run("diff render.json render.json").succeeds();
     }
 }
+
+#[test]
+fn a_host_requirement_is_met_by_this_release_or_any_earlier_one() {
+    let dir = Scratch::new();
+    let render = |requirement: &str| {
+        dir.write("plugins/acme.md", format!("+++\nhost = \"{requirement}\"\n+++\nLoaded."))
+            .run("render --strict --plugins plugins --model acme-1")
+    };
+    let this = dir.run("--version").succeeds().stdout.replace("host ", "").trim().to_owned();
+    let released = std::fs::read_dir(repo("tests/fixtures/released")).unwrap();
+    let released = released.map(|release| release.unwrap().file_name().into_string().unwrap());
+    for version in released.chain([this.clone()]) {
+        render(&format!("={version}")).succeeds().prints(&["Loaded."]);
+    }
+    for met in ["0.1", "~0.1.0", ">=0.1, <0.2", "0.2", "*"] {
+        render(met).succeeds().prints(&["Loaded."]);
+    }
+    for unmet in [&format!(">{this}"), "<0.1", "=0.1.99"] {
+        render(unmet).exits(1).says(&["host-version", &format!("this is {this}")]);
+    }
+}

@@ -270,9 +270,12 @@ fn unquoted_date(key: &str, value: &toml::Value) -> Option<Error> {
     }
 }
 
+/// A release runs the plugins of all before it, so any of them may meet the requirement.
 fn check_host(requirement: &VersionReq) -> Result<()> {
+    const EARLIER_RELEASES: [&str; 1] = ["0.1.0"];
     let this = env!("CARGO_PKG_VERSION");
-    if Version::parse(this).is_ok_and(|version| requirement.matches(&version)) {
+    let mut releases = EARLIER_RELEASES.into_iter().chain([this]).flat_map(Version::parse);
+    if releases.any(|release| requirement.matches(&release)) {
         return Ok(());
     }
     let message = format!("the plugin needs host {requirement}, and this is {this}");
