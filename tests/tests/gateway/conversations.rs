@@ -1,4 +1,4 @@
-use prompt_host_tests::{Run, Scratch};
+use prompt_host_tests::{Scratch, signed};
 use serde_json::json;
 
 use crate::Rig;
@@ -109,40 +109,35 @@ fn a_conversation_that_the_provider_stores_is_known_by_its_response_id() {
 }
 
 #[test]
-#[ignore = "needs minisign"]
 fn a_revoked_key_reaches_every_conversation_and_the_last_key_cannot_be_lost() {
-    let rig = start("");
-    let minisign =
-        |line: &str| _ = Run::of(rig.dir.command("minisign").args(line.split(' '))).succeeds();
+    let dir = Scratch::new();
+    dir.write("plugins/acme-1.md", signed::plugin("acme-1.0.0.md"))
+        .write("plugins/acme-1.md.minisig", signed::signature("acme-1.0.0.md", "ours"))
+        .write("host.toml", "plugin-dirs = [\"plugins\"]");
+    let rig = Rig::start_in(dir, "", &[]);
     let trusting = |keys: &[&str]| {
-        let keys: Vec<String> =
-            keys.iter().map(|key| rig.dir.read(&format!("{key}.pub"))).collect();
+        let keys: Vec<String> = keys.iter().copied().map(signed::public_key).collect();
         format!("plugin-dirs = [\"plugins\"]\ntrust.keys = {keys:?}")
     };
-    rig.dir.write("next.md", overlay("acme", "2.0.0", "TWO"));
-    for (key, file) in [("old", "plugins/acme-1.md"), ("new", "next.md")] {
-        minisign(&format!("-G -W -p {key}.pub -s {key}.key"));
-        minisign(&format!("-S -s {key}.key -m {file}"));
-    }
     let serves = |word: &str, opening: &str| {
         let turns = std::cell::Cell::new(0);
         rig.server.wait_until(word, |_| {
             rig.words(&format!("{opening} {}", turns.replace(turns.get() + 1))) == word
         });
     };
-    rig.dir.move_in("plugins/acme-2.md.minisig", rig.dir.read("next.md.minisig"));
+    rig.dir.move_in("plugins/acme-2.md.minisig", signed::signature("acme-1.1.0.md", "vendor"));
     rig.dir
-        .move_in("host.toml", trusting(&["old", "new"]))
+        .move_in("host.toml", trusting(&["ours", "vendor"]))
         .move_in("plugins/unsigned.md", "+++\n+++\nUNSIGNED");
     rig.server.wait_until("the keys", |server| {
         server.get("/api/plugins").body.contains("signature-missing")
     });
     assert_eq!(rig.words("first"), "ONE");
-    rig.dir.move_in("plugins/acme-2.md", rig.dir.read("next.md"));
+    rig.dir.move_in("plugins/acme-2.md", signed::plugin("acme-1.1.0.md"));
     std::fs::remove_file(rig.dir.path("plugins/acme-1.md")).unwrap();
     serves("TWO", "later");
     assert_eq!(rig.words("first"), "ONE");
-    rig.dir.move_in("host.toml", trusting(&["new"]));
+    rig.dir.move_in("host.toml", trusting(&["vendor"]));
     rig.server.wait_until("the revocation", |_| rig.words("first") == "TWO");
 
     rig.dir.move_in("host.toml", "plugin-dirs = [\"plugins\"]");

@@ -1,17 +1,12 @@
-//! `[trust] keys`, with keys and signatures from the stock `minisign`.
+//! `[trust] keys`, with keys and signatures that the stock `minisign` made.
 
-use prompt_host_tests::Run;
+use prompt_host_tests::{Run, signed};
 
 use crate::*;
 
-fn minisign(scratch: &Scratch, line: &str) {
-    Run::of(scratch.command("minisign").args(line.split_whitespace())).succeeds();
-}
-
-/// Makes `NAME.key`, and returns the public key's line.
-fn new_key(scratch: &Scratch, name: &str) -> String {
-    minisign(scratch, &format!("-G -W -p {name}.pub -s {name}.key"));
-    scratch.read(&format!("{name}.pub")).lines().last().unwrap().into()
+/// The public key alone, without its comment.
+fn key_line(key: &str) -> String {
+    signed::public_key(key).lines().last().unwrap().into()
 }
 
 fn trust(scratch: &Scratch, keys: &[&str]) {
@@ -19,20 +14,20 @@ fn trust(scratch: &Scratch, keys: &[&str]) {
 }
 
 #[test]
-#[ignore = "needs minisign"]
 fn only_a_file_that_a_trusted_key_signed_is_loaded() {
     let scratch = set_up("");
-    let keys = [new_key(&scratch, "ours"), new_key(&scratch, "vendor"), new_key(&scratch, "other")];
-    trust(&scratch, &[&keys[0], &scratch.read("vendor.pub")]);
+    trust(&scratch, &[&key_line("ours"), &signed::public_key("vendor")]);
+    let put = |file| scratch.write("plugins/acme.wasm", signed::plugin(file));
+    let sign = |file, key| scratch.write("plugins/acme.wasm.minisig", signed::signature(file, key));
     let render = || scratch.run(&format!("render --model {MODEL} --strict"));
-    scratch.write("plugins/acme.wasm", component(&scratch, "acme", "1.0.0", ""));
+    put("acme-1.0.0.wasm");
     render().exits(1).says(&["signature-missing", "minisign -Sm plugins/acme.wasm"]);
     scratch.run("lock acme").exits(1).says(&["signature-missing"]);
 
-    minisign(&scratch, "-S -s other.key -m plugins/acme.wasm");
+    sign("acme-1.0.0.wasm", "other");
     render().exits(1).says(&["signature-invalid", "not trusted", "[trust]"]);
-    for signer in ["ours.key", "vendor.key -l", "vendor.key"] {
-        minisign(&scratch, &format!("-S -s {signer} -m plugins/acme.wasm"));
+    for signer in ["ours", "vendor-legacy", "vendor"] {
+        sign("acme-1.0.0.wasm", signer);
         render().succeeds().prints(&["acme says 1.0.0."]);
     }
     let signature = scratch.read("plugins/acme.wasm.minisig");
@@ -49,32 +44,32 @@ fn only_a_file_that_a_trusted_key_signed_is_loaded() {
     render().exits(1).says(&["has changed since signing", "if this is a real upgrade"]);
 
     // A pin does not stand in for a signature, nor a signature for a pin.
-    minisign(&scratch, "-S -s ours.key -m plugins/acme.wasm");
+    put("acme-1.0.0.wasm");
+    sign("acme-1.0.0.wasm", "ours");
     scratch.run("lock").succeeds();
     remove(&scratch, "plugins/acme.wasm.minisig");
     render().exits(1).says(&["signature-missing"]);
-    scratch.write("plugins/acme.wasm", component(&scratch, "acme", "2.0.0", ""));
-    minisign(&scratch, "-S -s ours.key -m plugins/acme.wasm");
+    put("acme-2.0.0.wasm");
+    sign("acme-2.0.0.wasm", "ours");
     render().exits(1).says(&["plugin-not-pinned"]);
 }
 
 #[test]
-#[ignore = "needs minisign"]
 fn a_server_follows_signatures_and_keys() {
     let scratch = set_up("");
-    let (ours, other) = (new_key(&scratch, "ours"), new_key(&scratch, "other"));
+    let (ours, other) = (key_line("ours"), key_line("other"));
     trust(&scratch, &[&ours]);
-    let sign = || minisign(&scratch, "-S -s ours.key -m plugins/acme.md");
-    scratch.write("plugins/acme.md", markdown("acme", "1.0.0"));
+    let sign = |file| scratch.move_in("plugins/acme.md.minisig", signed::signature(file, "ours"));
+    scratch.write("plugins/acme.md", signed::plugin("acme-1.0.0.md"));
     let server = scratch.serve("");
     assert!(!stable(&server).contains("acme says"));
-    sign();
+    sign("acme-1.0.0.md");
     wait_for_text(&server, "acme says 1.0.0.");
 
-    scratch.move_in("plugins/acme.md", markdown("acme", "1.1.0"));
+    scratch.move_in("plugins/acme.md", signed::plugin("acme-1.1.0.md"));
     wait_for_problem(&server, "signature-invalid");
     assert!(stable(&server).contains("acme says 1.0.0."));
-    sign();
+    sign("acme-1.1.0.md");
     wait_for_text(&server, "acme says 1.1.0.");
 
     trust(&scratch, &[&other]);
@@ -86,4 +81,18 @@ fn a_key_that_is_not_one_is_an_error() {
     let scratch = set_up("");
     trust(&scratch, &["vendor.pub"]);
     scratch.run("list").exits(1).says(&["trust.keys", "last line of the .pub file"]);
+}
+
+#[test]
+#[ignore = "needs minisign"]
+fn the_command_that_the_hint_gives_signs_a_plugin() {
+    let scratch = set_up("");
+    let minisign = |line: &str| Run::of(scratch.command("minisign").args(line.split(' ')));
+    minisign("-G -W -p ours.pub -s ours.key").succeeds();
+    trust(&scratch, &[&scratch.read("ours.pub")]);
+    scratch.write("plugins/acme.wasm", component(&scratch, "acme", "1.0.0", ""));
+    let render = || scratch.run(&format!("render --model {MODEL} --strict"));
+    render().exits(1).says(&["minisign -Sm plugins/acme.wasm"]);
+    minisign("-Sm plugins/acme.wasm -s ours.key").succeeds();
+    render().succeeds().prints(&["acme says 1.0.0."]);
 }
