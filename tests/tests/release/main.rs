@@ -1,5 +1,8 @@
-//! What every release must hold to: old files open, and a hostile machine gives a prompt or a clear error.
+//! What every release must hold to: released interfaces stay, old files open, and a hostile machine
+//! gives a prompt or a clear error.
 
+mod api_0_1;
 mod command_line;
 mod formats;
+mod interfaces;
 mod machine;
