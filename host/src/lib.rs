@@ -35,4 +35,4 @@ pub use engine::request::{
     Brief, Facts, Mode, Personality, Phase, Reactions, Reasoning, Request, SandboxAccess,
     TimeFormat, Tool,
 };
-pub use wire::Placement;
+pub use wire::body::Placement;

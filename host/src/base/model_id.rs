@@ -32,10 +32,6 @@ impl ModelId {
         Self { other_spellings: spellings.into_iter().flatten().collect(), id }
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.id
-    }
-
     /// Every name that the model goes by: each run of parts between `/` and `:`, in each spelling.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         [&self.id].into_iter().chain(&self.other_spellings).flat_map(|spelling| runs(spelling))
@@ -129,7 +125,7 @@ mod tests {
     fn aliases_chain_and_a_cycle_ends() {
         let pairs = [("Team", "main"), ("main", "GPT-5.4"), ("a", "b"), ("b", "a")];
         let aliases = pairs.map(|(alias, model)| (alias.into(), model.into())).into();
-        assert_eq!(ModelId::with_aliases("team[1m]", &aliases).as_str(), "gpt-5.4");
-        assert!(["a", "b"].contains(&ModelId::with_aliases("a", &aliases).as_str()));
+        assert_eq!(ModelId::with_aliases("team[1m]", &aliases).id, "gpt-5.4");
+        assert!(["a", "b"].contains(&&*ModelId::with_aliases("a", &aliases).id));
     }
 }

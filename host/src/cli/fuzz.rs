@@ -9,8 +9,10 @@ use crate::engine::host::Host;
 use crate::engine::plugin::{Candidate, Origin, Plugin};
 use crate::engine::request::Request;
 use crate::engine::sandbox::{Sandbox, Seed, wit};
-use crate::wire::cache::compare_captures;
-use crate::wire::{Api, Body, Placement, compare_bodies};
+use crate::wire::api::Api;
+use crate::wire::body::{Body, Placement};
+use crate::wire::cache::{compare_bodies, compare_captures};
+use crate::wire::document::Document;
 
 /// Takes any bytes, and panics if something that must hold does not.
 pub type Target = fn(&[u8]);
@@ -98,18 +100,15 @@ fn captured_body(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).replace(OVERLAY_MARKS, "");
     let (first, second) = text.split_once('\0').unwrap_or((&text, &text));
     compare_captures([("a", first), ("b", second)]).ok();
-    for api in [Api::Chat, Api::Responses, Api::Anthropic] {
-        let Ok(body) = Body::parse(api, first.as_bytes()) else {
-            continue;
-        };
+    let Ok(document) = Document::parse(first) else {
+        return;
+    };
+    for body in Api::ALL.into_iter().filter_map(|api| Body::new(api, document.root()).ok()) {
         assert!(compare_bodies(&body, &body).holds);
-        let Ok(prompt) = HOST.render(&body.request()) else {
-            continue;
-        };
         for placement in [Placement::System, Placement::Tail] {
-            let mut changed = body.clone();
-            changed.apply(&HOST, &prompt, placement);
-            let sent = String::from_utf8(changed.to_bytes()).unwrap();
+            let Some(sent) = crate::gateway::overlaid(&HOST, &document, &body, placement) else {
+                continue;
+            };
             assert!(OVERLAY_MARKS.iter().all(|mark| sent.contains(*mark)), "the overlay was lost");
             serde_json::from_str::<serde::de::IgnoredAny>(&sent).expect("it is still JSON");
         }

@@ -7,7 +7,7 @@ use crate::base::files::read_text;
 use crate::engine::format::Format;
 use crate::engine::host::limits_of;
 use crate::engine::request::Request;
-use crate::wire::Placement;
+use crate::wire::body::Placement;
 use anyhow::{Context, Result};
 
 use crate::cli::args::{HostArgs, RequestArgs};

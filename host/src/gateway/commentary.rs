@@ -1,14 +1,10 @@
 //! Keeps messages in the `commentary` phase of Responses from the client, unless they are all
 //! that the turn has. Clients find items by position, so those that stay are numbered again.
 
-use indexmap::IndexMap;
-use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::Value;
 
-use super::sse::Event;
-
-/// An object whose values stay as they were written.
-type Fields = IndexMap<String, Box<RawValue>>;
+use crate::wire::document::{Document, Json, Splices};
+use crate::wire::sse::Event;
 
 #[derive(PartialEq, Eq)]
 enum Role {
@@ -18,45 +14,32 @@ enum Role {
     Shown,
 }
 
-fn role_of(item: &RawValue) -> Role {
-    #[derive(Default, Deserialize)]
-    struct Item {
-        r#type: Option<String>,
-        phase: Option<String>,
-    }
-    let item: Item = serde_json::from_str(item.get()).unwrap_or_default();
-    match (item.r#type.as_deref(), item.phase.as_deref()) {
-        (Some("message"), Some("commentary")) => Role::Commentary,
-        (Some("reasoning"), _) => Role::Reasoning,
+fn role_of(item: Json<'_>) -> Role {
+    match item.get("type") {
+        kind if kind.is("message") && item.get("phase").is("commentary") => Role::Commentary,
+        kind if kind.is("reasoning") => Role::Reasoning,
         _ => Role::Shown,
     }
 }
 
-fn read<'a, T: Deserialize<'a>>(fields: &'a Fields, key: &str) -> Option<T> {
-    serde_json::from_str(fields.get(key)?.get()).ok()
-}
-
-fn replace(fields: &mut Fields, key: &str, value: &impl serde::Serialize) {
-    if let (Some(slot), Ok(value)) = (fields.get_mut(key), to_raw_value(value)) {
-        *slot = value;
-    }
+fn remove_commentary<'d>(splices: &mut Splices<'d>, output: Json<'d>) {
+    let commentary = output.items().filter(|item| role_of(*item) == Role::Commentary);
+    commentary.for_each(|item| splices.remove_item(output, item));
 }
 
 /// A whole response without its commentary, or `None` if it is to stay as it is.
-pub(crate) fn strip_body(body: &[u8]) -> Option<Vec<u8>> {
-    let mut response: Fields = serde_json::from_slice(body).ok()?;
-    let mut output: Vec<Box<RawValue>> = read(&response, "output")?;
-    let has = |role: Role| output.iter().any(|item| role_of(item) == role);
-    if !(has(Role::Commentary) && has(Role::Shown)) {
-        return None;
-    }
-    output.retain(|item| role_of(item) != Role::Commentary);
-    replace(&mut response, "output", &output);
-    serde_json::to_vec(&response).ok()
+pub(super) fn strip_body(body: &[u8]) -> Option<Vec<u8>> {
+    let response = Document::from_bytes(body).ok()?;
+    let (output, mut splices) = (response.root().get("output"), response.splices());
+    let has = |role: Role| output.items().any(|item| role_of(item) == role);
+    (has(Role::Commentary) && has(Role::Shown)).then(|| {
+        remove_commentary(&mut splices, output);
+        splices.apply().into()
+    })
 }
 
 #[derive(Default)]
-pub(crate) struct CommentaryFilter {
+pub(super) struct CommentaryFilter {
     /// The upstream's index of each commentary item, and of each other item, in order.
     hidden: Vec<u64>,
     passed: Vec<u64>,
@@ -68,16 +51,15 @@ pub(crate) struct CommentaryFilter {
 
 impl CommentaryFilter {
     /// What the client gets in place of `event`.
-    pub fn filter(&mut self, event: Event) -> Vec<Event> {
-        let Some(mut fields) = fields_of(&event) else {
-            return vec![event];
+    pub fn filter(&mut self, event: &Event) -> Vec<Event> {
+        let data = event.data().unwrap_or_default();
+        let Ok(document) = Document::parse(&data) else {
+            return vec![event.clone()];
         };
-        let kind: String = read(&fields, "type").unwrap_or_default();
-        let index: Option<u64> = read(&fields, "output_index");
-        if let (Some(index), Some(item), "response.output_item.added") =
-            (index, fields.get("item"), &*kind)
-        {
-            let role = role_of(item);
+        let (json, mut splices) = (document.root(), document.splices());
+        let (kind, index) = (json.get("type"), json.get("output_index").as_u64());
+        if let Some(index) = index.filter(|_| kind.is("response.output_item.added")) {
+            let role = role_of(json.get("item"));
             self.has_shown |= role == Role::Shown;
             if role == Role::Commentary { &mut self.hidden } else { &mut self.passed }.push(index);
         }
@@ -85,21 +67,20 @@ impl CommentaryFilter {
             self.held.clear();
         }
         if index.is_some_and(|index| self.hidden.contains(&index)) {
-            self.held.extend((!self.has_shown).then_some(event));
+            self.held.extend((!self.has_shown).then(|| event.clone()));
             return Vec::new();
         }
-        let mut events = Vec::new();
-        if matches!(&*kind, "response.completed" | "response.incomplete" | "response.failed")
-            && !self.hidden.is_empty()
-        {
-            events = self.release();
-            self.reorder_output(&mut fields);
-        } else if self.hidden.is_empty() {
-            self.sent = read(&fields, "sequence_number")
-                .map_or(self.sent, |number: u64| number.saturating_add(1));
-            return vec![event];
+        if self.hidden.is_empty() {
+            let number = json.get("sequence_number").as_u64();
+            self.sent = number.map_or(self.sent, |number| number.saturating_add(1));
+            return vec![event.clone()];
         }
-        events.push(self.renumber(&event, fields));
+        let mut events = Vec::new();
+        if kind.is_any_of(&["response.completed", "response.incomplete", "response.failed"]) {
+            events = self.release();
+            self.reorder_output(&mut splices, json.at(&["response", "output"]));
+        }
+        events.push(self.renumber(event, json, splices));
         events
     }
 
@@ -109,32 +90,30 @@ impl CommentaryFilter {
             self.passed.extend(&self.hidden);
         }
         let held = std::mem::take(&mut self.held);
-        held.iter().filter_map(|event| Some(self.renumber(event, fields_of(event)?))).collect()
+        let renumbered = held.iter().filter_map(|event| {
+            let data = event.data()?;
+            let document = Document::parse(&data).ok()?;
+            Some(self.renumber(event, document.root(), document.splices()))
+        });
+        renumbered.collect()
     }
 
-    fn reorder_output(&self, fields: &mut Fields) {
-        let Some(mut response) = read::<Fields>(fields, "response") else {
-            return;
-        };
-        let mut output: Vec<Box<RawValue>> = read(&response, "output").unwrap_or_default();
-        output.sort_by_cached_key(|item| role_of(item) == Role::Commentary);
-        output.retain(|item| !self.has_shown || role_of(item) != Role::Commentary);
-        replace(&mut response, "output", &output);
-        replace(fields, "response", &response);
-    }
-
-    fn renumber(&mut self, event: &Event, mut fields: Fields) -> Event {
-        let index: Option<u64> = read(&fields, "output_index");
-        if let Some(position) = self.passed.iter().position(|passed| Some(*passed) == index) {
-            replace(&mut fields, "output_index", &position);
+    fn reorder_output<'d>(&self, splices: &mut Splices<'d>, output: Json<'d>) {
+        if self.has_shown {
+            return remove_commentary(splices, output);
         }
-        replace(&mut fields, "sequence_number", &self.sent);
-        self.sent = self.sent.saturating_add(1);
-        serde_json::to_string(&fields)
-            .map_or_else(|_| event.clone(), |json| Event::new(event.name().as_deref(), &json))
+        let mut items: Vec<Json<'d>> = output.items().collect();
+        items.sort_by_key(|item| role_of(*item) == Role::Commentary);
+        splices.reorder(output, items);
     }
-}
 
-fn fields_of(event: &Event) -> Option<Fields> {
-    serde_json::from_str(&event.data()?).ok()
+    fn renumber<'d>(&mut self, event: &Event, json: Json<'d>, mut splices: Splices<'d>) -> Event {
+        let index = json.get("output_index");
+        if let Some(position) = self.passed.iter().position(|it| Some(*it) == index.as_u64()) {
+            splices.replace(index, Value::from(position));
+        }
+        splices.replace(json.get("sequence_number"), Value::from(self.sent));
+        self.sent = self.sent.saturating_add(1);
+        Event::new(event.name().as_deref(), &splices.apply())
+    }
 }

@@ -174,3 +174,10 @@ fn carry_over(old: &Host, new: &Arc<Host>, rolled_back: &HashSet<&str>) -> Resul
     host.observer.clone_from(&new.observer);
     Ok(Arc::new(host))
 }
+
+/// Seeded anew in each process, so that no client can aim at another's key.
+pub(crate) fn key_of(parts: &[&str]) -> Key {
+    static HASHER: std::sync::LazyLock<foldhash::quality::RandomState> =
+        std::sync::LazyLock::new(Default::default);
+    std::hash::BuildHasher::hash_one(&*HASHER, parts)
+}

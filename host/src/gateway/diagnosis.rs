@@ -13,13 +13,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::conversations::Key;
-use super::summary::Usage;
-use crate::base::diagnostic::Result;
+use super::metrics::{Labels, add};
+use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::memo::{Memo, Weigh};
-use crate::server::host_fault;
-use crate::server::metrics::{Labels, add};
-use crate::wire::{Api, Body, CacheChange, compare_bodies};
+use crate::wire::api::Api;
+use crate::wire::body::Body;
+use crate::wire::cache::{CacheChange, compare_bodies};
+use crate::wire::document::Document;
+use crate::wire::reply::Usage;
 
 /// For the last request of each conversation.
 const REMEMBERED_BYTES: usize = 32 << 20;
@@ -122,7 +124,7 @@ impl Diagnosis {
         std::thread::Builder::new()
             .name("cache-diagnosis".into())
             .spawn(comparing)
-            .map_err(host_fault)?;
+            .map_err(|error| Error::new(Code::HOST_FAULT, error.to_string()))?;
         Ok(Self {
             requests: add(registry, "gateway_replies", "Successful replies from the model APIs"),
             input_tokens: add(registry, "gateway_input_tokens", "Input tokens, cached or not"),
@@ -187,9 +189,10 @@ fn find_break(before: &Exchange, after: &Exchange) -> Option<CacheBreak> {
     }) {
         return None;
     }
-    let [earlier, later] =
-        [before, after].map(|exchange| Body::parse(exchange.sent.api, &exchange.sent.body).ok());
+    let [earlier, later] = [before, after].map(|it| Document::from_bytes(&it.sent.body).ok());
     let (earlier, later) = (earlier?, later?);
+    let earlier = Body::new(before.sent.api, earlier.root()).ok()?;
+    let later = Body::new(after.sent.api, later.root()).ok()?;
     let was_evicted = |(before, after): (Usage, Usage)| {
         after.input >= before.input
             && after.cached.saturating_add(SMALLEST_EVICTION_TOKENS) <= before.cached

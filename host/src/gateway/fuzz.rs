@@ -1,12 +1,14 @@
 //! The fuzzer's way into the readers of a reply.
 
 use super::commentary::{CommentaryFilter, strip_body};
-use super::sse::Splitter;
-use super::summary::Summary;
-use crate::wire::Api;
+use crate::wire::api::Api;
+use crate::wire::document::Document;
+use crate::wire::reply::Reply;
+use crate::wire::sse::Splitter;
 
 pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
-    let mut summaries = [Api::Chat, Api::Responses, Api::Anthropic].map(Summary::new);
+    let replies = || Api::ALL.map(|api| Reply::new(api.replies(), 700));
+    let (mut summaries, mut whole) = (replies(), replies());
     let (mut splitter, mut filter, mut relayed) =
         (Splitter::default(), CommentaryFilter::default(), Vec::new());
     for chunk in bytes.chunks(1 + bytes.len() % 61) {
@@ -18,7 +20,7 @@ pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
             let was_json = event.data().is_some_and(|data| is_json(&data));
             assert!(
                 filter
-                    .filter(event)
+                    .filter(&event)
                     .iter()
                     .all(|sent| !was_json || sent.data().is_some_and(|data| is_json(&data)))
             );
@@ -28,8 +30,10 @@ pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
     assert_eq!(relayed, bytes);
 
     strip_body(bytes);
-    let whole = [Api::Chat, Api::Responses, Api::Anthropic].map(|api| Summary::of_body(api, bytes));
-    for usage in summaries.iter().chain(&whole).filter_map(Summary::usage) {
+    if let Ok(body) = Document::from_bytes(bytes) {
+        whole.iter_mut().for_each(|reply| reply.read_body(&body));
+    }
+    for usage in summaries.iter().chain(&whole).filter_map(Reply::usage) {
         assert!(usage.cached <= usage.input);
     }
 }

@@ -4,44 +4,53 @@ mod call;
 mod commentary;
 mod conversations;
 mod diagnosis;
-mod failure;
+
 #[cfg(any(test, fuzzing))]
 mod fuzz;
+pub(crate) mod metrics;
 mod narration;
-mod overlay;
-mod sse;
-mod stream;
-mod summary;
+#[cfg(test)]
+mod splice_tests;
+mod steps;
 mod upstream;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::{Request, State};
 use axum::http::Method;
-use axum::response::Response;
-use axum::routing::{any, get};
-use bytes::Bytes;
+use axum::http::request::Parts;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 
-use crate::base::diagnostic::{Code, Error, Result};
-use crate::engine::answer::to_json;
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::engine::host::Host;
-use crate::server::api::{JSON, answer};
-use crate::server::metrics::{Labels, add};
-use crate::server::service::Service;
-use crate::wire::{Api, Placement};
-use call::Call;
+use crate::engine::prompt::Prompt;
+use crate::engine::request::Request;
+use crate::wire::api::Api;
+use crate::wire::body::Placement;
 use conversations::Conversations;
-pub use diagnosis::CacheStatus;
+pub(crate) use diagnosis::CacheStatus;
 use diagnosis::Diagnosis;
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzz::fuzz_event_stream;
+use metrics::{Labels, add};
+#[cfg(any(test, fuzzing))]
+pub(crate) use steps::overlaid;
+pub(crate) use upstream::http_client;
+use upstream::{Outbound, Upstream};
 
-use upstream::Upstream;
+/// What the gateway needs of the server around it.
+pub(crate) trait Renderer: Sync {
+    /// Renders without blocking the threads that serve connections.
+    fn render(
+        &self,
+        host: &Arc<Host>,
+        request: Request,
+    ) -> impl Future<Output = Result<Prompt>> + Send;
+
+    fn report(&self, diagnostics: &[Diagnostic]);
+}
 
 /// What the gateway is started with.
 pub struct GatewayOptions {
@@ -105,76 +114,23 @@ impl Gateway {
         self.conversations.follow(host);
     }
 
+    /// Checks a request's path, and chooses its headers. `token` is ours, and never goes on.
+    pub fn prepare(&self, head: &Parts, token: Option<&str>) -> Result<Outbound> {
+        let rest = head.uri.path().strip_prefix("/v1/").unwrap_or_default();
+        self.upstream.prepare(head.method.clone(), rest, &head.uri, &head.headers, token)
+    }
+
+    pub fn status(&self) -> CacheStatus {
+        self.diagnosis.status(self.conversations.count())
+    }
+
     fn count_request(&self, api: Api, outcome: &str) {
         self.requests.get_or_create(&[("api", api.to_string()), ("outcome", outcome.into())]).inc();
     }
 }
 
-pub(crate) fn routes() -> Router<Arc<Service>> {
-    Router::new().route("/v1/{*rest}", any(handle)).route("/api/cache", get(cache_status))
-}
-
-async fn cache_status(State(service): State<Arc<Service>>) -> Response {
-    let status = service
-        .gateway
-        .as_ref()
-        .map(|gateway| gateway.diagnosis.status(gateway.conversations.count()));
-    answer(JSON, to_json(&status.unwrap_or_default()))
-}
-
 /// `None` for a request that only passes through.
-fn api_of(request: &Request) -> Option<Api> {
-    match request.uri().path().trim_end_matches('/') {
-        _ if request.method() != Method::POST => None,
-        "/v1/chat/completions" => Some(Api::Chat),
-        "/v1/responses" => Some(Api::Responses),
-        "/v1/messages" => Some(Api::Anthropic),
-        _ => None,
-    }
-}
-
-/// The API whose shape of error this client expects.
-fn dialect_of(request: &Request) -> Api {
-    let speaks_anthropic = request.headers().contains_key("anthropic-version");
-    api_of(request).unwrap_or(if speaks_anthropic { Api::Anthropic } else { Api::Chat })
-}
-
-/// The answer to a request under `/v1` that the guard turns away.
-pub(crate) fn refusal(request: &Request, error: &Error) -> Response {
-    failure::response(dialect_of(request), error)
-}
-
-async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
-    let dialect = dialect_of(&request);
-    forward(&service, request).await.unwrap_or_else(|error| failure::response(dialect, &error))
-}
-
-async fn forward(service: &Service, request: Request) -> Result<Response> {
-    let api = api_of(&request);
-    let gateway = service.gateway.as_ref().ok_or_else(|| {
-        Error::new(Code::UNKNOWN_ROUTE, "this server has no upstream")
-            .with_hint("start it with `--upstream URL`")
-    })?;
-    let (head, body) = request.into_parts();
-    let rest = head.uri.path().strip_prefix("/v1/").unwrap_or_default();
-    let outbound = gateway.upstream.prepare(
-        head.method.clone(),
-        rest,
-        &head.uri,
-        &head.headers,
-        service.token.as_ref(),
-    )?;
-    let body = Bytes::from_owner(service.read_body(body, &service.current().host.config).await?);
-    let Some(api) = api else {
-        return outbound.send(body).await.map(call::pass_on);
-    };
-    let overlaid = gateway.overlay(service, api, &head.headers, &body).await?;
-    if overlaid.is_none() {
-        gateway.count_request(api, "unreadable");
-        tracing::warn!(
-            api = api.as_str(),
-            "a body is not plain JSON with a model; it goes on without overlays"
-        );
-    }
-    Call::run(Arc::clone(gateway), api, outbound, overlaid, body).await
+pub(crate) fn api_of(head: &Parts) -> Option<Api> {
+    let path = head.uri.path().trim_end_matches('/').strip_prefix("/v1/")?;
+    Api::ALL.into_iter().find(|api| head.method == Method::POST && api.layout().path == path)
 }

@@ -8,8 +8,6 @@ use bytes::Bytes;
 use reqwest::{Client, Url};
 
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::server::client::http_client;
-use crate::server::{Token, host_fault};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const OUR_HEADERS: &str = "x-prompt-host-";
@@ -43,8 +41,8 @@ pub(crate) struct Outbound {
 }
 
 impl Upstream {
-    /// `patience` is the longest that it may be silent.
-    pub fn new(url: &str, patience: Duration) -> Result<Self> {
+    /// `timeout` is the longest that it may be silent.
+    pub fn new(url: &str, timeout: Duration) -> Result<Self> {
         let invalid = |problem: &str| {
             let hint = "give the provider's base URL, such as https://api.openai.com/v1";
             Error::new(Code::INVALID_OPTION, format!("`--upstream` {problem}")).with_hint(hint)
@@ -59,8 +57,13 @@ impl Upstream {
         let client = http_client()
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(patience);
-        Ok(Self { base, client: client.build().map_err(host_fault)? })
+            .read_timeout(timeout);
+        Ok(Self {
+            base,
+            client: client
+                .build()
+                .map_err(|error| Error::new(Code::HOST_FAULT, error.to_string()))?,
+        })
     }
 
     /// `rest` is the path after `/v1/`. Only it and the query come from the client.
@@ -70,7 +73,7 @@ impl Upstream {
         rest: &str,
         uri: &Uri,
         headers: &HeaderMap,
-        token: Option<&Token>,
+        token: Option<&str>,
     ) -> Result<Outbound> {
         if can_climb(rest) {
             return Err(Error::new(
@@ -85,14 +88,21 @@ impl Upstream {
 
         let holds_token = |value: &[u8]| {
             let last_word = value.rsplit(|byte| *byte == b' ').next().unwrap_or_default();
-            token
-                .is_some_and(|token| value == token.0.as_bytes() || last_word == token.0.as_bytes())
+            token.is_some_and(|token| value == token.as_bytes() || last_word == token.as_bytes())
         };
         let headers = end_to_end(headers, |name, value| {
             name == header::HOST || name.as_str().starts_with(OUR_HEADERS) || holds_token(value)
         });
         Ok(Outbound { client: self.client.clone(), method, url, headers })
     }
+}
+
+/// A client with TLS that follows no redirect.
+pub(crate) fn http_client() -> reqwest::ClientBuilder {
+    // An error says only that one is installed already.
+    #[allow(deprecated, reason = "the other provider is a far larger C build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none())
 }
 
 /// Servers differ in what they decode before they resolve a path, so this assumes the most.

@@ -10,6 +10,7 @@ use super::host_fault;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::host::HostBuilder;
+use crate::gateway::http_client;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -44,14 +45,6 @@ pub fn ask_server<T: DeserializeOwned>(
         let reason = refusal["error"]["message"].as_str().unwrap_or("this is not prompt-host");
         failed(Code::SERVER_UNREACHABLE, &format!("{status}: {}", printable(reason, 300)))
     })
-}
-
-/// A client with TLS that follows no redirect.
-pub(crate) fn http_client() -> reqwest::ClientBuilder {
-    // An error says only that one is installed already.
-    #[allow(deprecated, reason = "the other provider is a far larger C build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none())
 }
 
 async fn get(

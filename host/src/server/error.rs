@@ -36,6 +36,9 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
         (Code::REQUEST_TOO_LARGE, StatusCode::PAYLOAD_TOO_LARGE),
         (Code::REQUIRED_PLUGIN_FAILED, StatusCode::INTERNAL_SERVER_ERROR),
         (Code::STRICT_FAILURE, StatusCode::INTERNAL_SERVER_ERROR),
+        (Code::UPSTREAM_UNREACHABLE, StatusCode::BAD_GATEWAY),
+        (Code::UPSTREAM_CUT_OFF, StatusCode::BAD_GATEWAY),
+        (Code::UPSTREAM_TIMEOUT, StatusCode::GATEWAY_TIMEOUT),
         (Code::HOST_FAULT, StatusCode::SERVICE_UNAVAILABLE),
         (Code::OVERLOADED, StatusCode::SERVICE_UNAVAILABLE),
     ];
@@ -55,23 +58,29 @@ impl From<Error> for HttpError {
 impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let Self(error) = self;
-        let (code, status) = (error.code(), status_of(error.code()));
+        let code = error.code();
         let failure = Failure {
             code,
             message: error.to_string(),
             hint: error.hint(),
             causes: error.causes(),
         };
-        let mut response = (status, Json(ErrorAnswer { error: failure })).into_response();
-        response.headers_mut().extend(match status {
-            StatusCode::UNAUTHORIZED => {
-                Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
-            }
-            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, 1.into())),
-            _ => None,
-        });
-        // For the log, which must not see the message.
-        response.extensions_mut().insert(code);
+        let mut response = error_response(code, Json(ErrorAnswer { error: failure }));
+        if response.status() == StatusCode::UNAUTHORIZED {
+            let scheme = HeaderValue::from_static("Bearer");
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, scheme);
+        }
         response
     }
+}
+
+/// `body`, with the status and the headers that go with `code`.
+pub(super) fn error_response(code: Code, body: impl IntoResponse) -> Response {
+    let mut response = (status_of(code), body).into_response();
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+        response.headers_mut().insert(header::RETRY_AFTER, 1.into());
+    }
+    // For the log, which must not see the message.
+    response.extensions_mut().insert(code);
+    response
 }

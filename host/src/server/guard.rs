@@ -63,7 +63,7 @@ pub(crate) async fn guard(
     }
     let error = Error::new(Code::TOKEN_REQUIRED, "the token is missing or wrong");
     if path.starts_with("/v1/") {
-        return Ok(crate::gateway::refusal(&request, &error));
+        return Ok(super::proxy::refusal(&request.into_parts().0, &error));
     }
     let refusal = HttpError(error).into_response();
     if path == "/" && request.method() == Method::GET {

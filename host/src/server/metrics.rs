@@ -12,7 +12,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::{Metric, Registry};
+use prometheus_client::registry::Registry;
 
 use super::service::{Generation, Service};
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -20,7 +20,7 @@ use crate::engine::host::load_diagnostics;
 use crate::engine::plugin::Plugin;
 use crate::engine::render::Observer;
 
-pub(crate) type Labels<const N: usize> = [(&'static str, String); N];
+use crate::gateway::metrics::{Labels, add};
 
 pub(crate) struct Metrics {
     calls: Family<Labels<1>, Counter>,
@@ -43,13 +43,6 @@ pub(crate) struct Metrics {
 pub(crate) struct Tally {
     pub calls: u64,
     pub failures: BTreeMap<String, u64>,
-}
-
-/// Registers a new metric, and gives the handle to update it by.
-pub(crate) fn add<M: Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
-    let metric = M::default();
-    to.register(name, help, metric.clone());
-    metric
 }
 
 /// Buckets from 25 microseconds to 6.5 seconds.

@@ -1,17 +1,18 @@
 //! `host serve`: the HTTP service around a [`Host`](crate::Host) that is replaced as files change.
 
 mod admission;
-pub(crate) mod api;
+mod api;
 mod body;
-pub(crate) mod client;
-pub(crate) mod error;
+mod client;
+mod error;
 
 mod guard;
-pub(crate) mod metrics;
+mod metrics;
 mod openapi;
 mod page;
+mod proxy;
 mod reload;
-pub(crate) mod service;
+mod service;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -27,7 +28,7 @@ use tokio::sync::Notify;
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::host::HostBuilder;
-use crate::gateway::{self, Gateway, GatewayOptions};
+use crate::gateway::{Gateway, GatewayOptions};
 pub use api::PluginActivity;
 pub use client::ask_server;
 pub use guard::{TOKEN_VARIABLE, Token};
@@ -69,7 +70,7 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
 /// Every route goes in before the layers, so that none escapes the guard.
 fn router(service: Arc<Service>) -> Router {
     api::routes()
-        .merge(gateway::routes())
+        .merge(proxy::routes())
         .merge(page::routes())
         .fallback(api::unknown_route)
         .method_not_allowed_fallback(api::wrong_method)

@@ -1,22 +1,19 @@
 //! What each model caches and takes: our dated table, under the operator's `[models]`.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Api;
-use crate::base::diagnostic::{Code, Diagnostic};
+use super::api::{Api, Caching};
+use super::hint::{Effort, Hint};
+use crate::base::diagnostic::Code;
 use crate::base::glob::Patterns;
-use crate::base::keyword::keywords;
 use crate::base::model_id::ModelId;
 use crate::base::parse::from_toml;
-use crate::base::text::printable;
-use crate::engine::host::Host;
-use crate::engine::prompt::Prompt;
-use crate::engine::request::Request;
-use crate::wire::tokens::{count_tokens, is_exact_for};
+use crate::base::words::words;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,20 +26,7 @@ static BUILT_IN: LazyLock<Table> = LazyLock::new(|| {
     from_toml(include_str!("models.toml"), &[], Code::INVALID_CONFIG).expect("the table is valid")
 });
 
-keywords! {
-    /// How hard a model reasons, from least to most.
-    pub(crate) enum Effort {
-        None = "none",
-        Minimal = "minimal",
-        Low = "low",
-        Medium = "medium",
-        High = "high",
-        Xhigh = "xhigh",
-        Max = "max",
-    }
-}
-
-keywords! {
+words! {
     enum Unknown {
         Unknown = "unknown",
     }
@@ -88,10 +72,10 @@ pub(crate) struct ModelFacts {
 }
 
 impl ModelFacts {
-    pub(crate) fn of(host: &Host, model: &str) -> Self {
-        let (id, unaliased) =
-            (ModelId::with_aliases(model, &host.config.aliases), ModelId::new(model));
-        let own = host.config.models.0.iter();
+    /// `aliases` and `overrides` are the operator's, whose tables may also name an alias.
+    pub fn of(model: &str, aliases: &BTreeMap<String, String>, overrides: &ModelOverrides) -> Self {
+        let (id, unaliased) = (ModelId::with_aliases(model, aliases), ModelId::new(model));
+        let own = overrides.0.iter();
         let own = own.filter(|(glob, _)| glob.matches(&id) || glob.matches(&unaliased));
         let ours = BUILT_IN.models.0.iter().filter(|(glob, _)| glob.matches(&id));
         own.chain(ours).fold(Self::default(), |known, (_, more)| Self {
@@ -108,84 +92,42 @@ impl ModelFacts {
         self.apis.as_ref().is_none_or(|apis| apis.contains(&api))
     }
 
-    pub(crate) fn takes_verbosity(&self, api: Api) -> bool {
-        self.verbosity == Some(true) && api != Api::Anthropic && self.speaks(api)
-    }
-
-    pub(crate) fn takes_breakpoints(&self, api: Api) -> bool {
-        self.breakpoints == Some(true) && api != Api::Anthropic && self.speaks(api)
-    }
-
-    pub(crate) fn takes_chat_effort_with_tools(&self) -> bool {
-        self.chat_effort_with_tools != Some(false)
-    }
-
-    /// The most that the model takes up to `asked`, or else its least.
-    pub(crate) fn nearest_effort(&self, api: Api, asked: Effort) -> Option<Effort> {
-        let efforts = self.efforts.as_ref().filter(|_| self.speaks(api))?.iter().copied();
-        efforts.clone().filter(|effort| *effort <= asked).max().or(efforts.min())
-    }
-}
-
-/// Says so if the provider will not cache the stable half, or if that cannot be known.
-/// It may load the tokenizer.
-pub(crate) fn cache_minimum_warning(
-    host: &Host,
-    request: &Request,
-    prompt: &Prompt,
-) -> Option<Diagnostic> {
-    let model = printable(request.model.trim(), 100);
-    let date = &BUILT_IN.as_of;
-    let Some(Minimum::Tokens(minimum)) = ModelFacts::of(host, &request.model).cache_minimum else {
-        let message = format!("the cache minimum of {model} is unknown (the table is of {date})");
-        return Some(Diagnostic::info(Code::CACHE_MINIMUM_UNKNOWN, message));
-    };
-    let tools = request.tools.iter().filter_map(|tool| serde_json::to_string(tool).ok());
-    let tokens =
-        tools.map(|tool| count_tokens(&tool)).sum::<usize>() + count_tokens(prompt.stable());
-    let is_exact = is_exact_for(&ModelId::with_aliases(&request.model, &host.config.aliases));
-    let about = if is_exact && request.tools.is_empty() { "" } else { "about " };
-    (tokens < minimum).then(|| {
-        let message = format!(
-            "the stable half, with the tools, is {about}{tokens} tokens; {model} caches no prefix below {minimum}"
-        );
-        Diagnostic::warning(Code::BELOW_CACHE_MINIMUM, message)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::engine::request::{Mode, Tool};
-
-    #[test]
-    fn the_minimum_is_known_overridden_or_unknown() {
-        let folder = tempfile::tempdir().unwrap();
-        let config = folder.path().join("host.toml");
-        let tables = "[models.acme]\ncache-minimum = 300\n[models.o3]\ncache-minimum = \"unknown\"";
-        std::fs::write(&config, tables).unwrap();
-        let builder = Host::builder().config(config).plugin_dir(folder.path());
-        let host = builder.cache_dir(folder.path().join("cache")).build().unwrap();
-        let said = |request: Request| {
-            let request = request.mode(Mode::None);
-            let found = cache_minimum_warning(&host, &request, &host.render(&request).unwrap());
-            found.map(|found| found.to_string()).unwrap_or_default()
-        };
-        for (model, expected) in [
-            ("claude-opus-5", "below 512"),
-            ("anthropic/claude-sonnet-4.5", "below 1024"),
-            ("claude-3-5-haiku-latest", "below 2048"),
-            ("claude-opus-4-5@20251101", "below 4096"),
-            ("gpt-5.4", "below 1024"),
-            ("gemini-3.6-flash", "below 4096"),
-            ("acme", "warning[below-cache-minimum]"),
-            ("claude-opus-5-5", "info[cache-minimum-unknown]"),
-            ("o3", "info[cache-minimum-unknown]"),
-        ] {
-            let said = said(Request::new(model));
-            assert!(said.contains(expected), "{model}: {said}");
+    /// In tokens, if it is known.
+    pub fn cache_minimum(&self) -> Option<usize> {
+        match self.cache_minimum? {
+            Minimum::Tokens(tokens) => Some(tokens),
+            Minimum::Unknown(_) => None,
         }
-        let tools = (0..100).map(|index| Tool::new(format!("tool_{index}")));
-        assert_eq!(said(Request::new("acme").tools(tools)), "", "the tools count too");
     }
+
+    pub(super) fn takes_breakpoints(&self, api: Api) -> bool {
+        self.breakpoints == Some(true)
+            && api.layout().caching != Caching::Explicit
+            && self.speaks(api)
+    }
+
+    pub(super) fn takes_beside_tools(&self, api: Api, hint: Hint) -> bool {
+        !matches!(
+            (api, hint, self.chat_effort_with_tools),
+            (Api::Chat, Hint::Effort(_), Some(false))
+        )
+    }
+
+    /// `asked`, or the nearest that the model takes. `None` if it is not known to take any.
+    pub(super) fn nearest_hint(&self, api: Api, asked: Hint) -> Option<Hint> {
+        match asked {
+            _ if !self.speaks(api) => None,
+            Hint::Verbosity(_) => (self.verbosity == Some(true)).then_some(asked),
+            Hint::Effort(asked) => {
+                let efforts = self.efforts.iter().flatten().copied();
+                let up_to_it = efforts.clone().filter(|effort| *effort <= asked).max();
+                up_to_it.or(efforts.min()).map(Hint::Effort)
+            }
+        }
+    }
+}
+
+/// The month that our table is of.
+pub(crate) fn table_date() -> &'static str {
+    &BUILT_IN.as_of
 }

@@ -6,7 +6,7 @@ use crate::base::model_id::ModelId;
 pub(crate) const TOKENIZER: &str = "o200k_base";
 
 /// The tokenizer is slow on one huge word, and fails on a huge run of blanks.
-const LONGEST_RUN: usize = 2048;
+const MAX_RUN_BYTES: usize = 2048;
 
 pub(crate) fn count_tokens(text: &str) -> usize {
     let tokenizer = tiktoken_rs::o200k_base_singleton();
@@ -14,7 +14,7 @@ pub(crate) fn count_tokens(text: &str) -> usize {
     for (offset, c) in text.char_indices() {
         if c.is_whitespace() != in_blank {
             (run_start, in_blank) = (offset, !in_blank);
-        } else if offset - run_start >= LONGEST_RUN {
+        } else if offset - run_start >= MAX_RUN_BYTES {
             total += tokenizer.encode_ordinary(&text[start..offset]).len();
             (start, run_start) = (offset, offset);
         }

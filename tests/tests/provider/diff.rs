@@ -1,7 +1,7 @@
 use prompt_host_tests::Scratch;
 use serde_json::{Value, json};
 
-use crate::{diff, history, with};
+use crate::{body, diff, history, with};
 
 fn tool(name: &str, schema: Value) -> Value {
     json!({"type": "function", "function": {"name": name, "parameters": schema}})
@@ -182,4 +182,20 @@ fn legacy_functions_are_tools() {
     let [a, b] = ["read", "write"]
         .map(|name| json!({"model": "m", "messages": history(0), "functions": [{"name": name}]}));
     assert_eq!(breaking_change(&Scratch::new(), &a, &b)["cause"], "tools-changed");
+}
+
+#[test]
+fn how_a_character_is_escaped_changes_nothing() {
+    let scratch = Scratch::new();
+    let turn = |turns: usize| {
+        let request =
+            json!({"model": "claude-opus-5", "messages": history(turns), "placement": "tail"});
+        body(&scratch, "anthropic", &request).to_string()
+    };
+    let escaped = |json: &str| json.replace('<', r"\u003c").replace("cache_c", r"cache\u005fc");
+    let (first, second) = (turn(1), turn(2));
+    for (a, b) in [(escaped(&first), &first), (escaped(&first), &second)] {
+        scratch.write("a.json", a).write("b.json", b);
+        scratch.run("diff a.json b.json").succeeds().prints(&["the cache holds"]);
+    }
 }

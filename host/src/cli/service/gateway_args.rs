@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::gateway::GatewayOptions;
-use crate::wire::Placement;
+use crate::wire::body::Placement;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gateway")]

@@ -45,7 +45,7 @@ pub(crate) struct Config {
     pub sections: SectionsConfig,
     pub facts: Facts,
     pub limits: Limits,
-    pub models: crate::wire::ModelOverrides,
+    pub models: crate::wire::models::ModelOverrides,
     pub trust: crate::engine::trust::TrustConfig,
     pub server: server::ServerConfig,
     #[serde(skip)]

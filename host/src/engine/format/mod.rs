@@ -1,6 +1,6 @@
 //! A prompt in the form that its reader wants.
 
-mod compose;
+mod body;
 mod omissions;
 
 use serde_json::value::RawValue;
@@ -12,7 +12,8 @@ use crate::engine::answer::{Answer, to_json};
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
-use crate::wire::Api;
+use crate::wire::api::Api;
+use crate::wire::body::Placement;
 
 keywords! {
     /// The form of a render's output.
@@ -27,18 +28,6 @@ keywords! {
         OpenAiResponses = "openai-responses",
         /// A request body for Chat Completions.
         OpenAiChat = "openai-chat",
-    }
-}
-
-keywords! {
-    /// Where the dynamic half goes in a provider's request.
-    #[derive(Default)]
-    pub enum Placement {
-        /// After the stable half. When it changes, the history behind it is billed again.
-        #[default]
-        System = "system",
-        /// After the history, as a message of its own.
-        Tail = "tail",
     }
 }
 
@@ -93,10 +82,10 @@ impl Host {
         let mut added = omissions::of(request, format);
         let is_read = self.config.grants_message();
         let is_wanted = is_read && request.turn.message.is_none();
-        let latest = is_wanted.then(|| compose::latest_user_text(request)).flatten();
+        let latest = is_wanted.then(|| body::latest_message(request)).flatten();
         let completed = latest.map(|text| request.clone().message(text));
         let prompt = self.render(completed.as_ref().unwrap_or(request))?;
-        let mut compose = |api| compose::compose(self, request, &prompt, api, &mut added);
+        let mut compose = |api| self.compose(request, &prompt, api, &mut added);
         let body = match format {
             Format::Anthropic => compose(Api::Anthropic)?,
             Format::OpenAiResponses => compose(Api::Responses)?,

@@ -1,7 +1,7 @@
 //! What a request gives that its format leaves out.
 
 use super::Format;
-use super::compose::latest_user_text;
+use super::body::latest_message;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::engine::request::{Request, Tool};
 
@@ -28,7 +28,7 @@ pub(super) fn of(request: &Request, format: Format) -> Vec<Diagnostic> {
 
 fn unsent_message(request: &Request) -> Option<Diagnostic> {
     let given = request.turn.message.as_ref().filter(|_| request.messages.is_some())?;
-    let is_sent = latest_user_text(request).is_some_and(|latest| latest.trim() == given.trim());
+    let is_sent = latest_message(request).is_some_and(|latest| latest.trim() == given.trim());
     let message = "`turn.message` is not the last user message of `messages`, and the body has only `messages`";
     (!is_sent).then(|| Diagnostic::warning(Code::MESSAGE_NOT_SENT, message))
 }

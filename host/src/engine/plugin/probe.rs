@@ -9,7 +9,7 @@ use crate::base::text::printable;
 use crate::engine::plugin::{Contribution, Manifest, Plugin};
 use crate::engine::request::{DEFAULT_AGENT, Mode, Turn};
 use crate::engine::sandbox::{Sandbox, Seed, Usage, wit};
-use crate::wire::unknown_hint;
+use crate::wire::hint::Hint;
 
 /// One fault shows in many calls, so a check keeps only so many different ones.
 pub(crate) const MOST_FINDINGS: usize = 5;
@@ -132,7 +132,7 @@ impl<'a> Runner<'a> {
     fn note_unknown_hints(&mut self, answer: &Contribution) {
         for (key, value) in answer.hints() {
             if self.unknown_hints.len() < MOST_FINDINGS
-                && let Some(why) = unknown_hint(key, value)
+                && let Err(why) = Hint::parse(key, value)
             {
                 let message = format!("hint `{key}` = {value:?} would never be sent: {why}");
                 self.unknown_hints.insert(printable(&message, 400));

@@ -16,7 +16,7 @@ use crate::base::keyword::keywords;
 use crate::base::parse::from_json;
 use crate::base::text::{printable, unicode};
 use crate::engine::format::Format;
-use crate::wire::Placement;
+use crate::wire::body::Placement;
 use crate::wire::system_text::SystemText;
 pub use brief::Brief;
 pub use facts::{Facts, Reactions, Reasoning, SandboxAccess, TimeFormat};

@@ -19,7 +19,7 @@ use features::features;
 use words::{Words, is_foreign, own_words};
 
 /// An announcement is short. A stream is held back only until its text is longer than this.
-pub(crate) const LONGEST_ANNOUNCEMENT: usize = 700;
+pub(crate) const MAX_ANNOUNCEMENT_CHARS: usize = 700;
 
 /// The classifier aims at -1 and 1. Raising this means fewer retries, right and wrong.
 const THRESHOLD: f32 = 0.25;
@@ -49,7 +49,7 @@ pub(crate) fn is_narration_to(classifier: &Classifier<'_>, message: &str, reply:
 
 /// Rules out what the classifier is not trusted with.
 fn may_be_narration(message: &str, reply: &str) -> bool {
-    reply.chars().nth(LONGEST_ANNOUNCEMENT).is_none()
+    reply.chars().nth(MAX_ANNOUNCEMENT_CHARS).is_none()
         && !reply.contains("```")
         && !is_foreign(reply)
         && CUES.after_announcement(&Words::of(reply)).is_some()

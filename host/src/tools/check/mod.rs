@@ -1,5 +1,6 @@
 //! `host check`: renders the operator's set-up in every way that must not matter, and compares.
 
+mod cache_minimum;
 mod snapshot;
 mod subjects;
 
@@ -14,7 +15,7 @@ use crate::engine::host::{Host, HostBuilder, find_plugins, load_diagnostics};
 use crate::engine::prompt::{Prompt, Zone};
 use crate::engine::request::Request;
 use crate::tools::vendor::ANY_MODEL;
-use crate::wire::cache_minimum_warning;
+use cache_minimum::cache_minimum_warning;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use subjects::check_subjects;
 

@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::prefix::{Place, Prefix, pieces, take_marks};
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
 use crate::base::text::{Difference, printable};
-use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, tool_name};
-use crate::wire::json::Node;
+use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching};
+use crate::wire::document::Json;
 
-const LONGEST_NAME: usize = 120;
+const MAX_NAME_CHARS: usize = 120;
 /// The parts of a tool, a setting or a block that the model reads as JSON, so in their keys' order.
 const READ_IN_ORDER: [&str; 7] = [
     "/parameters",
@@ -30,7 +30,7 @@ pub(crate) fn first_change(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange
 
 impl CacheChange {
     fn new(cause: CacheCause, place: Place, before: &str, after: &str) -> Self {
-        let shown = |text| printable(text, LONGEST_NAME);
+        let shown = |text| printable(text, MAX_NAME_CHARS);
         Self {
             cause,
             fix: cause.fix(),
@@ -56,8 +56,8 @@ impl CacheChange {
 
     fn named(mut self, name: Option<String>, source: Option<String>) -> Self {
         if let Some(excerpt) = &mut self.excerpt {
-            excerpt.name = name.map(|name| printable(&name, LONGEST_NAME));
-            excerpt.source = source.map(|source| printable(&source, LONGEST_NAME));
+            excerpt.name = name.map(|name| printable(&name, MAX_NAME_CHARS));
+            excerpt.source = source.map(|source| printable(&source, MAX_NAME_CHARS));
         }
         self
     }
@@ -81,8 +81,8 @@ fn identity(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
 
 fn lost_breakpoint(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     (b.lacks_breakpoint() && !a.lacks_breakpoint()).then(|| {
-        let is_anthropic = b.api == Some(Api::Anthropic) || b.is_claude();
-        let name = if is_anthropic { CACHE_CONTROL } else { CACHE_BREAKPOINT };
+        let is_explicit = b.api.is_some_and(|api| api.layout().caching == Caching::Explicit);
+        let name = if is_explicit || b.is_claude() { CACHE_CONTROL } else { CACHE_BREAKPOINT };
         let change =
             CacheChange::new(CacheCause::NoBreakpoint, Place::Start, "a breakpoint", "none");
         CacheChange { part: RequestPart::Setting, ..change.named(Some(name.into()), None) }
@@ -95,7 +95,7 @@ fn setting(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     let cause =
         if before == after { CacheCause::KeysReordered } else { CacheCause::SettingChanged };
     let (mut before, mut after) = (text(before), text(after));
-    if before.len().max(after.len()) > LONGEST_NAME
+    if before.len().max(after.len()) > MAX_NAME_CHARS
         && let Some(found) = Difference::between(&before, &after)
     {
         (before, after) = (found.before, found.after);
@@ -105,22 +105,22 @@ fn setting(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
 }
 
 fn tools(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let plain = |tool: &Node<'_>| {
-        let mut value = tool.value();
+    let plain = |tool: &Json<'_>| {
+        let mut value = tool.to_value();
         take_marks(&mut value);
         value
     };
     let differs =
-        |(a, b): (&Node<'_>, &Node<'_>)| a.json() != b.json() && !reads_alike(&plain(a), &plain(b));
+        |(a, b): (&Json<'_>, &Json<'_>)| a.raw() != b.raw() && !reads_alike(&plain(a), &plain(b));
     let index = a.tools.iter().zip(&b.tools).position(differs);
     let index =
         index.or((a.tools.len() != b.tools.len()).then(|| a.tools.len().min(b.tools.len())))?;
     let place = Place::Tool(index);
 
     let [mut names_a, mut names_b] = [a, b].map(|side| {
-        let name = |tool| tool_name(side.api.unwrap_or(Api::Chat), tool);
-        let names = side.tools.iter().map(|tool| name(tool).or_else(|| tool.text_at(&["type"])));
-        names.map(Option::unwrap_or_default).collect::<Vec<_>>()
+        let api = side.api.unwrap_or(Api::Chat).requests();
+        let names = side.tools.iter().map(|tool| api.tool_name(*tool).or(tool.get("type").text()));
+        names.map(|name| name.unwrap_or_default().into_owned()).collect::<Vec<_>>()
     });
     let [was, now] = [&names_a, &names_b].map(|names| names.get(index).cloned());
     let change = if was == now {
@@ -167,11 +167,11 @@ fn system(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
 }
 
 fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let values = |message: &Node<'_>| -> Vec<Value> {
-        pieces(message).into_iter().map(|piece| piece.value).collect()
+    let values = |message: &Json<'_>| -> Vec<Value> {
+        pieces(*message).into_iter().map(|piece| piece.value).collect()
     };
     let pairs = a.messages.iter().zip(&b.messages).enumerate();
-    let mut respelt = pairs.filter(|(_, (a, b))| a.json() != b.json());
+    let mut respelt = pairs.filter(|(_, (a, b))| a.raw() != b.raw());
     let (index, piece, old, new) = respelt.find_map(|(index, (old, new))| {
         let (old, new) = (values(old), values(new));
         let piece = old.iter().zip(&new).take_while(|(old, new)| reads_alike(old, new)).count();

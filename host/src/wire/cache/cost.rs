@@ -42,7 +42,7 @@ fn tokens_to(prefix: &Prefix<'_>, last: Place) -> usize {
     let tools =
         prefix.tools.iter().enumerate().take_while(|(index, _)| Place::Tool(*index) <= last);
     let tools = tools.map(|(_, tool)| {
-        let mut tool = tool.value();
+        let mut tool = tool.to_value();
         take_marks(&mut tool);
         count_tokens(&tool.to_string())
     });
@@ -54,7 +54,7 @@ fn tokens_to(prefix: &Prefix<'_>, last: Place) -> usize {
     let messages = prefix.messages.iter().enumerate();
     let messages = messages.take_while(|(index, _)| Place::Message(*index, 0) <= last);
     let pieces = messages.flat_map(|(index, message)| {
-        let pieces = pieces(message).into_iter().enumerate();
+        let pieces = pieces(*message).into_iter().enumerate();
         pieces.take_while(move |(piece, _)| Place::Message(index, *piece) <= last)
     });
     tools.chain(pieces.map(|(_, piece)| text_tokens(&piece.value))).sum::<usize>()

@@ -10,7 +10,9 @@ mod prefix;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Api, Body};
+use super::api::Api;
+use super::body::Body;
+use super::document::Document;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::keyword::keywords;
 use capture::Capture;
@@ -139,21 +141,26 @@ pub(crate) fn compare_bodies(before: &Body<'_>, after: &Body<'_>) -> CacheReport
 }
 
 fn prefixes<'a>(before: &Body<'a>, after: &Body<'a>) -> [Prefix<'a>; 2] {
-    [before, after].map(|body| Prefix::of_body(body, after.is_stored()))
+    [before, after].map(|body| Prefix::of_body(body, after.stored_history().is_some()))
 }
 
 /// Compares two renders or two request bodies, each given as its name and its JSON.
 pub fn compare_captures(captures: [(&str, &str); 2]) -> Result<CacheReport> {
-    let [a, b] = captures.map(|(name, json)| Capture::read(json).map_err(|error| error.at(name)));
     let [(name_a, json_a), (name_b, json_b)] = captures;
-    match (a?, b?) {
-        (Capture::Render(a), Capture::Render(b)) => {
-            let a = Prefix::of_render(json_a, &a).map_err(|error| error.at(name_a))?;
-            let b = Prefix::of_render(json_b, &b).map_err(|error| error.at(name_b))?;
+    let [a, b] = captures.map(|(name, json)| {
+        let read = Document::parse(json).and_then(|it| Ok((Capture::of(it.root())?, it)));
+        read.map_err(|error| error.at(name))
+    });
+    let ((kind_a, a), (kind_b, b)) = (a?, b?);
+    let (a, b) = (a.root(), b.root());
+    match (kind_a, kind_b) {
+        (Capture::Render, Capture::Render) => {
+            let a = Prefix::of_render(json_a, a).map_err(|error| error.at(name_a))?;
+            let b = Prefix::of_render(json_b, b).map_err(|error| error.at(name_b))?;
             let report = CacheReport::between(&a, &b);
             Ok(CacheReport { tokens: Some(cost::count(&report, &a, &b)), ..report })
         }
-        (Capture::Body(api_a, a), Capture::Body(api_b, b)) => {
+        (Capture::Body(api_a), Capture::Body(api_b)) => {
             let shared = api_a.or(api_b).filter(|api| *api != Api::Responses).unwrap_or(Api::Chat);
             let a = Body::new(api_a.unwrap_or(shared), a).map_err(|error| error.at(name_a))?;
             let b = Body::new(api_b.unwrap_or(shared), b).map_err(|error| error.at(name_b))?;

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::RequestPart;
 use crate::base::diagnostic::{Code, Result};
+use crate::base::model_id::ModelId;
 use crate::base::parse::from_json;
+use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_headings;
-use crate::engine::merge::PARAGRAPH;
-use crate::wire::Body;
-use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, message};
-use crate::wire::body::is_tail;
-use crate::wire::json::{Node, Object};
+use crate::wire::api::{
+    Api, BREAKPOINT_KEYS, CACHE_CONTROL, CACHE_KEY, Caching, Reach, has_breakpoint,
+};
+use crate::wire::body::{Body, is_tail};
+use crate::wire::document::Json;
 use crate::wire::system_text::SystemText;
 
 /// A place in a prefix. Places sort in the order that a provider reads them.
@@ -36,12 +38,12 @@ pub(crate) struct Prefix<'a> {
     pub cache_key: Option<String>,
     /// Each with where a change of it takes effect.
     pub settings: Vec<(String, Value, Place)>,
-    pub tools: Vec<Node<'a>>,
+    pub tools: Vec<Json<'a>>,
     pub system: String,
     /// Where the system text's dynamic half starts, as far as is known.
     pub stable_end: usize,
     /// Without the leading system messages, and without a tail.
-    pub messages: Vec<Node<'a>>,
+    pub messages: Vec<Json<'a>>,
     /// The index of the first of them in the body.
     pub first_message: usize,
     /// Whether the provider holds the history, so that `messages` is empty.
@@ -76,53 +78,50 @@ struct SavedSection {
 impl<'a> Prefix<'a> {
     /// With `is_stored`, the provider holds the messages, so only the rest can be compared.
     pub fn of_body(body: &Body<'a>, is_stored: bool) -> Self {
+        let (root, layout) = (body.root(), body.api().layout());
         let blocks = || body.blocks().iter().filter(|block| !is_stored || block.message.is_none());
         let system = SystemText::from_blocks(blocks().map(|b| (&*b.text, b.has_breakpoint)));
-        let mut start = 0;
-        let system_breakpoints = blocks().filter_map(|block| {
-            let end = start + block.text.len();
-            start = end + PARAGRAPH.len();
-            block.has_breakpoint.then_some(Place::System(end))
-        });
+        let marked = blocks().zip(system.blocks()).filter(|(block, _)| block.has_breakpoint);
+
         let mut messages = Vec::new();
         if !is_stored {
-            messages.extend(body.plain_input().map(|text| message("user", Node::string(text))));
-            messages.extend_from_slice(body.history());
+            messages.extend(Some(body.conversation()).filter(|plain| plain.is_text()));
+            messages.extend(body.history());
         }
         let last_two = messages.len().saturating_sub(2);
-        let tail = messages[last_two..].iter().rposition(is_tail);
+        let tail = messages[last_two..].iter().rposition(|message| is_tail(*message));
         let tail = tail.map(|at| messages.split_off(last_two + at)).unwrap_or_default();
-        let has_top_level = body.get(&[CACHE_CONTROL]).is_some();
-        // The older form of Chat Completions' tools.
-        let functions = body.get(&["functions"]).map(|list| list.items().into_owned());
-        let settings = settings_of(body.api()).iter().map(|(path, place)| {
-            (path.join("."), body.get(path).map_or(Value::Null, |node| node.value()), *place)
-        });
-        let mode = body.get(&["prompt_cache_options", "mode"]).and_then(|mode| mode.text());
+        let has_top_level = root.get(CACHE_CONTROL).is_set();
+        let settings = layout
+            .prefix_settings
+            .iter()
+            .map(|(path, reach)| (path.join("."), root.at(path).to_value(), Place::from(*reach)));
         Self {
             api: Some(body.api()),
-            model: body.model(),
-            cache_key: body.get(&[CACHE_KEY]).and_then(|key| key.text()),
+            model: body.model().into(),
+            cache_key: root.get(CACHE_KEY).text().map(String::from),
             settings: settings.collect(),
-            tools: body.tools().iter().cloned().chain(functions.into_iter().flatten()).collect(),
+            // `functions` is the older form of Chat Completions' tools.
+            tools: body.tools().chain(root.get("functions").items()).collect(),
             stable_end: system.boundary().stable_end,
-            system_breakpoints: system_breakpoints.collect(),
+            system_breakpoints: marked.map(|(_, range)| Place::System(range.end)).collect(),
             system: system.into(),
             messages,
-            first_message: body.leading_count(),
+            first_message: body.leading().count(),
             is_stored,
-            has_other_breakpoint: has_top_level
-                || tail.iter().flat_map(pieces).any(|piece| piece.is_marked),
-            is_automatic: match body.api() {
-                Api::Anthropic => has_top_level,
-                _ => mode.as_deref() != Some("explicit"),
+            has_other_breakpoint: has_top_level || tail.into_iter().any(holds_breakpoint),
+            is_automatic: match layout.caching {
+                Caching::Explicit => has_top_level,
+                Caching::Automatic { .. } => {
+                    !root.at(&["prompt_cache_options", "mode"]).is("explicit")
+                }
             },
             sections: Vec::new(),
         }
     }
 
     /// From the output of `render --format json`.
-    pub fn of_render(json: &str, fields: &Object<'a>) -> Result<Self> {
+    pub fn of_render(json: &str, root: Json<'a>) -> Result<Self> {
         let render: SavedRender = from_json(json, Code::INVALID_BODY)?;
         let system = [&render.stable, PARAGRAPH, &render.dynamic].concat();
         let mut done = 0;
@@ -136,7 +135,7 @@ impl<'a> Prefix<'a> {
             model: render.model,
             cache_key: None,
             settings: vec![("hints".into(), render.hints.into_iter().collect(), HISTORY)],
-            tools: fields.get("tools").map(|tools| tools.items().into_owned()).unwrap_or_default(),
+            tools: root.get("tools").items().collect(),
             sections: sections.collect(),
             system,
             stable_end: render.stable.len(),
@@ -151,13 +150,11 @@ impl<'a> Prefix<'a> {
 
     /// In order. Each is the last place that it covers.
     pub fn breakpoints(&self) -> Vec<Place> {
-        let is_marked = |node: &Node<'_>| MARKS.iter().any(|mark| node.mentions(mark));
-        let tools = self.tools.iter().enumerate();
-        let tools = tools.filter(|(_, tool)| is_marked(tool) && take_marks(&mut tool.value()));
-        let messages = self.messages.iter().enumerate().filter(|(_, message)| is_marked(message));
+        let tools = self.tools.iter().enumerate().filter(|(_, tool)| holds_breakpoint(**tool));
+        let messages = self.messages.iter().enumerate().filter(|(_, it)| holds_breakpoint(**it));
         let messages = messages.flat_map(|(index, message)| {
             let marked =
-                pieces(message).into_iter().enumerate().filter(|(_, piece)| piece.is_marked);
+                pieces(*message).into_iter().enumerate().filter(|(_, piece)| piece.is_marked);
             marked.map(move |(piece, _)| Place::Message(index, piece))
         });
         let tools = tools.map(|(index, _)| Place::Tool(index));
@@ -166,7 +163,7 @@ impl<'a> Prefix<'a> {
 
     /// However a cloud or a router spells it.
     pub fn is_claude(&self) -> bool {
-        self.model.to_ascii_lowercase().contains("claude-")
+        ModelId::new(&self.model).is_claude()
     }
 
     /// Whether its cache works only through breakpoints, and it has none.
@@ -248,34 +245,19 @@ impl Place {
 }
 
 pub(crate) const HISTORY: Place = Place::Message(0, 0);
-const MARKS: [&str; 2] = [CACHE_CONTROL, CACHE_BREAKPOINT];
-
-/// The fields that a provider writes into the prompt, and where.
-fn settings_of(api: Api) -> &'static [(&'static [&'static str], Place)] {
-    match api {
-        Api::Anthropic => &[
-            (&["speed"], Place::System(0)),
-            (&["output_config", "format"], Place::System(0)),
-            (&["tool_choice"], HISTORY),
-            (&["thinking"], HISTORY),
-            (&["output_config", "effort"], HISTORY),
-        ],
-        Api::Responses => &[
-            (&["reasoning", "effort"], Place::Start),
-            (&["text", "verbosity"], Place::Start),
-            (&["text", "format"], Place::Start),
-        ],
-        Api::Chat => &[
-            (&["reasoning_effort"], Place::Start),
-            // As routers spell it.
-            (&["reasoning", "effort"], Place::Start),
-            (&["reasoning", "max_tokens"], Place::Start),
-            (&["reasoning", "enabled"], Place::Start),
-            (&["thinking"], HISTORY),
-            (&["verbosity"], Place::Start),
-            (&["response_format"], Place::Start),
-        ],
+impl From<Reach> for Place {
+    fn from(reach: Reach) -> Self {
+        match reach {
+            Reach::Everything => Self::Start,
+            Reach::System => Self::System(0),
+            Reach::History => HISTORY,
+        }
     }
+}
+
+/// Whether a tool, a message or a block has a breakpoint, or holds a block that has.
+fn holds_breakpoint(json: Json<'_>) -> bool {
+    has_breakpoint(json) || json.get("content").or(json.get("output")).items().any(holds_breakpoint)
 }
 
 /// Part of a message, without what may differ between two spellings of it.
@@ -285,8 +267,11 @@ pub(crate) struct Piece {
 }
 
 /// The message without its content, then each block of that. Plain text is a string either way.
-pub(crate) fn pieces(message: &Node<'_>) -> Vec<Piece> {
-    let mut envelope = message.value();
+pub(crate) fn pieces(message: Json<'_>) -> Vec<Piece> {
+    let mut envelope = match message.text() {
+        Some(plain_input) => json!({"role": "user", "content": plain_input}),
+        None => message.to_value(),
+    };
     let mut content = None;
     if let Some(fields) = envelope.as_object_mut() {
         fields.retain(|key, value| !(value.is_null() || key == "type" && value == "message"));
@@ -311,7 +296,8 @@ pub(crate) fn take_marks(value: &mut Value) -> bool {
     let Some(fields) = value.as_object_mut() else {
         return false;
     };
-    let own = MARKS.map(|mark| fields.shift_remove(mark).is_some_and(|mark| !mark.is_null()));
+    let own =
+        BREAKPOINT_KEYS.map(|mark| fields.shift_remove(mark).is_some_and(|mark| !mark.is_null()));
     let inner = fields.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
     inner.map(take_marks).filter(|was_marked| *was_marked).count() > 0 || own.contains(&true)
 }

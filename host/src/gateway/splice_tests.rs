@@ -1,7 +1,11 @@
 use serde_json::{Value, json};
 
-use super::*;
-use crate::wire::compare_bodies;
+use super::overlaid;
+use crate::engine::host::Host;
+use crate::wire::api::Api;
+use crate::wire::body::{Body, Placement, latest_user_text};
+use crate::wire::cache::compare_bodies;
+use crate::wire::document::Document;
 
 const BOUNDARY: &str = "<!-- OPENCLAW_CACHE_BOUNDARY -->";
 
@@ -12,10 +16,8 @@ fn applied(api: Api, json: &str, placement: Placement) -> String {
     std::fs::write(folder.path().join("acme.md"), plugin).unwrap();
     let builder = Host::builder().plugin_dir(folder.path()).cache_dir(folder.path().join("cache"));
     let host = builder.build().unwrap();
-    let mut body = Body::parse(api, json.as_bytes()).unwrap();
-    let prompt = host.render(&body.request()).unwrap();
-    body.apply(&host, &prompt, placement);
-    String::from_utf8(body.to_bytes()).unwrap()
+    let document = Document::parse(json).unwrap();
+    overlaid(&host, &document, &Body::new(api, document.root()).unwrap(), placement).unwrap()
 }
 
 fn applied_value(api: Api, body: &Value, placement: Placement) -> Value {
@@ -121,6 +123,34 @@ fn tools_are_sorted_and_their_breakpoint_stays_on_the_last() {
 }
 
 #[test]
+fn a_tools_keys_are_read_and_never_searched_for_as_text() {
+    let mark = json!({"type": "ephemeral"});
+    let sorted = |tools: Value| {
+        let body = json!({"model": "m", "tools": tools, "messages": []});
+        applied_value(Api::Anthropic, &body, Placement::System)["tools"].take()
+    };
+    for (key, value) in [("defer_loading", json!(false)), ("description", json!("defer_loading"))] {
+        assert_eq!(
+            sorted(json!([{"name": "b", key: value}, {"name": "a", "cache_control": mark}])),
+            json!([{"name": "a"}, {"name": "b", key: value, "cache_control": mark}])
+        );
+    }
+    let (deferred, cached) =
+        (json!({"name": "c", "defer_loading": true}), json!({"name": "a", "cache_control": mark}));
+    assert_eq!(sorted(json!([deferred, cached])), json!([cached, deferred]));
+}
+
+#[test]
+fn no_tool_is_sorted_across_a_breakpoint() {
+    let tool = |name: &str| json!({"name": name});
+    let marked = |name: &str| json!({"name": name, "cache_control": {"type": "ephemeral"}});
+    let tools = [tool("z"), marked("m"), tool("b"), tool("a")];
+    let body = json!({"model": "m", "tools": tools, "messages": []});
+    let sorted = json!([tool("m"), marked("z"), tool("a"), tool("b")]);
+    assert_eq!(applied_value(Api::Anthropic, &body, Placement::System)["tools"], sorted);
+}
+
+#[test]
 fn a_body_tells_what_a_gateway_asks() {
     let result = json!([{"type": "tool_result", "tool_use_id": "t", "content": "42"}]);
     let messages =
@@ -128,28 +158,31 @@ fn a_body_tells_what_a_gateway_asks() {
     let tools = json!([{"name": "b"}, {"type": "web_search"}, {"name": "a"}]);
     let mut json = json!({"stream": true, "tools": tools, "messages": messages});
     let text = json.to_string();
-    let mut body = Body::parse(Api::Anthropic, text.as_bytes()).unwrap();
+    let document = Document::parse(&text).unwrap();
+    let body = Body::new(Api::Anthropic, document.root()).unwrap();
     assert!(body.offers_tools());
     assert_eq!(body.tool_names(), ["a", "b"]);
-    assert_eq!(body.first_user_text().unwrap(), "First.");
-    assert_eq!(body.latest_user_text().unwrap(), "La\nst.");
-    body.append(said("user", "Act."));
-    assert_eq!(body.latest_user_text().unwrap(), "Act.");
+    assert_eq!(latest_user_text(body.conversation()).unwrap(), "La\nst.");
 
     json["tool_choice"] = json!({"type": "none"});
-    assert!(!Body::parse(Api::Anthropic, json.to_string().as_bytes()).unwrap().offers_tools());
+    let text = json.to_string();
+    let document = Document::parse(&text).unwrap();
+    assert!(!Body::new(Api::Anthropic, document.root()).unwrap().offers_tools());
 }
 
 #[test]
 fn neither_an_error_nor_a_report_without_its_excerpt_holds_prompt_text() {
     for bad in [r#""secret""#, r#"{"messages":{"secret":1}}"#, r#"{"messages":[secret]}"#] {
-        let error = Body::parse(Api::Chat, bad.as_bytes()).unwrap_err();
+        let error = Document::parse(bad)
+            .and_then(|it| Body::new(Api::Chat, it.root()).map(drop))
+            .unwrap_err();
         assert!(!error.to_string().contains("secret"), "{error}");
     }
     let [a, b] = ["a", "b"].map(|end| {
         json!({"messages": [said("system", format!("## secret\nsecret {end}"))]}).to_string()
     });
-    let [a, b] = [&a, &b].map(|json| Body::parse(Api::Chat, json.as_bytes()).unwrap());
+    let [a, b] = [&a, &b].map(|json| Document::parse(json).unwrap());
+    let [a, b] = [&a, &b].map(|document| Body::new(Api::Chat, document.root()).unwrap());
     let report = compare_bodies(&a, &b);
     assert!(json!(report).to_string().contains("secret"));
     let mut report = json!(report);

@@ -6,10 +6,10 @@ use bytes::{Bytes, BytesMut};
 
 /// One event, with the blank line that ends it.
 #[derive(Clone, Debug)]
-pub struct Event(pub Bytes);
+pub(crate) struct Event(pub Bytes);
 
 impl Event {
-    pub(crate) fn new(name: Option<&str>, json: &str) -> Self {
+    pub fn new(name: Option<&str>, json: &str) -> Self {
         let name = name.map(|name| format!("event: {name}\n")).unwrap_or_default();
         // JSON that was indented has line ends, though none inside a string.
         Self(format!("{name}data: {}\n\n", json.replace(['\r', '\n'], " ")).into())
@@ -23,19 +23,19 @@ impl Event {
         })
     }
 
-    pub(crate) fn name(&self) -> Option<Cow<'_, str>> {
+    pub fn name(&self) -> Option<Cow<'_, str>> {
         self.field("event").last()
     }
 
     /// `None` for a comment.
-    pub(crate) fn data(&self) -> Option<Cow<'_, str>> {
+    pub fn data(&self) -> Option<Cow<'_, str>> {
         self.field("data").reduce(|joined, line| joined + "\n" + line)
     }
 }
 
 /// Holds the start of an event until its end arrives.
 #[derive(Default)]
-pub struct Splitter {
+pub(crate) struct Splitter {
     pending: BytesMut,
     /// No event ends before this, so a long one is scanned only once.
     scanned: usize,
@@ -59,7 +59,7 @@ impl Splitter {
         Some(Event(self.pending.split_to(end?).freeze()))
     }
 
-    pub(crate) fn pending_bytes(&self) -> usize {
+    pub fn pending_bytes(&self) -> usize {
         self.pending.len()
     }
 

@@ -9,12 +9,13 @@ use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc;
 
-use super::call::{Call, Kind, check_size};
-use super::commentary::CommentaryFilter;
-use super::sse::{Event, Splitter};
-use super::summary::Summary;
-use super::upstream::{failure, reply_headers};
+use super::{Call, Kind, check_size, is_usable, may_become_narration};
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::gateway::commentary::CommentaryFilter;
+use crate::gateway::upstream::{failure, reply_headers};
+use crate::wire::document::Document;
+use crate::wire::reply::{Failure, Reply};
+use crate::wire::sse::{Event, Splitter};
 
 /// While events are held back, a comment this often keeps proxies from closing the connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -41,11 +42,11 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
     loop {
         let (events, is_last) = match (reader.next(&mut call).await, &mut filter) {
             (Ok(None), _) => return,
-            (Ok(Some(event)), Some(filter)) => (filter.filter(event), false),
+            (Ok(Some(event)), Some(filter)) => (filter.filter(&event), false),
             (Ok(Some(event)), None) => (vec![event], false),
             (Err(error), _) => {
                 tracing::warn!(code = error.code().as_str(), "stream failed");
-                (vec![super::failure::event(call.api, &error)], true)
+                (vec![call.api.replies().error_event(&Failure::new(502, &error))], true)
             }
         };
         for Event(bytes) in events {
@@ -61,12 +62,12 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
 
 /// Reads ahead until the reply cannot be narration, and puts a retry in its place if it is.
 async fn settle(call: &mut Call, reader: &mut Reader) {
-    if reader.read_ahead(call, Summary::may_become_narration).await
+    if reader.read_ahead(call, may_become_narration).await
         && let Some(again) = call.ask_again(&reader.summary, Kind::Stream).await
     {
         // All of it is read first: until then, the client may still need the first reply.
         let mut second = Reader::new(call, again);
-        let is_usable = second.read_ahead(call, |_| true).await && second.summary.is_usable();
+        let is_usable = second.read_ahead(call, |_| true).await && is_usable(&second.summary);
         call.count_retry(is_usable);
         if is_usable {
             *reader = second;
@@ -87,7 +88,7 @@ struct Reader {
     /// `None` once it has ended.
     reply: Option<reqwest::Response>,
     splitter: Splitter,
-    summary: Summary,
+    summary: Reply,
     /// What was read ahead, to be given out first.
     ahead: std::collections::VecDeque<Result<Event>>,
     is_recorded: bool,
@@ -95,7 +96,7 @@ struct Reader {
 
 impl Reader {
     fn new(call: &Call, reply: reqwest::Response) -> Self {
-        let (splitter, summary) = (Splitter::default(), Summary::new(call.api));
+        let (splitter, summary) = (Splitter::default(), call.new_reply());
         Self {
             reply: Some(reply),
             splitter,
@@ -113,11 +114,7 @@ impl Reader {
     }
 
     /// Holds events back while `should_hold`. Says whether that was to the end of a whole reply.
-    async fn read_ahead(
-        &mut self,
-        call: &mut Call,
-        should_hold: impl Fn(&Summary) -> bool,
-    ) -> bool {
+    async fn read_ahead(&mut self, call: &mut Call, should_hold: impl Fn(&Reply) -> bool) -> bool {
         let mut held_bytes = 0;
         while should_hold(&self.summary) && check_size(held_bytes).is_ok() {
             if self.summary.closed {
@@ -172,9 +169,7 @@ impl Reader {
         let rest = self.splitter.finish();
         rest.iter().for_each(|event| self.summary.read_event(event));
         let is_whole = |event: &Event| {
-            event.data().is_none_or(|data| {
-                data == "[DONE]" || serde_json::from_str::<serde::de::IgnoredAny>(&data).is_ok()
-            })
+            event.data().is_none_or(|data| data == "[DONE]" || Document::parse(&data).is_ok())
         };
         if self.summary.may_end() && rest.as_ref().is_none_or(is_whole) {
             return Ok(rest);

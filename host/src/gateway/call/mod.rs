@@ -1,29 +1,39 @@
 //! One call to a model API: its reply, the one retry, and the account of both.
 
+mod stream;
+
 use std::sync::Arc;
 
+use super::Gateway;
+use super::commentary::strip_body;
+use super::conversations::{Pin, key_of};
+use super::diagnosis::Sent;
+use super::narration::{MAX_ANNOUNCEMENT_CHARS, is_narration};
+use super::upstream::{Outbound, failure, reply_headers};
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::byte_size;
+use crate::wire::api::{Api, message};
+use crate::wire::body::Body;
+use crate::wire::document::Document;
+use crate::wire::reply::{Ending, Reply};
 use axum::body::Body as HttpBody;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use serde_json::json;
-
-use super::commentary::strip_body;
-use super::conversations::Pin;
-use super::diagnosis::Sent;
-use super::overlay::{Overlaid, key_of};
-use super::summary::Summary;
-use super::upstream::{Outbound, failure, reply_headers};
-use super::{Gateway, stream};
-use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::text::byte_size;
-use crate::wire::{Api, Body};
 
 /// The most of one reply that is held in memory.
 pub(crate) const HELD_BYTES: usize = 64 << 20;
 
 const NUDGE: &str = "You announced the work, but called no tool, so nothing has happened. \
     Make the tool call now. If something stops you, say what it is.";
+
+/// A request with the overlays in it.
+pub(crate) struct Overlaid {
+    pub sent: Sent,
+    pub pin: Pin,
+    /// The user's latest message, if tools are offered and it may ask for work.
+    pub asked: Option<String>,
+}
 
 pub(crate) struct Call {
     pub gateway: Arc<Gateway>,
@@ -65,7 +75,7 @@ impl Call {
         let mut whole = self.read_whole(reply).await?;
         if let Some(again) = self.ask_again(&whole.summary, Kind::Whole).await {
             let second =
-                self.read_whole(again).await.ok().filter(|second| second.summary.is_usable());
+                self.read_whole(again).await.ok().filter(|second| is_usable(&second.summary));
             self.count_retry(second.is_some());
             whole = second.unwrap_or(whole);
         }
@@ -84,17 +94,22 @@ impl Call {
             body.extend_from_slice(&chunk);
             check_size(body.len())?;
         }
-        // With no length to go by, a closed connection would pass for the end.
-        if serde_json::from_slice::<serde::de::IgnoredAny>(&body).is_err_and(|error| error.is_eof())
-        {
-            return Err(Error::new(
-                Code::UPSTREAM_CUT_OFF,
-                "the upstream's reply ends in the middle of its JSON",
-            ));
+        let mut summary = self.new_reply();
+        match Document::from_bytes(&body) {
+            Ok(document) => summary.read_body(&document),
+            // With no length to go by, a closed connection would pass for the end.
+            Err(_) if Document::is_cut_short(&body) => {
+                let message = "the upstream's reply ends in the middle of its JSON";
+                return Err(Error::new(Code::UPSTREAM_CUT_OFF, message));
+            }
+            Err(_) => {}
         }
-        let summary = Summary::of_body(self.api, &body);
         self.record(&summary);
         Ok(Whole { status: reply.status(), headers: reply_headers(&reply), body, summary })
+    }
+
+    fn new_reply(&self) -> Reply {
+        Reply::new(self.api.replies(), MAX_ANNOUNCEMENT_CHARS)
     }
 
     pub fn may_retry(&self) -> bool {
@@ -106,14 +121,22 @@ impl Call {
     }
 
     /// The head of a second reply, if `first` only announced work and the upstream takes the retry.
-    pub async fn ask_again(&mut self, first: &Summary, kind: Kind) -> Option<reqwest::Response> {
-        let (_, bytes) = self.retry.take().filter(|(asked, _)| first.is_narration(asked))?;
-        let mut body = Body::parse(self.api, &bytes).ok()?;
-        body.append(json!({ "role": "assistant", "content": first.text.trim() }));
-        body.append(json!({ "role": "user", "content": NUDGE }));
+    pub async fn ask_again(&mut self, first: &Reply, kind: Kind) -> Option<reqwest::Response> {
+        let is_finished = first.ending == Ending::Finished && may_become_narration(first);
+        let (_, bytes) = self
+            .retry
+            .take()
+            .filter(|(asked, _)| is_finished && is_narration(asked, &first.text))?;
+        let body = {
+            let document = Document::from_bytes(&bytes).ok()?;
+            let mut splices = document.splices();
+            let added = vec![message("assistant", first.text.trim()), message("user", NUDGE)];
+            Body::new(self.api, document.root()).ok()?.insert_messages(&mut splices, None, added);
+            splices.apply()
+        };
         // With the same key, the provider would give the first reply again.
         self.outbound.headers.remove("idempotency-key");
-        let again = self.outbound.send(body.to_bytes().into()).await.ok();
+        let again = self.outbound.send(body.into()).await.ok();
         let again = again.filter(|reply| Kind::of(reply) == kind);
         if again.is_none() {
             self.count_retry(false);
@@ -126,7 +149,7 @@ impl Call {
         self.gateway.retries.get_or_create(&[("outcome", outcome.into())]).inc();
     }
 
-    pub fn record(&mut self, reply: &Summary) {
+    pub fn record(&mut self, reply: &Reply) {
         if let (Some(id), Some(pin)) = (&reply.id, self.pin) {
             self.gateway.conversations.remember(key_of(&[id]), pin);
         }
@@ -134,11 +157,20 @@ impl Call {
     }
 }
 
+fn may_become_narration(reply: &Reply) -> bool {
+    !reply.acts && reply.ending != Ending::Stopped && !reply.is_long()
+}
+
+/// Whether it is fit to take the place of a first reply.
+fn is_usable(reply: &Reply) -> bool {
+    reply.ending == Ending::Finished && (reply.acts || !reply.text.trim().is_empty())
+}
+
 struct Whole {
     status: StatusCode,
     headers: HeaderMap,
     body: Vec<u8>,
-    summary: Summary,
+    summary: Reply,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,0 +1,88 @@
+//! A prompt in a provider's request: a whole new body, or the changes to a client's own.
+
+use std::borrow::Cow;
+
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::digest::sha256_hex;
+use crate::engine::host::Host;
+use crate::engine::prompt::Prompt;
+use crate::engine::request::{Request, Tool};
+use crate::wire::api::{Api, ToolDefinition};
+use crate::wire::body::latest_user_text;
+use crate::wire::compose::{self, Parts};
+use crate::wire::document::{Document, Fragment};
+use crate::wire::hint::GivenHint;
+use crate::wire::models::ModelFacts;
+
+impl Host {
+    /// What `model` caches and takes, by the operator's tables and then ours.
+    pub(crate) fn model_facts(&self, model: &str) -> ModelFacts {
+        ModelFacts::of(model, &self.config.aliases, &self.config.models)
+    }
+
+    pub(super) fn compose(
+        &self,
+        request: &Request,
+        prompt: &Prompt,
+        api: Api,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Result<String> {
+        let latest = request.turn.message.as_ref().map(|text| json!(text).to_string());
+        let run = format!("{}\n{}", request.agent_name(), request.effective_mode());
+        let parts = Parts {
+            api,
+            model: &request.model,
+            facts: &self.model_facts(&request.model),
+            stable: prompt.stable(),
+            dynamic: prompt.dynamic(),
+            hints: prompt.given_hints(),
+            tools: request.tools.iter().map(definition).collect::<Result<_>>()?,
+            messages: request.messages.as_deref().map(RawValue::get).or(latest.as_deref()),
+            params: request.params.as_deref().map(RawValue::get),
+            placement: request.placement.unwrap_or_default(),
+            cache_key: request.cache_key.as_deref(),
+            default_cache_key: format!("prompt-host-{}", &sha256_hex(run)[..32]),
+        };
+        compose::compose(parts, diagnostics)
+    }
+}
+
+impl Prompt {
+    /// What this changes in the body whose system text it was rendered from.
+    #[cfg(feature = "server")]
+    pub(crate) fn overlay(&self) -> Option<crate::wire::body::overlay::Overlay<'_>> {
+        let caller = self.session.caller.as_ref()?;
+        Some(crate::wire::body::overlay::Overlay {
+            edits: caller.edits.iter().map(|edit| (edit.range.clone(), &*edit.text)).collect(),
+            dynamic: self.dynamic(),
+            suffixes: &self.dynamic()[caller.rest.text().len()..],
+            hints: self.given_hints(),
+        })
+    }
+
+    fn given_hints(&self) -> Vec<GivenHint<'_>> {
+        let hints = self.hints().iter().zip(self.hint_claims().plugins.values());
+        hints.map(|((key, value), plugin)| GivenHint { plugin, key, value }).collect()
+    }
+}
+
+fn definition(tool: &Tool) -> Result<ToolDefinition<'_>> {
+    let schema = match &tool.parameters {
+        Some(schema) => {
+            compose::parse("tools", schema.get()).map(|_| Fragment::Raw(schema.get()))?
+        }
+        None => json!({"type": "object", "properties": {}}).into(),
+    };
+    let description = tool.description.as_deref();
+    Ok(ToolDefinition { name: &tool.name, description, schema, strict: tool.strict })
+}
+
+/// What the user last wrote in the request's `messages`. `None` too if those are invalid, which
+/// composing reports.
+pub(super) fn latest_message(request: &Request) -> Option<String> {
+    let messages = Document::parse(request.messages.as_ref()?.get()).ok()?;
+    latest_user_text(messages.root()).map(Cow::into_owned)
+}

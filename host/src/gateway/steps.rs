@@ -1,0 +1,175 @@
+//! One request's way through the gateway: read, identify, render, splice, send and observe.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use axum::response::Response;
+use bytes::Bytes;
+
+use super::call::{Call, Overlaid, pass_on};
+use super::conversations::{Key, key_of};
+use super::diagnosis::Sent;
+use super::narration::asks_for_work;
+use super::upstream::Outbound;
+use super::{Gateway, Renderer, api_of};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::engine::host::Host;
+use crate::engine::prompt::Prompt;
+use crate::engine::request::{Request, Tool};
+use crate::wire::api::{Api, has_role, text_of};
+use crate::wire::body::{Body, Placement, latest_user_text};
+use crate::wire::document::Document;
+use crate::wire::system_text::SystemText;
+
+/// A body that takes about a millisecond to read.
+const LARGE_BODY_BYTES: usize = 256 << 10;
+
+impl Gateway {
+    /// Sends a client's request on, with the overlays if it is to a model API.
+    pub async fn forward(
+        self: &Arc<Self>,
+        renderer: &impl Renderer,
+        head: &Parts,
+        outbound: Outbound,
+        bytes: Bytes,
+    ) -> Result<Response> {
+        let Some(api) = api_of(head) else {
+            return outbound.send(bytes).await.map(pass_on);
+        };
+        let overlaid = self.overlay(renderer, api, &head.headers, &bytes).await?;
+        if overlaid.is_none() {
+            self.count_request(api, "unreadable");
+            tracing::warn!(
+                api = api.as_str(),
+                "a body is not plain JSON with a model; it goes on without overlays"
+            );
+        }
+        Call::run(Arc::clone(self), api, outbound, overlaid, bytes).await
+    }
+
+    /// `None` for a body that we cannot read. That is the upstream's to answer.
+    async fn overlay(
+        &self,
+        renderer: &impl Renderer,
+        api: Api,
+        headers: &HeaderMap,
+        bytes: &Bytes,
+    ) -> Result<Option<Overlaid>> {
+        let Ok(document) = unblocked(bytes, || Document::from_bytes(bytes)) else {
+            return Ok(None);
+        };
+        let Some((body, system)) = unblocked(bytes, || read(api, &document)) else {
+            return Ok(None);
+        };
+        let stable_end = system.boundary().stable_end;
+        let (thread, key) = unblocked(bytes, || identify(&body, &system, headers));
+        let (pin, host) = self.conversations.host_for(key);
+
+        // The provider would add both attempts to a conversation that it keeps.
+        let may_retry = self.retries_narration
+            && body.offers_tools()
+            && !body.root().get("conversation").is_set();
+        let is_read = may_retry || host.config.grants_message();
+        let said = unblocked(bytes, || is_read.then(|| latest_user_text(body.conversation())));
+        let said = said.flatten();
+        let request = unblocked(bytes, || request_of(&body, system)).provider(&self.provider);
+        let request =
+            said.iter().fold(with_facts(request, headers)?, |it, said| it.message(&**said));
+        let prompt = renderer.render(&host, request).await?;
+        renderer.report(&prompt.diagnostics().cloned().collect::<Vec<_>>());
+
+        let is_overlaid = !prompt.session.applied.is_empty();
+        self.count_request(api, if is_overlaid { "overlaid" } else { "no-plugin" });
+        let mut sent = Sent { thread, api, body: bytes.clone() };
+        if is_overlaid {
+            let (spliced, diagnostics) = unblocked(bytes, || {
+                splice(&document, &body, stable_end, &host, &prompt, self.placement)
+            });
+            renderer.report(&diagnostics);
+            host.enforce_strict(diagnostics.iter())?;
+            sent.body = spliced.into();
+        }
+        let asked = said.filter(|said| may_retry && asks_for_work(said)).map(String::from);
+        Ok(Some(Overlaid { sent, pin, asked }))
+    }
+}
+
+/// The render for a body: its model, its tools' names, and its system text as `core`.
+fn request_of(body: &Body<'_>, system: SystemText) -> Request {
+    let tools = body.tool_names().into_iter().map(Tool::new);
+    Request { core: Some(system), ..Request::new(body.model()).tools(tools) }
+}
+
+fn splice<'d>(
+    document: &'d Document<'d>,
+    body: &Body<'d>,
+    stable_end: usize,
+    host: &Host,
+    prompt: &Prompt,
+    placement: Placement,
+) -> (String, Vec<Diagnostic>) {
+    let (mut splices, facts) = (document.splices(), host.model_facts(&body.model()));
+    let written =
+        prompt.overlay().map(|it| body.overlay(&mut splices, &it, stable_end, placement, &facts));
+    (splices.apply(), written.unwrap_or_default())
+}
+
+/// The steps from reading to splicing, with no server around them.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn overlaid<'d>(
+    host: &Host,
+    document: &'d Document<'d>,
+    body: &Body<'d>,
+    placement: Placement,
+) -> Option<String> {
+    let system = body.system_text().ok()?;
+    let stable_end = system.boundary().stable_end;
+    let prompt = host.render(&request_of(body, system)).ok()?;
+    Some(splice(document, body, stable_end, host, &prompt, placement).0)
+}
+
+/// Runs `work` on a body. For a large one, this thread first hands its other requests to another.
+fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
+    if body.len() > LARGE_BODY_BYTES { tokio::task::block_in_place(work) } else { work() }
+}
+
+fn read<'d>(api: Api, document: &'d Document<'d>) -> Option<(Body<'d>, SystemText)> {
+    let body = Body::new(api, document.root()).ok()?;
+    let system = body.system_text().ok().filter(|_| !body.model().trim().is_empty())?;
+    Some((body, system))
+}
+
+/// The key for comparing a request with the last, and the key of its conversation.
+fn identify(body: &Body<'_>, system: &SystemText, headers: &HeaderMap) -> (Key, Key) {
+    let mut said = body.history().filter(|message| has_role(*message, "user"));
+    let opening = body.conversation().text().or_else(|| said.find_map(text_of)).unwrap_or_default();
+    let agent = headers.get("x-prompt-host-agent").and_then(|name| name.to_str().ok());
+    let stable = &system.as_str()[..system.boundary().stable_end];
+    let key = match body.stored_history().and_then(|id| id.get("id").or(id).text()) {
+        Some(id) => key_of(&[&id]),
+        None => key_of(&[&body.model(), stable, &opening]),
+    };
+    (key_of(&[agent.unwrap_or_default(), &opening]), key)
+}
+
+/// Adds what the `X-Prompt-Host-` headers say.
+fn with_facts(mut request: Request, headers: &HeaderMap) -> Result<Request> {
+    fn read<T: FromStr<Err: std::fmt::Display>>(
+        headers: &HeaderMap,
+        name: &str,
+    ) -> Result<Option<T>> {
+        let text = headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let parsed = text.filter(|text| !text.is_empty()).map(|text| text.parse::<T>()).transpose();
+        parsed.map_err(|error| {
+            Error::new(Code::INVALID_REQUEST, format!("the header {name}: {error}"))
+        })
+    }
+    let text = |name| read::<String>(headers, name);
+    request = text("x-prompt-host-agent")?.into_iter().fold(request, Request::agent);
+    request = read(headers, "x-prompt-host-mode")?.into_iter().fold(request, Request::mode);
+    request = text("x-prompt-host-channel")?.into_iter().fold(request, Request::channel);
+    request = read(headers, "x-prompt-host-phase")?.into_iter().fold(request, Request::phase);
+    Ok(text("x-prompt-host-date")?.into_iter().fold(request, Request::date))
+}

@@ -1,0 +1,65 @@
+//! The routes that lead to the gateway, and our errors there, in the shape of the client's API.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::response::Response;
+use axum::routing::{any, get};
+use axum::{Json, Router};
+use bytes::Bytes;
+
+use super::api::{JSON, answer};
+use super::error::{error_response, status_of};
+use super::service::Service;
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::engine::answer::to_json;
+use crate::engine::host::Host;
+use crate::engine::prompt::Prompt;
+use crate::gateway::{Renderer, api_of};
+use crate::wire::api::Api;
+use crate::wire::reply::Failure;
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    Router::new().route("/v1/{*rest}", any(handle)).route("/api/cache", get(cache_status))
+}
+
+async fn cache_status(State(service): State<Arc<Service>>) -> Response {
+    let status = service.gateway.as_ref().map(|gateway| gateway.status());
+    answer(JSON, to_json(&status.unwrap_or_default()))
+}
+
+async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let forwarding = async {
+        let gateway = service.gateway.as_ref().ok_or_else(|| {
+            Error::new(Code::UNKNOWN_ROUTE, "this server has no upstream")
+                .with_hint("start it with `--upstream URL`")
+        })?;
+        let outbound = gateway.prepare(&head, service.token.as_ref().map(|token| &*token.0))?;
+        let body = service.read_body(body, &service.current().host.config).await?;
+        gateway.forward(&*service, &head, outbound, Bytes::from_owner(body)).await
+    };
+    forwarding.await.unwrap_or_else(|error| refusal(&head, &error))
+}
+
+pub(super) fn refusal(head: &Parts, error: &Error) -> Response {
+    let speaks_anthropic = head.headers.contains_key("anthropic-version");
+    let api = api_of(head).unwrap_or(if speaks_anthropic { Api::Anthropic } else { Api::Chat });
+    let failure = Failure::new(status_of(error.code()).as_u16(), error);
+    error_response(error.code(), Json(api.replies().error_body(&failure)))
+}
+
+impl Renderer for Service {
+    async fn render(
+        &self,
+        host: &Arc<Host>,
+        request: crate::engine::request::Request,
+    ) -> Result<Prompt> {
+        Service::render(self, host, request, Host::render).await
+    }
+
+    fn report(&self, diagnostics: &[Diagnostic]) {
+        self.metrics.count_problems(diagnostics);
+    }
+}

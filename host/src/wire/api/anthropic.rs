@@ -1,0 +1,115 @@
+//! Anthropic's Messages API.
+
+use serde_json::Value;
+
+use super::{
+    CACHE_CONTROL, Caching, Layout, MisplacedSystem, Reach, Requests, SystemSlot, ToolDefinition,
+};
+use crate::wire::document::{Fragment, Json};
+use crate::wire::hint::EFFORT;
+
+/// The API requires the field. Every current model takes this much, and its SDKs send it unstreamed.
+const MAX_TOKENS: u64 = 8192;
+
+pub(super) struct Anthropic;
+
+impl Requests for Anthropic {
+    fn layout(&self) -> &'static Layout {
+        &Layout {
+            #[cfg(feature = "server")]
+            path: "messages",
+            conversation: "messages",
+            takes_plain_input: false,
+            system: Some("system"),
+            text_part: "text",
+            tail_role: "user",
+            takes_prefill: true,
+            misplaced_system: MisplacedSystem::Leading,
+            caching: Caching::Explicit,
+            stored_history: &[],
+            hints: &[(EFFORT, &["output_config", "effort"])],
+            prefix_settings: &[
+                (&["speed"], Reach::System),
+                (&["output_config", "format"], Reach::System),
+                (&["tool_choice"], Reach::History),
+                (&["thinking"], Reach::History),
+                (&["output_config", "effort"], Reach::History),
+            ],
+        }
+    }
+
+    fn recognises(&self, body: Json<'_>) -> bool {
+        body.get("tools").items().any(|tool| tool.get("input_schema").is_set())
+            || ["system", "output_config", CACHE_CONTROL]
+                .iter()
+                .any(|key| body.get(key).is_present())
+    }
+
+    fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
+        tool.add_to(Fragment::object([]), "input_schema")
+    }
+
+    fn system_slot(&self, _: Json<'_>, _: bool) -> SystemSlot {
+        SystemSlot { role: None, in_parts: true }
+    }
+
+    fn required_fields(&self, params: Json<'_>) -> Vec<(&'static str, Value)> {
+        // Thinking counts towards `max_tokens`, which must be above its budget.
+        let budget = params.at(&["thinking", "budget_tokens"]).as_u64().unwrap_or(0);
+        vec![("max_tokens", MAX_TOKENS.saturating_add(budget).into())]
+    }
+}
+
+#[cfg(feature = "server")]
+mod replies {
+    use serde_json::{Value, json};
+
+    use super::Anthropic;
+    use crate::wire::api::is_thinking;
+    use crate::wire::document::Json;
+    use crate::wire::reply::{Failure, Replies, Reply};
+    use crate::wire::sse::Event;
+
+    impl Replies for Anthropic {
+        fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
+            body.get("content").items().for_each(|block| read_block(block, reply));
+            reply.read_stop(body.get("stop_reason"));
+            reply.read_usage(body);
+        }
+
+        fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
+            match kind {
+                "message_start" => reply.read_usage(event.get("message")),
+                "content_block_start" => read_block(event.get("content_block"), reply),
+                "content_block_delta" => reply.add_text(event.at(&["delta", "text"])),
+                "message_delta" => {
+                    reply.read_stop(event.at(&["delta", "stop_reason"]));
+                    reply.read_usage(event);
+                }
+                "message_stop" => reply.closed = true,
+                _ => {}
+            }
+        }
+
+        fn input_excludes_cache(&self) -> bool {
+            true
+        }
+
+        fn error_body(&self, Failure { status, code, message }: &Failure) -> Value {
+            let kind = if *status < 500 { "invalid_request_error" } else { "api_error" };
+            json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
+        }
+
+        fn error_event(&self, failure: &Failure) -> Event {
+            Event::new(Some("error"), &self.error_body(failure).to_string())
+        }
+    }
+
+    fn read_block(block: Json<'_>, reply: &mut Reply) {
+        if block.get("type").is("text") {
+            reply.add_text(block.get("text"));
+        } else {
+            reply.acts |= !is_thinking(block);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! OpenAI's Chat Completions API, and the many servers that copy it.
+
+use std::borrow::Cow;
+
+use super::{
+    Caching, Layout, MisplacedSystem, Reach, Requests, SystemSlot, ToolDefinition, first_set,
+    is_system,
+};
+use crate::wire::document::{Fragment, Json};
+use crate::wire::hint::{EFFORT, VERBOSITY};
+
+pub(super) struct Chat;
+
+impl Requests for Chat {
+    fn layout(&self) -> &'static Layout {
+        &Layout {
+            #[cfg(feature = "server")]
+            path: "chat/completions",
+            conversation: "messages",
+            takes_plain_input: false,
+            system: None,
+            text_part: "text",
+            // Many chat templates refuse a late system message.
+            tail_role: "user",
+            takes_prefill: true,
+            misplaced_system: MisplacedSystem::All,
+            caching: Caching::Automatic { always_keyed: false },
+            stored_history: &[],
+            hints: &[(EFFORT, &["reasoning_effort"]), (VERBOSITY, &["verbosity"])],
+            prefix_settings: &[
+                (&["reasoning_effort"], Reach::Everything),
+                // As routers spell it.
+                (&["reasoning", "effort"], Reach::Everything),
+                (&["reasoning", "max_tokens"], Reach::Everything),
+                (&["reasoning", "enabled"], Reach::Everything),
+                (&["thinking"], Reach::History),
+                (&["verbosity"], Reach::Everything),
+                (&["response_format"], Reach::Everything),
+            ],
+        }
+    }
+
+    fn recognises(&self, body: Json<'_>) -> bool {
+        body.get("tools").items().any(|tool| tool.get("function").is_set())
+            || body.get("functions").is_present()
+            || body.get("messages").items().next().is_some_and(is_system)
+    }
+
+    fn tool_name<'d>(&self, tool: Json<'d>) -> Option<Cow<'d, str>> {
+        let name_in = |kind: &str| tool.at(&[kind, "name"]);
+        name_in("function").or(name_in("custom")).or(tool.get("name")).text()
+    }
+
+    fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
+        let function = tool.add_to(Fragment::object([]), "parameters");
+        Fragment::object([("type", "function".into()), ("function", function)])
+    }
+
+    fn system_slot(&self, _: Json<'_>, has_breakpoints: bool) -> SystemSlot {
+        // Many compatible servers take only a string here.
+        SystemSlot { role: Some("system"), in_parts: has_breakpoints }
+    }
+
+    fn hint_rival(&self, hint: &str, body: Json<'_>) -> Option<&'static str> {
+        // OpenAI refuses sampling settings beside an effort. `reasoning` is how routers spell one.
+        first_set(body, &["temperature", "top_p", "reasoning"]).filter(|_| hint == EFFORT)
+    }
+}
+
+#[cfg(feature = "server")]
+mod replies {
+    use serde_json::Value;
+
+    use super::Chat;
+    use crate::wire::document::Json;
+    use crate::wire::reply::{Failure, Replies, Reply};
+    use crate::wire::sse::Event;
+
+    impl Replies for Chat {
+        fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
+            read_choices(body, "message", reply);
+        }
+
+        fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {
+            read_choices(event, "delta", reply);
+        }
+
+        /// Some servers leave `[DONE]` out.
+        fn may_end_unclosed(&self) -> bool {
+            true
+        }
+
+        fn error_body(&self, failure: &Failure) -> Value {
+            failure.in_openai_shape()
+        }
+
+        fn error_event(&self, failure: &Failure) -> Event {
+            Event::new(None, &self.error_body(failure).to_string())
+        }
+    }
+
+    fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
+        for choice in holder.get("choices").items() {
+            let said = choice.get(key);
+            let has = |key: &str| {
+                let value = said.get(key);
+                value.is_set() && (!value.is_array() || value.items().next().is_some())
+            };
+            // With several choices there is no one reply to judge.
+            let is_another = choice.get("index").as_u64().is_some_and(|index| index > 0);
+            reply.has_choices |= is_another;
+            reply.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
+            reply.add_text(said.get("content"));
+            reply.read_stop(choice.get("finish_reason"));
+        }
+        reply.read_usage(holder);
+    }
+}

@@ -1,0 +1,207 @@
+//! The model APIs. Each has one file, which owns its request layout, its replies and its errors.
+
+mod anthropic;
+mod chat;
+mod responses;
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::document::{Fragment, Json};
+#[cfg(feature = "server")]
+use super::reply::Replies;
+use crate::base::keyword::keywords;
+
+/// Marks a cache breakpoint for Anthropic, and for routers that lead there.
+pub(crate) const CACHE_CONTROL: &str = "cache_control";
+/// Marks one for OpenAI.
+pub(crate) const CACHE_BREAKPOINT: &str = "prompt_cache_breakpoint";
+pub(crate) const BREAKPOINT_KEYS: [&str; 2] = [CACHE_CONTROL, CACHE_BREAKPOINT];
+pub(crate) const CACHE_KEY: &str = "prompt_cache_key";
+
+keywords! {
+    /// An API that takes a system prompt and a conversation.
+    pub(crate) enum Api {
+        Anthropic = "anthropic",
+        Responses = "openai-responses",
+        Chat = "openai-chat",
+    }
+}
+
+impl Api {
+    /// In the order in which they are tried on a body whose API is not known.
+    pub const ALL: [Self; 3] = [Self::Responses, Self::Chat, Self::Anthropic];
+
+    #[cfg(feature = "server")]
+    pub fn replies(self) -> &'static dyn Replies {
+        match self {
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Responses => &responses::Responses,
+            Self::Chat => &chat::Chat,
+        }
+    }
+
+    pub fn requests(self) -> &'static dyn Requests {
+        match self {
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Responses => &responses::Responses,
+            Self::Chat => &chat::Chat,
+        }
+    }
+
+    pub fn layout(self) -> &'static Layout {
+        self.requests().layout()
+    }
+
+    pub fn text_part<'a>(self, text: impl Into<Fragment<'a>>) -> Fragment<'a> {
+        Fragment::object([("type", self.layout().text_part.into()), ("text", text.into())])
+    }
+}
+
+/// Where an API's requests keep things.
+pub(crate) struct Layout {
+    /// Its path, after `/v1/`.
+    #[cfg(feature = "server")]
+    pub path: &'static str,
+    /// The field that holds the conversation.
+    pub conversation: &'static str,
+    /// Whether that field may be left out, or be a string in place of one user message.
+    pub takes_plain_input: bool,
+    /// The field that holds system text outside the conversation.
+    pub system: Option<&'static str>,
+    /// The `type` of a part that holds text.
+    pub text_part: &'static str,
+    /// The role of text that we add after the history.
+    pub tail_role: &'static str,
+    /// Whether a conversation that ends with the assistant's words asks the model to continue them.
+    pub takes_prefill: bool,
+    /// Which of a conversation's system messages it has no place for.
+    pub misplaced_system: MisplacedSystem,
+    pub caching: Caching,
+    /// Fields that name a history which the provider keeps.
+    pub stored_history: &'static [&'static str],
+    /// The field of each request hint that it takes, by the hint's key.
+    pub hints: &'static [(&'static str, &'static [&'static str])],
+    /// The fields that a provider writes into the prompt.
+    pub prefix_settings: &'static [(&'static [&'static str], Reach)],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MisplacedSystem {
+    None,
+    Leading,
+    All,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caching {
+    /// Only up to a `cache_control`.
+    Explicit,
+    /// Any prefix. `always_keyed` bodies get a `prompt_cache_key` from us if they have none.
+    Automatic { always_keyed: bool },
+}
+
+/// From where a change of a setting loses the cache.
+#[derive(Clone, Copy)]
+pub(crate) enum Reach {
+    Everything,
+    System,
+    History,
+}
+
+/// Where a body that we compose gets its system text.
+pub(crate) struct SystemSlot {
+    /// Of a leading message, or `None` for the system field.
+    pub role: Option<&'static str>,
+    /// One part for each half, and not one string.
+    pub in_parts: bool,
+}
+
+/// A tool of the caller's, in no API's shape yet.
+pub(crate) struct ToolDefinition<'a> {
+    pub name: &'a str,
+    pub description: Option<&'a str>,
+    pub schema: Fragment<'a>,
+    pub strict: Option<bool>,
+}
+
+/// How one API's requests are read and written. `body` is a whole request.
+pub(crate) trait Requests {
+    fn layout(&self) -> &'static Layout;
+
+    /// Whether a captured body shows signs that are this API's own.
+    fn recognises(&self, body: Json<'_>) -> bool;
+
+    /// `None` for a provider's own tool that has only a type.
+    fn tool_name<'d>(&self, tool: Json<'d>) -> Option<Cow<'d, str>> {
+        tool.get("name").text()
+    }
+
+    fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a>;
+
+    /// `params` are the fields that the caller gave.
+    fn system_slot(&self, params: Json<'_>, has_breakpoints: bool) -> SystemSlot;
+
+    /// Fields that the API requires, for a caller who left them out.
+    fn required_fields(&self, _params: Json<'_>) -> Vec<(&'static str, Value)> {
+        Vec::new()
+    }
+
+    /// The content of a message that can end with a breakpoint.
+    fn markable_content<'d>(&self, message: Json<'d>) -> Option<Json<'d>> {
+        is_message(message).then(|| message.get("content"))
+    }
+
+    /// The caller's field beside which the API would refuse this hint.
+    fn hint_rival(&self, _hint: &str, _body: Json<'_>) -> Option<&'static str> {
+        None
+    }
+}
+
+impl<'a> ToolDefinition<'a> {
+    /// Its fields after any in `start`, with the schema under `schema_key`.
+    fn add_to(self, start: Fragment<'a>, schema_key: &'static str) -> Fragment<'a> {
+        let mut shape = start.with("name", self.name);
+        shape = self.description.into_iter().fold(shape, |it, text| it.with("description", text));
+        shape = shape.with(schema_key, self.schema);
+        self.strict.into_iter().fold(shape, |it, strict| it.with("strict", Value::from(strict)))
+    }
+}
+
+pub(crate) fn message<'a>(role: &str, content: impl Into<Fragment<'a>>) -> Fragment<'a> {
+    Fragment::object([("role", role.into()), ("content", content.into())])
+}
+
+/// Responses has other items beside its messages.
+fn is_message(item: Json<'_>) -> bool {
+    item.get("type").if_set().is_none_or(|kind| kind.is("message"))
+}
+
+pub(crate) fn has_role(message: Json<'_>, role: &str) -> bool {
+    message.get("role").is(role)
+}
+
+pub(crate) fn is_system(message: Json<'_>) -> bool {
+    message.get("role").is_any_of(&["system", "developer"])
+}
+
+pub(crate) fn is_thinking(block: Json<'_>) -> bool {
+    block.get("type").is_any_of(&["thinking", "redacted_thinking"])
+}
+
+/// Its text parts, a line each. `None` if it has none, as when it only carries tool results.
+pub(crate) fn text_of(message: Json<'_>) -> Option<Cow<'_, str>> {
+    let content = message.get("content");
+    let parts = content.items().filter_map(|part| part.get("text").text());
+    content.text().or_else(|| parts.reduce(|joined, part| joined + "\n" + part))
+}
+
+pub(crate) fn has_breakpoint(json: Json<'_>) -> bool {
+    BREAKPOINT_KEYS.iter().any(|key| json.get(key).is_set())
+}
+
+/// The first of `keys` that `body` sets.
+fn first_set(body: Json<'_>, keys: &[&'static str]) -> Option<&'static str> {
+    keys.iter().copied().find(|key| body.get(key).is_set())
+}

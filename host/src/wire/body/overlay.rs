@@ -1,0 +1,166 @@
+//! Writes a merged prompt into the body whose system text it was merged from.
+
+use std::ops::Range;
+
+use super::system::Block;
+use super::{Body, Placement};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::text::PARAGRAPH;
+use crate::wire::api::{has_breakpoint, has_role, message};
+use crate::wire::document::{Json, Splices};
+use crate::wire::hint::GivenHint;
+use crate::wire::models::ModelFacts;
+use crate::wire::system_text::SystemText;
+
+/// What a render changes in a body.
+pub(crate) struct Overlay<'a> {
+    /// To the body's [`Body::system_text`], in its order. None spans two blocks.
+    pub edits: Vec<(Range<usize>, &'a str)>,
+
+    /// The caller's own text below the boundary, then the plugins' suffixes.
+    pub dynamic: &'a str,
+    /// The end of `dynamic` that plugins wrote.
+    pub suffixes: &'a str,
+    pub hints: Vec<GivenHint<'a>>,
+}
+
+impl<'d> Body<'d> {
+    /// The system field, then the leading system and developer messages.
+    pub fn system_text(&self) -> Result<SystemText> {
+        let messages = self.leading().filter_map(|message| message.get("content").if_set());
+        let mut contents = self.system_field().into_iter().chain(messages);
+        let is_empty_list = |content: Json<'_>| content.is_array() && content.items().count() == 0;
+        // With no block to merge into, our text would take the place of whatever is there.
+        if self.blocks.is_empty() && !contents.all(is_empty_list) {
+            let message = "the system content is neither text nor parts with text";
+            return Err(Error::new(Code::INVALID_BODY, message));
+        }
+        Ok(SystemText::from_blocks(self.blocks.iter().map(|it| (&*it.text, it.has_breakpoint))))
+    }
+
+    /// Merges the system text, places the dynamic half, sorts the tools and fills in the hints.
+    /// `stable_end` is where the caller's stable half ends in its system text.
+    pub fn overlay(
+        &self,
+        splices: &mut Splices<'d>,
+        overlay: &Overlay<'_>,
+        stable_end: usize,
+        placement: Placement,
+        facts: &ModelFacts,
+    ) -> Vec<Diagnostic> {
+        let prefill = self.prefill();
+        let has_history = self.history().next() != prefill || self.conversation().is_text();
+        let mut diagnostics = Vec::new();
+        if placement == Placement::Tail && has_history {
+            let is_moved = !overlay.dynamic.trim().is_empty();
+            let kept = if is_moved { stable_end } else { usize::MAX };
+            self.write_system(splices, overlay, kept, "");
+            diagnostics.extend(self.place_tail(splices, overlay.dynamic, prefill, facts));
+        } else {
+            self.write_system(splices, overlay, usize::MAX, overlay.suffixes);
+        }
+        self.sort_tools(splices);
+        diagnostics.extend(self.fill_hints(splices, &overlay.hints, facts));
+        diagnostics
+    }
+
+    /// The first of the assistant's messages at the end, which the model is to continue.
+    fn prefill(&self) -> Option<Json<'d>> {
+        let history = self.history().filter(|_| self.api.layout().takes_prefill);
+        history.fold(None, |first, it| has_role(it, "assistant").then(|| first.unwrap_or(it)))
+    }
+
+    /// Makes the edits, takes out the caller's text from `kept` on, and adds `suffixes`.
+    fn write_system(
+        &self,
+        splices: &mut Splices<'d>,
+        overlay: &Overlay<'_>,
+        kept: usize,
+        suffixes: &str,
+    ) {
+        let Some(last) = self.blocks.last() else {
+            let stable: String = overlay.edits.iter().map(|(_, text)| *text).collect();
+            return self.add_system(splices, &stable, suffixes.trim_start());
+        };
+        let is_appended = !suffixes.is_empty() && last.part.is_none() && !last.has_breakpoint;
+        let (mut start, mut emptied) = (0, Vec::new());
+        for block in &self.blocks {
+            let end = block.text.len().min(kept.saturating_sub(start));
+            let own =
+                overlay.edits.iter().filter(|(at, _)| (start..=start + end).contains(&at.start));
+            let mut edits: Vec<_> =
+                own.map(|(at, text)| (at.start - start..at.end - start, *text)).collect();
+            start += block.text.len() + PARAGRAPH.len();
+
+            if end < block.text.len() {
+                if edits.is_empty() && block.text[..end].trim().is_empty() {
+                    emptied.push(block);
+                    continue;
+                }
+                edits.push((end..usize::MAX, ""));
+            }
+            if is_appended && std::ptr::eq(block, last) {
+                // After the caller's own dynamic half, a suffix brings its own blank line.
+                let is_first = suffixes.len() == overlay.dynamic.len();
+                let has_text = !(block.text.is_empty() && edits.is_empty());
+                let gap = if is_first && has_text { PARAGRAPH } else { "" };
+                edits.extend([gap, suffixes].map(|text| (usize::MAX..usize::MAX, text)));
+            }
+            let string = block.part.map_or(self.content_of(block), |part| part.get("text"));
+            splices.edit_text(string, edits);
+        }
+        for together in emptied.chunk_by(|a, b| a.message == b.message) {
+            self.remove_blocks(splices, together);
+        }
+        if !suffixes.is_empty() && !is_appended {
+            self.add_after(splices, last, suffixes.trim_start());
+        }
+    }
+
+    fn content_of(&self, block: &Block<'d>) -> Json<'d> {
+        match block.message {
+            Some(message) => message.get("content"),
+            None => self.root.get(self.api.layout().system.unwrap_or_default()),
+        }
+    }
+
+    /// Providers refuse empty text, so a message or a field that held only `blocks` goes with them.
+    fn remove_blocks(&self, splices: &mut Splices<'d>, blocks: &[&Block<'d>]) {
+        let content = self.content_of(blocks[0]);
+        if content.items().count() > blocks.len() {
+            let parts = blocks.iter().filter_map(|block| block.part);
+            parts.for_each(|part| splices.remove_item(content, part));
+        } else if let Some(message) = blocks[0].message {
+            splices.remove_item(self.conversation(), message);
+        } else if let Some(key) = self.api.layout().system {
+            splices.remove_field(self.root, key);
+        }
+    }
+
+    fn add_after(&self, splices: &mut Splices<'d>, block: &Block<'d>, text: &str) {
+        // A breakpoint on a whole message, this one or an empty one after it, covers a new part too.
+        let mut from_here =
+            self.leading().skip_while(|it| block.message.is_some_and(|own| own != *it));
+        let content = self.content_of(block);
+        if content.is_array() && !from_here.any(has_breakpoint) {
+            splices.insert(content, None, &self.api.text_part(text));
+        } else {
+            self.insert_messages(splices, self.history().next(), vec![message("system", text)]);
+        }
+    }
+
+    /// For a body that came with no system text.
+    fn add_system(&self, splices: &mut Splices<'d>, stable: &str, suffixes: &str) {
+        let halves: Vec<&str> =
+            [stable, suffixes].into_iter().filter(|it| !it.is_empty()).collect();
+        let text = halves.join(PARAGRAPH);
+        match (self.api.layout().system, self.leading().next()) {
+            _ if text.is_empty() => {}
+            (Some(key), _) => splices.set(self.root, key, text),
+            (None, Some(empty)) => splices.set(empty, "content", text),
+            (None, None) => {
+                self.insert_messages(splices, self.history().next(), vec![message("system", text)]);
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Changes to a document. They are kept beside it, so reading it never sees them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::string::{Offsets, escape};
+use super::{Document, Fragment, Json};
+
+/// A change inside a value that is replaced or removed is lost with it. One inside a value that is
+/// moved goes along.
+pub(crate) struct Splices<'d> {
+    document: &'d Document<'d>,
+    /// By the byte at which each starts.
+    by_start: BTreeMap<usize, Splice<'d>>,
+}
+
+enum Splice<'d> {
+    /// Bytes in place of those up to `end`.
+    Bytes {
+        end: usize,
+        with: String,
+    },
+    Members(Members<'d>),
+}
+
+/// Changes to what an object or an array holds. A member is known by where its value starts.
+struct Members<'d> {
+    container: Json<'d>,
+    removed: BTreeSet<usize>,
+    /// Each with the member that it goes before, or `END`.
+    inserted: Vec<(usize, String)>,
+    /// Fields that the object lacked. They go last.
+    added: Vec<(String, String)>,
+    /// The array's items, in a new order.
+    order: Option<Vec<Json<'d>>>,
+}
+
+const END: usize = usize::MAX;
+
+impl<'d> Splices<'d> {
+    pub(super) fn new(document: &'d Document<'d>) -> Self {
+        Self { document, by_start: BTreeMap::new() }
+    }
+
+    pub fn replace<'f>(&mut self, value: Json<'d>, with: impl Into<Fragment<'f>>) {
+        let Range { start, end } = value.range();
+        if value.is_present() {
+            self.by_start.insert(start, Splice::Bytes { end, with: with.into().to_string() });
+        }
+    }
+
+    /// Replaces ranges of a string's text, and leaves the escapes between them as they are.
+    /// The ranges are in order, and may reach past the text's end.
+    pub fn edit_text<'t>(
+        &mut self,
+        string: Json<'d>,
+        edits: impl IntoIterator<Item = (Range<usize>, &'t str)>,
+    ) {
+        let (mut offsets, base) = (Offsets::new(string.raw()), string.range().start);
+        for (range, text) in edits.into_iter().filter(|_| string.is_text()) {
+            let (start, stop) = (base + offsets.find(range.start), base + offsets.find(range.end));
+            // An insertion and the edit after it can start at one byte.
+            let splice = Splice::Bytes { end: stop, with: String::new() };
+            if let Splice::Bytes { end, with } = self.by_start.entry(start).or_insert(splice) {
+                *end = stop;
+                with.push_str(&escape(text));
+            }
+        }
+    }
+
+    /// Gives an object's key a value, in its place if it has one, and else last.
+    pub fn set<'f>(&mut self, object: Json<'d>, key: &str, value: impl Into<Fragment<'f>>) {
+        let old = object.get(key);
+        if old.is_present() {
+            return self.replace(old, value);
+        }
+        if let Some(members) = object.is_object().then(|| self.members(object)).flatten() {
+            members.added.retain(|(known, _)| known != key);
+            members.added.push((key.into(), value.into().to_string()));
+        }
+    }
+
+    /// Takes a key out of an object, however often it is given.
+    pub fn remove_field(&mut self, object: Json<'d>, key: &str) {
+        for (_, value) in object.fields().filter(|(name, _)| name.is(key)) {
+            self.remove_item(object, value);
+        }
+    }
+
+    pub fn remove_item(&mut self, array: Json<'d>, item: Json<'d>) {
+        if let Some(members) = self.members(array) {
+            members.removed.insert(item.range().start);
+        }
+    }
+
+    /// Adds an item before `before`, or else last. Items added at one place keep their order.
+    pub fn insert(&mut self, array: Json<'d>, before: Option<Json<'d>>, item: &Fragment<'_>) {
+        if let Some(members) = array.is_array().then(|| self.members(array)).flatten() {
+            let place = before.map_or(END, |before| before.range().start);
+            members.inserted.push((place, item.to_string()));
+        }
+    }
+
+    /// `order` has each of the array's items once.
+    pub fn reorder(&mut self, array: Json<'d>, order: Vec<Json<'d>>) {
+        if !array.items().eq(order.iter().copied())
+            && let Some(members) = self.members(array)
+        {
+            members.order = Some(order);
+        }
+    }
+
+    /// `None` if `container` is no object or array, or has been replaced.
+    fn members(&mut self, container: Json<'d>) -> Option<&mut Members<'d>> {
+        if !container.is_object() && !container.is_array() {
+            return None;
+        }
+        let (removed, inserted, added, order) = Default::default();
+        let unchanged = Splice::Members(Members { container, removed, inserted, added, order });
+        match self.by_start.entry(container.range().start).or_insert(unchanged) {
+            Splice::Members(members) => Some(members),
+            Splice::Bytes { .. } => None,
+        }
+    }
+
+    /// The document, with the changes made.
+    pub fn apply(&self) -> String {
+        let added = self.by_start.values().map(|splice| match splice {
+            Splice::Bytes { with, .. } => with.len(),
+            Splice::Members(members) => {
+                let inserted = members.inserted.iter().map(|(_, item)| item);
+                let new = inserted.chain(members.added.iter().map(|(_, value)| value));
+                new.map(|json| json.len() + 64).sum()
+            }
+        });
+        let mut out = String::with_capacity(self.document.text.len() + added.sum::<usize>());
+        self.copy(0..self.document.text.len(), &mut out);
+        out
+    }
+
+    fn copy(&self, range: Range<usize>, out: &mut String) {
+        let (mut copied, mut searched) = (range.start, range.start);
+        while let Some((&start, splice)) = self.by_start.range(searched..range.end).next() {
+            out.push_str(&self.document.text[copied..start]);
+            copied = match splice {
+                Splice::Bytes { end, with } => {
+                    out.push_str(with);
+                    *end
+                }
+                Splice::Members(members) => {
+                    self.write_members(members, out);
+                    members.container.range().end
+                }
+            };
+            searched = copied.max(start + 1);
+        }
+        out.push_str(&self.document.text[copied..range.end]);
+    }
+
+    fn write_members(&self, members: &Members<'d>, out: &mut String) {
+        let (text, container) = (self.document.text, members.container);
+        let Range { start, end } = container.range();
+        // Each member's bytes, key included, and where its value starts.
+        let of_item = |item: Json<'_>| (item.range(), item.range().start);
+        let fields = container
+            .fields()
+            .map(|(key, value)| (key.range().start..value.range().end, value.range().start));
+        let original = fields.chain(container.items().map(of_item));
+        let first = original.clone().next().map_or(end - 1, |(range, _)| range.start);
+        let last = original.clone().last().map_or(first..first, |(range, _)| range);
+
+        // New members are set apart as the last one is, so an indented document stays so.
+        let separator_before = |at: usize| {
+            let blanks = &text[text[..at].trim_ascii_end().len()..at];
+            match text[..at].trim_ascii_end().strip_suffix(',') {
+                Some(before) => text[before.trim_ascii_end().len()..at].into(),
+                None => std::borrow::Cow::from([",", blanks].concat()),
+            }
+        };
+        let usual = separator_before(last.start);
+        let mut is_first = true;
+        let mut separate = |separator: &str, out: &mut String| {
+            if !std::mem::take(&mut is_first) {
+                out.push_str(separator);
+            }
+        };
+        let inserted_at = |place: usize| members.inserted.iter().filter(move |new| new.0 == place);
+
+        out.push_str(&text[start..first]);
+        let reordered = members.order.iter().flatten().copied().map(of_item);
+        for (range, place) in original.filter(|_| members.order.is_none()).chain(reordered) {
+            for (_, item) in inserted_at(place) {
+                separate(&usual, out);
+                out.push_str(item);
+            }
+            if !members.removed.contains(&place) {
+                let own = (range.start != first).then(|| separator_before(range.start));
+                separate(own.as_ref().unwrap_or(&usual), out);
+                self.copy(range, out);
+            }
+        }
+        for (_, item) in inserted_at(END) {
+            separate(&usual, out);
+            out.push_str(item);
+        }
+        for (key, value) in &members.added {
+            separate(&usual, out);
+            out.extend(["\"", &escape(key), if *usual == *"," { "\":" } else { "\": " }, value]);
+        }
+        out.push_str(&text[last.end..end]);
+    }
+}

@@ -1,0 +1,64 @@
+//! Bodies that are valid JSON, but not as a serialiser would write it.
+
+use prompt_host_tests::Script;
+
+use crate::Rig;
+use crate::apis::Api;
+
+impl Rig {
+    /// What the upstream gets for these bytes.
+    fn forwarded_text(&self, api: Api, body: &str) -> String {
+        self.upstream.then(Script::head(400, &[]));
+        self.server.send("POST", api.path(), &[], body).has_status(400);
+        self.upstream.take_one().body
+    }
+}
+
+#[test]
+fn half_an_emoji_or_a_repeated_key_does_not_cost_the_overlay() {
+    let rig = Rig::start("");
+    for rest in [
+        r#""input": "cut \ud83d""#,
+        r#""input": "hi", "\ud83d": 1"#,
+        r#""input": "hi", "store": true, "store": false"#,
+        r#""input": 0, "input": "hi""#,
+        r#""input": "hi", "tools": null, "instructions": "cut \ud83d""#,
+    ] {
+        let sent =
+            rig.forwarded_text(Api::Responses, &format!(r#"{{"model": "gpt-5.4", {rest}}}"#));
+        assert!(sent.contains("Output Contract"), "{rest}");
+        assert!(sent.contains(rest.trim_end_matches('"')), "{rest} is not in {sent}");
+    }
+}
+
+#[test]
+fn escapes_and_blanks_survive_even_in_the_text_that_is_edited() {
+    for flags in ["", "--placement tail"] {
+        let rig = Rig::start(flags);
+        let odd = r"caf\u00e9 a\/b";
+        let system = format!(r"{odd}\n\n## Safety\n{odd}\n<!-- OPENCLAW_CACHE_BOUNDARY -->\nNow.");
+        let start = format!("{{ \"model\" :\t\"gpt-5.4\" ,\r\n \"instructions\": \"{odd}");
+        let body = format!("{}{system}\", \"input\": \"{odd}\" }}\n", start.replace(odd, ""));
+        let sent = rig.forwarded_text(Api::Responses, &body);
+        assert!(sent.starts_with(&start) && sent.ends_with(" }\n"), "{sent}");
+        assert!(sent.contains("Output Contract") && sent.matches(odd).count() == 3, "{sent}");
+    }
+}
+
+#[test]
+fn a_body_of_millions_of_tiny_values_takes_a_few_times_its_size() {
+    const MIB: usize = 8;
+    for (key, item) in [("messages", "0"), ("messages", "{}"), ("tools", "[]"), ("x", "\"\"")] {
+        let rig = Rig::start("");
+        let body = |count: usize| {
+            let list = vec![item; count].join(",");
+            format!(r#"{{"model":"gpt-5.4","messages":[],"{key}":[{list}]}}"#)
+        };
+        rig.forwarded_text(Api::Chat, &body(1));
+        let before = rig.server.memory_kib();
+        let sent = rig.forwarded_text(Api::Chat, &body((MIB << 20) / (item.len() + 1)));
+        assert!(sent.contains("Output Contract"));
+        let times = (rig.server.peak_memory_kib() - before) / (MIB as u64 * 1024);
+        assert!(times < 8, "{key} of {item} took {times} times its size");
+    }
+}
