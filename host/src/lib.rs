@@ -28,11 +28,12 @@ pub use base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 pub use cli::fuzz;
 #[doc(hidden)]
 pub use cli::run_command_line;
-pub use engine::format::{Format, Output};
+pub use engine::format::Output;
 pub use engine::host::{Host, HostBuilder};
+pub use engine::live::{Generation, Lease, LiveHost, ReloadOutcome, Watcher};
 pub use engine::prompt::{PluginReport, Prompt, Section, Status, Zone};
 pub use engine::request::{
-    Brief, Facts, Mode, Personality, Phase, Reactions, Reasoning, Request, SandboxAccess,
+    Brief, Facts, Format, Mode, Personality, Phase, Reactions, Reasoning, Request, SandboxAccess,
     TimeFormat, Tool,
 };
 pub use wire::body::Placement;

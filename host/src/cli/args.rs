@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use crate::base::files::read_text;
 use crate::base::text::is_calendar_date;
 use crate::engine::host::{Host, HostBuilder};
-use crate::engine::host::{configured_request, limits_of};
 use crate::engine::request::{Mode, Personality, Phase, Request, Tool};
 use anyhow::{Context, Result};
 
@@ -150,7 +149,7 @@ impl RequestArgs {
         host: &Host,
         fallback_model: Option<&str>,
     ) -> Result<Request> {
-        let read = |path: &Path| read_text(path, limits_of(host).request_bytes);
+        let read = |path: &Path| read_text(path, host.limits().request_bytes);
         let mut request = match (&self.request, &self.model) {
             (Some(path), _) => {
                 Request::from_json(&read(path)?).with_context(|| path.display().to_string())?
@@ -158,7 +157,7 @@ impl RequestArgs {
             (None, Some(model)) => Request::new(model),
             (None, None) => fallback_model
                 .map(Request::new)
-                .or_else(|| configured_request(host, self.agent.as_deref()))
+                .or_else(|| host.imported_request(self.agent.as_deref()))
                 .ok_or_else(|| {
                     Usage("give --model, such as `--model gpt-5.4`, or --request".into())
                 })?,

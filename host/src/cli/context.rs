@@ -48,7 +48,7 @@ enum View {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (costs, diagnostics) = if let Some(path) = &self.from {
-            let limits = crate::engine::host::configured_limits(&self.setup.builder()?)?;
+            let limits = self.setup.builder()?.load_config()?.limits;
             let saved = ContextReport::of_saved(&read_text(path, limits.request_bytes)?);
             (saved.with_context(|| path.display().to_string())?, Vec::new())
         } else {

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use crate::base::model_id::ModelId;
-use crate::engine::config::Config;
 use crate::engine::host::Host;
 use crate::engine::plugin::{Candidate, Origin, Plugin};
 use crate::engine::request::Request;
@@ -33,10 +32,8 @@ const OVERLAY_MARKS: [char; 5] = ['\u{2460}', '\u{2461}', '\u{2462}', '\u{2463}'
 /// One Markdown plugin that gives every part, for every model.
 static HOST: LazyLock<Host> = LazyLock::new(|| {
     let plugin = Plugin::from_file(Path::new("all.md"), OVERLAY.into()).unwrap().unwrap();
-    let candidates = vec![Candidate::new(String::new(), Origin::Bundled, Ok(Arc::new(plugin)))];
-    let config = Config::default();
-    let sandbox = Arc::new(Sandbox::new(config.limits, None, None));
-    Host::assemble(config, candidates, sandbox, false).unwrap()
+    let file = Candidate::new(String::new(), Origin::Bundled, Ok(Arc::new(plugin)));
+    Host::builder().build_with_only(file).unwrap()
 });
 
 fn manifest_section(bytes: &[u8]) {
@@ -65,7 +62,8 @@ fn front_matter(bytes: &[u8]) {
         settings: Vec::new(),
         extra: Vec::new(),
     };
-    for contribution in plugin.call(&HOST.sandbox, &context, None, Seed::Fixed).result.iter() {
+    let sandbox = Sandbox::new(Default::default(), None, None);
+    for contribution in plugin.call(&sandbox, &context, None, Seed::Fixed).result.iter() {
         for (_, text) in contribution.texts() {
             assert_eq!(crate::base::text::normalize(text), text);
         }

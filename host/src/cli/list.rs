@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use crate::base::diagnostic::Severity;
 use crate::engine::answer::to_json;
-use crate::engine::host::{PluginListing, Use, list_plugins, load_diagnostics};
+use crate::engine::host::{LoadStatus, PluginListing};
 use crate::engine::request::Request;
 use anyhow::Result;
 
@@ -35,8 +35,8 @@ impl Args {
         let host = self.setup.builder()?.build()?;
         let request =
             self.model.map(|model| Request::new(model).provider(self.provider.unwrap_or_default()));
-        let plugins = list_plugins(&host, request.as_ref());
-        let diagnostics = load_diagnostics(&host);
+        let plugins = host.list_plugins(request.as_ref());
+        let diagnostics = host.load_diagnostics();
         match self.format {
             ReportFormat::Json => print(&to_json(
                 &serde_json::json!({ "plugins": plugins, "diagnostics": diagnostics }),
@@ -65,10 +65,10 @@ pub(crate) fn plugin_table(plugins: &[PluginListing]) -> String {
     table(&headings, plugins.iter().map(row).collect())
 }
 
-pub(crate) fn status_cell(status: Use) -> Cell {
+pub(crate) fn status_cell(status: LoadStatus) -> Cell {
     let style = match status {
-        Use::Loaded => GOOD,
-        Use::Failed => BAD,
+        LoadStatus::Loaded => GOOD,
+        LoadStatus::Failed => BAD,
         _ => DIM,
     };
     Cell::styled(status, style)

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::text::byte_size;
 use crate::engine::host::HostBuilder;
-use crate::engine::host::watch_compiles;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 
@@ -97,7 +96,7 @@ pub(crate) fn show_compiles(builder: HostBuilder) -> HostBuilder {
     if !io::stderr().is_terminal() {
         return builder;
     }
-    watch_compiles(builder, Arc::new(|name, bytes| Box::new(Progress::start(name, bytes))))
+    builder.watch_compiles(Arc::new(|name, bytes| Box::new(Progress::start(name, bytes))))
 }
 
 struct Progress {

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::base::files::read_text;
-use crate::engine::format::Format;
-use crate::engine::host::limits_of;
+use crate::engine::request::Format;
 use crate::engine::request::Request;
 use crate::wire::body::Placement;
 use anyhow::{Context, Result};
@@ -54,7 +53,7 @@ impl Args {
             return Err(Usage(message.into()).into());
         }
         if let Some(path) = &self.messages {
-            let json = read_text(path, limits_of(&host).request_bytes)?;
+            let json = read_text(path, host.limits().request_bytes)?;
             request = request.messages(&json).with_context(|| path.display().to_string())?;
         }
         request = self.placement.into_iter().fold(request, Request::placement);

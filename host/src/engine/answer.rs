@@ -61,7 +61,7 @@ impl<'a> Answer<'a> {
             reason: report.reason(),
         };
         Ok(Self {
-            model: &request.model,
+            model: &request.stable.model,
             stable: prompt.stable(),
             dynamic: prompt.dynamic(),
             fingerprint: Fingerprints {
@@ -73,9 +73,9 @@ impl<'a> Answer<'a> {
             hints: prompt.hints(),
             diagnostics: prompt.diagnostics().collect(),
             notice: prompt.notice(),
-            files: &prompt.session.files,
-            skills: &prompt.session.skills,
-            tools: Tool::sorted(&request.tools)?,
+            files: &prompt.stable.files,
+            skills: &prompt.stable.skills,
+            tools: Tool::sorted(&request.wire.tools)?,
         })
     }
 }

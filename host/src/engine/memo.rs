@@ -1,16 +1,10 @@
-//! A bounded memo, keyed by the exact bytes of anything that can be hashed.
+//! A memo that is bounded in bytes.
 
-use std::any::Any;
-use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{OptionsBuilder, Weighter};
-
-/// A key buffer that has grown past this is freed after use.
-const KEPT_KEY_BYTES: usize = 256 << 10;
+use quick_cache::{Equivalent, OptionsBuilder, Weighter};
 
 /// Roughly how many bytes a memoised value keeps alive.
 pub(crate) trait Weigh {
@@ -20,22 +14,31 @@ pub(crate) trait Weigh {
 #[derive(Clone)]
 struct ByWeight;
 
-impl<V: Weigh> Weighter<Vec<u8>, Arc<V>> for ByWeight {
-    fn weight(&self, key: &Vec<u8>, value: &Arc<V>) -> u64 {
-        (key.len() + value.weight() + size_of::<V>()) as u64
+impl<K: Hash, V: Weigh> Weighter<K, Arc<V>> for ByWeight {
+    fn weight(&self, key: &K, value: &Arc<V>) -> u64 {
+        let mut key_size = SizeEstimate(0);
+        key.hash(&mut key_size);
+        key_size.finish() + (value.weight() + size_of::<(K, V)>()) as u64
     }
 }
 
-pub(crate) struct Memo<V> {
-    cache: Cache<Vec<u8>, Arc<V>, ByWeight, foldhash::fast::RandomState>,
-    id: u64,
+/// Weighs a key by what it feeds a hasher, so that no field can be forgotten.
+struct SizeEstimate(usize);
+
+impl Hasher for SizeEstimate {
+    fn write(&mut self, bytes: &[u8]) {
+        // A string is two writes, which together pay for its header and its allocation.
+        self.0 += bytes.len() + size_of::<String>();
+    }
+
+    fn finish(&self) -> u64 {
+        self.0 as u64
+    }
 }
 
-/// A thread's last hit: the memo, the key and the value. Most lookups repeat it, and finding it
-/// here spares them the cache's lock, which threads would take from each other.
-type LastHit = (u64, Vec<u8>, Option<Weak<dyn Any + Send + Sync>>);
+pub(crate) struct Memo<K, V>(Cache<K, Arc<V>, ByWeight, foldhash::fast::RandomState>);
 
-impl<V: Weigh + Send + Sync + 'static> Memo<V> {
+impl<K: Hash + Eq, V: Weigh> Memo<K, V> {
     /// A memo of zero bytes remembers nothing.
     pub fn new(bytes: usize) -> Self {
         // Few shards, because a value larger than its shard is never kept.
@@ -46,62 +49,36 @@ impl<V: Weigh + Send + Sync + 'static> Memo<V> {
             .build()
             .expect("both capacities are set");
         let hasher = foldhash::fast::RandomState::default();
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let cache = Cache::with_options(options, ByWeight, hasher, DefaultLifecycle::default());
-        Self { cache, id: MADE.fetch_add(1, Ordering::Relaxed) }
+        Self(Cache::with_options(options, ByWeight, hasher, DefaultLifecycle::default()))
     }
 
-    pub fn get(&self, key: &impl Hash) -> Option<Arc<V>> {
-        thread_local!(static LAST: RefCell<LastHit> = const { RefCell::new((0, Vec::new(), None)) });
-        with_key_bytes(key, |bytes| {
-            LAST.with_borrow_mut(|(memo, last_key, value)| {
-                let repeated = value.as_ref().filter(|_| *memo == self.id && last_key == bytes);
-                if let Some(found) = repeated.and_then(|value| value.upgrade()?.downcast().ok()) {
-                    return Some(found);
-                }
-                let found = self.cache.get(bytes)?;
-                if bytes.len() <= KEPT_KEY_BYTES {
-                    bytes.clone_into(last_key);
-                    (*memo, *value) = (self.id, Some(Arc::downgrade(&found) as _));
-                }
-                Some(found)
-            })
-        })
+    pub fn get(&self, key: &(impl Hash + Equivalent<K>)) -> Option<Arc<V>> {
+        self.0.get(key)
     }
 
-    /// A value that this replaces may still be found for as long as someone holds it.
-    pub fn insert(&self, key: &impl Hash, value: V) -> Arc<V> {
+    pub fn insert(&self, key: K, value: V) -> Arc<V> {
         let value = Arc::new(value);
-        self.cache.insert(key_bytes(key), Arc::clone(&value));
+        self.0.insert(key, Arc::clone(&value));
         value
     }
 }
 
-/// Everything that `key` feeds a hasher. `Hash` writes lengths and terminators, so two keys of
-/// one type have the same bytes only if they are equal: a lookup cannot collide.
-pub(crate) fn key_bytes(key: &impl Hash) -> Vec<u8> {
-    with_key_bytes(key, <[u8]>::to_vec)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn with_key_bytes<T>(key: &impl Hash, read: impl FnOnce(&[u8]) -> T) -> T {
-    thread_local!(static BUFFER: RefCell<Recorder> = const { RefCell::new(Recorder(Vec::new())) });
-    BUFFER.with_borrow_mut(|buffer| {
-        key.hash(buffer);
-        let result = read(&buffer.0);
-        buffer.0.clear();
-        buffer.0.shrink_to(KEPT_KEY_BYTES);
-        result
-    })
-}
-
-struct Recorder(Vec<u8>);
-
-impl Hasher for Recorder {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+    impl Weigh for () {
+        fn weight(&self) -> usize {
+            0
+        }
     }
 
-    fn finish(&self) -> u64 {
-        0
+    #[test]
+    fn keys_count_against_the_bound() {
+        let memo = Memo::new(1 << 20);
+        let key = |number: usize| format!("{number:010000}");
+        (0..1000).for_each(|number| drop(memo.insert(key(number), ())));
+        let kept = (0..1000).filter(|number| memo.get(&key(*number)).is_some()).count();
+        assert!((1..=104).contains(&kept), "{kept}");
     }
 }

@@ -105,7 +105,7 @@ impl Diagnosis {
         let (queue, exchanges) = sync_channel::<Exchange>(QUEUED);
         let kept = Arc::clone(&latest);
         let comparing = move || {
-            let last_of_thread: Memo<Exchange> = Memo::new(REMEMBERED_BYTES);
+            let last_of_thread: Memo<_, Exchange> = Memo::new(REMEMBERED_BYTES);
             for exchange in exchanges {
                 let thread = exchange.sent.thread;
                 if let Some(found) =
@@ -118,7 +118,7 @@ impl Diagnosis {
                     kept.truncate(BREAKS_KEPT);
                     breaks.get_or_create(&[("cause", cause)]).inc();
                 }
-                last_of_thread.insert(&thread, exchange);
+                last_of_thread.insert(thread, exchange);
             }
         };
         std::thread::Builder::new()

@@ -25,6 +25,7 @@ use prometheus_client::registry::Registry;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::engine::host::Host;
+use crate::engine::live::LiveHost;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::wire::api::Api;
@@ -82,7 +83,7 @@ pub(crate) struct Gateway {
 impl Gateway {
     pub fn start(
         options: GatewayOptions,
-        host: &Arc<Host>,
+        live: LiveHost,
         registry: &mut Registry,
     ) -> Result<Arc<Self>> {
         if options.retry_narration {
@@ -95,7 +96,7 @@ impl Gateway {
             retries_narration: options.retry_narration,
             buffers_commentary: options.buffer_commentary,
             conversations: Conversations::new(
-                host,
+                live,
                 options.max_conversations,
                 options.conversation_lifetime,
             ),
@@ -107,11 +108,6 @@ impl Gateway {
             ),
             retries: add(registry, "gateway_retries", "Retries after narration, by outcome"),
         }))
-    }
-
-    /// Takes up a new generation's host.
-    pub fn follow(&self, host: &Arc<Host>) {
-        self.conversations.follow(host);
     }
 
     /// Checks a request's path, and chooses its headers. `token` is ours, and never goes on.

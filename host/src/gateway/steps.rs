@@ -71,7 +71,7 @@ impl Gateway {
         let may_retry = self.retries_narration
             && body.offers_tools()
             && !body.root().get("conversation").is_set();
-        let is_read = may_retry || host.config.grants_message();
+        let is_read = may_retry || host.may_read_message();
         let said = unblocked(bytes, || is_read.then(|| latest_user_text(body.conversation())));
         let said = said.flatten();
         let request = unblocked(bytes, || request_of(&body, system)).provider(&self.provider);
@@ -80,7 +80,7 @@ impl Gateway {
         let prompt = renderer.render(&host, request).await?;
         renderer.report(&prompt.diagnostics().cloned().collect::<Vec<_>>());
 
-        let is_overlaid = !prompt.session.applied.is_empty();
+        let is_overlaid = prompt.applied_plugins().next().is_some();
         self.count_request(api, if is_overlaid { "overlaid" } else { "no-plugin" });
         let mut sent = Sent { thread, api, body: bytes.clone() };
         if is_overlaid {
@@ -99,7 +99,7 @@ impl Gateway {
 /// The render for a body: its model, its tools' names, and its system text as `core`.
 fn request_of(body: &Body<'_>, system: SystemText) -> Request {
     let tools = body.tool_names().into_iter().map(Tool::new);
-    Request { core: Some(system), ..Request::new(body.model()).tools(tools) }
+    Request::new(body.model()).tools(tools).system_text(system)
 }
 
 fn splice<'d>(

@@ -12,15 +12,13 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
 
 use super::host_fault;
-use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::model_id::ModelId;
 use crate::engine::host::Host;
 use crate::engine::request::Request;
 
 /// Renders at once in all lanes. It leaves some of the sandbox's slots for a reload's cases.
 const THREADS: usize = 48;
-const MOST_FOR_ONE_MODEL: usize = THREADS / 6;
+const MAX_THREADS_PER_MODEL: usize = THREADS / 6;
 
 pub(crate) struct Admission {
     threads: Arc<Semaphore>,
@@ -35,7 +33,7 @@ impl Admission {
         Self {
             threads: Arc::new(Semaphore::new(THREADS)),
             lanes: Mutex::default(),
-            model_width: cores.min(MOST_FOR_ONE_MODEL),
+            model_width: cores.min(MAX_THREADS_PER_MODEL),
         }
     }
 
@@ -57,21 +55,19 @@ impl Admission {
     }
 
     async fn admit(&self, host: &Host, request: &Request) -> Result<[Permit; 3]> {
-        let provider = request.provider.trim().to_lowercase();
-        let model = ModelId::with_aliases(&request.model, &host.config.aliases);
-        let with_code = host.plugins.in_use().filter(|loaded| loaded.plugin.outline().is_some());
-        let matching = with_code.filter(|loaded| loaded.mismatch(&provider, &model).is_none());
-        let plugins: String = matching.flat_map(|loaded| [loaded.plugin.name(), " "]).collect();
-        let (width, max_queue) = (self.model_width, host.config.server.max_queue);
+        let provider = request.stable.provider_name();
+        let model = host.model_id(&request.stable.model);
+        let with_code = host.active_plugins().filter(|active| active.plugin.outline().is_some());
+        let matching = with_code.filter(|active| active.mismatch(&provider, &model).is_none());
+        let plugins: String = matching.flat_map(|active| [active.plugin.name(), " "]).collect();
+        let (width, max_queue) = (self.model_width, host.server_config().max_queue);
         Ok([
             self.enter(format!("{plugins}/{model}"), width, max_queue).await?,
             self.enter(plugins, 2 * width, max_queue).await?,
             Arc::clone(&self.threads).acquire_owned().await.map_err(host_fault)?,
         ])
     }
-}
 
-impl Service {
     /// Runs `work`, which renders `request`: on the spot if no plugin code can run, else in a lane.
     pub async fn render<T: Send + 'static>(
         &self,
@@ -79,13 +75,13 @@ impl Service {
         request: Request,
         work: impl FnOnce(&Host, &Request) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if runs_no_code(host, &request) {
+        if host.renders_without_code(&request) {
             return work(host, &request);
         }
         // Matching is quick only for names of a checked length.
-        request.check_session()?;
-        let millis = host.config.server.queue_millis;
-        let waiting = self.admission.admit(host, &request);
+        request.stable.check()?;
+        let millis = host.server_config().queue_millis;
+        let waiting = self.admit(host, &request);
         let waited = tokio::time::timeout(Duration::from_millis(millis), waiting).await;
         let permits = waited.map_err(|_| {
             Error::new(Code::OVERLOADED, format!("the render found no turn in {millis} ms"))
@@ -98,9 +94,4 @@ impl Service {
         });
         running.await.map_err(|_| host_fault("the render was cut short"))?
     }
-}
-
-fn runs_no_code(host: &Host, request: &Request) -> bool {
-    let session = host.sessions.get(&request.session_key());
-    session.is_some_and(|session| !session.applied.iter().any(|applied| applied.is_turn_aware()))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::{IntoResponse, Response};
@@ -16,15 +16,14 @@ use serde::{Deserialize, Serialize};
 use super::body::check_nesting;
 use super::error::HttpError;
 use super::guard::HEALTH_PATH;
+use super::host_fault;
 use super::service::Service;
-use super::{host_fault, openapi};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::decode;
 use crate::base::text::printable;
 use crate::engine::answer::to_json;
-use crate::engine::format::Format;
-use crate::engine::host::{PluginListing, list_plugins, load_diagnostics};
-use crate::engine::request::Request;
+use crate::engine::host::PluginListing;
+use crate::engine::request::{Format, Request};
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
@@ -62,8 +61,6 @@ pub(crate) fn routes() -> Router<Arc<Service>> {
         .route("/api/plugins", get(plugins))
         .route(HEALTH_PATH, get(async || answer(TEXT, "ok\n".into())))
         .route("/metrics", get(metrics))
-        .route("/openapi.json", get(async || answer(JSON, to_json(&openapi::document()))))
-        .route("/schemas/{file}", get(schema))
 }
 
 /// No browser may keep the body, or take it for a page or a script.
@@ -77,19 +74,20 @@ pub(crate) fn answer(content_type: &'static str, body: String) -> Response {
 }
 
 async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
-    let body = service.read_body(body, &service.current().host.config).await?;
+    let body = service.read_body(body).await?;
     let request = match body.as_ref() {
         large if large.len() > LARGE_BODY => tokio::task::block_in_place(|| parse(large)),
         small => parse(small),
     }?;
     let format = request.requested_format().unwrap_or(Format::Json);
-    let generation = service.current();
+    let generation = service.live.current();
     let rendering = service
-        .render(&generation.host, request, move |host, request| host.render_as(request, format));
+        .admission
+        .render(generation.host(), request, move |host, request| host.render_as(request, format));
     let output = rendering.await?;
     service.metrics.count_problems(&output.diagnostics);
     let mut response = answer(if format == Format::Text { TEXT } else { JSON }, output.body);
-    response.headers_mut().insert(GENERATION_HEADER, generation.number.into());
+    response.headers_mut().insert(GENERATION_HEADER, generation.number().into());
     // Text and provider bodies have no place of their own for these.
     let problems = output.diagnostics.iter().filter(|found| found.is_problem());
     let codes: BTreeSet<&str> = problems.map(|found| found.code.as_str()).collect();
@@ -106,16 +104,15 @@ pub(crate) fn parse(body: &[u8]) -> Result<Request> {
 }
 
 async fn plugins(State(service): State<Arc<Service>>) -> Response {
-    let generation = service.current();
-    let plugins = list_plugins(&generation.host, None).into_iter().map(|listing| {
-        let tally = listing.sha256.as_ref().map(|sha256| service.metrics.tally_of(sha256));
-        let tally = tally.unwrap_or_default();
+    let generation = service.live.current();
+    let plugins = generation.host().list_plugins(None).into_iter().map(|listing| {
+        let tally = service.metrics.tally_of(&listing);
         PluginActivity { listing, calls: tally.calls, failures: tally.failures }
     });
     let listed = PluginsAnswer {
-        generation: generation.number,
+        generation: generation.number(),
         plugins: plugins.collect(),
-        diagnostics: [load_diagnostics(&generation.host), generation.problems.clone()].concat(),
+        diagnostics: [&generation.host().load_diagnostics(), generation.problems()].concat(),
     };
     answer(JSON, to_json(&listed))
 }
@@ -124,16 +121,6 @@ async fn metrics(State(service): State<Arc<Service>>) -> Result<Response, HttpEr
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &service.registry).map_err(host_fault)?;
     Ok(answer(OPEN_METRICS, text))
-}
-
-async fn schema(
-    file: Result<Path<String>, axum::extract::rejection::PathRejection>,
-    uri: Uri,
-) -> Result<Response, HttpError> {
-    match file.ok().and_then(|file| openapi::schema(&file)) {
-        Some(schema) => Ok(answer(JSON, to_json(&schema))),
-        None => Err(unknown_route(uri).await),
-    }
 }
 
 pub(crate) async fn unknown_route(uri: Uri) -> HttpError {

@@ -11,9 +11,8 @@ use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::parse::nests_deeper_than;
 use crate::base::text::byte_size;
-use crate::engine::config::Config;
 
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 /// All bodies in memory may add up to this, or to two of the largest if that is more.
 const BUFFERED_BYTES: usize = 256 << 20;
@@ -37,9 +36,12 @@ impl Drop for Buffered {
 }
 
 impl Service {
-    pub async fn read_body(&self, body: Body, config: &Config) -> Result<Buffered> {
-        let millis = config.server.body_millis;
-        let reading = self.buffer(body, config.limits.request_bytes);
+    pub async fn read_body(&self, body: Body) -> Result<Buffered> {
+        let host = self.host();
+        let (millis, limit) = (host.server_config().body_millis, host.limits().request_bytes);
+        // A slow client must not keep an old generation in memory.
+        drop(host);
+        let reading = self.buffer(body, limit);
         tokio::time::timeout(Duration::from_millis(millis), reading).await.map_err(|_| {
             Error::new(Code::REQUEST_TIMEOUT, format!("the body took more than {millis} ms"))
         })?
@@ -76,8 +78,8 @@ impl Service {
 }
 
 pub(crate) fn check_nesting(json: &[u8]) -> Result<()> {
-    if nests_deeper_than(DEEPEST, json) {
-        let message = format!("the JSON is nested more than {DEEPEST} levels deep");
+    if nests_deeper_than(MAX_DEPTH, json) {
+        let message = format!("the JSON is nested more than {MAX_DEPTH} levels deep");
         return Err(Error::new(Code::REQUEST_TOO_DEEP, message));
     }
     Ok(())

@@ -5,14 +5,14 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::guard::{TOKEN_HEADER, TOKEN_VARIABLE, Token};
 use super::host_fault;
+use super::token::{TOKEN_HEADER, TOKEN_VARIABLE, Token};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::host::HostBuilder;
 use crate::gateway::http_client;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Gets the JSON at `path` from the server at `url`, or else from the one that `builder` configures.
 pub fn ask_server<T: DeserializeOwned>(
@@ -53,7 +53,7 @@ async fn get(
 ) -> reqwest::Result<(reqwest::StatusCode, bytes::Bytes)> {
     // The token goes to the server that was named, and to no proxy or other host.
     let client = http_client().no_proxy();
-    let mut request = client.timeout(PATIENCE).build()?.get(url);
+    let mut request = client.timeout(TIMEOUT).build()?.get(url);
     if let Some(Token(token)) = token {
         request = request.header(TOKEN_HEADER, token);
     }

@@ -1,7 +1,7 @@
 //! What the service counts and logs. A diagnostic's message can quote a prompt, so labels and log
 //! fields hold only codes, routes, numbers and plugin names.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,12 +14,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::service::{Generation, Service};
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::engine::host::load_diagnostics;
-use crate::engine::plugin::Plugin;
-use crate::engine::render::Observer;
-
+use crate::engine::host::{Observer, PluginListing};
+use crate::engine::live::Generation;
+use crate::engine::plugin::{Plugin, PluginId};
 use crate::gateway::metrics::{Labels, add};
 
 pub(crate) struct Metrics {
@@ -35,8 +33,8 @@ pub(crate) struct Metrics {
     render_problems: Family<Labels<1>, Counter>,
     requests: Family<Labels<2>, Counter>,
     request_seconds: Family<Labels<1>, Histogram>,
-    /// By digest, so that a bad version's failures are not laid at the good one's door.
-    tallies: Mutex<HashMap<String, Tally>>,
+    /// By file, so that a bad version's failures are not laid at the good one's door.
+    tallies: Mutex<HashMap<PluginId, Tally>>,
 }
 
 #[derive(Clone, Default)]
@@ -72,12 +70,12 @@ impl Metrics {
         }
     }
 
-    fn tallies(&self) -> MutexGuard<'_, HashMap<String, Tally>> {
+    fn tallies(&self) -> MutexGuard<'_, HashMap<PluginId, Tally>> {
         self.tallies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn tally_of(&self, sha256: &str) -> Tally {
-        self.tallies().get(sha256).cloned().unwrap_or_default()
+    pub fn tally_of(&self, listing: &PluginListing) -> Tally {
+        id_of(listing).and_then(|id| self.tallies().get(&id).cloned()).unwrap_or_default()
     }
 
     /// Text and provider formats have no place for diagnostics, so this is where they show.
@@ -88,26 +86,29 @@ impl Metrics {
         }
     }
 
-    pub fn count_reload(&self, outcome: &str) {
+    pub fn count_reload(&self, generation: &Generation) {
+        let outcome = generation.outcome().as_str();
+        tracing::info!(outcome, "reloaded");
         self.reloads.get_or_create(&[("outcome", outcome.into())]).inc();
+        self.announce(generation);
     }
 
     /// Describes `generation` in the gauges and the log.
     pub fn announce(&self, generation: &Generation) {
-        let Generation { host, number, problems } = generation;
+        let (host, number) = (generation.host(), generation.number());
         let mut names = Vec::new();
         self.in_use.clear();
-        for plugin in host.plugins.in_use().map(|loaded| &loaded.plugin) {
+        for plugin in host.active_plugins().map(|active| &active.plugin) {
             let (name, version) = (plugin.name(), plugin.manifest.version.to_string());
             names.push(format!("{name}@{version}"));
             let sha256 = plugin.sha256().into();
             let labels = [("plugin", name.into()), ("version", version), ("sha256", sha256)];
             self.in_use.get_or_create(&labels).set(1);
         }
-        let listed = || host.plugins.entries.iter().filter_map(|entry| entry.plugin.as_ref());
-        self.tallies().retain(|sha256, _| listed().any(|plugin| plugin.sha256() == sha256));
+        let listed: HashSet<PluginId> = host.list_plugins(None).iter().filter_map(id_of).collect();
+        self.tallies().retain(|id, _| listed.contains(id));
 
-        let mut diagnostics = [load_diagnostics(host), problems.clone()].concat();
+        let mut diagnostics = [&host.load_diagnostics(), generation.problems()].concat();
         diagnostics.retain(Diagnostic::is_problem);
         self.generation.set(number.cast_signed());
         self.problems.set(diagnostics.len() as i64);
@@ -116,6 +117,10 @@ impl Metrics {
             tracing::warn!(code = code.as_str(), plugin, "load problem; `host status` explains it");
         }
     }
+}
+
+fn id_of(listing: &PluginListing) -> Option<PluginId> {
+    Some(PluginId { name: listing.name.clone(), sha256: listing.sha256.clone()? })
 }
 
 impl Observer for Metrics {
@@ -130,7 +135,7 @@ impl Observer for Metrics {
             tracing::warn!(code = code.as_str(), plugin = plugin.name(), "plugin call failed");
         }
         let mut tallies = self.tallies();
-        let tally = tallies.entry(plugin.sha256().into()).or_default();
+        let tally = tallies.entry(plugin.id()).or_default();
         tally.calls += 1;
         if let Some(code) = failure {
             *tally.failures.entry(code.to_string()).or_default() += 1;
@@ -143,7 +148,7 @@ impl Observer for Metrics {
 }
 
 pub(crate) async fn observe_request(
-    State(service): State<Arc<Service>>,
+    State(metrics): State<Arc<Metrics>>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -154,7 +159,7 @@ pub(crate) async fn observe_request(
     let response = next.run(request).await;
     let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
 
-    let Metrics { requests, request_seconds, .. } = &*service.metrics;
+    let Metrics { requests, request_seconds, .. } = &*metrics;
     requests.get_or_create(&[("route", route.into()), ("status", status.to_string())]).inc();
     request_seconds.get_or_create(&[("route", route.into())]).observe(seconds);
     match response.extensions().get::<Code>().map(|code| code.as_str()) {

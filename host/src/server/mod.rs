@@ -1,21 +1,19 @@
-//! `host serve`: the HTTP service around a [`Host`](crate::Host) that is replaced as files change.
+//! `host serve`: the HTTP service around a [`LiveHost`].
 
 mod admission;
 mod api;
 mod body;
 mod client;
 mod error;
-
 mod guard;
 mod metrics;
 mod openapi;
 mod page;
 mod proxy;
-mod reload;
 mod service;
+mod token;
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,19 +26,19 @@ use tokio::sync::Notify;
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::host::HostBuilder;
+use crate::engine::live::LiveHost;
 use crate::gateway::{Gateway, GatewayOptions};
+use admission::Admission;
 pub use api::PluginActivity;
 pub use client::ask_server;
-pub use guard::{TOKEN_VARIABLE, Token};
 use metrics::Metrics;
-use reload::Reloader;
 use service::Service;
+use token::TOKEN_VARIABLE;
+pub use token::Token;
 
 /// What `host serve` is started with.
 pub struct ServeOptions {
     pub builder: HostBuilder,
-    /// The configuration to take up if `builder` has none and this file appears.
-    pub default_config: PathBuf,
     /// Wins over `listen` under `[server]`.
     pub listen: Option<String>,
     pub token: Option<Token>,
@@ -49,17 +47,25 @@ pub struct ServeOptions {
 
 /// Compiles the plugins, listens, tells `on_listening` where, and serves until SIGTERM or Ctrl-C.
 pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Result<()> {
-    let ServeOptions { builder, default_config, listen, token, gateway } = options;
-    let mut reloader = Reloader::new(builder, default_config)?;
-    let listen = listen.unwrap_or(reloader.config()?.server.listen);
-    let address = resolve(&listen, token.is_some())?;
-
+    let ServeOptions { builder, listen, token, gateway } = options;
     let mut registry = Registry::with_prefix("prompt_host");
     let metrics = Arc::new(Metrics::register(&mut registry));
-    let first = reloader.first_generation(&metrics)?;
-    let gateway = gateway.map(|options| Gateway::start(options, &first.host, &mut registry));
-    let service = Arc::new(Service::new(first, registry, metrics, token, gateway.transpose()?));
-    reloader.watch(Arc::clone(&service))?;
+    // Before anything is compiled, so that a wrong address is told at once.
+    let given = listen.map(|listen| resolve(&listen, token.is_some())).transpose()?;
+    let live = LiveHost::new(builder.observer(Arc::clone(&metrics) as _))?;
+    let first = live.current();
+    let configured = || resolve(&first.host().server_config().listen, token.is_some());
+    let address = given.map_or_else(configured, Ok)?;
+    metrics.announce(&first);
+    drop(first);
+
+    let gateway = gateway.map(|options| Gateway::start(options, live.clone(), &mut registry));
+    let gateway = gateway.transpose()?;
+    let of_reloads = Arc::clone(&metrics);
+    let _watcher = live.watch(move |generation| of_reloads.count_reload(generation))?;
+    let (admission, buffered) = (Admission::new(), Arc::default());
+    let service =
+        Arc::new(Service { live, registry, metrics, token, gateway, admission, buffered });
 
     let runtime = tokio::runtime::Runtime::new().map_err(host_fault)?;
     let served = runtime.block_on(run(service, address, on_listening));
@@ -70,12 +76,13 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
 /// Every route goes in before the layers, so that none escapes the guard.
 fn router(service: Arc<Service>) -> Router {
     api::routes()
+        .merge(openapi::routes())
         .merge(proxy::routes())
         .merge(page::routes())
         .fallback(api::unknown_route)
         .method_not_allowed_fallback(api::wrong_method)
         .layer(from_fn_with_state(Arc::clone(&service), guard::guard))
-        .layer(from_fn_with_state(Arc::clone(&service), metrics::observe_request))
+        .layer(from_fn_with_state(Arc::clone(&service.metrics), metrics::observe_request))
         .with_state(service)
 }
 
@@ -109,17 +116,17 @@ async fn run(
     let stopping = Arc::new(Notify::new());
     let serving = axum::serve(listener, router(Arc::clone(&service)))
         .with_graceful_shutdown(Arc::clone(&stopping).notified_owned());
-    let out_of_patience = async {
+    let shutdown_timeout = async {
         stop_signal.await;
         tracing::info!("stopping");
         stopping.notify_one();
-        let millis = service.current().host.config.server.shutdown_millis;
+        let millis = service.host().server_config().shutdown_millis;
         tokio::time::sleep(Duration::from_millis(millis)).await;
         tracing::warn!("requests were still running at the shutdown limit");
     };
     tokio::select! {
         served = serving => served.map_err(failed),
-        () = out_of_patience => Ok(()),
+        () = shutdown_timeout => Ok(()),
     }
 }
 

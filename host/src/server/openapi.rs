@@ -1,14 +1,28 @@
 //! The OpenAPI document and the JSON Schemas, made from the types that the service uses.
 
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
+use axum::http::Uri;
+use axum::response::Response;
+use axum::routing::get;
 use schemars::generate::SchemaSettings;
 use schemars::{Schema, schema_for};
 use serde_json::{Value, json};
 
-use super::api::{GENERATION_HEADER, JSON, OPEN_METRICS, PROBLEM_HEADER, PluginsAnswer, TEXT};
-use super::error::ErrorAnswer;
-use super::guard::{HEALTH_PATH, TOKEN_HEADER};
+use super::api::{
+    GENERATION_HEADER, JSON, OPEN_METRICS, PROBLEM_HEADER, PluginsAnswer, TEXT, answer,
+    unknown_route,
+};
+use super::error::{ErrorAnswer, HttpError};
+use super::guard::HEALTH_PATH;
 use super::page::Preview;
+use super::service::Service;
+use super::token::TOKEN_HEADER;
 use crate::engine::answer::Answer;
+use crate::engine::answer::to_json;
 use crate::engine::config::Config;
 use crate::engine::plugin::Manifest;
 use crate::engine::request::Request;
@@ -97,4 +111,20 @@ pub(crate) fn document() -> Value {
             },
         },
     })
+}
+
+pub(crate) fn routes() -> Router<Arc<Service>> {
+    Router::new()
+        .route("/openapi.json", get(async || answer(JSON, to_json(&document()))))
+        .route("/schemas/{file}", get(schema_file))
+}
+
+async fn schema_file(
+    file: Result<Path<String>, PathRejection>,
+    uri: Uri,
+) -> Result<Response, HttpError> {
+    match file.ok().and_then(|file| schema(&file)) {
+        Some(schema) => Ok(answer(JSON, to_json(&schema))),
+        None => Err(unknown_route(uri).await),
+    }
 }

@@ -19,17 +19,17 @@ use tokio::sync::Semaphore;
 use super::api::{self, JSON, answer};
 use super::error::HttpError;
 use super::host_fault;
-use super::service::{Generation, Service};
+use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::answer::{Answer, to_json};
 use crate::engine::host::Host;
-use crate::engine::plugin::Part;
+use crate::engine::live::Generation;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::tools::context::ContextReport;
 
 /// Past this, a diff is still right but may not be the shortest.
-const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Counting tokens costs far more than a render, so previews must not crowd renders out.
 static COUNTING: Semaphore = Semaphore::const_new(4);
@@ -115,11 +115,11 @@ async fn page() -> impl IntoResponse {
 }
 
 async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
-    let body = service.read_body(body, &service.current().host.config).await?;
+    let body = service.read_body(body).await?;
     let request = tokio::task::block_in_place(|| api::parse(body.as_ref()))?;
-    let generation = service.current();
+    let generation = service.live.current();
     let render = |host: &Host, request: &Request| host.render(request);
-    let prompt = service.render(&generation.host, request.clone(), render).await?;
+    let prompt = service.admission.render(generation.host(), request.clone(), render).await?;
     let permit = COUNTING
         .try_acquire()
         .map_err(|_| Error::new(Code::OVERLOADED, "too many previews are being made"))?;
@@ -135,34 +135,26 @@ async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Resp
 impl<'a> Preview<'a> {
     fn new(generation: &'a Generation, request: &'a Request, prompt: &'a Prompt) -> Result<Self> {
         Ok(Self {
-            generation: generation.number,
+            generation: generation.number(),
             render: Answer::new(request, prompt)?,
             costs: ContextReport::estimate(request, prompt)?,
-            overridable: overridable(&generation.host, prompt),
-            aliases: generation.host.config.aliases.keys().map(String::as_str).collect(),
+            overridable: overridable(generation.host(), prompt),
+            aliases: generation.host().alias_names().collect(),
         })
     }
 }
 
 fn overridable(host: &Host, prompt: &Prompt) -> Vec<Overridable> {
-    let session = &prompt.session;
-    if session.caller.is_some() {
-        return Vec::new();
-    }
-    let slots = host.core.stable_slots(session.mode, &session.values, &[]).into_iter();
-    slots
-        .filter(|slot| Part::SECTIONS.iter().any(|(part, _)| part.as_str() == slot.id))
-        .map(|slot| {
-            let merged = prompt.sections().find(|section| section.id == slot.id);
-            let diff = diff_lines(&slot.text, merged.map_or("", |section| section.text));
-            Overridable { id: slot.id, core: slot.text.into_owned(), diff }
-        })
-        .collect()
+    let compare = |(id, core): (&'static str, String)| {
+        let merged = prompt.sections().find(|section| section.id == id);
+        Overridable { id, diff: diff_lines(&core, merged.map_or("", |section| section.text)), core }
+    };
+    host.overridable_sections(prompt).into_iter().map(compare).collect()
 }
 
 fn diff_lines(core: &str, merged: &str) -> Vec<DiffLine> {
     let [core, merged] = [core, merged].map(|text| text.lines().collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_slices(&core, &merged);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&core, &merged);
     let lines = diff.iter_all_changes().map(|line| DiffLine {
         change: match line.tag() {
             ChangeTag::Equal => LineChange::Kept,

@@ -37,7 +37,7 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
                 .with_hint("start it with `--upstream URL`")
         })?;
         let outbound = gateway.prepare(&head, service.token.as_ref().map(|token| &*token.0))?;
-        let body = service.read_body(body, &service.current().host.config).await?;
+        let body = service.read_body(body).await?;
         gateway.forward(&*service, &head, outbound, Bytes::from_owner(body)).await
     };
     forwarding.await.unwrap_or_else(|error| refusal(&head, &error))
@@ -56,7 +56,7 @@ impl Renderer for Service {
         host: &Arc<Host>,
         request: crate::engine::request::Request,
     ) -> Result<Prompt> {
-        Service::render(self, host, request, Host::render).await
+        self.admission.render(host, request, Host::render).await
     }
 
     fn report(&self, diagnostics: &[Diagnostic]) {

@@ -134,10 +134,8 @@ impl ContextReport {
     /// The figures of a render that was just made.
     pub fn estimate(request: &Request, prompt: &Prompt) -> Result<Self> {
         let report = Self::of_saved(&to_json(&Answer::new(request, prompt)?))?;
-        // The session knows the model behind an alias.
-        let model = prompt.session.values.get(crate::engine::core_prompt::Fact::Model, None);
-        let approximate =
-            model.map_or(report.approximate, |model| !is_exact_for(&ModelId::new(model)));
+        // Unlike the saved render, the prompt knows the model behind an alias.
+        let approximate = !is_exact_for(prompt.model());
         Ok(Self { basis: Basis::Estimate, approximate, ..report })
     }
 

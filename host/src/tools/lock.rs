@@ -6,11 +6,13 @@ use semver::Version;
 use serde::Serialize;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::printable;
 use crate::engine::host::{HostBuilder, plugin_dirs, read_plugins};
 use crate::engine::plugin::check_cases;
-use crate::engine::plugin::{Candidate, Origin, PluginSet, Standing};
+use crate::engine::plugin::{Candidate, Exclusion, Origin, PluginSet};
+use crate::engine::sandbox::verdict;
 use crate::engine::trust::Trust;
 use crate::engine::trust::lock::{Lock, Pin};
 
@@ -33,15 +35,15 @@ pub(crate) struct PinChange {
 
 /// Pins the highest version of every directory plugin, or only `wanted`: `NAME` or `NAME@VERSION`.
 pub(crate) fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned> {
-    let config = builder.load_config()?;
+    let (config, log) = (builder.load_config()?, ReadLog::default());
     let path = config.trust.lock_file.clone();
-    let before = Lock::read(&path)?.map(|lock| lock.plugins).unwrap_or_default();
-    let mut files = read_plugins(&config)?;
+    let before = Lock::read(&path, &log)?.map(|lock| lock.plugins).unwrap_or_default();
+    let mut files = read_plugins(&config, &log)?;
     files.retain(|file| file.origin != Origin::Bundled);
     // An empty lock would refuse every plugin of a server that was given `--plugins`.
     if files.is_empty() && wanted.is_none() && !path.exists() {
         let dirs: Vec<String> =
-            plugin_dirs(&config).iter().map(|dir| dir.display().to_string()).collect();
+            plugin_dirs(&config, &log).iter().map(|dir| dir.display().to_string()).collect();
         let message =
             format!("there is no plugin to pin in [{}], so no lock was written", dirs.join(", "));
         return Err(Error::new(Code::INVALID_OPTION, message)
@@ -65,7 +67,7 @@ pub(crate) fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result
         let (name, pin) = (plugin.name(), Pin::of(plugin));
         if after.get(name) == Some(&pin)
             && before.get(name) != Some(&pin)
-            && let Err(error) = check_cases(plugin, &sandbox)
+            && let Err(error) = verdict(check_cases(plugin, &sandbox))?
         {
             diagnostics.push(
                 Diagnostic::from(error.at(format_args!("{name} {pin} is not pinned"))).about(name),
@@ -151,12 +153,12 @@ fn parse_wanted(wanted: &str) -> Result<(String, Option<Version>)> {
 fn choose(files: Vec<Candidate>) -> (BTreeMap<String, Pin>, Vec<Error>) {
     let (mut best, mut failures) = (BTreeMap::new(), Vec::new());
     let set = PluginSet::select(files, &BTreeMap::new());
-    for rivals in set.entries.chunk_by(|a, b| a.name == b.name) {
+    for rivals in set.by_name() {
         for (rank, entry) in rivals.iter().enumerate() {
-            match (&entry.standing, &entry.plugin) {
-                (Standing::Broken(error), _) => failures.push(error.clone()),
+            match (&entry.state, entry.plugin()) {
+                (Err(Exclusion::Failed(error)), _) => failures.push(error.clone()),
                 (_, Some(plugin)) if rank == 0 => {
-                    best.insert(entry.name.clone(), Pin::of(plugin));
+                    best.insert(entry.file.name.clone(), Pin::of(plugin));
                 }
                 _ => {}
             }

@@ -98,7 +98,6 @@ impl SystemText {
     }
 
     /// All that decides the stable half, and then the text below the boundary.
-    #[allow(dead_code)]
     pub fn split(mut self) -> (Self, String) {
         let end = self.boundary.dynamic_start();
         let dynamic = self.text.split_off(end);

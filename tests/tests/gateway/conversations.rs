@@ -1,4 +1,4 @@
-use prompt_host_tests::{Scratch, signed};
+use prompt_host_tests::{Guest, Scratch, signed};
 use serde_json::json;
 
 use crate::Rig;
@@ -86,6 +86,43 @@ fn a_removal_or_a_disabling_reaches_every_conversation_and_spares_other_plugins(
     assert_eq!(rig.words("first"), "ONE C");
     rig.put("host.toml", "plugin-dirs = [\"plugins\"]\nplugins.c.enabled = false");
     assert_eq!(rig.words("first"), "ONE");
+}
+
+#[test]
+fn a_file_that_is_gone_for_one_reload_is_back_in_running_conversations() {
+    let rig = start("");
+    rig.put("plugins/b.md", &overlay("b", "1.0.0", "B"));
+    assert_eq!([rig.words("awake"), rig.words("asleep")], ["ONE B"; 2]);
+    rig.put("plugins/acme-2.md", &overlay("acme", "2.0.0", "TWO"));
+    rig.remove("plugins/b.md");
+    assert_eq!(rig.words("awake"), "ONE");
+    rig.put("plugins/b.md", &overlay("b", "1.0.0", "B"));
+    assert_eq!([rig.words("awake"), rig.words("asleep")], ["ONE B"; 2]);
+}
+
+#[test]
+fn lower_limits_hold_for_a_version_that_a_conversation_keeps() {
+    let rig = start("");
+    let costly = Guest::new().prefix("COSTLY").on_call(
+        "(loop $again (local.set $i (i32.add (local.get $i) (i32.const 1)))
+           (br_if $again (i32.lt_u (local.get $i) (i32.const 1000000))))",
+    );
+    let release = |version: &str, guest: &Guest| {
+        rig.dir.pack(".packed.wasm", &format!("name = \"b\"\nversion = \"{version}\""), guest);
+        let bytes = std::fs::read(rig.dir.path(".packed.wasm")).unwrap();
+        rig.reloading(|dir| _ = dir.move_in("plugins/b.wasm", bytes));
+    };
+    release("1.0.0", &costly);
+    assert_eq!(rig.words("first"), "ONE COSTLY");
+    release("2.0.0", &Guest::new().prefix("CHEAP"));
+    assert_eq!(rig.words("first"), "ONE COSTLY");
+
+    rig.put("host.toml", "plugin-dirs = [\"plugins\"]\nlimits.fuel = 1000000");
+    assert_eq!([rig.words("first"), rig.words("second")], ["ONE", "ONE CHEAP"]);
+    let failures = r#"prompt_host_plugin_failures_total{plugin="b",code="fuel-limit"}"#;
+    assert_eq!(rig.server.metric(failures), 1.0);
+    rig.put("host.toml", "plugin-dirs = [\"plugins\"]");
+    assert_eq!(rig.words("first"), "ONE COSTLY");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod api;
 mod guard;
+mod live_host;
 mod lock;
 mod monitoring;
 mod overload;

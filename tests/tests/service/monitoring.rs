@@ -47,6 +47,18 @@ fn each_plugin_is_accounted_for() {
 }
 
 #[test]
+fn two_plugins_with_the_same_bytes_are_counted_apart() {
+    let scratch = set_up("[plugins.idle]\nmodels = [\"another-model\"]");
+    scratch.write("plugins/busy.md", "+++\n+++\nSame.").write("plugins/idle.md", "+++\n+++\nSame.");
+    let server = scratch.serve("");
+    assert!(stable(&server).contains("Same."));
+    let listed = server.get("/api/plugins").json();
+    let [busy, idle] = ["busy", "idle"].map(|name| plugin(&listed, name));
+    assert_eq!(busy["sha256"], idle["sha256"]);
+    assert_eq!([&busy["calls"], &idle["calls"]], [1, 0]);
+}
+
+#[test]
 fn status_finds_the_configured_server_or_says_that_it_cannot() {
     let scratch = set_up("");
     let server = scratch.serve("");

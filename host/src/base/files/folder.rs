@@ -10,7 +10,8 @@ use cap_std::fs::{Dir, FileType, OpenOptions};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{io_error, read_limited};
+use super::read_limited;
+use super::read_log::{EntryFilter, ReadLog, Stamp};
 use crate::base::diagnostic::{Code, Error, Result};
 
 /// A path as its user wrote it, which may reach the prompt, and where that leads.
@@ -45,51 +46,67 @@ pub(crate) struct Folder {
     path: PathBuf,
     /// Canonical paths of the folders that links may lead into, the first one opened included.
     allowed: Vec<PathBuf>,
+    /// Told of all that is read here.
+    log: ReadLog,
+    /// From before it was opened.
+    stamp: Option<Stamp>,
 }
 
 impl Folder {
-    pub fn open(path: &Path, allow_links: &[Location]) -> Result<Self> {
+    pub fn open(path: &Path, allow_links: &[Location], log: &ReadLog) -> Result<Self> {
+        let stamp = log.stamp(path);
         let dir = Dir::open_ambient_dir(path, ambient_authority());
+        let dir = dir.inspect_err(|_| log.note_contents(path, stamp));
         let hint =
             "name a folder that this user can read; paths in host.toml are relative to that file";
-        let dir = dir.map_err(|error| io_error(&error).with_hint(hint).at(path.display()))?;
+        let dir = dir.map_err(|error| log.io_error(&error).with_hint(hint).at(path.display()))?;
         let roots = allow_links.iter().map(|folder| &*folder.path).chain([path]);
         let allowed = roots.filter_map(|root| root.canonicalize().ok()).collect();
-        Ok(Self { dir, path: path.into(), allowed })
+        Ok(Self { dir, path: path.into(), allowed, log: log.clone(), stamp })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Names and types, links unfollowed, in byte order.
-    pub fn entries(&self) -> Result<Vec<(OsString, FileType)>> {
+    /// Whether `name` leads to a regular file, through any link.
+    pub fn has_file(&self, name: impl AsRef<Path>) -> bool {
+        self.log.is_file(&self.path.join(name))
+    }
+
+    /// The names and types that pass `filter`, links unfollowed, in byte order.
+    pub fn entries(&self, filter: EntryFilter) -> Result<Vec<(OsString, FileType)>> {
         let list = || -> io::Result<Vec<_>> {
             let entries = self.dir.entries()?;
             entries.map(|entry| entry.and_then(|e| Ok((e.file_name(), e.file_type()?)))).collect()
         };
-        let mut entries = list().map_err(|error| io_error(&error).at(self.path.display()))?;
+        let listed = list().inspect_err(|_| self.log.note_contents(&self.path, self.stamp));
+        let mut entries =
+            listed.map_err(|error| self.log.io_error(&error).at(self.path.display()))?;
+        entries.retain(|(name, kind)| filter(name, kind.is_file()));
         entries.sort_by(|a, b| a.0.cmp(&b.0));
+        self.log.note_listing(&self.path, self.stamp, filter, entries.iter().map(|(name, _)| name));
         Ok(entries)
     }
 
-    /// The entries whose names are text, in byte order.
-    pub fn names(&self) -> Result<Vec<String>> {
-        let entries = self.entries()?.into_iter();
+    /// Of [`Self::entries`], the names that are text.
+    pub fn names(&self, filter: EntryFilter) -> Result<Vec<String>> {
+        let entries = self.entries(filter)?.into_iter();
         Ok(entries.filter_map(|(name, _)| name.into_string().ok()).collect())
     }
 
     pub fn subfolder(&self, name: impl AsRef<Path>) -> Result<Self> {
-        let name = name.as_ref();
-        Ok(Self {
-            dir: self.follow(name, |dir, path| dir.open_dir(path))?,
-            path: self.path.join(name),
-            allowed: self.allowed.clone(),
-        })
+        let path = self.path.join(&name);
+        let stamp = self.log.stamp(&path);
+        let dir = self.follow(name.as_ref(), |dir, path| dir.open_dir(path));
+        let dir = dir.inspect_err(|_| self.log.note_contents(&path, stamp))?;
+        Ok(Self { dir, path, allowed: self.allowed.clone(), log: self.log.clone(), stamp })
     }
 
     pub fn read(&self, name: impl AsRef<Path>, limit: usize) -> Result<Vec<u8>> {
         let name = name.as_ref();
+        let path = self.path.join(name);
+        self.log.note_contents(&path, self.log.stamp(&path));
         let mut options = OpenOptions::new();
         options.read(true);
         // Opening a FIFO would otherwise wait for a writer.
@@ -109,7 +126,7 @@ impl Folder {
             }
             _ => Err(Error::new(Code::FILE_UNREADABLE, "is a pipe or a device, not a file")),
         };
-        read.map_err(|error| error.at(self.path.join(name).display()))
+        read.map_err(|error| error.at(path.display()))
     }
 
     /// cap-std refuses every link that is absolute or climbs out. Those that end in an allowed
@@ -117,11 +134,11 @@ impl Folder {
     fn follow<T>(&self, name: &Path, open: impl Fn(&Dir, &Path) -> io::Result<T>) -> Result<T> {
         let opened = open(&self.dir, name).or_else(|error| {
             if !self.dir.symlink_metadata(name).is_ok_and(|entry| entry.is_symlink()) {
-                return Err(io_error(&error));
+                return Err(self.log.io_error(&error));
             }
             let (root, inside) = self.link_target(name)?;
             let root = Dir::open_ambient_dir(root, ambient_authority());
-            root.and_then(|root| open(&root, &inside)).map_err(|error| io_error(&error))
+            root.and_then(|root| open(&root, &inside)).map_err(|error| self.log.io_error(&error))
         });
         opened.map_err(|error| error.at(self.path.join(name).display()))
     }
@@ -130,7 +147,7 @@ impl Folder {
     fn link_target(&self, link: &Path) -> Result<(&Path, PathBuf)> {
         let target = self.path.join(link).canonicalize().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::new(Code::LINK_DANGLING, "is a dangling link"),
-            _ => io_error(&error),
+            _ => self.log.io_error(&error),
         })?;
         for root in &self.allowed {
             if let Ok(inside) = target.strip_prefix(root) {

@@ -1,6 +1,7 @@
 //! Reading and writing files: within a size limit, without hanging, and never half-written.
 
 mod folder;
+mod read_log;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,22 +10,40 @@ use std::path::Path;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
 pub(crate) use folder::{Folder, Location};
+pub(crate) use read_log::ReadLog;
 
 /// Reads a file that the user named, or standard input for `-`.
 pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let read = if path == Path::new("-") {
-        read_limited(io::stdin(), 0, limit)
-    } else {
-        let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-        let opened = opened.map_err(|error| io_error(&error));
-        opened.and_then(|(size, file)| read_limited(file, size, limit))
-    };
-    read.map_err(|error| error.at(path.display()))
+    ReadLog::default().read_bytes(path, limit)
 }
 
 /// As [`read_bytes`], for text.
-pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
-    decode(&read_bytes(path, limit)?).map_err(|error| error.at(path.display()))
+pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    ReadLog::default().read_text(path, limit)
+}
+
+impl ReadLog {
+    /// As [`read_text`], and records it.
+    pub fn read_text(&self, path: &Path, limit: usize) -> Result<String> {
+        decode(&self.read_bytes(path, limit)?).map_err(|error| error.at(path.display()))
+    }
+
+    fn read_bytes(&self, path: &Path, limit: usize) -> Result<Vec<u8>> {
+        let read = if path == Path::new("-") {
+            read_limited(io::stdin(), 0, limit)
+        } else {
+            self.note_contents(path, self.stamp(path));
+            let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+            let opened = opened.map_err(|error| self.io_error(&error));
+            opened.and_then(|(size, file)| read_limited(file, size, limit))
+        };
+        read.map_err(|error| error.at(path.display()))
+    }
+
+    fn io_error(&self, error: &io::Error) -> Error {
+        self.note_error(error);
+        io_error(error)
+    }
 }
 
 /// Text from UTF-8, or from UTF-16 with a byte order mark.

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use crate::base::files::read_text;
 use crate::base::text::counted;
 use crate::engine::answer::to_json;
-use crate::engine::host::configured_limits;
 use crate::wire::cache::{CacheChange, CacheNote, CacheReport, RequestPart, compare_captures};
 use anyhow::Result;
 
@@ -13,7 +12,7 @@ use crate::cli::args::ReportFormat;
 use crate::cli::output::{BAD, DIM, GOOD, WARN, exit_code, print, print_styled};
 
 pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
-    let limit = configured_limits(&args.config.builder())?.request_bytes;
+    let limit = args.config.builder().load_config()?.limits.request_bytes;
     let (before, after) = (read_text(&args.before, limit)?, read_text(&args.after, limit)?);
     let names = [&args.before, &args.after].map(|path| path.display().to_string());
     let report = compare_captures([(&names[0], &before), (&names[1], &after)])?;

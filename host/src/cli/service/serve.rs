@@ -44,8 +44,7 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         self.start_log();
         let options = ServeOptions {
-            builder: self.setup.builder()?,
-            default_config: "host.toml".into(),
+            builder: self.setup.builder()?.default_config("host.toml"),
             listen: self.listen,
             gateway: self.gateway.options(),
             token: Token::from_environment()?,

@@ -2,7 +2,9 @@
 
 mod limits;
 pub(crate) mod openclaw;
+mod part;
 pub(crate) mod server;
+mod trust;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,13 +13,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::diagnostic::{Code, Result};
-use crate::base::files::{Location, read_text};
+use crate::base::files::{Location, ReadLog};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
 use crate::base::parse::from_toml;
-use crate::engine::plugin::Part;
 use crate::engine::request::{Facts, Personality};
 pub use limits::Limits;
+pub(crate) use part::Part;
+pub(crate) use trust::{TrustConfig, TrustedKey};
 
 /// Generous for any file that a person writes by hand.
 pub(crate) const CONFIG_BYTES: usize = 2 << 20;
@@ -46,7 +49,7 @@ pub(crate) struct Config {
     pub facts: Facts,
     pub limits: Limits,
     pub models: crate::wire::models::ModelOverrides,
-    pub trust: crate::engine::trust::TrustConfig,
+    pub trust: TrustConfig,
     pub server: server::ServerConfig,
     #[serde(skip)]
     pub imported: openclaw::Imported,
@@ -151,11 +154,6 @@ impl AgentConfig {
 }
 
 impl Config {
-    /// Whether any plugin may see the user's message, so that it is worth finding.
-    pub fn grants_message(&self) -> bool {
-        self.plugins.values().any(|plugin| plugin.read_message)
-    }
-
     /// The keys at the top level that an agent can also have.
     pub fn top_level(&self) -> AgentConfig {
         AgentConfig {
@@ -167,8 +165,8 @@ impl Config {
         }
     }
 
-    pub fn load(path: &Path) -> Result<Self> {
-        let text = read_text(path, CONFIG_BYTES)?;
+    pub fn load(path: &Path, log: &ReadLog) -> Result<Self> {
+        let text = log.read_text(path, CONFIG_BYTES)?;
         let parsed: Result<Self> = from_toml(&text, &[], Code::INVALID_CONFIG);
         let mut config = parsed.map_err(|error| error.at(path.display()))?;
         config.anchor(path.parent().unwrap_or(Path::new("")));

@@ -10,11 +10,11 @@ use serde_json::Value;
 
 use super::{AgentConfig, CONFIG_BYTES, Config};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::base::files::{Location, read_text};
+use crate::base::files::{Location, ReadLog};
 use crate::base::text::printable;
 use crate::engine::request::DEFAULT_AGENT;
 
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 const COUNT: &str = "a whole number";
 const STRING: &str = "a string";
 
@@ -29,15 +29,18 @@ pub(crate) struct Imported {
 struct Importer<'a> {
     root: &'a Value,
     base: &'a Path,
+    log: &'a ReadLog,
     taken: Vec<String>,
     models: BTreeMap<String, String>,
 }
 
 /// Fills in what `config` leaves unset.
-pub(crate) fn import(path: &Path, config: &mut Config) -> Result<()> {
-    let root = parse(&read_text(path, CONFIG_BYTES)?).map_err(|error| error.at(path.display()))?;
+pub(crate) fn import(path: &Path, config: &mut Config, log: &ReadLog) -> Result<()> {
+    let root =
+        parse(&log.read_text(path, CONFIG_BYTES)?).map_err(|error| error.at(path.display()))?;
     let base = path.parent().unwrap_or(Path::new(""));
-    let mut importer = Importer { root: &root, base, taken: Vec::new(), models: BTreeMap::new() };
+    let mut importer =
+        Importer { root: &root, base, log, taken: Vec::new(), models: BTreeMap::new() };
     importer.fill(config).map_err(|error| error.at(path.display()))?;
 
     let taken =
@@ -61,8 +64,8 @@ pub(crate) fn import(path: &Path, config: &mut Config) -> Result<()> {
 }
 
 fn parse(text: &str) -> Result<Value> {
-    if nesting(text) > DEEPEST {
-        return Err(invalid(format!("is nested more than {DEEPEST} deep")));
+    if nesting(text) > MAX_DEPTH {
+        return Err(invalid(format!("is nested more than {MAX_DEPTH} deep")));
     }
     let parsed = json5::from_str::<serde_json::Map<String, Value>>(text).map_err(|error| {
         let at = error
@@ -104,7 +107,7 @@ impl Importer<'_> {
         if top.skills.dirs.is_none() {
             let mut extra: Option<Vec<PathBuf>> = None;
             self.take(&mut extra, "/skills/load/extraDirs", "a list of paths")?;
-            let managed = Some(self.base.join("skills")).filter(|path| path.is_dir());
+            let managed = Some(self.base.join("skills")).filter(|path| self.log.is_dir(path));
             // There the later folder wins; here, the earlier.
             let extra = extra.into_iter().flatten().rev().map(|path| self.locate(path));
             top.skills.dirs = Some(

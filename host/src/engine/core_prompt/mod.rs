@@ -4,7 +4,7 @@ mod template;
 mod values;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::base::files::read_text;
+use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::normalize;
 use crate::engine::config::{CONFIG_BYTES, SectionsConfig};
@@ -13,7 +13,7 @@ use crate::engine::plugin::Part;
 use crate::engine::request::Mode;
 use crate::engine::workspace::InjectedFile;
 use template::Template;
-pub(crate) use values::{Fact, SessionValues, TurnValues};
+pub(crate) use values::{Fact, StableValues, TurnValues};
 
 const BOTH: &[Mode] = &[Mode::Full, Mode::Minimal];
 const FULL: &[Mode] = &[Mode::Full];
@@ -80,7 +80,7 @@ pub(crate) struct CorePrompt {
 }
 
 impl CorePrompt {
-    pub fn load(config: &SectionsConfig) -> Result<Self> {
+    pub fn load(config: &SectionsConfig, log: &ReadLog) -> Result<Self> {
         let ids = || STABLE.iter().chain(DYNAMIC).map(|(id, ..)| *id);
         let mut named = config.replace.keys().chain(&config.drop);
         if let Some(id) = named.find(|id| ids().all(|known| known != *id)) {
@@ -93,7 +93,9 @@ impl CorePrompt {
         let load = |table: Table, is_stable: bool| -> Result<Vec<Section>> {
             table
                 .iter()
-                .map(|&(id, modes, wording)| Section::load(id, modes, wording, is_stable, config))
+                .map(|&(id, modes, wording)| {
+                    Section::load(id, modes, wording, is_stable, config, log)
+                })
                 .collect()
         };
         Ok(Self { stable: load(STABLE, true)?, dynamic: load(DYNAMIC, false)? })
@@ -109,7 +111,7 @@ impl CorePrompt {
     pub fn stable_slots(
         &self,
         mode: Mode,
-        values: &SessionValues,
+        values: &StableValues,
         files: &[InjectedFile<'_>],
     ) -> Vec<Slot<'static>> {
         let mut slots = Vec::with_capacity(self.stable.len() + files.len());
@@ -132,7 +134,7 @@ impl CorePrompt {
     pub fn operator_losses(
         &self,
         mode: Mode,
-        values: &SessionValues,
+        values: &StableValues,
         overlay: &Overlay<'_>,
     ) -> Vec<Diagnostic> {
         let mut losses = Vec::new();
@@ -164,7 +166,7 @@ impl CorePrompt {
         &self,
         half: &mut Half,
         mode: Mode,
-        values: &SessionValues,
+        values: &StableValues,
         turn: &TurnValues<'_>,
     ) {
         for section in self.dynamic.iter().filter(|section| section.modes.contains(&mode)) {
@@ -186,6 +188,7 @@ impl Section {
         wording: &str,
         is_stable: bool,
         config: &SectionsConfig,
+        log: &ReadLog,
     ) -> Result<Self> {
         let modes = if config.drop.iter().any(|dropped| dropped == id) { &[] } else { modes };
         // Our heading, without the condition that brings the section in.
@@ -199,7 +202,7 @@ impl Section {
             };
             return Ok(Self { id, modes, source, template: ours });
         };
-        let text = normalize(&read_text(&file.path, CONFIG_BYTES)?);
+        let text = normalize(&log.read_text(&file.path, CONFIG_BYTES)?);
         let text = heading.map_or(text.as_str().into(), |heading| with_heading(heading, &text));
         let template = Template::parse(&text, heading.is_some()).and_then(|theirs| {
             check_replacement(&ours, &theirs, is_stable)?;

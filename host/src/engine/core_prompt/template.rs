@@ -4,7 +4,7 @@
 //! `{{docs}}` is a fact. `{{tool:a|b}}` is the first of those tools that exists. `{{?...}}` tests
 //! the same things, or `fact=value` or `capability:name`, and writes nothing. `\{{` is literal.
 
-use super::values::{Fact, SessionValues, TurnValues};
+use super::values::{Fact, StableValues, TurnValues};
 use crate::base::diagnostic::{Code, Error, Result};
 
 enum Query {
@@ -46,8 +46,8 @@ impl Template {
         self.lines.iter().any(|line| line.iter().any(is_it) && !line.iter().any(needs_more))
     }
 
-    /// The placeholders that cost this session a line which its author did not mark as optional.
-    pub fn unanswered(&self, values: &SessionValues) -> impl Iterator<Item = String> {
+    /// The placeholders that cost this stable a line which its author did not mark as optional.
+    pub fn unanswered(&self, values: &StableValues) -> impl Iterator<Item = String> {
         let lines = self.heading.iter().chain(&self.lines);
         let unmarked =
             lines.filter(|line| !line.iter().any(|piece| matches!(piece, Piece::Test(_))));
@@ -73,7 +73,7 @@ impl Template {
     }
 
     /// Appends the section to `out`, or nothing if it has nothing to say.
-    pub fn write(&self, out: &mut String, values: &SessionValues, turn: Option<&TurnValues<'_>>) {
+    pub fn write(&self, out: &mut String, values: &StableValues, turn: Option<&TurnValues<'_>>) {
         let start = out.len();
         if self.heading.as_ref().is_some_and(|heading| !write_line(out, "", heading, values, turn))
         {
@@ -100,7 +100,7 @@ fn write_line(
     out: &mut String,
     gap: &str,
     line: &[Piece],
-    values: &SessionValues,
+    values: &StableValues,
     turn: Option<&TurnValues<'_>>,
 ) -> bool {
     let start = out.len();
@@ -159,7 +159,7 @@ impl Query {
 
     fn answer<'a>(
         &'a self,
-        values: &'a SessionValues,
+        values: &'a StableValues,
         turn: Option<&'a TurnValues<'_>>,
     ) -> Option<&'a str> {
         match self {

@@ -1,4 +1,4 @@
-//! The values of the placeholders: those of the whole session, and those of one turn.
+//! The values of the placeholders: those of the whole stable, and those of one turn.
 
 use std::collections::BTreeMap;
 
@@ -58,13 +58,13 @@ impl Fact {
 }
 
 #[derive(Default)]
-pub(crate) struct SessionValues {
+pub(crate) struct StableValues {
     facts: [Option<String>; Fact::Runtime as usize + 1],
     /// Sorted.
     tools: Vec<String>,
 }
 
-impl SessionValues {
+impl StableValues {
     /// `tools` is sorted.
     pub fn new(facts: &Facts, tools: Vec<String>, aliases: &BTreeMap<String, String>) -> Self {
         let mut values = Self::default();
@@ -134,7 +134,7 @@ pub(crate) struct TurnValues<'a> {
 }
 
 impl<'a> TurnValues<'a> {
-    pub fn new(turn: &'a Turn, session: &SessionValues, shows_notice: bool) -> Self {
+    pub fn new(turn: &'a Turn, stable: &StableValues, shows_notice: bool) -> Self {
         let mut values = Self {
             channel: turn.channel(),
             capabilities: turn.capabilities().join(","),
@@ -152,7 +152,7 @@ impl<'a> TurnValues<'a> {
             Fact::Channel,
             Fact::Capabilities,
         ] {
-            if let Some(value) = session.get(fact, Some(&values)) {
+            if let Some(value) = stable.get(fact, Some(&values)) {
                 let separator = if runtime.is_empty() { "" } else { " | " };
                 runtime.extend([separator, fact.as_str(), "=", value]);
             }

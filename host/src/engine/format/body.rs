@@ -20,7 +20,7 @@ use crate::wire::models::ModelFacts;
 impl Host {
     /// What `model` caches and takes, by the operator's tables and then ours.
     pub(crate) fn model_facts(&self, model: &str) -> ModelFacts {
-        ModelFacts::of(model, &self.config.aliases, &self.config.models)
+        ModelFacts::of(model, &self.config().aliases, &self.config().models)
     }
 
     pub(super) fn compose(
@@ -31,19 +31,19 @@ impl Host {
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<String> {
         let latest = request.turn.message.as_ref().map(|text| json!(text).to_string());
-        let run = format!("{}\n{}", request.agent_name(), request.effective_mode());
+        let run = format!("{}\n{}", request.stable.agent_name(), request.stable.effective_mode());
         let parts = Parts {
             api,
-            model: &request.model,
-            facts: &self.model_facts(&request.model),
+            model: &request.stable.model,
+            facts: &self.model_facts(&request.stable.model),
             stable: prompt.stable(),
             dynamic: prompt.dynamic(),
             hints: prompt.given_hints(),
-            tools: request.tools.iter().map(definition).collect::<Result<_>>()?,
-            messages: request.messages.as_deref().map(RawValue::get).or(latest.as_deref()),
-            params: request.params.as_deref().map(RawValue::get),
-            placement: request.placement.unwrap_or_default(),
-            cache_key: request.cache_key.as_deref(),
+            tools: request.wire.tools.iter().map(definition).collect::<Result<_>>()?,
+            messages: request.wire.messages.as_deref().map(RawValue::get).or(latest.as_deref()),
+            params: request.wire.params.as_deref().map(RawValue::get),
+            placement: request.wire.placement.unwrap_or_default(),
+            cache_key: request.wire.cache_key.as_deref(),
             default_cache_key: format!("prompt-host-{}", &sha256_hex(run)[..32]),
         };
         compose::compose(parts, diagnostics)
@@ -54,18 +54,19 @@ impl Prompt {
     /// What this changes in the body whose system text it was rendered from.
     #[cfg(feature = "server")]
     pub(crate) fn overlay(&self) -> Option<crate::wire::body::overlay::Overlay<'_>> {
-        let caller = self.session.caller.as_ref()?;
+        let caller = self.stable.caller.as_ref()?;
         Some(crate::wire::body::overlay::Overlay {
             edits: caller.edits.iter().map(|edit| (edit.range.clone(), &*edit.text)).collect(),
             dynamic: self.dynamic(),
-            suffixes: &self.dynamic()[caller.rest.text().len()..],
+            suffixes: &self.dynamic()[self.caller_bytes..],
             hints: self.given_hints(),
         })
     }
 
     fn given_hints(&self) -> Vec<GivenHint<'_>> {
-        let hints = self.hints().iter().zip(self.hint_claims().plugins.values());
-        hints.map(|((key, value), plugin)| GivenHint { plugin, key, value }).collect()
+        self.hints_by_plugin()
+            .map(|(plugin, key, value)| GivenHint { plugin, key, value })
+            .collect()
     }
 }
 
@@ -83,6 +84,6 @@ fn definition(tool: &Tool) -> Result<ToolDefinition<'_>> {
 /// What the user last wrote in the request's `messages`. `None` too if those are invalid, which
 /// composing reports.
 pub(super) fn latest_message(request: &Request) -> Option<String> {
-    let messages = Document::parse(request.messages.as_ref()?.get()).ok()?;
+    let messages = Document::parse(request.wire.messages.as_ref()?.get()).ok()?;
     latest_user_text(messages.root()).map(Cow::into_owned)
 }

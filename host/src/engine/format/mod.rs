@@ -3,33 +3,12 @@
 mod body;
 mod omissions;
 
-use serde_json::value::RawValue;
-
-use crate::base::diagnostic::{Code, Diagnostic, Result};
-use crate::base::keyword::keywords;
-use crate::base::parse::from_json;
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::engine::answer::{Answer, to_json};
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
-use crate::engine::request::Request;
+use crate::engine::request::{Format, Request};
 use crate::wire::api::Api;
-use crate::wire::body::Placement;
-
-keywords! {
-    /// The form of a render's output.
-    pub enum Format {
-        /// The prompt alone.
-        Text = "text",
-        /// The prompt, and the account of how it was made.
-        Json = "json",
-        /// A request body for Anthropic Messages.
-        Anthropic = "anthropic",
-        /// A request body for OpenAI Responses.
-        OpenAiResponses = "openai-responses",
-        /// A request body for Chat Completions.
-        OpenAiChat = "openai-chat",
-    }
-}
 
 /// A render in one [`Format`].
 #[derive(Clone, Debug)]
@@ -43,44 +22,11 @@ pub struct Output {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl Request {
-    /// The format that the request itself asks for.
-    pub fn requested_format(&self) -> Option<Format> {
-        self.format
-    }
-
-    /// Gives the conversation for a provider format, as a JSON list in that API's own shape.
-    pub fn messages(mut self, json: &str) -> Result<Self> {
-        self.messages = Some(from_json::<Box<RawValue>>(json, Code::INVALID_REQUEST)?);
-        Ok(self)
-    }
-
-    /// Gives more fields of a provider's body, as a JSON object. They win over plugins' hints.
-    pub fn params(mut self, json: &str) -> Result<Self> {
-        self.params = Some(from_json::<Box<RawValue>>(json, Code::INVALID_REQUEST)?);
-        Ok(self)
-    }
-
-    /// Sets where the dynamic half goes in a provider format.
-    #[must_use]
-    pub fn placement(mut self, placement: Placement) -> Self {
-        self.placement = Some(placement);
-        self
-    }
-
-    /// Sets OpenAI's `prompt_cache_key`. One longer than 64 characters is shortened with a hash.
-    #[must_use]
-    pub fn cache_key(mut self, key: impl Into<String>) -> Self {
-        self.cache_key = Some(key.into());
-        self
-    }
-}
-
 impl Host {
     /// Renders, and puts the prompt in `format`.
     pub fn render_as(&self, request: &Request, format: Format) -> Result<Output> {
         let mut added = omissions::of(request, format);
-        let is_read = self.config.grants_message();
+        let is_read = self.may_read_message();
         let is_wanted = is_read && request.turn.message.is_none();
         let latest = is_wanted.then(|| body::latest_message(request)).flatten();
         let completed = latest.map(|text| request.clone().message(text));
@@ -92,7 +38,7 @@ impl Host {
             Format::OpenAiChat => compose(Api::Chat)?,
             Format::Json => to_json(&Answer::new(request, &prompt)?),
             // The caller's own prompt keeps its own ending.
-            Format::Text if request.core.is_some() => prompt.text(),
+            Format::Text if request.stable.core.is_some() => prompt.text(),
             Format::Text => prompt.text() + "\n",
         };
         self.enforce_strict(added.iter())?;

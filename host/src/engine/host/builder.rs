@@ -5,11 +5,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Host;
+use super::{Host, Observer};
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::files::Location;
+use crate::base::files::{Location, ReadLog};
 use crate::base::suggest::did_you_mean;
-use crate::engine::config::{Config, Limits, PluginConfig, openclaw};
+use crate::engine::config::{Config, PluginConfig, openclaw};
 use crate::engine::plugin::{Candidate, bundled, scan_directory};
 use crate::engine::request::Personality;
 use crate::engine::sandbox::{CompileWatcher, Sandbox};
@@ -21,15 +21,18 @@ const APP_DIR: &str = "prompt-host";
 #[derive(Clone, Default)]
 #[must_use]
 pub struct HostBuilder {
-    pub(crate) config_file: Option<PathBuf>,
-    pub(crate) openclaw_file: Option<PathBuf>,
+    pub(in crate::engine) config_file: Option<PathBuf>,
+    /// Becomes `config_file` once it exists.
+    default_config_file: Option<PathBuf>,
+    openclaw_file: Option<PathBuf>,
     plugin_dirs: Vec<PathBuf>,
     workspace: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
     personality: Option<Personality>,
     /// Only `enabled` and `settings` are used.
     plugins: BTreeMap<String, PluginConfig>,
-    pub(crate) strict: bool,
+    pub(in crate::engine) strict: bool,
+    pub(super) observer: Option<Arc<dyn Observer>>,
     compile_watcher: Option<CompileWatcher>,
 }
 
@@ -109,26 +112,76 @@ impl HostBuilder {
     /// If the configuration or an option is invalid, or a folder that was named cannot be read.
     /// A broken plugin or workspace file is no error here: each prompt reports it.
     pub fn build(self) -> Result<Host> {
-        let config = self.load_config()?;
-        let candidates = find_plugins(&config)?;
+        let log = ReadLog::default();
+        let config = self.read_config(&log)?;
+        let candidates = find_plugins(&config, &log)?;
         let sandbox = self.sandbox(&config);
-        self.build_from(config, candidates, sandbox)
+        self.build_from(config, candidates, sandbox, &log)
     }
 
-    pub(crate) fn build_from(
+    /// Has `watcher` told of each compile, which can take seconds.
+    pub(crate) fn watch_compiles(mut self, watcher: CompileWatcher) -> Self {
+        self.compile_watcher = Some(watcher);
+        self
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observer = Some(observer);
+        self
+    }
+
+    /// With no other configuration, a live host takes up this one when it appears.
+    #[cfg(feature = "server")]
+    pub(crate) fn default_config(mut self, path: impl Into<PathBuf>) -> Self {
+        self.default_config_file = Some(path.into());
+        self
+    }
+
+    /// Once found it is kept, so that losing the file cannot drop the keys that it trusts.
+    pub(in crate::engine) fn take_up_default_config(&mut self, log: &ReadLog) {
+        if self.config_file.is_none() {
+            self.config_file = self.default_config_file.take_if(|file| log.exists(file));
+        }
+    }
+
+    /// A twin of `host` that has read everything again, and memoises nothing. `reorder` may change
+    /// the order in which the plugin files were found.
+    pub(crate) fn rebuild_unmemoised(
+        &self,
+        host: &Host,
+        reorder: impl FnOnce(&mut [Candidate]),
+    ) -> Result<Host> {
+        let log = ReadLog::default();
+        let mut config = self.read_config(&log)?;
+        config.limits.memo_bytes = 0;
+        let mut candidates = find_plugins(&config, &log)?;
+        reorder(&mut candidates);
+        self.build_from(config, candidates, Arc::clone(&host.shared.sandbox), &log)
+    }
+
+    /// A host that has this plugin, and reads no file.
+    #[cfg(all(any(test, fuzzing), feature = "server"))]
+    pub(crate) fn build_with_only(self, plugin: Candidate) -> Result<Host> {
+        let sandbox = Arc::new(Sandbox::new(Default::default(), None, None));
+        self.build_from(Config::default(), vec![plugin], sandbox, &ReadLog::default())
+    }
+
+    pub(in crate::engine) fn build_from(
         &self,
         config: Config,
         candidates: Vec<Candidate>,
         sandbox: Arc<Sandbox>,
+        log: &ReadLog,
     ) -> Result<Host> {
         self.check_plugin_names(&candidates)?;
-        let host = Host::assemble(config, candidates, sandbox, self.strict)?;
-        for entry in host.plugins.entries.chunk_by(|a, b| a.name == b.name).map(|rivals| &rivals[0])
-        {
-            if let (Some(plugin), Some(options)) = (&entry.plugin, self.plugins.get(&entry.name)) {
+        let host = Host::assemble(self, config, candidates, sandbox, log)?;
+        for entry in host.plugins.by_name().map(|rivals| &rivals[0]) {
+            let name = &entry.file.name;
+            if let (Some(plugin), Some(options)) = (entry.plugin(), self.plugins.get(name)) {
                 let checked = plugin.manifest.settings_with(&options.settings);
                 checked.map_err(|error| {
-                    Error::new(Code::INVALID_OPTION, format!("{}: {error}", entry.name))
+                    Error::new(Code::INVALID_OPTION, format!("{name}: {error}"))
                         .with_hint(error.hint())
                 })?;
             }
@@ -138,10 +191,18 @@ impl HostBuilder {
 
     /// The configuration file with these options laid over it.
     pub(crate) fn load_config(&self) -> Result<Config> {
-        let mut config =
-            self.config_file.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        self.read_config(&ReadLog::default())
+    }
+
+    pub(in crate::engine) fn read_config(&self, log: &ReadLog) -> Result<Config> {
+        let mut config = self
+            .config_file
+            .as_deref()
+            .map(|file| Config::load(file, log))
+            .transpose()?
+            .unwrap_or_default();
         if let Some(file) = &self.openclaw_file {
-            openclaw::import(file, &mut config)?;
+            openclaw::import(file, &mut config, log)?;
         }
         config.trust.lock_file = self.lock_file();
         let location = |path: &PathBuf| Location::from(path.clone());
@@ -163,7 +224,7 @@ impl HostBuilder {
         Ok(config)
     }
 
-    pub(crate) fn lock_file(&self) -> PathBuf {
+    fn lock_file(&self) -> PathBuf {
         self.config_file.as_ref().map_or(LOCK_FILE.into(), |file| file.with_file_name(LOCK_FILE))
     }
 
@@ -187,43 +248,33 @@ impl HostBuilder {
     }
 }
 
-/// Has `watcher` told of each compile, which can take seconds.
-pub fn watch_compiles(mut builder: HostBuilder, watcher: CompileWatcher) -> HostBuilder {
-    builder.compile_watcher = Some(watcher);
-    builder
-}
-
-/// The limits that `builder` would build a host with.
-pub fn configured_limits(builder: &HostBuilder) -> Result<Limits> {
-    Ok(builder.load_config()?.limits)
-}
-
 /// The directories to look in. The default one need not exist.
-pub(crate) fn plugin_dirs(config: &Config) -> Vec<PathBuf> {
+pub(crate) fn plugin_dirs(config: &Config, log: &ReadLog) -> Vec<PathBuf> {
     match &config.plugin_dirs {
         Some(named) => named.iter().map(|location| location.path.clone()).collect(),
         None => {
             let default = dirs::config_dir().map(|dir| dir.join(APP_DIR).join("plugins"));
-            default.into_iter().filter(|dir| dir.exists()).collect()
+            default.into_iter().filter(|dir| log.exists(dir) && dir.exists()).collect()
         }
     }
 }
 
 /// Every plugin file, with those that the operator has not approved barred.
-pub(crate) fn find_plugins(config: &Config) -> Result<Vec<Candidate>> {
-    let trust = Trust::load(&config.trust)?;
-    let mut candidates = read_plugins(config)?;
+fn find_plugins(config: &Config, log: &ReadLog) -> Result<Vec<Candidate>> {
+    let trust = Trust::load(&config.trust, log)?;
+    let mut candidates = read_plugins(config, log)?;
     candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
     trust.account_for_pins(&mut candidates);
     Ok(candidates)
 }
 
 /// Every plugin file, trusted or not.
-pub(crate) fn read_plugins(config: &Config) -> Result<Vec<Candidate>> {
+pub(crate) fn read_plugins(config: &Config, log: &ReadLog) -> Result<Vec<Candidate>> {
     let mut candidates: Vec<Candidate> = bundled().collect();
-    for dir in plugin_dirs(config) {
-        candidates
-            .extend(scan_directory(&dir, config).map_err(|error| error.at("plugin directory"))?);
+    for dir in plugin_dirs(config, log) {
+        candidates.extend(
+            scan_directory(&dir, config, log).map_err(|error| error.at("plugin directory"))?,
+        );
     }
     Ok(candidates)
 }

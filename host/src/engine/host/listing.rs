@@ -4,15 +4,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
+use super::calls::plugin_failure;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::keyword::keywords;
 use crate::base::model_id::ModelId;
-use crate::engine::plugin::{Entry, Standing};
+use crate::engine::plugin::{Entry, Exclusion};
 use crate::engine::request::Request;
 
 keywords! {
     /// Whether a plugin file is in use.
-    pub enum Use {
+    pub enum LoadStatus {
         /// It is called for the models that it matches.
         Loaded = "loaded",
         /// It is disabled, shadowed, or not for the model that was asked about.
@@ -35,7 +36,7 @@ pub struct PluginListing {
     /// Its path, or `bundled`.
     pub source: String,
     /// Whether it is in use.
-    pub status: Use,
+    pub status: LoadStatus,
     /// Why it is not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -53,67 +54,64 @@ pub struct PluginListing {
     pub settings: std::collections::BTreeMap<String, String>,
 }
 
-/// Every plugin file, by name. With `request`, those that do not match it say why.
-pub fn list_plugins(host: &Host, request: Option<&Request>) -> Vec<PluginListing> {
-    let target = request.map(|request| {
-        (
-            request.provider.trim().to_lowercase(),
-            ModelId::with_aliases(&request.model, &host.config.aliases),
-        )
-    });
-    host.plugins.entries.iter().map(|entry| describe(entry, target.as_ref())).collect()
+impl Host {
+    /// Every plugin file, by name. With `request`, those that do not match it say why.
+    pub(crate) fn list_plugins(&self, request: Option<&Request>) -> Vec<PluginListing> {
+        let target = request.map(|it| (it.stable.provider_name(), self.model_id(&it.stable.model)));
+        self.plugins.entries.iter().map(|entry| describe(entry, target.as_ref())).collect()
+    }
+
+    /// All that is wrong with the set-up before any plugin is called.
+    pub(crate) fn load_diagnostics(&self) -> Vec<Diagnostic> {
+        let failures = self.plugins.entries.iter().filter_map(|entry| {
+            let error = match &entry.state {
+                Ok(active) => active.settings.as_ref().err()?,
+                Err(Exclusion::Failed(error)) => error,
+                Err(Exclusion::Skipped(_)) => return None,
+            };
+            Some(plugin_failure(&entry.file.name, error.clone()))
+        });
+        self.config_diagnostics().cloned().chain(failures).collect()
+    }
 }
 
 fn describe(entry: &Entry, target: Option<&(String, ModelId)>) -> PluginListing {
-    let manifest = entry.plugin.as_ref().map(|plugin| &plugin.manifest);
+    let manifest = entry.plugin().map(|plugin| &plugin.manifest);
     let (mut priority, mut models) =
         manifest.map_or((0, None), |manifest| (manifest.priority, manifest.models.as_ref()));
     let mut settings =
         manifest.and_then(|manifest| manifest.settings_with(&Default::default()).ok());
-    let (status, reason) = match &entry.standing {
-        Standing::Unused(reason) => (Use::Skipped, Some(reason.clone())),
-        Standing::Broken(error) => (Use::Failed, Some(error.to_string())),
-        Standing::InUse(loaded) => {
+    let (status, reason) = match &entry.state {
+        Err(Exclusion::Skipped(reason)) => (LoadStatus::Skipped, Some(reason.clone())),
+        Err(Exclusion::Failed(error)) => (LoadStatus::Failed, Some(error.to_string())),
+        Ok(active) => {
             (priority, models, settings) =
-                (loaded.priority(), loaded.models(), loaded.settings.clone().ok());
-            let mismatch = target.and_then(|(provider, model)| loaded.mismatch(provider, model));
-            match (&loaded.settings, mismatch) {
-                (Err(error), _) => (Use::Failed, Some(error.to_string())),
-                (Ok(_), Some(reason)) => (Use::Skipped, Some(reason)),
-                (Ok(_), None) => (Use::Loaded, None),
+                (active.priority(), active.models(), active.settings.clone().ok());
+            let mismatch = target.and_then(|(provider, model)| active.mismatch(provider, model));
+            match (&active.settings, mismatch) {
+                (Err(error), _) => (LoadStatus::Failed, Some(error.to_string())),
+                (Ok(_), Some(reason)) => (LoadStatus::Skipped, Some(reason)),
+                (Ok(_), None) => (LoadStatus::Loaded, None),
             }
         }
     };
     let all_models = || manifest.map(|_| "*".to_owned()).into_iter().collect();
     PluginListing {
-        name: entry.name.clone(),
+        name: entry.file.name.clone(),
         version: manifest.map(|manifest| manifest.version.to_string()),
-        sha256: entry.plugin.as_ref().map(|plugin| plugin.sha256().into()),
-        source: entry.origin.to_string(),
+        sha256: entry.plugin().map(|plugin| plugin.sha256().into()),
+        source: entry.file.origin.to_string(),
         status,
         reason,
         description: manifest.map(|manifest| manifest.description.clone()).unwrap_or_default(),
         priority,
         models: models.map_or_else(all_models, |models| models.clone().into()),
         providers: manifest.and_then(|manifest| manifest.providers.clone()).unwrap_or_default(),
-        turn_aware: entry.plugin.as_ref().is_some_and(|plugin| plugin.is_turn_aware()),
+        turn_aware: entry.plugin().is_some_and(|plugin| plugin.is_turn_aware()),
         settings: settings
             .into_iter()
             .flatten()
             .map(|setting| (setting.key, setting.value))
             .collect(),
     }
-}
-
-/// All that is wrong with the set-up before any plugin is called.
-pub fn load_diagnostics(host: &Host) -> Vec<Diagnostic> {
-    let failures = host.plugins.entries.iter().filter_map(|entry| {
-        let error = match &entry.standing {
-            Standing::Broken(error) => error,
-            Standing::InUse(loaded) => loaded.settings.as_ref().err()?,
-            Standing::Unused(_) => return None,
-        };
-        Some(crate::engine::render::plugin_failure(&entry.name, error.clone()))
-    });
-    host.diagnostics.iter().cloned().chain(failures).collect()
 }

@@ -1,46 +1,68 @@
 //! A host: plugins, workspaces and configuration, read once and then fixed.
 
 mod builder;
+mod calls;
 mod listing;
 mod profile;
+mod render;
+mod stable;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use crate::base::diagnostic::{Code, Diagnostic, Result};
+use crate::base::files::ReadLog;
+use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
+use crate::engine::config::server::ServerConfig;
 use crate::engine::config::{Config, Limits};
 use crate::engine::core_prompt::CorePrompt;
 use crate::engine::memo::Memo;
-use crate::engine::plugin::{Candidate, PluginSet};
-use crate::engine::render::{Observer, Resolved, Session};
-use crate::engine::request::{DEFAULT_AGENT, Request};
-use crate::engine::sandbox::Sandbox;
-pub use builder::{HostBuilder, configured_limits, watch_compiles};
-pub(crate) use builder::{find_plugins, plugin_dirs, read_plugins};
-pub use listing::{PluginListing, Use, list_plugins, load_diagnostics};
-pub(crate) use profile::Profile;
+use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, Plugin, PluginId, PluginSet};
+use crate::engine::prompt::StableHalf;
+use crate::engine::request::{DEFAULT_AGENT, Request, StableInputs};
+use crate::engine::sandbox::{Sandbox, Verdict, wit};
+pub use builder::HostBuilder;
+pub(crate) use builder::{plugin_dirs, read_plugins};
+pub(crate) use calls::plugin_failure;
+pub(crate) use listing::{LoadStatus, PluginListing};
+use profile::Profile;
+
+/// Told what each plugin costs. Nothing that it is told can reach the prompt.
+pub(crate) trait Observer: Send + Sync {
+    fn called(&self, plugin: &Plugin, fuel: u64, took: Duration, failure: Option<Code>);
+    /// A stable call was saved.
+    fn memo_hit(&self, plugin: &Plugin);
+}
 
 /// Renders prompts. Build one, then share it between threads.
 ///
-/// It reads its files when it is built and never again, so build a new one to see a change.
-/// A render may run plugin code on the calling thread, which needs 1 MiB of free stack.
+/// It reads its files when it is built and never again. A [`LiveHost`](crate::LiveHost) follows
+/// changes. A render may run plugin code on the calling thread, which needs 1 MiB of free stack.
 pub struct Host {
-    pub(crate) config: Config,
-    pub(crate) plugins: PluginSet,
-    pub(crate) sandbox: Arc<Sandbox>,
-    pub(crate) core: CorePrompt,
-    /// From loading. Every prompt repeats them.
-    pub(crate) diagnostics: Vec<Diagnostic>,
-    /// Names of the plugins that a render cannot do without.
-    pub(crate) required: Vec<String>,
-    pub(crate) strict: bool,
-    pub(crate) sessions: Memo<Session>,
-    pub(crate) contributions: Memo<Resolved>,
-    pub(crate) observer: Option<Arc<dyn Observer>>,
+    shared: Arc<Shared>,
+    plugins: PluginSet,
+    /// Tells this set of plugins from the others that share the memo.
+    plugins_id: u64,
+}
+
+/// All of a host but its choice of plugins.
+struct Shared {
+    config: Config,
+    sandbox: Arc<Sandbox>,
+    core: CorePrompt,
     default_profile: Profile,
     agents: BTreeMap<String, Profile>,
+    /// Names of the plugins that a render cannot do without.
+    required: Vec<String>,
+    strict: bool,
+    observer: Option<Arc<dyn Observer>>,
+    stable_halves: Memo<(u64, StableInputs), StableHalf>,
+    contributions: Memo<(PluginId, wit::Context), Verdict<Contribution>>,
+    next_plugins_id: AtomicU64,
 }
 
 impl Host {
@@ -50,68 +72,134 @@ impl Host {
     }
 
     /// Reads the workspaces and the sections' wording, and settles which plugins are in use.
-    pub(crate) fn assemble(
+    pub(super) fn assemble(
+        options: &HostBuilder,
         config: Config,
         candidates: Vec<Candidate>,
         sandbox: Arc<Sandbox>,
-        strict: bool,
+        log: &ReadLog,
     ) -> Result<Self> {
         let plugins = PluginSet::select(candidates, &config.plugins);
         let required = config
             .plugins
             .iter()
             .filter(|(_, plugin)| plugin.required && plugin.enabled != Some(false));
-        let default_profile = Profile::load(&config, &Default::default(), None)?;
+        let default_profile = Profile::load(&config, &Default::default(), None, log)?;
         let agents = config.agents.iter().map(|(name, agent)| {
-            let profile = Profile::load(&config, agent, Some(&default_profile));
+            let profile = Profile::load(&config, agent, Some(&default_profile), log);
             Ok((name.clone(), profile.map_err(|error| error.at(format_args!("agent `{name}`")))?))
         });
         let memo_bytes = config.limits.memo_bytes;
-        Ok(Self {
-            core: CorePrompt::load(&config.sections)?,
-            diagnostics: [&config.imported.diagnostics[..], &plugins.diagnostics].concat(),
+        let shared = Shared {
+            core: CorePrompt::load(&config.sections, log)?,
             required: required.map(|(name, _)| name.clone()).collect(),
-            sessions: Memo::new(memo_bytes - memo_bytes / 4),
+            stable_halves: Memo::new(memo_bytes - memo_bytes / 4),
             contributions: Memo::new(memo_bytes / 4),
             agents: agents.collect::<Result<_>>()?,
-            observer: None,
+            observer: options.observer.clone(),
+            strict: options.strict,
+            next_plugins_id: AtomicU64::new(1),
             default_profile,
-            plugins,
             sandbox,
-            strict,
             config,
-        })
+        };
+        Ok(Self { shared: Arc::new(shared), plugins, plugins_id: 0 })
     }
 
-    pub(crate) fn profile(&self, agent: &str, diagnostics: &mut Vec<Diagnostic>) -> &Profile {
-        self.agents.get(agent).unwrap_or_else(|| {
-            if agent != DEFAULT_AGENT && !self.agents.is_empty() {
-                let advice = did_you_mean(agent, self.agents.keys().map(String::as_str));
+    /// This host with another choice of plugins. The two share all else, the memo included.
+    pub(super) fn with_plugins(&self, plugins: PluginSet) -> Self {
+        let plugins_id = self.shared.next_plugins_id.fetch_add(1, Ordering::Relaxed);
+        Self { shared: Arc::clone(&self.shared), plugins, plugins_id }
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    pub(super) fn plugin_set(&self) -> &PluginSet {
+        &self.plugins
+    }
+
+    pub(super) fn required_plugins(&self) -> &[String] {
+        &self.shared.required
+    }
+
+    /// Whether code that one has compiled runs under the other's limits.
+    pub(super) fn shares_sandbox_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared.sandbox, &other.shared.sandbox)
+    }
+
+    /// What loading the configuration had to report. Every prompt repeats these.
+    pub(super) fn config_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.config().imported.diagnostics.iter().chain(&self.plugins.diagnostics)
+    }
+
+    fn profile(&self, agent: &str, diagnostics: &mut Vec<Diagnostic>) -> &Profile {
+        let Shared { agents, default_profile, .. } = &*self.shared;
+        agents.get(agent).unwrap_or_else(|| {
+            if agent != DEFAULT_AGENT && !agents.is_empty() {
+                let advice = did_you_mean(agent, self.agent_names());
                 let message =
                     format!("host.toml has no agent `{agent}`, so it gets the defaults; {advice}");
                 diagnostics.push(Diagnostic::warning(Code::UNKNOWN_AGENT, message));
             }
-            &self.default_profile
+            default_profile
         })
     }
 }
 
-/// A request for the model that an imported configuration gives `agent`, if it gives one.
-pub fn configured_request(host: &Host, agent: Option<&str>) -> Option<Request> {
-    let models = &host.config.imported.models;
-    let named = models.get(agent.unwrap_or(DEFAULT_AGENT)).or(models.get(""))?;
-    let (provider, model) = named.split_once('/').unwrap_or(("", named));
-    Some(Request::new(model).provider(provider))
-}
+/// What the rest of the crate may ask.
+impl Host {
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.config().limits
+    }
 
-/// The limits that a host was built with.
-pub fn limits_of(host: &Host) -> &Limits {
-    &host.config.limits
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the server asks"))]
+    pub(crate) fn server_config(&self) -> &ServerConfig {
+        &self.config().server
+    }
+
+    /// The model behind a name that may be one of the operator's aliases.
+    pub(crate) fn model_id(&self, model: &str) -> ModelId {
+        ModelId::with_aliases(model, &self.config().aliases)
+    }
+
+    pub(crate) fn alias_names(&self) -> impl Iterator<Item = &str> {
+        self.config().aliases.keys().map(String::as_str)
+    }
+
+    /// Those that the configuration has a table for.
+    pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
+        self.shared.agents.keys().map(String::as_str)
+    }
+
+    /// The plugins in use, by name.
+    pub(crate) fn active_plugins(&self) -> impl Iterator<Item = &ActivePlugin> {
+        self.plugins.active().map(Arc::as_ref)
+    }
+
+    /// Whether any plugin may see the user's message, so that it is worth finding.
+    pub(crate) fn may_read_message(&self) -> bool {
+        self.active_plugins().any(|active| active.config.read_message)
+    }
+
+    /// A request for the model that an imported configuration gives `agent`, if it gives one.
+    pub(crate) fn imported_request(&self, agent: Option<&str>) -> Option<Request> {
+        let models = &self.config().imported.models;
+        let named = models.get(agent.unwrap_or(DEFAULT_AGENT)).or(models.get(""))?;
+        let (provider, model) = named.split_once('/').unwrap_or(("", named));
+        Some(Request::new(model).provider(provider))
+    }
+
+    /// One for each model that an imported configuration names.
+    pub(crate) fn imported_requests(&self) -> impl Iterator<Item = Request> {
+        self.config().imported.models.keys().filter_map(|agent| self.imported_request(Some(agent)))
+    }
 }
 
 impl fmt::Debug for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<&str> = self.plugins.in_use().map(|loaded| loaded.plugin.name()).collect();
+        let names: Vec<&str> = self.active_plugins().map(|active| active.plugin.name()).collect();
         f.debug_struct("Host").field("plugins", &names).finish_non_exhaustive()
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::files::ReadLog;
 use crate::engine::config::{AgentConfig, Config, TruncationWarning};
 use crate::engine::request::{Facts, Personality};
 use crate::engine::workspace::{Budget, SkillBudget, Workspace};
@@ -11,7 +12,7 @@ const FILE_CHARS: usize = 12_000;
 const ALL_FILES_CHARS: usize = 60_000;
 const SKILLS_CHARS: usize = 18_000;
 
-pub(crate) struct Profile {
+pub(super) struct Profile {
     pub workspace: Arc<Workspace>,
     pub personality: Personality,
     pub facts: Facts,
@@ -26,6 +27,7 @@ impl Profile {
         config: &Config,
         agent: &AgentConfig,
         top_level: Option<&Self>,
+        log: &ReadLog,
     ) -> Result<Self> {
         let AgentConfig { workspace, personality, bootstrap, skills, mut facts } =
             agent.or(&config.top_level());
@@ -33,7 +35,7 @@ impl Profile {
             Some(shared) if workspace == config.workspace && skills.dirs == config.skills.dirs => {
                 Arc::clone(&shared.workspace)
             }
-            _ => Arc::new(Workspace::load(workspace.as_ref(), &skills, config)?),
+            _ => Arc::new(Workspace::load(workspace.as_ref(), &skills, config, log)?),
         };
         facts
             .check()

@@ -29,8 +29,6 @@ pub(crate) struct Merged {
     pub stable: Half,
     /// The caller's text between the halves.
     pub joint: &'static str,
-    /// The caller's text below the boundary.
-    pub rest: Half,
     /// In the order of the text.
     pub edits: Vec<Edit>,
     pub diagnostics: Vec<Diagnostic>,
@@ -57,9 +55,14 @@ pub(crate) fn merge_caller(prompt: &SystemText, overlay: &Overlay<'_>) -> Merged
         stable.append(edit.id, edit.source.clone(), &edit.text);
     }
     stable.append(CALLER, CALLER.into(), &text[done..stable_end]);
-    let mut rest = Half::default();
-    rest.append(CALLER, CALLER.into(), &text[stable_end + joint.len()..]);
-    Merged { stable, joint, rest, edits, diagnostics }
+    Merged { stable, joint, edits, diagnostics }
+}
+
+/// The caller's text below its boundary, as the start of the dynamic half.
+pub(crate) fn caller_half(text: &str) -> Half {
+    let mut half = Half::default();
+    half.append(CALLER, CALLER.into(), text);
+    half
 }
 
 /// The line ends needed between new text and the caller's `text` from `offset` on.

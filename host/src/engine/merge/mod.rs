@@ -9,9 +9,9 @@ use std::borrow::Cow;
 pub(crate) use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_heading;
 use crate::engine::plugin::Part;
-pub(crate) use caller::{Edit, Merged, merge_caller};
+pub(crate) use caller::{Edit, Merged, caller_half, merge_caller};
 pub(crate) use half::{Half, Source};
-pub(crate) use overlay::{Hints, Overlay, Share, put_in_order, suffixes, withhold};
+pub(crate) use overlay::{Contributor, Hints, Overlay, put_in_order, suffixes, withhold};
 
 /// A stable section of the core prompt, before any plugin has had its say.
 pub(crate) struct Slot<'a> {
@@ -50,5 +50,61 @@ pub(crate) fn with_heading<'a>(heading: &str, text: &'a str) -> Cow<'a, str> {
     match text.lines().next().and_then(hashed_heading) {
         Some((level, own)) if level <= 2 || own.eq_ignore_ascii_case(title) => text.into(),
         _ => [heading, PARAGRAPH, text].concat().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn merged(parts: &[(&str, &str)]) -> Half {
+        let slot = |id, text: &'static str| Slot { id, source: "core".into(), text: text.into() };
+        let slots = [
+            slot("interaction_style", ""),
+            slot("execution_bias", "## Execution Bias\n\nOurs."),
+            slot("safety", "## Safety\n\nCare."),
+        ];
+        let all = [Contributor::with("a", 0, parts)];
+        merge_core(&slot("identity", "You help."), &slots, &Overlay::of(all.iter()))
+    }
+
+    #[test]
+    fn an_empty_slot_leaves_no_trace() {
+        assert_eq!(
+            merged(&[]).text(),
+            "You help.\n\n## Execution Bias\n\nOurs.\n\n## Safety\n\nCare."
+        );
+    }
+
+    #[test]
+    fn prefixes_follow_the_identity_and_overrides_take_their_slots() {
+        let half = merged(&[
+            ("execution_bias", "Act."),
+            ("interaction_style", "Warm."),
+            ("stable_prefix", "First."),
+            ("tool_call_style", "There is no slot for this."),
+        ]);
+        let sections =
+            half.spans().iter().map(|span| (&*span.source, &half.text()[span.range.clone()]));
+        assert_eq!(
+            sections.collect::<Vec<_>>(),
+            [
+                ("core", "You help."),
+                ("plugin:a", "First."),
+                ("plugin:a", "## Interaction Style\n\nWarm."),
+                ("plugin:a", "## Execution Bias\n\nAct."),
+                ("core", "## Safety\n\nCare."),
+            ]
+        );
+    }
+
+    #[test]
+    fn text_gets_the_heading_unless_it_brings_its_own() {
+        for own in ["# Mine\nText.", "## Mine\nText.", "### execution bias\nText."] {
+            assert_eq!(with_heading("## Execution Bias", own), own);
+        }
+        for body in ["Text.", "### Steps\nText.", "#hashtag"] {
+            assert_eq!(with_heading("## Bias", body), format!("## Bias\n\n{body}"));
+        }
     }
 }

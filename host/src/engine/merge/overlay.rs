@@ -1,4 +1,4 @@
-//! Rules 2 to 5: from each plugin's contribution to the one overlay that lands.
+//! From each plugin's contribution to the one overlay that lands.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,22 +8,22 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::text::printable;
 use crate::engine::plugin::{Contribution, Part};
 
-/// One plugin's part in a prompt.
-pub(crate) struct Share {
+/// A plugin that takes part in a prompt, and its stable contribution.
+pub(crate) struct Contributor {
     pub plugin: String,
     pub priority: i32,
     pub contribution: Contribution,
 }
 
-/// Rule 2. The other functions here take shares in this order.
-pub(crate) fn put_in_order<T>(items: &mut [T], share: impl Fn(&T) -> &Share) {
+/// Higher priority first, then by name. The other functions here take contributors in this order.
+pub(crate) fn put_in_order<T>(items: &mut [T], contributor: impl Fn(&T) -> &Contributor) {
     items.sort_by(|a, b| {
-        let (a, b) = (share(a), share(b));
+        let (a, b) = (contributor(a), contributor(b));
         (Reverse(a.priority), &a.plugin).cmp(&(Reverse(b.priority), &b.plugin))
     });
 }
 
-/// Rule 5, and the operator's `deny`: takes out each part given, and reports it with its reason.
+/// Takes out each part given, and reports it with its reason.
 pub(crate) fn withhold<'a>(
     plugin: &str,
     contribution: &mut Contribution,
@@ -59,11 +59,11 @@ pub(crate) struct Overlay<'a> {
 }
 
 impl<'a> Overlay<'a> {
-    pub fn of(shares: impl Iterator<Item = &'a Share>) -> Self {
+    pub fn of(contributors: impl Iterator<Item = &'a Contributor>) -> Self {
         let mut overlay = Self::default();
-        for share in shares {
-            for (part, text) in share.contribution.texts() {
-                let claim = Credited { plugin: &share.plugin, text };
+        for contributor in contributors {
+            for (part, text) in contributor.contribution.texts() {
+                let claim = Credited { plugin: &contributor.plugin, text };
                 match part {
                     Part::StablePrefix => push_once(&mut overlay.prefixes, claim),
                     Part::DynamicSuffix | Part::RequestHints => {}
@@ -99,13 +99,13 @@ impl<'a> Overlay<'a> {
 
 /// The dynamic suffixes, each once: a plugin's own, then the one for this turn.
 pub(crate) fn suffixes<'a>(
-    shares: impl Iterator<Item = (&'a Share, Option<&'a Contribution>)>,
+    contributors: impl Iterator<Item = (&'a Contributor, Option<&'a Contribution>)>,
 ) -> Vec<Credited<'a>> {
     let mut suffixes = Vec::new();
-    for (share, turn) in shares {
-        for contribution in [&share.contribution].into_iter().chain(turn) {
+    for (contributor, turn) in contributors {
+        for contribution in [&contributor.contribution].into_iter().chain(turn) {
             if let Some(text) = contribution.text(Part::DynamicSuffix) {
-                push_once(&mut suffixes, Credited { plugin: &share.plugin, text });
+                push_once(&mut suffixes, Credited { plugin: &contributor.plugin, text });
             }
         }
     }
@@ -129,13 +129,15 @@ pub(crate) struct Hints {
 
 impl Hints {
     /// For each key the first plugin wins, and its turn hint beats its stable one.
-    pub fn of<'a>(shares: impl Iterator<Item = (&'a Share, Option<&'a Contribution>)>) -> Self {
+    pub fn of<'a>(
+        contributors: impl Iterator<Item = (&'a Contributor, Option<&'a Contribution>)>,
+    ) -> Self {
         let mut hints = Self::default();
-        for (share, turn) in shares {
+        for (contributor, turn) in contributors {
             for (key, value) in
-                turn.into_iter().chain([&share.contribution]).flat_map(Contribution::hints)
+                turn.into_iter().chain([&contributor.contribution]).flat_map(Contribution::hints)
             {
-                hints.claim(&share.plugin, key, value);
+                hints.claim(&contributor.plugin, key, value);
             }
         }
         hints
@@ -151,5 +153,98 @@ impl Hints {
                 Diagnostic::info(Code::HINT_CONFLICT, printable(&message, 400)).about(plugin),
             );
         }
+    }
+}
+
+#[cfg(test)]
+impl Contributor {
+    /// Each of `parts` is a part's id or a hint's key, and its text.
+    pub(super) fn with(plugin: &str, priority: i32, parts: &[(&str, &str)]) -> Self {
+        use crate::engine::sandbox::wit;
+        let mut raw = wit::Contribution::empty();
+        for &(key, text) in parts {
+            let (key, text) = (key.to_owned(), text.to_owned());
+            match key.parse() {
+                Ok(Part::StablePrefix) => raw.stable_prefix = Some(text),
+                Ok(Part::DynamicSuffix) => raw.dynamic_suffix = Some(text),
+                Ok(_) => raw.section_overrides.push(wit::SectionOverride { section: key, text }),
+                Err(_) => raw.request_hints.push(wit::Entry { key, value: text }),
+            }
+        }
+        let contribution = Contribution::check(&raw, usize::MAX).unwrap();
+        Self { plugin: plugin.into(), priority, contribution }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn credits<'a>(texts: &[Credited<'a>]) -> Vec<(&'a str, &'a str)> {
+        texts.iter().map(|credited| (credited.plugin, credited.text)).collect()
+    }
+
+    fn reports(diagnostics: &[Diagnostic]) -> Vec<(Code, &str)> {
+        diagnostics.iter().map(|found| (found.code, found.plugin.as_deref().unwrap())).collect()
+    }
+
+    #[test]
+    fn higher_priority_comes_first_and_then_the_name() {
+        let given = [("b", 0), ("low", i32::MIN), ("a", 0), ("z", 5)];
+        let mut all = given.map(|(name, priority)| Contributor::with(name, priority, &[]));
+        put_in_order(&mut all, |contributor| contributor);
+        assert_eq!(all.map(|contributor| contributor.plugin), ["z", "a", "b", "low"]);
+    }
+
+    #[test]
+    fn the_first_to_override_a_section_wins_it_and_the_loser_keeps_its_other_parts() {
+        let all = [
+            Contributor::with("a", 0, &[("execution_bias", "A")]),
+            Contributor::with("b", 0, &[("execution_bias", "B"), ("tool_call_style", "Tools")]),
+        ];
+        let overlay = Overlay::of(all.iter());
+        let won = Part::SECTIONS.iter().filter_map(|(part, _)| overlay.section(*part));
+        assert_eq!(credits(&won.collect::<Vec<_>>()), [("b", "Tools"), ("a", "A")]);
+        assert_eq!(reports(&overlay.conflicts), [(Code::SECTION_CONFLICT, "b")]);
+    }
+
+    #[test]
+    fn prefixes_and_suffixes_add_up_and_equal_ones_land_once() {
+        let all = [("a", "One"), ("b", "Two"), ("c", "One")].map(|(name, text)| {
+            Contributor::with(name, 0, &[("stable_prefix", text), ("dynamic_suffix", text)])
+        });
+        assert_eq!(credits(&Overlay::of(all.iter()).prefixes), [("a", "One"), ("b", "Two")]);
+        let turn = Contributor::with("a", 0, &[("dynamic_suffix", "Now")]).contribution;
+        let landed = suffixes(all.iter().zip([Some(&turn), None, None]));
+        assert_eq!(credits(&landed), [("a", "One"), ("a", "Now"), ("b", "Two")]);
+    }
+
+    #[test]
+    fn a_hint_goes_to_the_first_plugin_whose_turn_beats_its_own_stable_hint() {
+        let all = [
+            Contributor::with("a", 0, &[("verbosity", "low"), ("effort", "low")]),
+            Contributor::with("b", 0, &[("verbosity", "low")]),
+            Contributor::with("c", 0, &[("verbosity", "high")]),
+        ];
+        let turn = Contributor::with("a", 0, &[("effort", "high")]).contribution;
+        let hints = Hints::of(all.iter().zip([Some(&turn), None, None]));
+        assert_eq!([&hints.values["effort"], &hints.values["verbosity"]], ["high", "low"]);
+        assert_eq!(hints.plugins["verbosity"], "a");
+        assert_eq!(reports(&hints.conflicts), [(Code::HINT_CONFLICT, "c")]);
+    }
+
+    #[test]
+    fn a_part_that_is_withheld_is_reported_once_and_only_if_it_was_there() {
+        let parts = [("stable_prefix", "Kept"), ("interaction_style", "Warm"), ("effort", "low")];
+        let mut contribution = Contributor::with("a", 0, &parts).contribution;
+        let unwanted = [
+            Part::InteractionStyle,
+            Part::InteractionStyle,
+            Part::ExecutionBias,
+            Part::RequestHints,
+        ];
+        let withheld = withhold("a", &mut contribution, unwanted.map(|part| (part, "denied")));
+        assert_eq!(reports(&withheld), [(Code::TEXT_WITHHELD, "a"); 2]);
+        assert_eq!(contribution, Contributor::with("a", 0, &parts[..1]).contribution);
     }
 }

@@ -4,10 +4,10 @@ use super::probe::{Probe, Runner};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::plugin::{Case, Contribution, Manifest, Plugin};
-use crate::engine::sandbox::Sandbox;
+use crate::engine::sandbox::{Failure, Sandbox};
 
 /// Compiles the plugin, runs its cases, and returns the first failure.
-pub(crate) fn check_cases(plugin: &Plugin, sandbox: &Sandbox) -> Result<()> {
+pub(crate) fn check_cases(plugin: &Plugin, sandbox: &Sandbox) -> Result<(), Failure> {
     plugin.program(sandbox)?;
     let mut runner = Runner::new(plugin, sandbox);
     plugin.manifest.cases.iter().enumerate().try_for_each(|(index, case)| {
@@ -21,10 +21,11 @@ pub(crate) fn probe_of(manifest: &Manifest, case: &Case) -> Probe {
     Probe { mode: case.mode, settings: case.settings.clone(), ..probe }
 }
 
-pub(crate) fn run_case(runner: &mut Runner<'_>, case: &Case) -> Result<()> {
+pub(crate) fn run_case(runner: &mut Runner<'_>, case: &Case) -> Result<(), Failure> {
     let manifest = &runner.plugin.manifest;
     let probe = probe_of(manifest, case);
-    let failed = |problem: String| Err(Error::new(Code::CASE_FAILED, problem).at(&probe));
+    let failed =
+        |problem: String| Err(Failure::Plugin(Error::new(Code::CASE_FAILED, problem).at(&probe)));
     // With only `absent`, a case may mean to show that the plugin stays out.
     let expects_a_call = !case.contains.is_empty() || case.absent.is_empty();
     if let Some(reason) = probe.mismatch(manifest).filter(|_| expects_a_call) {

@@ -4,40 +4,9 @@ use std::collections::BTreeMap;
 
 use super::rules;
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::keyword::keywords;
-use crate::base::suggest::did_you_mean;
 use crate::base::text::{byte_size, normalize, printable};
+use crate::engine::config::Part;
 use crate::engine::sandbox::wit;
-
-keywords! {
-    /// A part of a contribution.
-    pub(crate) enum Part {
-        StablePrefix = "stable_prefix",
-        InteractionStyle = "interaction_style",
-        ToolCallStyle = "tool_call_style",
-        ExecutionBias = "execution_bias",
-        DynamicSuffix = "dynamic_suffix",
-        RequestHints = "request_hints",
-    }
-}
-
-impl Part {
-    /// The sections that can be overridden, in the prompt's order, with their headings.
-    pub const SECTIONS: [(Self, &str); 3] = [
-        (Self::InteractionStyle, "Interaction Style"),
-        (Self::ToolCallStyle, "Tool Call Style"),
-        (Self::ExecutionBias, "Execution Bias"),
-    ];
-
-    pub fn section(id: &str) -> Result<Self> {
-        let sections = Self::SECTIONS.map(|(part, _)| part);
-        sections.into_iter().find(|part| part.as_str() == id).ok_or_else(|| {
-            let advice = did_you_mean(id, sections.map(Self::as_str));
-            let message = format!("section `{}` cannot be overridden; {advice}", printable(id, 60));
-            Error::new(Code::UNKNOWN_SECTION, message)
-        })
-    }
-}
 
 /// Checked text. Outside tests, [`Contribution::check`] is the only way to get any.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,7 +16,7 @@ pub(crate) struct Contribution {
 }
 
 impl Contribution {
-    /// Merge rules 1 and 6.
+    /// Normalises each text, and refuses any that breaks a text rule.
     pub fn check(raw: &wit::Contribution, max_bytes: usize) -> Result<Self> {
         if raw.text_bytes() > max_bytes {
             let (size, limit) = (byte_size(raw.text_bytes()), byte_size(max_bytes));

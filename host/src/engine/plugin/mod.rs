@@ -20,16 +20,16 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
 use crate::base::files::{decode, read_bytes};
 use crate::engine::config::Limits;
-use crate::engine::sandbox::{Call, Program, Sandbox, Seed, wit};
+pub(crate) use crate::engine::config::Part;
+use crate::engine::sandbox::{Call, Failure, OnceVerdict, Program, Sandbox, Seed, wit};
 pub(crate) use bundled::bundled;
 pub(crate) use cases::check_cases;
-pub(crate) use contribution::{Contribution, Part};
+pub(crate) use contribution::Contribution;
 pub(crate) use directory::scan_directory;
 
 pub(crate) use manifest::{Build, Case, Manifest, check_plugin_name};
 pub(crate) use outline::{MANIFEST_SECTION, Outline};
-
-pub(crate) use set::{Candidate, Entry, Loaded, PluginSet, Standing};
+pub(crate) use set::{ActivePlugin, Candidate, Entry, Exclusion, PluginSet};
 
 /// Where a plugin came from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +47,14 @@ impl fmt::Display for Origin {
     }
 }
 
+/// Tells one plugin file from another. A Markdown plugin may take its name from its file, so the
+/// digest is not enough.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PluginId {
+    pub name: String,
+    pub sha256: String,
+}
+
 /// A plugin whose manifest has been read. Its code is compiled when it is first called.
 pub struct Plugin {
     pub(crate) manifest: Manifest,
@@ -57,7 +65,7 @@ pub struct Plugin {
 }
 
 enum Body {
-    Component { outline: Outline, program: OnceLock<Result<Program>> },
+    Component { outline: Outline, program: OnceVerdict<Program> },
     Markdown(wit::Contribution),
 }
 
@@ -94,7 +102,7 @@ impl Plugin {
         let outline = Outline::of(&bytes)?;
         let manifest = Manifest::parse(&outline.manifest_text(&bytes)?)?;
         outline.check_interfaces()?;
-        let program = OnceLock::new();
+        let program = OnceVerdict::new();
         Ok(Self::new(manifest, bytes, Body::Component { outline, program }))
     }
 
@@ -116,6 +124,10 @@ impl Plugin {
         self.sha256.get_or_init(|| sha256_hex(&self.bytes))
     }
 
+    pub(crate) fn id(&self) -> PluginId {
+        PluginId { name: self.name().into(), sha256: self.sha256().into() }
+    }
+
     /// `None` for a Markdown plugin.
     pub(crate) fn outline(&self) -> Option<&Outline> {
         match &self.body {
@@ -128,14 +140,24 @@ impl Plugin {
         self.outline().is_some_and(Outline::is_turn_aware)
     }
 
-    /// Compiles and links the code, unless that is done. A failure is remembered too.
-    /// A plugin stays with the first sandbox that it is given.
-    pub(crate) fn program(&self, sandbox: &Sandbox) -> Result<Option<&Program>> {
+    /// Compiles and links the code, unless that is done. A plugin stays with the first sandbox
+    /// that it is given, and so with its limits.
+    pub(crate) fn program(&self, sandbox: &Sandbox) -> Result<Option<&Program>, Failure> {
         let Body::Component { program, .. } = &self.body else {
             return Ok(None);
         };
-        let loaded = program.get_or_init(|| sandbox.load(self.name(), self.sha256(), &self.bytes));
-        loaded.as_ref().map(Some).map_err(Clone::clone)
+        program.get_or_try(|| sandbox.load(self.name(), self.sha256(), &self.bytes)).map(Some)
+    }
+
+    /// The same plugin, free to be compiled in another sandbox.
+    pub(crate) fn uncompiled(&self) -> Self {
+        let body = match &self.body {
+            Body::Component { outline, .. } => {
+                Body::Component { outline: outline.clone(), program: OnceVerdict::new() }
+            }
+            Body::Markdown(text) => Body::Markdown(text.clone()),
+        };
+        Self::new(self.manifest.clone(), self.bytes.clone(), body)
     }
 
     /// The contribution for `context`, or for one turn in it, from a fresh instance, normalised
@@ -158,7 +180,7 @@ impl Plugin {
         let mut usage = raw.usage;
         let result = raw.result.and_then(|text| {
             usage.text_bytes = text.text_bytes();
-            Contribution::check(&text, sandbox.limits().text_bytes)
+            Contribution::check(&text, sandbox.limits().text_bytes).map_err(Failure::Plugin)
         });
         Call { result, usage, log: raw.log }
     }

@@ -11,7 +11,7 @@ use crate::engine::sandbox::Interface;
 
 pub(crate) const MANIFEST_SECTION: &str = "prompt-host:manifest";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Outline {
     pub imports: Vec<String>,
     pub exports: Vec<String>,

@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::model_id::ModelId;
 use crate::base::text::printable;
 use crate::engine::plugin::{Contribution, Manifest, Plugin};
 use crate::engine::request::{DEFAULT_AGENT, Mode, Turn};
-use crate::engine::sandbox::{Sandbox, Seed, Usage, wit};
+use crate::engine::sandbox::{Failure, Sandbox, Seed, Usage, wit};
 use crate::wire::hint::Hint;
 
 /// One fault shows in many calls, so a check keeps only so many different ones.
-pub(crate) const MOST_FINDINGS: usize = 5;
+pub(crate) const MAX_FINDINGS: usize = 5;
 
 /// The input of one call.
 #[derive(Clone, Debug, PartialEq)]
@@ -104,14 +103,18 @@ impl<'a> Runner<'a> {
         }
     }
 
-    pub fn call(&mut self, probe: &Probe, seed: Seed) -> Result<Contribution> {
+    pub fn call(&mut self, probe: &Probe, seed: Seed) -> Result<Contribution, Failure> {
         let context = wit::Context {
             provider: probe.provider.clone(),
             model: probe.model.clone(),
             mode: probe.mode.into(),
             agent: probe.agent.clone(),
             tools: probe.tools.clone(),
-            settings: self.plugin.manifest.settings_with(&probe.settings)?,
+            settings: self
+                .plugin
+                .manifest
+                .settings_with(&probe.settings)
+                .map_err(Failure::Plugin)?,
             extra: Vec::new(),
         };
         let turn = probe.turn.as_ref().map(|turn| wit::Turn::of(turn, true));
@@ -131,7 +134,7 @@ impl<'a> Runner<'a> {
 
     fn note_unknown_hints(&mut self, answer: &Contribution) {
         for (key, value) in answer.hints() {
-            if self.unknown_hints.len() < MOST_FINDINGS
+            if self.unknown_hints.len() < MAX_FINDINGS
                 && let Err(why) = Hint::parse(key, value)
             {
                 let message = format!("hint `{key}` = {value:?} would never be sent: {why}");
@@ -141,23 +144,11 @@ impl<'a> Runner<'a> {
     }
 
     /// What a render would get for `probe`: nothing, if it would not make the call.
-    pub fn contribution(&mut self, probe: &Probe) -> Result<Contribution> {
+    pub fn contribution(&mut self, probe: &Probe) -> Result<Contribution, Failure> {
         let no_such_call = probe.turn.is_some() && !self.plugin.is_turn_aware();
         if no_such_call || probe.mismatch(&self.plugin.manifest).is_some() {
             return Ok(Contribution::default());
         }
         self.call(probe, Seed::Fixed)
     }
-}
-
-/// Whether a call ran into a limit. The next would too, and would take as long to get there.
-pub(crate) fn is_exhausted(error: &Error) -> bool {
-    let limits = [
-        Code::FUEL_LIMIT,
-        Code::MEMORY_LIMIT,
-        Code::STACK_LIMIT,
-        Code::TIME_LIMIT,
-        Code::TEXT_LIMIT,
-    ];
-    limits.contains(&error.code()) || error.code() == Code::HOST_FAULT
 }

@@ -1,6 +1,7 @@
 //! From every plugin file that was found to the one in use for each name.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Origin, Plugin};
@@ -20,7 +21,7 @@ pub(crate) struct Candidate {
     /// Its `.minisig` file. Read only when keys are trusted.
     pub signature: Option<Result<Vec<u8>>>,
     /// Set when the file may not compete for its name, so its code is never compiled or called.
-    pub barred: Option<Standing>,
+    pub barred: Option<Exclusion>,
 }
 
 impl Candidate {
@@ -36,10 +37,9 @@ impl Candidate {
     }
 
     /// Why the file is broken or refused.
-    #[cfg(feature = "server")]
     pub fn failure(&self) -> Option<&Error> {
         match &self.barred {
-            Some(Standing::Broken(error)) => Some(error),
+            Some(Exclusion::Failed(error)) => Some(error),
             Some(_) => None,
             None => self.plugin.as_ref().err(),
         }
@@ -57,32 +57,46 @@ impl Candidate {
     }
 }
 
-/// A plugin file and what became of it.
-pub(crate) struct Entry {
-    pub name: String,
-    pub origin: Origin,
-    /// `None` if the file could not be read as a plugin.
-    pub plugin: Option<Arc<Plugin>>,
-    pub standing: Standing,
+/// Why a plugin takes no part, in a host or in one render.
+#[derive(Clone, Debug)]
+pub(crate) enum Exclusion {
+    /// By someone's choice, or because it is not for the request.
+    Skipped(String),
+    /// It is broken or refused.
+    Failed(Error),
 }
 
-#[derive(Clone)]
-pub(crate) enum Standing {
-    InUse(Arc<Loaded>),
-    /// Disabled or shadowed, and why.
-    Unused(String),
-    Broken(Error),
+impl fmt::Display for Exclusion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Skipped(reason) => reason.fmt(f),
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+/// A plugin file and what became of it.
+pub(crate) struct Entry {
+    pub file: Candidate,
+    pub state: Result<Arc<ActivePlugin>, Exclusion>,
+}
+
+impl Entry {
+    /// `None` if the file could not be read as a plugin.
+    pub fn plugin(&self) -> Option<&Arc<Plugin>> {
+        self.file.plugin.as_ref().ok()
+    }
 }
 
 /// A plugin that is in use, with the operator's say over it.
-pub(crate) struct Loaded {
+pub(crate) struct ActivePlugin {
     pub plugin: Arc<Plugin>,
     pub config: PluginConfig,
     /// An error here fails the plugin, but only where it would have applied.
     pub settings: Result<Vec<wit::Entry>>,
 }
 
-impl Loaded {
+impl ActivePlugin {
     pub fn new(plugin: Arc<Plugin>, config: PluginConfig) -> Self {
         let place = format!("host.toml: `plugins.{}.settings`", plugin.name());
         let settings =
@@ -142,51 +156,57 @@ impl PluginSet {
         rivals.dedup_by(|a, b| a.origin == b.origin);
         let clash = version_clash(&rivals);
         let mut winner: Option<String> = None;
-        for Candidate { name, origin, plugin, barred, .. } in rivals {
-            let standing = match (barred, &plugin, &winner) {
+        for file in rivals {
+            let (name, origin) = (&file.name, &file.origin);
+            let state = match (&file.barred, &file.plugin, &winner) {
                 _ if config.enabled == Some(false) => {
-                    Standing::Unused("disabled by the operator".into())
+                    Err(Exclusion::Skipped("disabled by the operator".into()))
                 }
-                (Some(standing), ..) => {
-                    if let Standing::Unused(reason) = &standing {
+                (Some(exclusion), ..) => {
+                    if let Exclusion::Skipped(reason) = exclusion {
                         let message = format!("{origin} is not used: {reason}");
                         self.diagnostics
-                            .push(Diagnostic::info(Code::PLUGIN_SHADOWED, message).about(&name));
+                            .push(Diagnostic::info(Code::PLUGIN_SHADOWED, message).about(name));
                     }
-                    standing
+                    Err(exclusion.clone())
                 }
-                (None, Err(error), _) => Standing::Broken(error.clone()),
+                (None, Err(error), _) => Err(Exclusion::Failed(error.clone())),
                 (None, Ok(plugin), Some(winner)) => {
                     let version = &plugin.manifest.version;
                     let message = format!("{name} {version} ({origin}) is shadowed by {winner}");
                     self.diagnostics
-                        .push(Diagnostic::info(Code::PLUGIN_SHADOWED, message).about(&name));
-                    Standing::Unused(format!("shadowed by {winner}"))
+                        .push(Diagnostic::info(Code::PLUGIN_SHADOWED, message).about(name));
+                    Err(Exclusion::Skipped(format!("shadowed by {winner}")))
                 }
                 (None, Ok(plugin), None) => {
                     winner = Some(format!("{} ({origin})", plugin.manifest.version));
-                    clash
-                        .clone()
-                        .map_or_else(|| standing_of_winner(plugin, config), Standing::Broken)
+                    match &clash {
+                        Some(error) => Err(Exclusion::Failed(error.clone())),
+                        None => activate(plugin, config),
+                    }
                 }
             };
-            self.entries.push(Arc::new(Entry { name, origin, plugin: plugin.ok(), standing }));
+            self.entries.push(Arc::new(Entry { file, state }));
         }
     }
 
-    pub fn in_use(&self) -> impl Iterator<Item = &Arc<Loaded>> {
-        self.entries.iter().filter_map(|entry| match &entry.standing {
-            Standing::InUse(loaded) => Some(loaded),
-            _ => None,
-        })
+    /// By name.
+    pub fn active(&self) -> impl Iterator<Item = &Arc<ActivePlugin>> {
+        self.entries.iter().flat_map(|entry| &entry.state)
+    }
+
+    /// The entries of each name, with the one in use, or else the best, first.
+    pub fn by_name(&self) -> impl Iterator<Item = &[Arc<Entry>]> {
+        self.entries.chunk_by(|a, b| a.file.name == b.file.name)
     }
 }
 
-fn standing_of_winner(plugin: &Arc<Plugin>, config: &PluginConfig) -> Standing {
+fn activate(plugin: &Arc<Plugin>, config: &PluginConfig) -> Result<Arc<ActivePlugin>, Exclusion> {
     if plugin.manifest.opt_in && config.enabled.is_none() && !config.required {
-        return Standing::Unused(format!("off until enabled: pass `--enable {}`", plugin.name()));
+        let reason = format!("off until enabled: pass `--enable {}`", plugin.name());
+        return Err(Exclusion::Skipped(reason));
     }
-    Standing::InUse(Arc::new(Loaded::new(Arc::clone(plugin), config.clone())))
+    Ok(Arc::new(ActivePlugin::new(Arc::clone(plugin), config.clone())))
 }
 
 /// `rivals` is sorted, so equal versions are neighbours.
@@ -201,4 +221,91 @@ fn version_clash(rivals: &[Candidate]) -> Option<Error> {
             Error::new(Code::DUPLICATE_PLUGIN, message)
         })
     })
+}
+
+#[cfg(test)]
+impl Candidate {
+    /// A Markdown plugin that says `text`, in a file that is named after that.
+    pub fn markdown(name: &str, version: &str, text: &str) -> Self {
+        let path = std::path::PathBuf::from(format!("{text}.md"));
+        let file = format!("+++\nname = \"{name}\"\nversion = \"{version}\"\n+++\n{text}");
+        let plugin = Plugin::from_file(&path, file.into()).transpose().unwrap();
+        Self::new(name.into(), Origin::File(path), plugin.map(Arc::new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(version: &str, text: &str) -> Candidate {
+        Candidate::markdown("acme", version, text)
+    }
+
+    /// Each file and its state, which must not depend on the order in which they were found.
+    fn select(files: &[Candidate], config: PluginConfig) -> Vec<String> {
+        let configs = [("acme".to_owned(), config)].into();
+        let describe = |entry: &Arc<Entry>| match &entry.state {
+            Ok(_) => format!("{}: active", entry.file.origin),
+            Err(Exclusion::Skipped(reason)) => format!("{}: {reason}", entry.file.origin),
+            Err(Exclusion::Failed(error)) => format!("{}: {}", entry.file.origin, error.code()),
+        };
+        let [forward, backward] =
+            [files.to_vec(), files.iter().rev().cloned().collect()].map(|files| {
+                Vec::from_iter(PluginSet::select(files, &configs).entries.iter().map(describe))
+            });
+        assert_eq!(forward, backward);
+        forward
+    }
+
+    #[test]
+    fn a_directory_wins_over_the_bundle_and_then_the_higher_version() {
+        let bundled = Candidate { origin: Origin::Bundled, ..file("9.0.0", "ours") };
+        let files = [bundled, file("1.9.0", "old"), file("1.10.0", "new")];
+        let shadowed = "shadowed by 1.10.0 (new.md)";
+        assert_eq!(
+            select(&files, PluginConfig::default()),
+            ["new.md: active", &format!("old.md: {shadowed}"), &format!("bundled: {shadowed}")]
+        );
+    }
+
+    #[test]
+    fn a_file_that_is_broken_or_refused_does_not_win() {
+        let refusal = Exclusion::Failed(Error::new(Code::SIGNATURE_MISSING, "is refused"));
+        let refused = Candidate { barred: Some(refusal), ..file("2.0.0", "refused") };
+        let files = [refused, file("three", "broken"), file("1.0.0", "good")];
+        assert_eq!(
+            select(&files, PluginConfig::default()),
+            ["good.md: active", "refused.md: signature-missing", "broken.md: invalid-manifest"]
+        );
+    }
+
+    #[test]
+    fn one_version_with_two_contents_fails_its_name_but_a_copy_does_not() {
+        let clash = [file("1.0.0", "a"), file("1.0.0", "b")];
+        assert_eq!(select(&clash, PluginConfig::default())[0], "a.md: duplicate-plugin");
+        let copy = Candidate { origin: Origin::File("copy.md".into()), ..file("1.0.0", "a") };
+        assert_eq!(select(&[file("1.0.0", "a"), copy], PluginConfig::default())[0], "a.md: active");
+    }
+
+    #[test]
+    fn disabling_a_name_skips_even_its_broken_files() {
+        let off = PluginConfig { enabled: Some(false), ..PluginConfig::default() };
+        assert_eq!(
+            select(&[file("1.0.0", "a"), file("three", "b")], off),
+            ["a.md: disabled by the operator", "b.md: disabled by the operator"]
+        );
+    }
+
+    #[test]
+    fn an_opt_in_plugin_is_off_until_it_is_enabled_or_required() {
+        let text = "+++\nopt-in = true\n+++\nText.";
+        let plugin = Plugin::from_file("acme.md".as_ref(), text.into()).unwrap().unwrap();
+        let files = [Candidate::new("acme".into(), Origin::Bundled, Ok(Arc::new(plugin)))];
+        let with = |enabled, required| {
+            select(&files, PluginConfig { enabled, required, ..PluginConfig::default() }).remove(0)
+        };
+        assert!(with(None, false).contains("off until enabled"));
+        assert_eq!([with(Some(true), false), with(None, true)], ["bundled: active"; 2]);
+    }
 }

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::text::normalize;
-use crate::engine::merge::PARAGRAPH;
+use crate::base::text::{PARAGRAPH, normalize};
 
 /// A sub-agent's task. It goes below the cache boundary, so all sub-agents share one stable half.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -2,32 +2,32 @@
 
 mod brief;
 mod facts;
+mod json;
 mod tool;
 mod turn;
+mod wire_options;
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::keyword::keywords;
 use crate::base::parse::from_json;
 use crate::base::text::{printable, unicode};
-use crate::engine::format::Format;
-use crate::wire::body::Placement;
 use crate::wire::system_text::SystemText;
 pub use brief::Brief;
 pub use facts::{Facts, Reactions, Reasoning, SandboxAccess, TimeFormat};
 pub use tool::Tool;
 pub use turn::Phase;
 pub(crate) use turn::Turn;
+pub use wire_options::Format;
+pub(crate) use wire_options::WireOptions;
 
 pub(crate) const DEFAULT_AGENT: &str = "main";
 
 /// Model ids are matched in every run of their parts, so their length needs a bound.
-const LONGEST_NAME: usize = 256;
+const MAX_NAME_BYTES: usize = 256;
 
 keywords! {
     /// How much prompt a run gets.
@@ -56,46 +56,29 @@ keywords! {
 }
 
 /// Everything that a prompt depends on, apart from the host's files and plugins.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "json::Request", into = "json::Request")]
 pub struct Request {
-    /// The model id, as the provider takes it.
-    pub(crate) model: String,
-    /// Such as `openai` or `openrouter`.
-    #[serde(default)]
-    pub(crate) provider: String,
-    /// Default: `full`, or `minimal` with a `brief`.
-    pub(crate) mode: Option<Mode>,
-    /// Selects `[agents.NAME]`. Default: `main`.
-    pub(crate) agent: Option<String>,
-    pub(crate) personality: Option<Personality>,
-    /// The callable tools, in any order.
-    #[serde(default)]
-    pub(crate) tools: Vec<Tool>,
-    #[serde(default)]
+    pub(crate) stable: StableInputs,
     pub(crate) turn: Turn,
-    /// These win over `[facts]` in host.toml.
-    #[serde(default)]
-    pub(crate) facts: Facts,
-    /// Workspace files to swap or add for this request, as name and text.
-    #[serde(default)]
-    pub(crate) files: BTreeMap<String, String>,
-    /// The caller's own prompt, to merge into in place of ours.
-    #[schemars(with = "Option<String>")]
-    pub(crate) core: Option<SystemText>,
-    /// A sub-agent's task.
-    pub(crate) brief: Option<Brief>,
-    /// The form of the answer.
-    pub(crate) format: Option<Format>,
-    /// For a provider format: the conversation, in that API's own shape.
-    #[serde(alias = "input")]
-    pub(crate) messages: Option<Box<RawValue>>,
-    /// For a provider format: more fields of the body, such as `max_tokens`. They win over hints.
-    pub(crate) params: Option<Box<RawValue>>,
-    /// For a provider format: where the dynamic half goes. Default: `system`.
-    pub(crate) placement: Option<Placement>,
-    /// For the OpenAI formats: the `prompt_cache_key`, of any length.
-    pub(crate) cache_key: Option<String>,
+    pub(crate) wire: WireOptions,
+}
+
+/// The part of a request that decides the stable half. It is that half's key in the memo.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct StableInputs {
+    pub model: String,
+    pub provider: String,
+    pub mode: Option<Mode>,
+    pub agent: Option<String>,
+    pub personality: Option<Personality>,
+    /// Sorted.
+    pub tool_names: Vec<String>,
+    pub facts: Facts,
+    pub files: BTreeMap<String, String>,
+    /// The caller's own prompt, as far as its cache boundary. The rest is in the turn.
+    pub core: Option<SystemText>,
+    pub brief: Option<Brief>,
 }
 
 impl Request {
@@ -112,89 +95,97 @@ impl Request {
     /// Changes the model.
     #[must_use]
     pub fn model(mut self, model: impl Into<String>) -> Self {
-        self.model = model.into();
+        self.stable.model = model.into();
         self
     }
 
     /// Names the provider, for plugins that are limited to some.
     #[must_use]
     pub fn provider(mut self, provider: impl Into<String>) -> Self {
-        self.provider = provider.into();
+        self.stable.provider = provider.into();
         self
     }
 
     /// Sets how much prompt the run gets.
     #[must_use]
     pub fn mode(mut self, mode: Mode) -> Self {
-        self.mode = Some(mode);
+        self.stable.mode = Some(mode);
         self
     }
 
     /// Selects an agent of the configuration.
     #[must_use]
     pub fn agent(mut self, agent: impl Into<String>) -> Self {
-        self.agent = Some(agent.into());
+        self.stable.agent = Some(agent.into());
         self
     }
 
     /// Wins over the configuration's personality.
     #[must_use]
     pub fn personality(mut self, personality: Personality) -> Self {
-        self.personality = Some(personality);
+        self.stable.personality = Some(personality);
         self
     }
 
     /// Sets the callable tools. Their order does not matter.
     #[must_use]
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
-        self.tools = tools.into_iter().collect();
+        self.wire.tools = tools.into_iter().collect();
+        self.stable.tool_names = self.wire.tools.iter().map(|tool| tool.name.clone()).collect();
+        self.stable.tool_names.sort_unstable();
         self
     }
 
     /// Gives facts for the core sections. They win over the configuration's.
     #[must_use]
     pub fn facts(mut self, facts: Facts) -> Self {
-        self.facts = facts;
+        self.stable.facts = facts;
         self
     }
 
     /// Swaps a workspace file, or adds one, for this request. Blank text leaves the file out.
     #[must_use]
     pub fn file(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
-        self.files.insert(name.into(), text.into());
+        self.stable.files.insert(name.into(), text.into());
         self
     }
 
     /// Merges into the caller's own prompt, in place of the core prompt.
     #[must_use]
-    pub fn core(mut self, text: impl Into<String>) -> Self {
-        self.core = Some(text.into().into());
-        self
+    pub fn core(self, text: impl Into<String>) -> Self {
+        self.system_text(text.into().into())
     }
 
     /// Gives a sub-agent its task. The mode is then [`Mode::Minimal`] unless another is set.
     #[must_use]
     pub fn brief(mut self, brief: Brief) -> Self {
-        self.brief = Some(brief);
+        self.stable.brief = Some(brief);
         self
     }
 
-    pub(crate) fn effective_mode(&self) -> Mode {
+    /// As [`Self::core`], for text that an API carries in blocks.
+    pub(crate) fn system_text(mut self, text: SystemText) -> Self {
+        let (stable, below) = text.split();
+        (self.stable.core, self.turn.caller_text) = (Some(stable), below);
+        self
+    }
+}
+
+impl StableInputs {
+    pub fn effective_mode(&self) -> Mode {
         self.mode.unwrap_or(if self.brief.is_some() { Mode::Minimal } else { Mode::Full })
     }
 
-    pub(crate) fn agent_name(&self) -> &str {
+    pub fn agent_name(&self) -> &str {
         self.agent.as_deref().map_or(DEFAULT_AGENT, str::trim)
     }
 
-    /// Everything but the turn that the prompt's text depends on.
-    pub(crate) fn session_key(&self) -> impl std::hash::Hash {
-        let run = (&self.model, &self.provider, self.mode, &self.agent, self.personality);
-        (run, tool::Names(&self.tools), &self.facts, &self.files, &self.core, &self.brief)
+    /// As plugins are told it.
+    pub fn provider_name(&self) -> String {
+        self.provider.trim().to_lowercase()
     }
 
-    /// Checks all that [`Self::session_key`] covers.
-    pub(crate) fn check_session(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         if self.model.trim().is_empty() {
             let error = Error::new(Code::INVALID_REQUEST, "`model` is empty");
             return Err(error.with_hint("give a model id, such as gpt-5.4"));
@@ -204,14 +195,15 @@ impl Request {
         check_name("agent", self.agent_name())?;
         self.files.keys().try_for_each(|name| check_name("files", name))?;
         self.brief.iter().try_for_each(Brief::check)?;
-        self.facts.check()
+        self.facts.check()?;
+        tool::check_sorted_names(&self.tool_names)
     }
 }
 
 /// Names go into one line of the prompt, where a line break would let them start a section.
 pub(crate) fn check_name(field: &str, value: &str) -> Result<()> {
-    let problem = if value.len() > LONGEST_NAME {
-        format!("is longer than {LONGEST_NAME} bytes")
+    let problem = if value.len() > MAX_NAME_BYTES {
+        format!("is longer than {MAX_NAME_BYTES} bytes")
     } else if value.contains('\n') || unicode::first_hidden(value).is_some() {
         "holds a line break or a hidden character".into()
     } else {

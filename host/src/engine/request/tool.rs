@@ -1,7 +1,6 @@
 //! A tool that the model can call.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 
 use schemars::JsonSchema;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
@@ -18,7 +17,7 @@ use crate::base::text::printable;
 const SCHEMA_KEYS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
 /// MCP gives these to the client, and not to the model.
 const MCP_KEYS: [&str; 6] = ["title", "annotations", "outputSchema", "_meta", "icons", "execution"];
-const MOST_KEYS_LISTED: usize = 10;
+const MAX_KEYS_LISTED: usize = 10;
 
 /// A tool that the model can call. It is read in the shape of Anthropic, OpenAI or MCP.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -87,7 +86,7 @@ impl Tool {
             let advice = advice.map(|meant| format!(" (did you mean `{meant}`?)"));
             format!("`{}`{}", printable(key, 60), advice.unwrap_or_default())
         };
-        let keys: Vec<String> = self.dropped.iter().take(MOST_KEYS_LISTED).map(describe).collect();
+        let keys: Vec<String> = self.dropped.iter().take(MAX_KEYS_LISTED).map(describe).collect();
         let more = if self.dropped.len() > keys.len() { ", ..." } else { "" };
         let name = printable(&self.name, 60);
         let message = format!("tool `{name}` is sent without {}{more}", keys.join(", "));
@@ -96,15 +95,9 @@ impl Tool {
 
     /// The tools in byte order of their names. A name given twice is an error.
     pub(crate) fn sorted(tools: &[Self]) -> Result<Vec<&Self>> {
-        tools.iter().try_for_each(|tool| check_name("tools", &tool.name))?;
         let mut sorted: Vec<&Self> = tools.iter().collect();
         sorted.sort_unstable_by_key(|tool| &tool.name);
-        if let Some(pair) = sorted.windows(2).find(|pair| pair[0].name == pair[1].name) {
-            let message = format!("`tools`: the name `{}` is given twice", pair[0].name);
-            return Err(
-                Error::new(Code::INVALID_REQUEST, message).with_hint("rename or remove one")
-            );
-        }
+        check_sorted_names(&sorted.iter().map(|tool| &tool.name).collect::<Vec<_>>())?;
         Ok(sorted)
     }
 }
@@ -188,12 +181,11 @@ fn one_line<E: de::Error>(schema: Box<RawValue>) -> Result<Box<RawValue>, E> {
         .map_err(E::custom)
 }
 
-/// Hashes tools by name alone.
-pub(super) struct Names<'a>(pub &'a [Tool]);
-
-impl Hash for Names<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.len().hash(state);
-        self.0.iter().for_each(|tool| tool.name.hash(state));
-    }
+pub(super) fn check_sorted_names(names: &[impl AsRef<str>]) -> Result<()> {
+    names.iter().try_for_each(|name| check_name("tools", name.as_ref()))?;
+    let Some(pair) = names.windows(2).find(|pair| pair[0].as_ref() == pair[1].as_ref()) else {
+        return Ok(());
+    };
+    let message = format!("`tools`: the name `{}` is given twice", pair[0].as_ref());
+    Err(Error::new(Code::INVALID_REQUEST, message).with_hint("rename or remove one"))
 }

@@ -8,8 +8,8 @@ use wasmtime::{PoolConcurrencyLimitError, Store, Trap};
 use super::contract::{self, Interface};
 use super::engine::TICK;
 use super::environment::{Environment, Seed};
+use super::failure::Failure;
 use super::guest::Guest;
-use super::host_fault::{host_fault, is_host_fault};
 use super::wasi;
 use super::wit;
 use crate::base::diagnostic::{Code, Error, Result};
@@ -32,13 +32,13 @@ pub(crate) struct Usage {
 
 /// A call that fails still has a cost and a log.
 pub(crate) struct Call<T> {
-    pub result: Result<T>,
+    pub result: Result<T, Failure>,
     pub usage: Usage,
     pub log: String,
 }
 
 impl<T> Call<T> {
-    pub fn without_code(result: Result<T>) -> Self {
+    pub fn without_code(result: Result<T, Failure>) -> Self {
         Self { result, usage: Usage::default(), log: String::new() }
     }
 }
@@ -52,14 +52,15 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(super) fn link(component: &Component, limits: Limits) -> Result<Self> {
-        let (stable, turn) = contract::check_exports(component)?;
+    pub(super) fn link(component: &Component, limits: Limits) -> Result<Self, Failure> {
+        let (stable, turn) = contract::check_exports(component).map_err(Failure::Plugin)?;
         let linked =
             wasi::linker_for(component).and_then(|linker| linker.instantiate_pre(component));
         let linked = linked.map_err(|error| {
             let message =
                 format!("its imports do not fit: {}", printable(&format!("{error:#}"), 400));
-            Error::new(Code::CONTRACT_MISMATCH, message)
+            let mismatch = Failure::Plugin(Error::new(Code::CONTRACT_MISMATCH, message));
+            Failure::if_of_machine(&error).unwrap_or(mismatch)
         })?;
         Ok(Self { linked, stable, turn, limits })
     }
@@ -89,9 +90,11 @@ impl Program {
             Ok(Ok(contribution)) => Ok(contribution),
             Ok(Err(message)) => {
                 let message = format!("returned an error: {}", printable(&message, 400));
-                Err(Error::new(Code::PLUGIN_ERROR, message))
+                Err(Failure::Plugin(Error::new(Code::PLUGIN_ERROR, message)))
             }
-            Err(error) => Err(self.explain_failure(&error, guest.host_calls, &log)),
+            Err(error) => Err(Failure::if_of_machine(&error).unwrap_or_else(|| {
+                Failure::Plugin(self.explain_failure(&error, guest.host_calls, &log))
+            })),
         };
         Call { result, usage, log }
     }
@@ -155,7 +158,6 @@ impl Program {
             Some(Trap::Interrupt) => {
                 (Code::TIME_LIMIT, format!("ran for more than {} ms", self.limits.call_millis))
             }
-            _ if is_host_fault(error) => return host_fault(error),
             _ if cause.contains(TRANSFER_EXHAUSTED) => {
                 let (size, limit) =
                     (byte_size(self.transfer_bytes()), byte_size(self.limits.text_bytes));

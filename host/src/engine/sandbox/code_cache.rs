@@ -3,6 +3,7 @@
 //! Whoever can write here can run code in the host, so the folder must be this user's alone.
 
 use std::fs;
+use std::hash::{Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,6 @@ use wasmtime::component::Component;
 use crate::base::digest::sha256_hex;
 use crate::base::files::write_atomically;
 use crate::engine::config::Limits;
-use crate::engine::memo::key_bytes;
 
 /// Past this, the oldest files go. A JavaScript plugin takes about 40 MiB.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
@@ -34,8 +34,9 @@ impl CodeCache {
         let dir = open_private(&folder).ok()?;
         // A hit skips the scan before compiling, so what that scan depends on is in the key.
         let scan = (env!("CARGO_PKG_VERSION"), limits.functions, limits.function_bytes);
-        let file = sha256_hex(key_bytes(&(sha256, scan, engine.precompile_compatibility_hash())));
-        Some(Self { dir, folder, file })
+        let mut key = KeyBytes(Vec::new());
+        (sha256, scan, engine.precompile_compatibility_hash()).hash(&mut key);
+        Some(Self { dir, folder, file: sha256_hex(key.0) })
     }
 
     pub fn load(&self, engine: &Engine) -> Option<Component> {
@@ -84,6 +85,19 @@ impl CodeCache {
             }
         }
         Ok(())
+    }
+}
+
+/// Keeps all that it is fed, since wasmtime describes its settings only to a hasher.
+struct KeyBytes(Vec<u8>);
+
+impl Hasher for KeyBytes {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        0
     }
 }
 

@@ -7,8 +7,8 @@ mod code_cache;
 mod contract;
 mod engine;
 mod environment;
+mod failure;
 mod guest;
-mod host_fault;
 mod prescan;
 mod settings;
 mod wasi;
@@ -16,7 +16,7 @@ pub(crate) mod wit;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use wasmtime::Engine;
 use wasmtime::component::Component;
@@ -27,8 +27,10 @@ use crate::engine::config::Limits;
 pub(crate) use call::{Call, Program, Usage};
 use code_cache::CodeCache;
 pub(crate) use contract::Interface;
+#[cfg(test)]
+pub(crate) use engine::fail_next_start;
 pub(crate) use environment::Seed;
-use host_fault::{host_fault, is_host_fault};
+pub(crate) use failure::{Failure, OnceVerdict, Verdict, verdict};
 
 /// Told a plugin's name and size before it is compiled. What it returns is dropped afterwards.
 pub(crate) type CompileWatcher = Arc<dyn Fn(&str, usize) -> Box<dyn std::any::Any> + Send + Sync>;
@@ -38,7 +40,7 @@ pub(crate) struct Sandbox {
     cache_dir: Option<PathBuf>,
     watcher: Option<CompileWatcher>,
     /// Not made until a plugin matches.
-    engine: OnceLock<Result<Engine>>,
+    engine: OnceVerdict<Engine>,
 }
 
 impl Sandbox {
@@ -47,7 +49,7 @@ impl Sandbox {
         cache_dir: Option<PathBuf>,
         watcher: Option<CompileWatcher>,
     ) -> Self {
-        let engine = OnceLock::new();
+        let engine = OnceVerdict::new();
         Self { limits, cache_dir, watcher, engine }
     }
 
@@ -55,15 +57,14 @@ impl Sandbox {
         &self.limits
     }
 
-    pub fn load(&self, name: &str, sha256: &str, bytes: &[u8]) -> Result<Program> {
-        let engine = self.engine.get_or_init(|| engine::start(&self.limits));
-        let engine = engine.as_ref().map_err(Clone::clone)?;
+    pub fn load(&self, name: &str, sha256: &str, bytes: &[u8]) -> Result<Program, Failure> {
+        let engine = self.engine.get_or_try(|| engine::start(&self.limits))?;
         let cache_dir = self.cache_dir.as_deref();
         let cache = cache_dir.and_then(|dir| CodeCache::open(dir, engine, sha256, &self.limits));
         if let Some(component) = cache.as_ref().and_then(|cache| cache.load(engine)) {
             return Program::link(&component, self.limits);
         }
-        prescan::check(bytes, &self.limits)?;
+        prescan::check(bytes, &self.limits).map_err(Failure::Plugin)?;
         let _progress = self.watcher.as_ref().map(|watcher| watcher(name, bytes.len()));
         let component = compile(engine, bytes)?;
         if let Some(cache) = cache {
@@ -73,14 +74,16 @@ impl Sandbox {
     }
 }
 
-fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component> {
+fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Failure> {
     // Wasmtime does not promise that compiling never panics.
     let cause = match catch_unwind(AssertUnwindSafe(|| Component::from_binary(engine, bytes))) {
         Ok(Ok(component)) => return Ok(component),
-        Ok(Err(error)) if is_host_fault(&error) => return Err(host_fault(&error)),
-        Ok(Err(error)) => format!("{error:#}"),
+        Ok(Err(error)) => match Failure::if_of_machine(&error) {
+            Some(failure) => return Err(failure),
+            None => format!("{error:#}"),
+        },
         Err(_) => "the compiler gave up".into(),
     };
     let message = format!("its code cannot be compiled: {}", printable(&cause, 300));
-    Err(Error::new(Code::INVALID_WASM, message))
+    Err(Failure::Plugin(Error::new(Code::INVALID_WASM, message)))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use semver::Version;
@@ -10,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LOCK_FILE;
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::files::{read_text, write_atomically};
+use crate::base::files::{ReadLog, write_atomically};
 use crate::base::parse::from_toml;
 use crate::base::text::printable;
 use crate::engine::config::CONFIG_BYTES;
@@ -28,12 +27,12 @@ pub(crate) struct Lock {
     pub plugins: BTreeMap<String, Pin>,
 }
 
-/// The one file that is approved for a plugin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// One file of a plugin, by version and digest.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
     pub(crate) version: Version,
-    sha256: String,
+    pub(crate) sha256: String,
 }
 
 impl Pin {
@@ -54,11 +53,11 @@ impl Lock {
     }
 
     /// `None` only if there is no such file: a dangling link must not switch the lock off.
-    pub fn read(path: &Path) -> Result<Option<Self>> {
-        if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+    pub fn read(path: &Path, log: &ReadLog) -> Result<Option<Self>> {
+        if !log.exists(path) {
             return Ok(None);
         }
-        let text = read_text(path, CONFIG_BYTES)?;
+        let text = log.read_text(path, CONFIG_BYTES)?;
         Self::parse(&text).map(Some).map_err(|error| error.at(path.display()))
     }
 

@@ -3,38 +3,13 @@
 pub(crate) mod lock;
 mod signature;
 
-use std::path::PathBuf;
-
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::engine::plugin::{Candidate, Origin, Standing};
+use crate::base::files::ReadLog;
+use crate::engine::config::TrustConfig;
+use crate::engine::plugin::{Candidate, Exclusion, Origin};
 use lock::Lock;
 
-use signature::TrustedKey;
-
 pub(crate) const LOCK_FILE: &str = "host.lock";
-
-/// Who may supply plugins.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct TrustConfig {
-    /// Minisign public keys. With any, each directory plugin needs a `.minisig` by one of them.
-    #[schemars(with = "Vec<String>")]
-    pub keys: Vec<TrustedKey>,
-    /// Where the lock is, if there is one.
-    #[serde(skip)]
-    pub lock_file: PathBuf,
-}
-
-impl TrustConfig {
-    /// Whether a signature, or the lack of one, that `earlier` accepted may not do now.
-    pub fn is_stricter_than(&self, earlier: &Self) -> bool {
-        let is_revoked = |key| !self.keys.contains(key);
-        !self.keys.is_empty() && (earlier.keys.is_empty() || earlier.keys.iter().any(is_revoked))
-    }
-}
 
 /// The keys and the lock, as they were at one moment.
 pub(crate) struct Trust {
@@ -43,8 +18,8 @@ pub(crate) struct Trust {
 }
 
 impl Trust {
-    pub fn load(config: &TrustConfig) -> Result<Self> {
-        Ok(Self { lock: Lock::read(&config.lock_file)?, config: config.clone() })
+    pub fn load(config: &TrustConfig, log: &ReadLog) -> Result<Self> {
+        Ok(Self { lock: Lock::read(&config.lock_file, log)?, config: config.clone() })
     }
 
     /// The keys, with no lock.
@@ -60,7 +35,7 @@ impl Trust {
         let signed = signature::check(&self.config.keys, path, plugin, &candidate.signature);
         let approved = signed.and_then(|()| self.lock.iter().try_for_each(|it| it.check(plugin)));
         if let Err(error) = approved {
-            candidate.barred = Some(Standing::Broken(error.at(path.display())));
+            candidate.barred = Some(Exclusion::Failed(error.at(path.display())));
         }
     }
 
@@ -74,7 +49,7 @@ impl Trust {
             let reason = format!("{LOCK_FILE} pins {name} {pin}");
             if !pinned.is_empty() {
                 for other in others {
-                    other.barred = Some(Standing::Unused(reason.clone()));
+                    other.barred = Some(Exclusion::Skipped(reason.clone()));
                 }
             } else if others.is_empty() {
                 let error = Error::new(

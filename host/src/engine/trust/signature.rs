@@ -2,28 +2,12 @@
 
 use std::path::Path;
 
-use minisign_verify::{Error as Mismatch, PublicKey, Signature};
-use serde::Deserialize;
+use minisign_verify::{Error as Mismatch, Signature};
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::decode_lossy;
+use crate::engine::config::TrustedKey;
 use crate::engine::plugin::Plugin;
-
-/// The last line of a `minisign.pub`, or the whole of it.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct TrustedKey(PublicKey);
-
-impl TryFrom<String> for TrustedKey {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let line = text.trim().lines().next_back().unwrap_or_default();
-        PublicKey::from_base64(line.trim()).map(Self).map_err(|_| {
-            "not a minisign public key: give the last line of the .pub file, which starts with RW"
-        })
-    }
-}
 
 pub(super) fn check(
     keys: &[TrustedKey],

@@ -5,7 +5,7 @@ mod project_context;
 mod skills;
 
 use crate::base::diagnostic::{Code, Diagnostic, Result};
-use crate::base::files::{Folder, Location, decode_lossy};
+use crate::base::files::{Folder, Location, ReadLog, decode_lossy};
 use crate::base::text::normalize;
 use crate::engine::config::{Config, SkillsConfig};
 pub(crate) use project_context::{Budget, InjectedFile, ProjectContext};
@@ -69,11 +69,13 @@ impl Workspace {
         location: Option<&Location>,
         skills: &SkillsConfig,
         config: &Config,
+        log: &ReadLog,
     ) -> Result<Self> {
         let mut diagnostics = Vec::new();
         let mut open = |location: &Location, role: &str| match Folder::open(
             &location.path,
             &config.allow_links,
+            log,
         ) {
             Err(error) if location.is_imported => {
                 let error = error
@@ -94,12 +96,11 @@ impl Workspace {
         }
         let (mut files, limit) = (Vec::new(), config.limits.file_bytes);
         if let Some(folder) = &folder {
-            let names = folder.names()?;
+            let names = folder.names(|name, _| {
+                FILE_NAMES.iter().chain(&["skills"]).any(|ours| name.eq_ignore_ascii_case(ours))
+            })?;
             files.extend(FILE_NAMES.map(|name| File::read(folder, &names, name, limit)));
-            let is_ours = |name: &String| {
-                FILE_NAMES.iter().chain(&["skills"]).any(|ours| ours.eq_ignore_ascii_case(name))
-            };
-            if !names.iter().any(is_ours) {
+            if names.is_empty() {
                 let message = format!(
                     "{}: has no AGENTS.md, no other workspace file and no skills",
                     folder.path().display()

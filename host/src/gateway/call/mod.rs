@@ -150,8 +150,8 @@ impl Call {
     }
 
     pub fn record(&mut self, reply: &Reply) {
-        if let (Some(id), Some(pin)) = (&reply.id, self.pin) {
-            self.gateway.conversations.remember(key_of(&[id]), pin);
+        if let (Some(id), Some(pin)) = (&reply.id, &self.pin) {
+            self.gateway.conversations.remember(key_of(&[id]), pin.clone());
         }
         self.gateway.diagnosis.record(self.sent.take(), reply.usage());
     }

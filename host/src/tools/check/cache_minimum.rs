@@ -1,7 +1,6 @@
 //! Whether the stable half is long enough for a provider to cache.
 
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::base::model_id::ModelId;
 use crate::base::text::printable;
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
@@ -16,17 +15,17 @@ pub(super) fn cache_minimum_warning(
     request: &Request,
     prompt: &Prompt,
 ) -> Option<Diagnostic> {
-    let model = printable(request.model.trim(), 100);
+    let model = printable(request.stable.model.trim(), 100);
     let date = table_date();
-    let Some(minimum) = host.model_facts(&request.model).cache_minimum() else {
+    let Some(minimum) = host.model_facts(&request.stable.model).cache_minimum() else {
         let message = format!("the cache minimum of {model} is unknown (the table is of {date})");
         return Some(Diagnostic::info(Code::CACHE_MINIMUM_UNKNOWN, message));
     };
-    let tools = request.tools.iter().filter_map(|tool| serde_json::to_string(tool).ok());
+    let tools = request.wire.tools.iter().filter_map(|tool| serde_json::to_string(tool).ok());
     let tokens =
         tools.map(|tool| count_tokens(&tool)).sum::<usize>() + count_tokens(prompt.stable());
-    let is_exact = is_exact_for(&ModelId::with_aliases(&request.model, &host.config.aliases));
-    let about = if is_exact && request.tools.is_empty() { "" } else { "about " };
+    let is_exact = is_exact_for(prompt.model());
+    let about = if is_exact && request.wire.tools.is_empty() { "" } else { "about " };
     (tokens < minimum).then(|| {
         let message = format!(
             "the stable half, with the tools, is {about}{tokens} tokens; {model} caches no prefix below {minimum}"

@@ -5,15 +5,14 @@ mod snapshot;
 mod subjects;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 use crate::base::digest::sha256_hex;
-use crate::engine::host::{Host, HostBuilder, find_plugins, load_diagnostics};
+use crate::engine::host::{Host, HostBuilder};
 use crate::engine::prompt::{Prompt, Zone};
-use crate::engine::request::Request;
+use crate::engine::request::{Request, Turn};
 use crate::tools::vendor::ANY_MODEL;
 use cache_minimum::cache_minimum_warning;
 pub(crate) use snapshot::Snapshot;
@@ -68,7 +67,7 @@ pub(crate) struct Check<'a> {
 impl<'a> Check<'a> {
     /// Runs every trial that needs no second process. `host` is what `builder` built, and is not strict.
     pub fn run(builder: HostBuilder, host: &'a Host, requests: &'a [Request]) -> Result<Self> {
-        let diagnostics = load_diagnostics(host);
+        let diagnostics = host.load_diagnostics();
         let report =
             CheckReport { passed: false, subjects: Vec::new(), trials: Vec::new(), diagnostics };
         let mut check = Self { builder, host, requests, baselines: Vec::new(), report };
@@ -79,10 +78,12 @@ impl<'a> Check<'a> {
         check.compare("memo off, files read again", &[snapshots(&unmemoised, requests)?]);
 
         let shuffled = (0..SHUFFLES).map(|seed| {
-            let mut requests = requests.to_vec();
-            requests
-                .iter_mut()
-                .for_each(|request| shuffle(&mut request.tools, seed, |tool| tool.name.clone()));
+            let with_tools_shuffled = |request: &Request| {
+                let mut tools = request.wire.tools.clone();
+                shuffle(&mut tools, seed, |tool| tool.name.clone());
+                request.clone().tools(tools)
+            };
+            let requests: Vec<Request> = requests.iter().map(with_tools_shuffled).collect();
             snapshots(&check.rebuild(Some(seed))?, &requests)
         });
         let shuffled = shuffled.collect::<Result<Vec<_>>>()?;
@@ -101,7 +102,7 @@ impl<'a> Check<'a> {
 
     fn add_baseline(&mut self, request: &Request) -> Result<()> {
         let prompt = self.host.render(request)?;
-        let applied = prompt.session.applied.iter().map(|applied| applied.share.plugin.clone());
+        let applied = prompt.applied_plugins().map(|plugin| plugin.name().to_owned());
         self.report.subjects.push(Subject {
             name: subjects::name(request),
             fingerprint: prompt.stable_fingerprint().into(),
@@ -109,7 +110,8 @@ impl<'a> Check<'a> {
         });
         self.note_all(&prompt);
         // Sub-agents are held to it only if they are what was asked about.
-        if request.mode == self.requests[0].mode && request.model != ANY_MODEL {
+        if request.stable.mode == self.requests[0].stable.mode && request.stable.model != ANY_MODEL
+        {
             cache_minimum_warning(self.host, request, &prompt)
                 .into_iter()
                 .for_each(|found| self.note(found));
@@ -120,13 +122,11 @@ impl<'a> Check<'a> {
 
     /// A host that has read everything again, and remembers nothing.
     fn rebuild(&self, shuffle_seed: Option<usize>) -> Result<Host> {
-        let mut config = self.builder.load_config()?;
-        config.limits.memo_bytes = 0;
-        let mut candidates = find_plugins(&config)?;
-        if let Some(seed) = shuffle_seed {
-            shuffle(&mut candidates, seed, |found| format!("{} {}", found.name, found.origin));
-        }
-        self.builder.build_from(config, candidates, Arc::clone(&self.host.sandbox))
+        self.builder.rebuild_unmemoised(self.host, |files| {
+            if let Some(seed) = shuffle_seed {
+                shuffle(files, seed, |file| format!("{} {}", file.name, file.origin));
+            }
+        })
     }
 
     /// Each run has one snapshot for each request.
@@ -150,6 +150,7 @@ impl<'a> Check<'a> {
         for (index, request) in self.requests.iter().enumerate() {
             let own_parts = snapshot::turn_parts(&self.host.render(request)?);
             for turn in subjects::turns() {
+                let turn = Turn { caller_text: request.turn.caller_text.clone(), ..turn };
                 let request = Request { turn, ..request.clone() };
                 let prompt = unmemoised.render(&request)?;
                 let (snapshot, again) =

@@ -1,6 +1,6 @@
 //! A render in a form that can cross to another process, and the first way in which two differ.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +62,5 @@ pub(super) fn turn_parts(prompt: &Prompt) -> BTreeSet<(String, String, String)> 
 }
 
 fn hints(prompt: &Prompt) -> impl Iterator<Item = (&str, String, &str)> {
-    let plugins: &BTreeMap<String, String> = &prompt.hint_claims().plugins;
-    let hints = prompt.hints().iter().zip(plugins.values());
-    hints.map(|((key, value), plugin)| (plugin.as_str(), format!("hint `{key}`"), value.as_str()))
+    prompt.hints_by_plugin().map(|(plugin, key, value)| (plugin, format!("hint `{key}`"), value))
 }

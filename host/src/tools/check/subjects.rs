@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::host::{Host, configured_request};
+use crate::engine::host::Host;
 use crate::engine::request::{DEFAULT_AGENT, Mode, Phase, Request, Turn};
 use crate::tools::vendor::{ANY_MODEL, examples_of};
 
@@ -10,33 +10,29 @@ use crate::tools::vendor::{ANY_MODEL, examples_of};
 /// model of each plugin for each alias and for each imported model.
 pub(crate) fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
     let mut targets = BTreeSet::new();
-    if given.model.is_empty() {
-        for loaded in host.plugins.in_use() {
-            let provider = loaded.plugin.manifest.providers.iter().flatten().next();
-            let provider =
-                provider.filter(|_| given.provider.is_empty()).unwrap_or(&given.provider);
-            let globs = loaded.models().map_or(vec!["*"], |models| models.globs().collect());
+    if given.stable.model.is_empty() {
+        for active in host.active_plugins() {
+            let provider = active.plugin.manifest.providers.iter().flatten().next();
+            let provider = provider
+                .filter(|_| given.stable.provider.is_empty())
+                .unwrap_or(&given.stable.provider);
+            let globs = active.models().map_or(vec!["*"], |models| models.globs().collect());
             targets.extend(
                 globs.into_iter().flat_map(examples_of).map(|model| (model, provider.clone())),
             );
         }
-        let configured = host
-            .config
-            .imported
-            .models
-            .keys()
-            .filter_map(|agent| configured_request(host, Some(agent)));
-        targets.extend(configured.map(|request| (request.model, request.provider)));
-        let others = host.config.aliases.keys().map(String::as_str).chain([ANY_MODEL]);
-        targets.extend(others.map(|model| (model.into(), given.provider.clone())));
+        let configured = host.imported_requests();
+        targets.extend(configured.map(|request| (request.stable.model, request.stable.provider)));
+        let others = host.alias_names().chain([ANY_MODEL]);
+        targets.extend(others.map(|model| (model.into(), given.stable.provider.clone())));
     } else {
-        targets.insert((given.model.clone(), given.provider.clone()));
+        targets.insert((given.stable.model.clone(), given.stable.provider.clone()));
     }
-    let agents: BTreeSet<&str> = match &given.agent {
+    let agents: BTreeSet<&str> = match &given.stable.agent {
         Some(agent) => [agent.as_str()].into(),
-        None => host.config.agents.keys().map(String::as_str).chain([DEFAULT_AGENT]).collect(),
+        None => host.agent_names().chain([DEFAULT_AGENT]).collect(),
     };
-    let only_mode = given.mode.or(given.brief.as_ref().map(|_| Mode::Minimal));
+    let only_mode = given.stable.mode.or(given.stable.brief.as_ref().map(|_| Mode::Minimal));
     let modes = only_mode.map_or(vec![Mode::Full, Mode::Minimal], |mode| vec![mode]);
 
     let mut requests = Vec::new();
@@ -51,12 +47,17 @@ pub(crate) fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
 }
 
 pub(super) fn name(request: &Request) -> String {
-    let via = if request.provider.is_empty() {
+    let via = if request.stable.provider.is_empty() {
         String::new()
     } else {
-        format!(" via {}", request.provider)
+        format!(" via {}", request.stable.provider)
     };
-    format!("{}{via}, {}, agent {}", request.model, request.effective_mode(), request.agent_name())
+    format!(
+        "{}{via}, {}, agent {}",
+        request.stable.model,
+        request.stable.effective_mode(),
+        request.stable.agent_name()
+    )
 }
 
 /// Between them, these change every field of a turn.

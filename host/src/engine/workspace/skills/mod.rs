@@ -4,7 +4,8 @@ mod front_matter;
 mod listing;
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use super::{find_ignoring_case, read_text};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
@@ -49,7 +50,7 @@ impl Skills {
         if let Some(workspace) = workspace
             && let Some(name) = find_ignoring_case(
                 workspace,
-                &workspace.names()?,
+                &workspace.names(|name, _| name.eq_ignore_ascii_case("skills"))?,
                 "skills",
                 &mut search.found.diagnostics,
             )
@@ -109,7 +110,7 @@ impl Search {
         if folder.path().canonicalize().is_ok_and(|path| !self.seen.insert(path)) {
             return Ok(());
         }
-        let entries = folder.entries()?;
+        let entries = folder.entries(may_be_or_hold_a_skill)?;
         let names: Vec<String> =
             entries.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
         let file = find_ignoring_case(folder, &names, "SKILL.md", &mut self.found.diagnostics);
@@ -117,17 +118,16 @@ impl Search {
             self.read_skill(folder, file, location);
         }
         for ((entry, kind), name) in entries.iter().zip(&names) {
-            if name.starts_with('.') || name == "node_modules" || file == Some(name) {
+            if file == Some(name) {
                 continue;
             }
             // Links inside a skill are its own assets, unless they hold skills. Elsewhere a
             // broken link may have been one.
-            let target = kind.is_symlink().then(|| folder.path().join(entry));
-            let may_hold_skills = |target: PathBuf| match file {
-                Some(_) => target.join("SKILL.md").exists(),
-                None => !target.is_file(),
+            let may_hold_skills = || match file {
+                Some(_) => folder.has_file(Path::new(entry).join("SKILL.md")),
+                None => !folder.has_file(entry),
             };
-            if kind.is_dir() || target.is_some_and(may_hold_skills) {
+            if kind.is_dir() || (kind.is_symlink() && may_hold_skills()) {
                 self.enter(folder.subfolder(entry), &format!("{location}/{name}"), depth + 1);
             }
         }
@@ -145,6 +145,11 @@ impl Search {
             Err(error) => self.found.reject(&location, error),
         }
     }
+}
+
+fn may_be_or_hold_a_skill(name: &OsStr, is_file: bool) -> bool {
+    let is_passed_by = name.as_encoded_bytes().starts_with(b".") || name == "node_modules";
+    name.eq_ignore_ascii_case("SKILL.md") || !(is_file || is_passed_by)
 }
 
 /// The fuzzer's way in: whatever a skill says, its listing fits the budget and keeps its shape.

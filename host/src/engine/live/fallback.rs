@@ -1,13 +1,13 @@
-//! Keeps a bad file from harming a server that was doing well without it.
+//! Keeps a bad file from harming a host that was doing well without it.
 
 use std::collections::HashSet;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error};
-use crate::engine::plugin::{Candidate, Origin, Plugin};
-use crate::engine::render::plugin_failure;
+use crate::engine::host::plugin_failure;
+use crate::engine::plugin::{Candidate, Origin, Plugin, PluginSet};
 
 /// The plugin files of the next generation.
-pub(crate) struct Selection {
+pub(super) struct Selection {
     /// Those that will be in use are compiled, and have passed their cases.
     pub candidates: Vec<Candidate>,
     /// Of the files that were left out.
@@ -15,13 +15,13 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// Puts `reserve` in the place of a successor that failed, if it has one.
-    pub fn fall_back_on(&mut self, reserve: &Candidate) -> bool {
-        let (Origin::File(path), Ok(plugin)) = (&reserve.origin, &reserve.plugin) else {
+    /// Puts `last_good` in the place of a successor that failed, if it has one.
+    pub fn fall_back_on(&mut self, last_good: &Candidate) -> bool {
+        let (Origin::File(path), Ok(plugin)) = (&last_good.origin, &last_good.plugin) else {
             return false;
         };
-        let files = || self.candidates.iter().filter(|it| it.is_file_of(&reserve.name));
-        let in_its_place = self.candidates.iter().find(|it| it.origin == reserve.origin);
+        let files = || self.candidates.iter().filter(|it| it.is_file_of(&last_good.name));
+        let in_its_place = self.candidates.iter().find(|it| it.origin == last_good.origin);
         let failure = match in_its_place {
             Some(successor) => successor.failure().cloned(),
             // A Markdown plugin that is cut before its front matter ends looks like a README.
@@ -35,14 +35,14 @@ impl Selection {
             return false;
         };
         self.candidates.retain(|it| it.failure() != Some(&failure));
-        self.candidates.push(reserve.clone());
+        self.candidates.push(last_good.clone());
         self.report_kept(plugin, failure);
         true
     }
 
     /// Two files of one version fail their name, which must not cost the one that is serving.
-    pub fn hold_back_twins_of(&mut self, reserve: &Candidate) {
-        let Ok(serving) = &reserve.plugin else {
+    pub fn hold_back_twins_of(&mut self, last_good: &Candidate) {
+        let Ok(serving) = &last_good.plugin else {
             return;
         };
         let has_same_bytes = |file: &Candidate| {
@@ -55,14 +55,17 @@ impl Selection {
         }
         let twins = self.candidates.extract_if(.., |file| has_same_bytes(file) == Some(false));
         for twin in twins.collect::<Vec<_>>() {
-            let message = format!("has the version of {}, with different bytes", reserve.origin);
+            let message = format!("has the version of {}, with different bytes", last_good.origin);
             self.report_kept(serving, Error::new(Code::DUPLICATE_PLUGIN, message).at(twin.origin));
         }
     }
 
     /// For a strict host, in which one failed file fails every render. That is right only when it
-    /// takes away a plugin in `had`.
-    pub fn hold_back_failures(&mut self, had: &HashSet<String>) {
+    /// takes away a directory plugin that `serving` has.
+    pub fn hold_back_failures(&mut self, serving: &PluginSet) {
+        let files = serving.entries.iter().map(|entry| &entry.file);
+        let had: HashSet<&String> =
+            files.filter(|it| it.origin != Origin::Bundled).map(|it| &it.name).collect();
         let usable = self.candidates.iter().filter(|it| it.usable().is_some());
         let supplied: HashSet<String> =
             usable.filter(|it| it.origin != Origin::Bundled).map(|it| it.name.clone()).collect();

@@ -1,5 +1,7 @@
 //! The result of a render.
 
+mod stable_half;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -10,9 +12,11 @@ use serde::Serialize;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::digest::fingerprint;
 use crate::base::keyword::keywords;
-use crate::engine::merge::{Half, Hints, PARAGRAPH};
-use crate::engine::plugin::Entry;
-use crate::engine::render::Session;
+use crate::base::model_id::ModelId;
+use crate::base::text::PARAGRAPH;
+use crate::engine::merge::{Half, Hints};
+use crate::engine::plugin::{Entry, Plugin};
+pub(super) use stable_half::{AppliedPlugin, CallerEdits, StableHalf};
 
 keywords! {
     /// Which side of the cache boundary a section is on.
@@ -53,25 +57,29 @@ pub struct Section<'a> {
 /// One plugin file, and what became of it in a render.
 #[derive(Clone)]
 pub struct PluginReport {
-    pub(crate) entry: Arc<Entry>,
-    pub(crate) status: Status,
-    pub(crate) reason: Option<String>,
+    entry: Arc<Entry>,
+    status: Status,
+    reason: Option<String>,
 }
 
 impl PluginReport {
+    pub(super) fn new(entry: Arc<Entry>, status: Status, reason: Option<String>) -> Self {
+        Self { entry, status, reason }
+    }
+
     /// From its manifest, or its file's name if that cannot be read.
     pub fn name(&self) -> &str {
-        &self.entry.name
+        &self.entry.file.name
     }
 
     /// `None` if its manifest cannot be read.
     pub fn version(&self) -> Option<String> {
-        Some(self.entry.plugin.as_ref()?.manifest.version.to_string())
+        Some(self.entry.plugin()?.manifest.version.to_string())
     }
 
     /// Of its file, in hex. `None` if that cannot be read as a plugin.
     pub fn sha256(&self) -> Option<&str> {
-        Some(self.entry.plugin.as_ref()?.sha256())
+        Some(self.entry.plugin()?.sha256())
     }
 
     /// Whether it applied.
@@ -94,17 +102,19 @@ impl fmt::Debug for PluginReport {
 /// A merged prompt. The stable half is shared between the turns that have it, not copied.
 #[derive(Clone)]
 pub struct Prompt {
-    pub(crate) session: Arc<Session>,
-    pub(crate) dynamic: Half,
+    pub(super) stable: Arc<StableHalf>,
+    pub(super) dynamic: Half,
+    /// How much of `dynamic`, from its start, is the caller's own text.
+    pub(super) caller_bytes: usize,
     /// `None` if no plugin gave a hint for this turn.
-    pub(crate) turn_hints: Option<Hints>,
-    pub(crate) turn_diagnostics: Vec<Diagnostic>,
+    pub(super) turn_hints: Option<Hints>,
+    pub(super) turn_diagnostics: Vec<Diagnostic>,
 }
 
 impl Prompt {
     /// The text above the cache boundary.
     pub fn stable(&self) -> &str {
-        self.session.stable.text()
+        self.stable.merged.text()
     }
 
     /// The text below the cache boundary.
@@ -114,10 +124,8 @@ impl Prompt {
 
     /// Both halves, with a blank line between them, or what the caller's own prompt had there.
     pub fn text(&self) -> String {
-        let joint = match &self.session.caller {
-            Some(caller) if !(caller.joint.is_empty() && caller.rest.text().is_empty()) => {
-                caller.joint
-            }
+        let joint = match &self.stable.caller {
+            Some(caller) if !(caller.joint.is_empty() && self.caller_bytes == 0) => caller.joint,
             _ if self.stable().is_empty() || self.dynamic().is_empty() => "",
             _ => PARAGRAPH,
         };
@@ -126,7 +134,7 @@ impl Prompt {
 
     /// `sha256:` and the hex digest of [`Self::stable`].
     pub fn stable_fingerprint(&self) -> &str {
-        self.session.fingerprint.get_or_init(|| fingerprint(self.stable()))
+        self.stable.fingerprint.get_or_init(|| fingerprint(self.stable()))
     }
 
     /// `sha256:` and the hex digest of [`Self::dynamic`].
@@ -136,7 +144,7 @@ impl Prompt {
 
     /// Every section, in order.
     pub fn sections(&self) -> impl Iterator<Item = Section<'_>> {
-        let halves = [(Zone::Stable, &self.session.stable), (Zone::Dynamic, &self.dynamic)];
+        let halves = [(Zone::Stable, &self.stable.merged), (Zone::Dynamic, &self.dynamic)];
         halves.into_iter().flat_map(|(zone, half)| {
             half.spans().iter().map(move |span| Section {
                 id: span.id,
@@ -149,7 +157,7 @@ impl Prompt {
 
     /// Every plugin file, by name, and whether it applied.
     pub fn plugins(&self) -> &[PluginReport] {
-        &self.session.plugins
+        &self.stable.plugins
     }
 
     /// The plugins' defaults for the model request, such as `verbosity`.
@@ -159,8 +167,8 @@ impl Prompt {
 
     /// What the operator should know: failures, conflicts, and every loss of text.
     pub fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
-        let of_session = self.session.diagnostics.iter();
-        of_session.chain(&self.hint_claims().conflicts).chain(&self.turn_diagnostics)
+        let of_stable = self.stable.diagnostics.iter();
+        of_stable.chain(&self.hint_claims().conflicts).chain(&self.turn_diagnostics)
     }
 
     /// Names the current set of cut files, if there is one. Pass it to [`Request::notice`] on later
@@ -168,11 +176,28 @@ impl Prompt {
     ///
     /// [`Request::notice`]: crate::Request::notice
     pub fn notice(&self) -> Option<&str> {
-        self.session.notice.as_deref()
+        self.stable.notice.as_deref()
     }
 
-    pub(crate) fn hint_claims(&self) -> &Hints {
-        self.turn_hints.as_ref().unwrap_or(&self.session.hints)
+    /// The model, with the operator's aliases resolved.
+    pub(crate) fn model(&self) -> &ModelId {
+        &self.stable.model
+    }
+
+    /// In merge order.
+    pub(crate) fn applied_plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.stable.applied.iter().map(|applied| &*applied.active.plugin)
+    }
+
+    /// Each of [`Self::hints`], as its plugin, key and value.
+    pub(crate) fn hints_by_plugin(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        let Hints { values, plugins, .. } = self.hint_claims();
+        let hints = values.iter().zip(plugins.values());
+        hints.map(|((key, value), plugin)| (plugin.as_str(), key.as_str(), value.as_str()))
+    }
+
+    fn hint_claims(&self) -> &Hints {
+        self.turn_hints.as_ref().unwrap_or(&self.stable.hints)
     }
 }
 

@@ -1,0 +1,192 @@
+//! The flow of one render: find or build its stable half, then add the turn.
+
+use std::sync::Arc;
+
+use quick_cache::Equivalent;
+
+use super::Host;
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
+use crate::base::text::counted;
+use crate::engine::core_prompt::TurnValues;
+use crate::engine::merge::{Half, Hints, caller_half, suffixes};
+use crate::engine::plugin::Part;
+use crate::engine::prompt::{Prompt, StableHalf, Status};
+use crate::engine::request::{Mode, Request, StableInputs, Turn};
+
+/// The memo's key, borrowed.
+#[derive(Hash)]
+struct Lookup<'a>(u64, &'a StableInputs);
+
+impl Equivalent<(u64, StableInputs)> for Lookup<'_> {
+    fn equivalent(&self, (plugins_id, inputs): &(u64, StableInputs)) -> bool {
+        self.0 == *plugins_id && self.1 == inputs
+    }
+}
+
+impl Host {
+    /// Merges the plugins that apply into the prompt for `request`.
+    ///
+    /// A plugin that fails contributes nothing, and is reported in [`Prompt::diagnostics`].
+    ///
+    /// # Errors
+    ///
+    /// If the request is invalid, a required plugin fails, the host is strict and has a warning,
+    /// or the machine cannot run the sandbox.
+    pub fn render(&self, request: &Request) -> Result<Prompt> {
+        request.turn.check()?;
+        let prompt = self.add_turn(self.stable_half(&request.stable)?, &request.turn)?;
+        self.enforce_required(&prompt)?;
+        self.enforce_strict(prompt.diagnostics())?;
+        Ok(prompt)
+    }
+
+    /// Whether the render is memoised and has no turn-aware plugin, and so takes microseconds.
+    #[cfg(feature = "server")]
+    pub(crate) fn renders_without_code(&self, request: &Request) -> bool {
+        self.memoised(&request.stable).is_some_and(|stable| !stable.is_turn_aware())
+    }
+
+    fn memoised(&self, inputs: &StableInputs) -> Option<Arc<StableHalf>> {
+        self.shared.stable_halves.get(&Lookup(self.plugins_id, inputs))
+    }
+
+    /// It is given nothing but its key in the memo, so it can depend on nothing else.
+    fn stable_half(&self, inputs: &StableInputs) -> Result<Arc<StableHalf>> {
+        if let Some(stable) = self.memoised(inputs) {
+            if let Some(observer) = &self.shared.observer {
+                stable.applied.iter().for_each(|it| observer.memo_hit(&it.active.plugin));
+            }
+            return Ok(stable);
+        }
+        let stable = self.build_stable_half(inputs)?;
+        Ok(self.shared.stable_halves.insert((self.plugins_id, inputs.clone()), stable))
+    }
+
+    fn add_turn(&self, stable: Arc<StableHalf>, turn: &Turn) -> Result<Prompt> {
+        let mut turn_diagnostics = Vec::new();
+        if turn.context.is_some() && !stable.takes_context && stable.mode != Mode::None {
+            let message = "`turn.context` is not used: this prompt has no section for it";
+            turn_diagnostics.push(Diagnostic::warning(Code::CORE_FACTS_UNUSED, message));
+        }
+        let mut added = Vec::new();
+        if stable.is_turn_aware() {
+            for applied in &stable.applied {
+                added.push(self.call_turn(applied, turn, &mut turn_diagnostics)?);
+            }
+        }
+        let contributors = || {
+            let applied = stable.applied.iter().enumerate();
+            applied.map(|(index, it)| (&it.contributor, added.get(index).and_then(Option::as_ref)))
+        };
+
+        let mut dynamic = match &stable.caller {
+            Some(_) => caller_half(&turn.caller_text),
+            None => {
+                let mut half = Half::with_capacity(4096);
+                let values = TurnValues::new(turn, &stable.values, stable.shows_notice(turn));
+                self.shared.core.write_dynamic(&mut half, stable.mode, &stable.values, &values);
+                half
+            }
+        };
+        for suffix in suffixes(contributors()) {
+            dynamic.push(Part::DynamicSuffix.as_str(), suffix.source(), suffix.text);
+        }
+        let has_hints = added.iter().flatten().any(|turn| !turn.hints().is_empty());
+        let turn_hints = has_hints.then(|| Hints::of(contributors()));
+        let caller_bytes = turn.caller_text.len();
+        Ok(Prompt { stable, dynamic, caller_bytes, turn_hints, turn_diagnostics })
+    }
+
+    fn enforce_required(&self, prompt: &Prompt) -> Result<()> {
+        for name in self.required_plugins() {
+            let about_it = |found: &&Diagnostic| {
+                found.severity == Severity::Error && found.plugin.as_ref() == Some(name)
+            };
+            // The first report is of the file in use. Another of its name may be broken.
+            let report = prompt.plugins().iter().find(|report| report.name() == name);
+            let failed = report.is_none_or(|report| report.status() == Status::Failed);
+            if failed || prompt.turn_diagnostics.iter().any(|found| about_it(&found)) {
+                let outcome = if report.is_some() { "failed" } else { "is not loaded" };
+                let message = format!("the required plugin {name} {outcome}");
+                let causes = prompt.diagnostics().filter(about_it).cloned().collect();
+                return Err(Error::new(Code::REQUIRED_PLUGIN_FAILED, message).with_causes(causes));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if the host is strict, and any of these is a warning or an error.
+    pub(crate) fn enforce_strict<'a>(
+        &self,
+        diagnostics: impl Iterator<Item = &'a Diagnostic>,
+    ) -> Result<()> {
+        if !self.shared.strict {
+            return Ok(());
+        }
+        let problems: Vec<Diagnostic> =
+            diagnostics.filter(|found| found.is_problem()).cloned().collect();
+        if problems.is_empty() {
+            return Ok(());
+        }
+        let message = format!("a strict run fails on its {}", counted(problems.len(), "problem"));
+        Err(Error::new(Code::STRICT_FAILURE, message).with_causes(problems))
+    }
+
+    /// The id and text of each section that a plugin can replace, as `prompt` would have it with no
+    /// plugin. A caller's own prompt has none.
+    #[cfg(feature = "server")]
+    pub(crate) fn overridable_sections(&self, prompt: &Prompt) -> Vec<(&'static str, String)> {
+        let stable = &prompt.stable;
+        if stable.caller.is_some() {
+            return Vec::new();
+        }
+        let slots = self.shared.core.stable_slots(stable.mode, &stable.values, &[]).into_iter();
+        slots
+            .filter(|slot| Part::SECTIONS.iter().any(|(part, _)| part.as_str() == slot.id))
+            .map(|slot| (slot.id, slot.text.into_owned()))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::request::Tool;
+    use crate::engine::sandbox::fail_next_start;
+
+    fn host_in(dir: &tempfile::TempDir) -> Host {
+        Host::builder().plugin_dir(dir.path()).cache_dir(dir.path().join("cache")).build().unwrap()
+    }
+
+    #[test]
+    fn only_what_decides_the_stable_half_makes_the_memo_miss() {
+        let dir = tempfile::tempdir().unwrap();
+        let host = host_in(&dir);
+        let core = |above: &str, below: &str| {
+            Request::new("x").core(format!("{above}\n<!-- OPENCLAW_CACHE_BOUNDARY -->\n{below}"))
+        };
+        let tools = |names: [&str; 2]| names.map(Tool::new);
+        let first = host.render(&core("Help.", "09:00").tools(tools(["a", "b"]))).unwrap();
+        let is_hit = |request: Request| {
+            let prompt = host.render(&request).unwrap();
+            assert!(prompt.text().ends_with("-->\nNoon"));
+            Arc::ptr_eq(&prompt.stable, &first.stable)
+        };
+        assert!(is_hit(
+            core("Help.", "Noon").tools(tools(["b", "a"])).cache_key("k").channel("cli")
+        ));
+        assert!(!is_hit(core("Help!", "Noon").tools(tools(["a", "b"]))));
+        assert!(!is_hit(core("Help.", "Noon").tools(tools(["a", "c"]))));
+    }
+
+    #[test]
+    fn a_first_compile_that_meets_a_fault_of_the_machine_is_tried_again() {
+        let dir = tempfile::tempdir().unwrap();
+        let (host, request) = (host_in(&dir), Request::new("mimo-v2-pro"));
+        fail_next_start();
+        assert_eq!(host.render(&request).unwrap_err().code(), Code::HOST_FAULT);
+        let prompt = host.render(&request).unwrap();
+        assert!(prompt.applied_plugins().any(|plugin| plugin.name() == "mimo-overlay"));
+        assert!(!prompt.diagnostics().any(Diagnostic::is_problem));
+    }
+}

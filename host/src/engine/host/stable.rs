@@ -1,0 +1,152 @@
+//! Builds all of a prompt that stays the same from turn to turn.
+
+use super::{Host, Profile};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::digest::sha256_hex;
+use crate::engine::config::TruncationWarning;
+use crate::engine::core_prompt::{Fact, PROJECT_CONTEXT, StableValues};
+use crate::engine::merge::{Hints, Merged, Overlay, merge_caller, merge_core};
+use crate::engine::prompt::{CallerEdits, StableHalf};
+use crate::engine::request::{Facts, Mode, StableInputs};
+use crate::engine::sandbox::wit;
+use crate::engine::workspace::{HEARTBEAT, ProjectContext, SOUL};
+use crate::wire::system_text::SystemText;
+
+impl Host {
+    pub(super) fn build_stable_half(&self, inputs: &StableInputs) -> Result<StableHalf> {
+        inputs.check()?;
+        check_brief_has_place(self, inputs)?;
+        let mut stable = StableHalf::new(self.model_id(&inputs.model), inputs.effective_mode());
+        stable.diagnostics.extend(self.config_diagnostics().cloned());
+        let profile = self.profile(inputs.agent_name(), &mut stable.diagnostics);
+        let context = wit::Context {
+            provider: inputs.provider_name(),
+            model: stable.model.to_string(),
+            mode: stable.mode.into(),
+            agent: inputs.agent_name().into(),
+            tools: inputs.tool_names.clone(),
+            settings: Vec::new(),
+            extra: Vec::new(),
+        };
+        let personality = inputs.personality.unwrap_or(profile.personality);
+        let applied = self.call_plugins(&mut stable, &context, personality)?;
+        let contributors = || applied.iter().map(|applied| &applied.contributor);
+        let mut overlay = Overlay::of(contributors());
+        stable.hints = Hints::of(contributors().map(|contributor| (contributor, None)));
+        stable.diagnostics.append(&mut overlay.conflicts);
+        match &inputs.core {
+            Some(text) => stable.merge_into_caller(text, inputs, &overlay),
+            None => stable.merge_into_core(self, profile, inputs, context, &overlay)?,
+        }
+        stable.applied = applied;
+        Ok(stable)
+    }
+}
+
+impl StableHalf {
+    fn merge_into_caller(
+        &mut self,
+        text: &SystemText,
+        inputs: &StableInputs,
+        overlay: &Overlay<'_>,
+    ) {
+        let Merged { stable, joint, edits, diagnostics } = merge_caller(text, overlay);
+        self.merged = stable;
+        self.caller = Some(CallerEdits { joint, edits });
+        self.diagnostics.extend(diagnostics);
+        if !inputs.files.is_empty() || inputs.facts != Facts::default() {
+            let message = "the request has its own `core`, so its `files` and `facts` are not used";
+            self.diagnostics.push(Diagnostic::warning(Code::CORE_FACTS_UNUSED, message));
+        }
+    }
+
+    fn merge_into_core(
+        &mut self,
+        host: &Host,
+        profile: &Profile,
+        inputs: &StableInputs,
+        context: wit::Context,
+        overlay: &Overlay<'_>,
+    ) -> Result<()> {
+        let mode = self.mode;
+        let facts = inputs.facts.or(&profile.facts);
+        self.values = StableValues::new(&facts, context.tools, &host.config().aliases);
+        self.values.set(Fact::Agent, context.agent);
+        self.values.set(Fact::Provider, context.provider);
+        self.values.set(Fact::Model, context.model);
+        self.takes_context = ["group_chat_context", "subagent_context"]
+            .iter()
+            .any(|id| host.shared.core.has(id, mode));
+        if let Some(brief) = &inputs.brief {
+            self.values.set(Fact::Brief, brief.text());
+        }
+
+        if host.shared.core.has("skills", mode) {
+            let listing = profile.workspace.skills.list(&facts, profile.skill_budget);
+            self.values.set(Fact::Skills, listing.text);
+            self.skills = listing.reports;
+            self.diagnostics.extend(listing.diagnostics);
+        }
+
+        let heartbeats = facts.heartbeats != Some(false);
+        let has_place = |file: &str| match file {
+            HEARTBEAT => heartbeats && host.shared.core.has("heartbeat_file", mode),
+            _ => host.shared.core.has(PROJECT_CONTEXT, mode),
+        };
+        let mut project = ProjectContext::assemble(
+            &profile.workspace,
+            &inputs.files,
+            mode,
+            profile.file_budget,
+            has_place,
+        )?;
+        let names: Vec<&str> = project.files.iter().map(|file| file.name.as_str()).collect();
+        self.values.set(Fact::Files, names.join(", "));
+        self.values.set(Fact::Soul, if names.contains(&SOUL) { SOUL } else { "" });
+        self.values.set(Fact::HeartbeatFile, project.heartbeat.take().unwrap_or_default());
+        let is_described = [Fact::HeartbeatFile, Fact::HeartbeatPrompt]
+            .iter()
+            .any(|fact| self.values.get(*fact, None).is_some());
+        if facts.heartbeats.unwrap_or(is_described) {
+            self.values.set(Fact::Heartbeats, "yes");
+        }
+        self.note_cuts(&project, profile.truncation_warning);
+
+        let slots = host.shared.core.stable_slots(mode, &self.values, &project.files);
+        self.merged = merge_core(&slots[0], &slots[1..], overlay);
+        self.diagnostics.extend(host.shared.core.operator_losses(mode, &self.values, overlay));
+        self.diagnostics.extend_from_slice(&profile.workspace.diagnostics);
+        self.diagnostics.append(&mut project.diagnostics);
+        self.files = project.reports;
+        Ok(())
+    }
+
+    fn note_cuts(&mut self, project: &ProjectContext<'_>, warning: TruncationWarning) {
+        let cuts = project.cuts().map(|cut| {
+            format!("{} ({} of {} characters)", cut.name, cut.injected_chars, cut.raw_chars)
+        });
+        let cuts = cuts.collect::<Vec<_>>().join(", ");
+        if !cuts.is_empty() && warning != TruncationWarning::Off {
+            self.notice = Some(sha256_hex(&cuts)[..16].into());
+            self.notice_repeats = warning == TruncationWarning::Always;
+            self.values.set(Fact::CutFiles, cuts);
+        }
+    }
+}
+
+/// A sub-agent that never sees its task is of no use, so this is an error and not a warning.
+fn check_brief_has_place(host: &Host, inputs: &StableInputs) -> Result<()> {
+    let mode = inputs.effective_mode();
+    let reason = if inputs.brief.is_none() {
+        return Ok(());
+    } else if inputs.core.is_some() {
+        "the request has its own `core`".into()
+    } else if mode != Mode::Minimal {
+        format!("the mode is `{mode}`")
+    } else if !host.shared.core.has("subagent_context", mode) {
+        "host.toml drops the section `subagent_context`".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(Code::BRIEF_UNUSABLE, format!("`brief` would be lost, since {reason}")))
+}

@@ -1,0 +1,98 @@
+//! Reads the files into a host, and knows whether they have changed since.
+
+use std::path::PathBuf;
+
+use super::vetting::Vetter;
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::files::ReadLog;
+use crate::engine::host::{Host, HostBuilder, read_plugins};
+use crate::engine::trust::Trust;
+
+/// Files that change during every read are taken as they are after this many.
+const MAX_READS: usize = 3;
+
+pub(super) struct Loader {
+    builder: HostBuilder,
+    vetter: Vetter,
+    needs_signatures: bool,
+    /// What the last load read, whether or not it succeeded.
+    log: ReadLog,
+    /// Whether the machine made the last load fail, so that the same files deserve another.
+    met_machine_fault: bool,
+}
+
+impl Loader {
+    pub fn new(builder: HostBuilder) -> Result<Self> {
+        let is_stream = |file: &&PathBuf| {
+            file.as_os_str() == "-" || file.metadata().is_ok_and(|found| !found.is_file())
+        };
+        if let Some(file) = builder.config_file.as_ref().filter(is_stream) {
+            let error = Error::new(Code::INVALID_OPTION, "is not a regular file");
+            let hint = "the configuration is read again when it changes, so give a file";
+            return Err(error.with_hint(hint).at(file.display()));
+        }
+        Ok(Self {
+            builder,
+            vetter: Vetter::default(),
+            needs_signatures: false,
+            log: ReadLog::default(),
+            met_machine_fault: false,
+        })
+    }
+
+    /// `None` if another load would give the same. Otherwise a number that stays the same while the
+    /// files do.
+    pub fn changes(&self) -> Option<u64> {
+        self.log.changes().or(self.met_machine_fault.then_some(0))
+    }
+
+    /// The host to follow `serving`, and the problems of the files that it does not take up.
+    pub fn load(&mut self, serving: Option<&Host>) -> Result<(Host, Vec<Diagnostic>)> {
+        let mut reads = 0;
+        let loaded = loop {
+            (self.log, self.met_machine_fault) = (ReadLog::recording(), false);
+            let read = self.read(serving);
+            reads += 1;
+            // Files that moved meanwhile may have been read half before and half after.
+            if reads == MAX_READS || self.log.changes().is_none() {
+                break read;
+            }
+        };
+        if let Some(cause) = self.log.shortage() {
+            self.met_machine_fault = true;
+            return Err(Error::new(Code::HOST_FAULT, format!("a file could not be read: {cause}")));
+        }
+        loaded.inspect(|(host, _)| self.vetter.forget_all_but(host.plugin_set()))
+    }
+
+    fn read(&mut self, serving: Option<&Host>) -> Result<(Host, Vec<Diagnostic>)> {
+        let log = &self.log;
+        self.builder.take_up_default_config(log);
+        let config = self.builder.read_config(log)?;
+        // A host.toml that is cut short while it is written would otherwise let any file in.
+        self.needs_signatures |= !config.trust.keys.is_empty();
+        if self.needs_signatures && config.trust.keys.is_empty() {
+            let error =
+                Error::new(Code::INVALID_CONFIG, "host.toml no longer has `keys` under `[trust]`");
+            return Err(error.with_hint("restore them, or restart to stop requiring signatures"));
+        }
+        let (trust, files) = (Trust::load(&config.trust, log)?, read_plugins(&config, log)?);
+        let sandbox = self.vetter.sandbox(&self.builder, &config);
+        let selection = self.vetter.select(files, serving, &config, &trust, &sandbox);
+        let mut selection = selection.inspect_err(|_| self.met_machine_fault = true)?;
+
+        let Some(serving) = serving else {
+            let host = self.builder.build_from(config, selection.candidates, sandbox, log)?;
+            host.enforce_strict(host.load_diagnostics().iter())?;
+            return Ok((host, selection.problems));
+        };
+        if self.builder.strict {
+            selection.hold_back_failures(serving.plugin_set());
+        }
+        // Options are not checked again: one that names a plugin must not prevent its removal.
+        let host = Host::assemble(&self.builder, config, selection.candidates, sandbox, log)?;
+        // To a strict host, a warning about host.toml makes it a broken file.
+        host.enforce_strict(host.config_diagnostics())?;
+        Ok((host, selection.problems))
+    }
+}

@@ -1,0 +1,207 @@
+//! A host that follows its files, and keeps its last good version when they are broken.
+
+mod fallback;
+mod lease;
+mod leased_hosts;
+mod loader;
+mod retained;
+mod vetting;
+mod watch;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::keyword::keywords;
+use crate::engine::host::{Host, HostBuilder};
+pub use lease::Lease;
+use leased_hosts::LeasedHosts;
+use loader::Loader;
+pub use watch::Watcher;
+
+keywords! {
+    /// How much of the files a load took up.
+    pub enum ReloadOutcome {
+        /// All of them.
+        Applied = "applied",
+        /// All but some plugin files, which were held back.
+        Partial = "partial",
+        /// None, so the host before it goes on.
+        Failed = "failed",
+    }
+}
+
+/// A [`Host`] that is replaced as its files change. Clones share one.
+///
+/// A plugin goes live only when it has compiled and passed its cases. If a plugin's new file
+/// fails, its last good version goes on. If the configuration is broken, the whole last host does.
+///
+/// ```no_run
+/// # use prompt_host::{Host, LiveHost, Request};
+/// # fn main() -> prompt_host::Result<()> {
+/// let live = LiveHost::new(Host::builder().config("host.toml"))?;
+/// let _watcher = live.watch(|next| next.problems().iter().for_each(|it| eprintln!("{it}")))?;
+/// let prompt = live.current().host().render(&Request::new("gpt-5.4"))?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct LiveHost {
+    current: Arc<RwLock<Arc<Generation>>>,
+    /// Held for the whole of a reload, so that they run one at a time.
+    loader: Arc<Mutex<Loader>>,
+}
+
+/// One whole reading of the configuration, the lock, the plugins and the workspaces.
+pub struct Generation {
+    hosts: Arc<LeasedHosts>,
+    number: u64,
+    outcome: ReloadOutcome,
+    problems: Vec<Diagnostic>,
+}
+
+impl LiveHost {
+    /// Reads the files, compiles every plugin in use, and runs its cases.
+    ///
+    /// # Errors
+    ///
+    /// As [`HostBuilder::build`]. Also if the configuration is not a regular file, the machine
+    /// cannot run the sandbox, or the host is strict and has a load problem.
+    pub fn new(builder: HostBuilder) -> Result<Self> {
+        let mut loader = Loader::new(builder)?;
+        let (host, problems) = loader.load(None)?;
+        let first = Generation::new(LeasedHosts::new(host, None), 1, problems);
+        Ok(Self {
+            current: Arc::new(RwLock::new(Arc::new(first))),
+            loader: Arc::new(Mutex::new(loader)),
+        })
+    }
+
+    /// The generation that is served. Ask once for each request, and it sees one whole set-up.
+    pub fn current(&self) -> Arc<Generation> {
+        Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Reads the files again, and gives the generation that is then served. Renders go on meanwhile.
+    pub fn reload(&self) -> Arc<Generation> {
+        self.reload_with(&mut self.loader(), |_| ())
+    }
+
+    /// As [`Self::reload`], if a file that the last load read, or looked for, has changed.
+    pub fn reload_if_changed(&self) -> Option<Arc<Generation>> {
+        let mut loader = self.loader();
+        loader.changes().map(|_| self.reload_with(&mut loader, |_| ()))
+    }
+
+    /// A lease on the plugins that are in use now.
+    pub fn lease(&self) -> Lease {
+        self.current().hosts.current_lease().clone()
+    }
+
+    /// A host that renders the leased plugins under the current configuration and limits, and the
+    /// lease as it now stands. Keep that in place of `lease`.
+    pub fn host_for(&self, lease: &Lease) -> (Arc<Host>, Lease) {
+        self.current().hosts.host_for(lease)
+    }
+
+    fn loader(&self) -> MutexGuard<'_, Loader> {
+        self.loader.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn reload_with(
+        &self,
+        loader: &mut Loader,
+        before_serving: impl FnOnce(&Generation),
+    ) -> Arc<Generation> {
+        // Also keeps the old host from being freed under the lock.
+        let last = self.current();
+        let next = Arc::new(match loader.load(Some(last.host())) {
+            Ok((host, problems)) => {
+                let hosts = LeasedHosts::new(host, Some(&last.hosts));
+                Generation::new(hosts, last.number + 1, problems)
+            }
+            Err(error) => last.after_failure(error),
+        });
+        before_serving(&next);
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&next);
+        next
+    }
+}
+
+impl Generation {
+    fn new(hosts: LeasedHosts, number: u64, problems: Vec<Diagnostic>) -> Self {
+        let outcome =
+            if problems.is_empty() { ReloadOutcome::Applied } else { ReloadOutcome::Partial };
+        Self { hosts: Arc::new(hosts), number, outcome, problems }
+    }
+
+    fn after_failure(&self, error: Error) -> Self {
+        let (hosts, number) = (Arc::clone(&self.hosts), self.number);
+        let message = format!("the reload failed, so generation {number} goes on serving");
+        let mut problems = error.causes().to_vec();
+        problems.extend([error.into(), Diagnostic::warning(Code::LAST_GOOD_KEPT, message)]);
+        Self { hosts, number, outcome: ReloadOutcome::Failed, problems }
+    }
+
+    /// The host, with the current version of each plugin.
+    pub fn host(&self) -> &Arc<Host> {
+        self.hosts.current_host()
+    }
+
+    /// From 1. It goes up by one with each reload that does not fail.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// How the last load went.
+    pub fn outcome(&self) -> ReloadOutcome {
+        self.outcome
+    }
+
+    /// What the last load could not take up, and what serves in its place.
+    pub fn problems(&self) -> &[Diagnostic] {
+        &self.problems
+    }
+}
+
+impl fmt::Debug for LiveHost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LiveHost").field(&self.current()).finish()
+    }
+}
+
+impl fmt::Debug for Generation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = f.debug_struct("Generation");
+        debug.field("number", &self.number).field("host", self.host()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::sandbox::fail_next_start;
+
+    #[test]
+    fn a_reload_that_meets_a_fault_of_the_machine_is_tried_again_with_no_change() {
+        let dir = tempfile::tempdir().unwrap();
+        let config = dir.path().join("host.toml");
+        let configure = |enabled: bool| {
+            let text = format!("cache-dir = \"cache\"\nplugins.personality.enabled = {enabled}");
+            std::fs::write(&config, text).unwrap();
+        };
+        configure(false);
+        let builder = Host::builder().config(&config).plugin_dir(dir.path());
+        let others = ["mimo-overlay", "openai-gpt5-overlay"].into_iter();
+        let live = LiveHost::new(others.fold(builder, HostBuilder::disable)).unwrap();
+
+        configure(true);
+        fail_next_start();
+        let failed = live.reload_if_changed().unwrap();
+        assert_eq!((failed.number(), failed.problems()[0].code), (1, Code::HOST_FAULT));
+        let next = live.reload_if_changed().unwrap();
+        assert_eq!((next.number(), next.outcome()), (2, ReloadOutcome::Applied));
+        assert_eq!(live.lease().plugins().count(), 1);
+        assert!(live.reload_if_changed().is_none());
+    }
+}

@@ -1,0 +1,130 @@
+//! A request as JSON, which has its three parts side by side.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Brief, Facts, Format, Mode, Personality, StableInputs, Tool, Turn, WireOptions};
+use crate::wire::body::Placement;
+
+/// Everything that a prompt depends on, apart from the host's files and plugins.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Request {
+    /// The model id, as the provider takes it.
+    model: String,
+    /// Such as `openai` or `openrouter`.
+    #[serde(default)]
+    provider: String,
+    /// Default: `full`, or `minimal` with a `brief`.
+    mode: Option<Mode>,
+    /// Selects `[agents.NAME]`. Default: `main`.
+    agent: Option<String>,
+    personality: Option<Personality>,
+    /// The callable tools, in any order.
+    #[serde(default)]
+    tools: Vec<Tool>,
+    #[serde(default)]
+    turn: Turn,
+    /// These win over `[facts]` in host.toml.
+    #[serde(default)]
+    facts: Facts,
+    /// Workspace files to swap or add for this request, as name and text.
+    #[serde(default)]
+    files: BTreeMap<String, String>,
+    /// The caller's own prompt, to merge into in place of ours.
+    core: Option<String>,
+    /// A sub-agent's task.
+    brief: Option<Brief>,
+    /// The form of the answer.
+    format: Option<Format>,
+    /// For a provider format: the conversation, in that API's own shape.
+    #[serde(alias = "input")]
+    messages: Option<Box<RawValue>>,
+    /// For a provider format: more fields of the body, such as `max_tokens`. They win over hints.
+    params: Option<Box<RawValue>>,
+    /// For a provider format: where the dynamic half goes. Default: `system`.
+    placement: Option<Placement>,
+    /// For the OpenAI formats: the `prompt_cache_key`, of any length.
+    cache_key: Option<String>,
+}
+
+impl From<Request> for super::Request {
+    fn from(json: Request) -> Self {
+        let Request { model, provider, mode, agent, personality, facts, files, brief, .. } = json;
+        let Request { format, messages, params, placement, cache_key, turn, .. } = json;
+        let (tool_names, tools, core) = (Vec::new(), Vec::new(), None);
+        let stable = StableInputs {
+            model,
+            provider,
+            mode,
+            agent,
+            personality,
+            tool_names,
+            facts,
+            files,
+            core,
+            brief,
+        };
+        let wire = WireOptions { tools, format, messages, params, placement, cache_key };
+        json.core.into_iter().fold(Self { stable, turn, wire }.tools(json.tools), Self::core)
+    }
+}
+
+impl From<super::Request> for Request {
+    fn from(super::Request { stable, turn, wire }: super::Request) -> Self {
+        let WireOptions { tools, format, messages, params, placement, cache_key } = wire;
+        Self {
+            model: stable.model,
+            provider: stable.provider,
+            mode: stable.mode,
+            agent: stable.agent,
+            personality: stable.personality,
+            facts: stable.facts,
+            files: stable.files,
+            core: stable.core.map(|core| [core.as_str(), &turn.caller_text].concat()),
+            brief: stable.brief,
+            turn,
+            tools,
+            format,
+            messages,
+            params,
+            placement,
+            cache_key,
+        }
+    }
+}
+
+impl JsonSchema for super::Request {
+    fn schema_name() -> Cow<'static, str> {
+        Request::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Request::json_schema(generator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    #[test]
+    fn every_field_comes_back_as_it_was_given() {
+        let given = json!({
+            "model": "m", "provider": "p", "mode": "minimal", "agent": "a", "personality": "off",
+            "tools": [{"name": "z", "description": "Last."}, {"name": "a"}],
+            "turn": {"channel": "cli"}, "facts": {"os": "linux"}, "files": {"A.md": "A"},
+            "core": "Above.\n<!-- OPENCLAW_CACHE_BOUNDARY -->\nBelow.",
+            "brief": {"goal": "g", "inputs": [], "output": "o", "constraints": []},
+            "format": "anthropic", "messages": [], "params": {"n": 1}, "placement": "tail",
+            "cache-key": "k",
+        });
+        let request = crate::Request::from_json(&given.to_string()).unwrap();
+        let written = serde_json::to_string(&request).unwrap();
+        assert_eq!(serde_json::from_str::<Value>(&written).unwrap(), given);
+    }
+}
