@@ -45,29 +45,6 @@ pub(crate) fn from_json<'a, T: Deserialize<'a>>(text: &'a str, code: Code) -> Re
     })
 }
 
-/// serde_json has a limit of its own, but not for values that it skips or keeps as written.
-pub(crate) fn nests_deeper_than(limit: usize, json: &[u8]) -> bool {
-    let (mut depth, mut start, mut in_string) = (0_usize, 0, false);
-    for quote in memchr::memchr_iter(b'"', json).chain([json.len()]) {
-        let stretch = &json[start..quote];
-        start = quote + 1;
-        if in_string {
-            in_string = stretch.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-            continue;
-        }
-        in_string = true;
-        for byte in stretch {
-            match byte {
-                b'[' | b'{' if depth == limit => return true,
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-        }
-    }
-    false
-}
-
 fn describe(key: &str, serde_message: &str) -> String {
     // serde words this as "unknown field `a`, expected one of `b`, `c`".
     let mut quoted = serde_message.split('`').skip(1).step_by(2);

@@ -9,7 +9,6 @@ use futures_util::StreamExt;
 
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::parse::nests_deeper_than;
 use crate::base::text::byte_size;
 
 const MAX_DEPTH: usize = 128;
@@ -83,4 +82,27 @@ pub(crate) fn check_nesting(json: &[u8]) -> Result<()> {
         return Err(Error::new(Code::REQUEST_TOO_DEEP, message));
     }
     Ok(())
+}
+
+/// serde_json has a limit of its own, but not for values that it skips or keeps as written.
+fn nests_deeper_than(limit: usize, json: &[u8]) -> bool {
+    let (mut depth, mut start, mut in_string) = (0_usize, 0, false);
+    for quote in memchr::memchr_iter(b'"', json).chain([json.len()]) {
+        let stretch = &json[start..quote];
+        start = quote + 1;
+        if in_string {
+            in_string = stretch.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+            continue;
+        }
+        in_string = true;
+        for byte in stretch {
+            match byte {
+                b'[' | b'{' if depth == limit => return true,
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+    false
 }

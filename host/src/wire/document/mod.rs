@@ -37,6 +37,7 @@ impl<'a> Document<'a> {
         Ok(Self { text, spans: index::spans(text, MAX_DEPTH)? })
     }
 
+    #[cfg(feature = "server")]
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
         match encoding_rs::UTF_8.decode_without_bom_handling_and_without_replacement(bytes) {
             Some(Cow::Borrowed(text)) => Self::parse(text),

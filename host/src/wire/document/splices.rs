@@ -51,6 +51,7 @@ impl<'d> Splices<'d> {
 
     /// Replaces ranges of a string's text, and leaves the escapes between them as they are.
     /// The ranges are in order, and may reach past the text's end.
+    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only the gateway edits text"))]
     pub fn edit_text<'t>(
         &mut self,
         string: Json<'d>,
