@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 
 use super::body::check_nesting;
 use super::error::HttpError;
-use super::guard::HEALTH_PATH;
 use super::host_fault;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
@@ -25,6 +24,7 @@ use crate::engine::answer::to_json;
 use crate::engine::host::PluginListing;
 use crate::engine::request::{Format, Request};
 
+pub(crate) const HEALTH_PATH: &str = "/healthz";
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
 pub(crate) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -9,13 +9,12 @@ use axum::http::{HeaderMap, HeaderValue, Method, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
+use super::api::HEALTH_PATH;
 use super::error::HttpError;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::config::server::HostName;
-
-pub(crate) const HEALTH_PATH: &str = "/healthz";
 
 pub(crate) async fn guard(
     State(service): State<Arc<Service>>,

@@ -13,11 +13,10 @@ use schemars::{Schema, schema_for};
 use serde_json::{Value, json};
 
 use super::api::{
-    GENERATION_HEADER, JSON, OPEN_METRICS, PROBLEM_HEADER, PluginsAnswer, TEXT, answer,
-    unknown_route,
+    GENERATION_HEADER, HEALTH_PATH, JSON, OPEN_METRICS, PROBLEM_HEADER, PluginsAnswer, TEXT,
+    answer, unknown_route,
 };
 use super::error::{ErrorAnswer, HttpError};
-use super::guard::HEALTH_PATH;
 use super::page::Preview;
 use super::service::Service;
 use super::token::TOKEN_HEADER;

@@ -65,6 +65,20 @@ fn only_a_file_that_bears_on_the_host_makes_it_reload() {
 }
 
 #[test]
+fn a_second_link_to_a_skill_is_followed_when_it_leads_elsewhere() {
+    let scratch = set_up("workspace = \"ws\"");
+    for name in ["tidy", "scan"] {
+        let skill = format!("---\nname: {name}\ndescription: Will {name}.\n---\n");
+        scratch.write(&format!("ws/store/{name}/SKILL.md"), skill);
+    }
+    scratch.link("ws/skills/a", "../store/tidy").link("ws/skills/b", "../store/tidy");
+    let live = live_host(&scratch);
+    remove(&scratch, "ws/skills/b");
+    scratch.link("ws/skills/b", "../store/scan");
+    assert!(text(live.reload_if_changed().unwrap().host()).contains("Will scan."));
+}
+
+#[test]
 fn a_watcher_reports_each_reload_and_ends_when_it_is_dropped() {
     let scratch = set_up("");
     let (live, (tell, told)) = (live_host(&scratch), channel());

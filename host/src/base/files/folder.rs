@@ -167,3 +167,44 @@ impl Folder {
         Err(Error::new(Code::LINK_BLOCKED, message).with_hint(hint))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// Reads `a.md` in a folder of Markdown files, and looks for a `lock` that is not there.
+    fn after_reading(change: impl FnOnce(&Path)) -> Option<u64> {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("a.md"), "one").unwrap();
+        fs::write(dir.path().join("unread.md"), "one").unwrap();
+        let log = ReadLog::recording();
+        let folder = Folder::open(dir.path(), &[], &log).unwrap();
+        folder.entries(|name, _| name.as_encoded_bytes().ends_with(b".md")).unwrap();
+        folder.read("a.md", 100).unwrap();
+        assert!(!log.exists(&dir.path().join("lock")));
+        assert!(folder.subfolder("skills").is_err());
+        assert_eq!(log.changes(), None);
+        change(dir.path());
+        assert_eq!(log.changes(), log.changes());
+        log.changes()
+    }
+
+    #[test]
+    fn the_log_shows_a_change_to_anything_that_was_read() {
+        for name in ["a.md", "new.md", "lock", "skills"] {
+            let changes = after_reading(|dir| fs::write(dir.join(name), "three").unwrap());
+            assert!(changes.is_some(), "{name}");
+        }
+        assert!(after_reading(|dir| fs::remove_file(dir.join("unread.md")).unwrap()).is_some());
+        assert!(after_reading(|dir| fs::remove_dir_all(dir).unwrap()).is_some());
+    }
+
+    #[test]
+    fn the_log_shows_no_other_change() {
+        for name in ["unread.md", "a.md.swp"] {
+            assert_eq!(after_reading(|dir| fs::write(dir.join(name), "three").unwrap()), None);
+        }
+    }
+}

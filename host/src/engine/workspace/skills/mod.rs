@@ -107,10 +107,11 @@ impl Search {
                 Error::new(Code::SKILL_INVALID, message).with_hint("move its skills higher up")
             );
         }
+        // Even a folder that is passed by, so that a reload sees its link lead elsewhere.
+        let entries = folder.entries(may_be_or_hold_a_skill)?;
         if folder.path().canonicalize().is_ok_and(|path| !self.seen.insert(path)) {
             return Ok(());
         }
-        let entries = folder.entries(may_be_or_hold_a_skill)?;
         let names: Vec<String> =
             entries.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
         let file = find_ignoring_case(folder, &names, "SKILL.md", &mut self.found.diagnostics);
