@@ -10,7 +10,7 @@
 //! # }
 //! ```
 #![deny(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, clippy::missing_errors_doc)]
 
 mod base;
 mod cli;
@@ -29,11 +29,12 @@ pub use cli::fuzz;
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use engine::format::Output;
-pub use engine::host::{Host, HostBuilder};
+pub use engine::host::{Event, Host, HostBuilder, LoadStatus, PluginListing};
 pub use engine::live::{Generation, Lease, LiveHost, ReloadOutcome, Watcher};
 pub use engine::prompt::{PluginReport, Prompt, Section, Status, Zone};
 pub use engine::request::{
     Brief, Facts, Format, Mode, Personality, Phase, Reactions, Reasoning, Request, SandboxAccess,
     TimeFormat, Tool,
 };
+pub use engine::workspace::{FileReport, FileStatus, SkillReport, SkillStatus};
 pub use wire::body::Placement;

@@ -17,6 +17,11 @@ pub use scratch::{Run, Scratch};
 pub use server::{Reply, Server};
 pub use upstream::{Received, Script, Upstream};
 
+/// Makes doctests of the page's examples. The library cannot: its package does not hold `docs/`.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryPage;
+
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)

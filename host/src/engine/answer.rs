@@ -73,8 +73,8 @@ impl<'a> Answer<'a> {
             hints: prompt.hints(),
             diagnostics: prompt.diagnostics().collect(),
             notice: prompt.notice(),
-            files: &prompt.stable.files,
-            skills: &prompt.stable.skills,
+            files: prompt.files(),
+            skills: prompt.skills(),
             tools: Tool::sorted(&request.wire.tools)?,
         })
     }

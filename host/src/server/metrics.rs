@@ -15,9 +15,9 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::engine::host::{Observer, PluginListing};
+use crate::engine::host::{Event, PluginListing};
 use crate::engine::live::Generation;
-use crate::engine::plugin::{Plugin, PluginId};
+use crate::engine::plugin::PluginId;
 use crate::gateway::metrics::{Labels, add};
 
 pub(crate) struct Metrics {
@@ -105,7 +105,7 @@ impl Metrics {
             let labels = [("plugin", name.into()), ("version", version), ("sha256", sha256)];
             self.in_use.get_or_create(&labels).set(1);
         }
-        let listed: HashSet<PluginId> = host.list_plugins(None).iter().filter_map(id_of).collect();
+        let listed: HashSet<PluginId> = host.plugins().iter().filter_map(id_of).collect();
         self.tallies().retain(|id, _| listed.contains(id));
 
         let mut diagnostics = [&host.load_diagnostics(), generation.problems()].concat();
@@ -123,27 +123,35 @@ fn id_of(listing: &PluginListing) -> Option<PluginId> {
     Some(PluginId { name: listing.name.clone(), sha256: listing.sha256.clone()? })
 }
 
-impl Observer for Metrics {
-    fn called(&self, plugin: &Plugin, fuel: u64, took: Duration, failure: Option<Code>) {
-        let labels = [("plugin", plugin.name().to_owned())];
+impl Metrics {
+    pub fn record(&self, event: Event<'_>) {
+        match event {
+            Event::PluginCall { plugin, sha256, fuel, duration, failure } => {
+                let plugin = PluginId { name: plugin.into(), sha256: sha256.into() };
+                self.record_call(plugin, fuel, duration, failure);
+            }
+            Event::MemoHit { plugin, .. } => {
+                self.memo_hits.get_or_create(&[("plugin", plugin.into())]).inc();
+            }
+        }
+    }
+
+    fn record_call(&self, plugin: PluginId, fuel: u64, took: Duration, failure: Option<Code>) {
+        let labels = [("plugin", plugin.name.clone())];
         self.calls.get_or_create(&labels).inc();
         self.fuel.get_or_create(&labels).inc_by(fuel);
         self.call_seconds.get_or_create(&labels).observe(took.as_secs_f64());
         if let Some(code) = failure {
             let [of_plugin] = labels;
             self.failures.get_or_create(&[of_plugin, ("code", code.to_string())]).inc();
-            tracing::warn!(code = code.as_str(), plugin = plugin.name(), "plugin call failed");
+            tracing::warn!(code = code.as_str(), plugin = plugin.name, "plugin call failed");
         }
         let mut tallies = self.tallies();
-        let tally = tallies.entry(plugin.id()).or_default();
+        let tally = tallies.entry(plugin).or_default();
         tally.calls += 1;
         if let Some(code) = failure {
             *tally.failures.entry(code.to_string()).or_default() += 1;
         }
-    }
-
-    fn memo_hit(&self, plugin: &Plugin) {
-        self.memo_hits.get_or_create(&[("plugin", plugin.name().into())]).inc();
     }
 }
 

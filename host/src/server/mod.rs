@@ -52,7 +52,8 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
     let metrics = Arc::new(Metrics::register(&mut registry));
     // Before anything is compiled, so that a wrong address is told at once.
     let given = listen.map(|listen| resolve(&listen, token.is_some())).transpose()?;
-    let live = LiveHost::new(builder.observer(Arc::clone(&metrics) as _))?;
+    let counted = Arc::clone(&metrics);
+    let live = LiveHost::new(builder.observer(move |event| counted.record(event)))?;
     let first = live.current();
     let configured = || resolve(&first.host().server_config().listen, token.is_some());
     let address = given.map_or_else(configured, Ok)?;

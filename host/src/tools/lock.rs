@@ -9,9 +9,9 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::printable;
-use crate::engine::host::{HostBuilder, plugin_dirs, read_plugins};
+use crate::engine::host::{HostBuilder, plugin_dirs};
 use crate::engine::plugin::check_cases;
-use crate::engine::plugin::{Candidate, Exclusion, Origin, PluginSet};
+use crate::engine::plugin::{Candidate, Exclusion, PluginSet};
 use crate::engine::sandbox::verdict;
 use crate::engine::trust::Trust;
 use crate::engine::trust::lock::{Lock, Pin};
@@ -36,10 +36,10 @@ pub(crate) struct PinChange {
 /// Pins the highest version of every directory plugin, or only `wanted`: `NAME` or `NAME@VERSION`.
 pub(crate) fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned> {
     let (config, log) = (builder.load_config()?, ReadLog::default());
-    let path = config.trust.lock_file.clone();
+    let path = builder.lock_file();
     let before = Lock::read(&path, &log)?.map(|lock| lock.plugins).unwrap_or_default();
-    let mut files = read_plugins(&config, &log)?;
-    files.retain(|file| file.origin != Origin::Bundled);
+    let mut files = builder.read_plugins(&config, &log)?;
+    files.retain(|file| file.origin.is_file());
     // An empty lock would refuse every plugin of a server that was given `--plugins`.
     if files.is_empty() && wanted.is_none() && !path.exists() {
         let dirs: Vec<String> =

@@ -5,6 +5,7 @@ mod bundled;
 mod caller_prompt;
 mod check;
 mod code_cache;
+mod embedding;
 mod library;
 mod loading;
 mod merge;

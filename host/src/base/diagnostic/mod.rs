@@ -145,7 +145,7 @@ impl Error {
         &self.diagnostic.hint
     }
 
-    /// The diagnostics that made a strict render, or one with a required plugin, fail.
+    /// The diagnostics behind it, such as those that made a strict render fail.
     pub fn causes(&self) -> &[Diagnostic] {
         &self.causes
     }

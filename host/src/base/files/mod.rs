@@ -77,19 +77,19 @@ pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 fn read_limited(source: impl Read, stated_size: u64, limit: usize) -> Result<Vec<u8>> {
-    let too_large = || {
-        let message = format!("larger than the limit of {}", byte_size(limit));
-        Error::new(Code::FILE_TOO_LARGE, message)
-    };
     if stated_size > limit as u64 {
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     let mut bytes = Vec::with_capacity(stated_size as usize + 1);
     let read = source.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes);
     match read.map_err(|error| io_error(&error))? {
-        size if size > limit => Err(too_large()),
+        size if size > limit => Err(too_large(limit)),
         _ => Ok(bytes),
     }
+}
+
+pub(crate) fn too_large(limit: usize) -> Error {
+    Error::new(Code::FILE_TOO_LARGE, format!("larger than the limit of {}", byte_size(limit)))
 }
 
 fn io_error(error: &io::Error) -> Error {

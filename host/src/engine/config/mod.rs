@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::diagnostic::{Code, Result};
-use crate::base::files::{Location, ReadLog};
+use crate::base::files::{Location, ReadLog, too_large};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
 use crate::base::parse::from_toml;
@@ -167,9 +167,17 @@ impl Config {
 
     pub fn load(path: &Path, log: &ReadLog) -> Result<Self> {
         let text = log.read_text(path, CONFIG_BYTES)?;
-        let parsed: Result<Self> = from_toml(&text, &[], Code::INVALID_CONFIG);
-        let mut config = parsed.map_err(|error| error.at(path.display()))?;
-        config.anchor(path.parent().unwrap_or(Path::new("")));
+        let base = path.parent().unwrap_or(Path::new(""));
+        Self::parse(&text, base).map_err(|error| error.at(path.display()))
+    }
+
+    /// Relative paths in `text` start from `base`.
+    pub fn parse(text: &str, base: &Path) -> Result<Self> {
+        if text.len() > CONFIG_BYTES {
+            return Err(too_large(CONFIG_BYTES));
+        }
+        let mut config: Self = from_toml(text, &[], Code::INVALID_CONFIG)?;
+        config.anchor(base);
         Ok(config)
     }
 

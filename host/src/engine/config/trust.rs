@@ -13,9 +13,9 @@ pub(crate) struct TrustConfig {
     /// Minisign public keys. With any, each directory plugin needs a `.minisig` by one of them.
     #[schemars(with = "Vec<String>")]
     pub keys: Vec<TrustedKey>,
-    /// Where the lock is, if there is one.
+    /// Where to look for a lock. `None` for nowhere.
     #[serde(skip)]
-    pub lock_file: PathBuf,
+    pub lock_file: Option<PathBuf>,
 }
 
 /// The last line of a `minisign.pub`, or the whole of it.

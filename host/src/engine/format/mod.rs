@@ -24,6 +24,10 @@ pub struct Output {
 
 impl Host {
     /// Renders, and puts the prompt in `format`.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::render`]. Also if the request's `messages` or `params` do not fit a provider format.
     pub fn render_as(&self, request: &Request, format: Format) -> Result<Output> {
         let mut added = omissions::of(request, format);
         let is_read = self.may_read_message();

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Host, Observer};
+use super::Host;
+use super::event::{Event, Observer};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::{Location, ReadLog};
 use crate::base::suggest::did_you_mean;
 use crate::engine::config::{Config, PluginConfig, openclaw};
-use crate::engine::plugin::{Candidate, bundled, scan_directory};
+use crate::engine::plugin::{Candidate, bundled, embedded, scan_directory};
 use crate::engine::request::Personality;
 use crate::engine::sandbox::{CompileWatcher, Sandbox};
 use crate::engine::trust::{LOCK_FILE, Trust};
@@ -24,24 +25,47 @@ pub struct HostBuilder {
     pub(in crate::engine) config_file: Option<PathBuf>,
     /// Becomes `config_file` once it exists.
     default_config_file: Option<PathBuf>,
+    /// In the place of `config_file`.
+    config_text: Option<Arc<str>>,
     openclaw_file: Option<PathBuf>,
+    isolated: bool,
     plugin_dirs: Vec<PathBuf>,
+    /// By file name.
+    embedded_plugins: BTreeMap<String, Arc<[u8]>>,
     workspace: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
     personality: Option<Personality>,
     /// Only `enabled` and `settings` are used.
     plugins: BTreeMap<String, PluginConfig>,
     pub(in crate::engine) strict: bool,
-    pub(super) observer: Option<Arc<dyn Observer>>,
+    pub(super) observer: Option<Observer>,
     compile_watcher: Option<CompileWatcher>,
 }
 
 impl HostBuilder {
     /// Reads this `host.toml`. Without it, no configuration file is read.
     ///
-    /// A `host.lock` beside it is enforced. With no configuration, so is one in the current directory.
+    /// A `host.lock` beside it is enforced. With no such file, one in the current directory is,
+    /// unless the host is [`isolated`](Self::isolated).
     pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
-        self.config_file = Some(path.into());
+        (self.config_file, self.config_text) = (Some(path.into()), None);
+        self
+    }
+
+    /// Takes the text of a `host.toml`, in the place of a [`config`](Self::config) file. Relative
+    /// paths in it start from the current directory.
+    pub fn config_text(mut self, toml: impl Into<String>) -> Self {
+        (self.config_file, self.config_text) = (None, Some(toml.into().into()));
+        self
+    }
+
+    /// Leaves out the defaults that depend on the user or the current directory: the user's plugin
+    /// directory, the user's code cache, and a `host.lock` in the current directory.
+    ///
+    /// What the options or the configuration name is still used, and so is a `host.lock` beside a
+    /// [`config`](Self::config) file.
+    pub fn isolated(mut self, isolated: bool) -> Self {
+        self.isolated = isolated;
         self
     }
 
@@ -55,6 +79,17 @@ impl HostBuilder {
     /// Adds a plugin directory. Those added take the place of the configured ones.
     pub fn plugin_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.plugin_dirs.push(path.into());
+        self
+    }
+
+    /// Adds a plugin from the bytes of its file. `file_name` ends in `.wasm` or `.md`, and names a
+    /// Markdown plugin whose manifest does not. A later call with the same `file_name` replaces it.
+    ///
+    /// The plugin counts as part of your program, like a bundled one: it runs in the sandbox, but
+    /// **needs no signature and no pin**. It shadows a bundled plugin of its name, and is shadowed by
+    /// one in a plugin directory.
+    pub fn plugin(mut self, file_name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        self.embedded_plugins.insert(file_name.into(), bytes.into().into());
         self
     }
 
@@ -105,16 +140,24 @@ impl HostBuilder {
         self
     }
 
+    /// Has `observer` told of each [`Event`] of a render, on the thread that renders. The render
+    /// waits for it, so it should only count. A later call replaces it.
+    pub fn observer(mut self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+
     /// Reads the configuration, the plugins' manifests and the workspaces. Nothing is compiled yet.
     ///
     /// # Errors
     ///
-    /// If the configuration or an option is invalid, or a folder that was named cannot be read.
-    /// A broken plugin or workspace file is no error here: each prompt reports it.
+    /// If the configuration or an option is invalid, a folder that was named cannot be read, or the
+    /// bytes given to [`Self::plugin`] cannot be read as a plugin. A broken file in a plugin
+    /// directory or a workspace is no error here: each prompt reports it.
     pub fn build(self) -> Result<Host> {
         let log = ReadLog::default();
         let config = self.read_config(&log)?;
-        let candidates = find_plugins(&config, &log)?;
+        let candidates = self.find_plugins(&config, &log)?;
         let sandbox = self.sandbox(&config);
         self.build_from(config, candidates, sandbox, &log)
     }
@@ -122,12 +165,6 @@ impl HostBuilder {
     /// Has `watcher` told of each compile, which can take seconds.
     pub(crate) fn watch_compiles(mut self, watcher: CompileWatcher) -> Self {
         self.compile_watcher = Some(watcher);
-        self
-    }
-
-    #[cfg(feature = "server")]
-    pub(crate) fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
-        self.observer = Some(observer);
         self
     }
 
@@ -155,7 +192,7 @@ impl HostBuilder {
         let log = ReadLog::default();
         let mut config = self.read_config(&log)?;
         config.limits.memo_bytes = 0;
-        let mut candidates = find_plugins(&config, &log)?;
+        let mut candidates = self.find_plugins(&config, &log)?;
         reorder(&mut candidates);
         self.build_from(config, candidates, Arc::clone(&host.shared.sandbox), &log)
     }
@@ -195,16 +232,21 @@ impl HostBuilder {
     }
 
     pub(in crate::engine) fn read_config(&self, log: &ReadLog) -> Result<Config> {
-        let mut config = self
-            .config_file
-            .as_deref()
-            .map(|file| Config::load(file, log))
-            .transpose()?
-            .unwrap_or_default();
+        let mut config = match (&self.config_file, &self.config_text) {
+            (Some(file), _) => Config::load(file, log)?,
+            (None, Some(text)) => {
+                Config::parse(text, Path::new("")).map_err(|error| error.at("the configuration"))?
+            }
+            (None, None) => Config::default(),
+        };
         if let Some(file) = &self.openclaw_file {
             openclaw::import(file, &mut config, log)?;
         }
-        config.trust.lock_file = self.lock_file();
+        config.trust.lock_file =
+            (self.config_file.is_some() || !self.isolated).then(|| self.lock_file());
+        if self.isolated {
+            config.plugin_dirs.get_or_insert_default();
+        }
         let location = |path: &PathBuf| Location::from(path.clone());
         if !self.plugin_dirs.is_empty() {
             config.plugin_dirs = Some(self.plugin_dirs.iter().map(location).collect());
@@ -224,14 +266,38 @@ impl HostBuilder {
         Ok(config)
     }
 
-    fn lock_file(&self) -> PathBuf {
+    pub(crate) fn lock_file(&self) -> PathBuf {
         self.config_file.as_ref().map_or(LOCK_FILE.into(), |file| file.with_file_name(LOCK_FILE))
     }
 
     pub(crate) fn sandbox(&self, config: &Config) -> Arc<Sandbox> {
         let configured = config.cache_dir.as_ref().map(|location| location.path.clone());
-        let cache_dir = configured.or_else(|| Some(dirs::cache_dir()?.join(APP_DIR)));
+        let default = || dirs::cache_dir().filter(|_| !self.isolated).map(|dir| dir.join(APP_DIR));
+        let cache_dir = configured.or_else(default);
         Arc::new(Sandbox::new(config.limits, cache_dir, self.compile_watcher.clone()))
+    }
+
+    /// Every plugin, with the files that the operator has not approved barred.
+    fn find_plugins(&self, config: &Config, log: &ReadLog) -> Result<Vec<Candidate>> {
+        let trust = Trust::load(&config.trust, log)?;
+        let mut candidates = self.read_plugins(config, log)?;
+        candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
+        trust.account_for_pins(&mut candidates);
+        Ok(candidates)
+    }
+
+    /// Every plugin, trusted or not.
+    pub(crate) fn read_plugins(&self, config: &Config, log: &ReadLog) -> Result<Vec<Candidate>> {
+        let mut candidates: Vec<Candidate> = bundled().collect();
+        for (file_name, bytes) in &self.embedded_plugins {
+            candidates.push(embedded(file_name, bytes, &config.limits)?);
+        }
+        for dir in plugin_dirs(config, log) {
+            candidates.extend(
+                scan_directory(&dir, config, log).map_err(|error| error.at("plugin directory"))?,
+            );
+        }
+        Ok(candidates)
     }
 
     fn check_plugin_names(&self, candidates: &[Candidate]) -> Result<()> {
@@ -257,26 +323,6 @@ pub(crate) fn plugin_dirs(config: &Config, log: &ReadLog) -> Vec<PathBuf> {
             default.into_iter().filter(|dir| log.exists(dir) && dir.exists()).collect()
         }
     }
-}
-
-/// Every plugin file, with those that the operator has not approved barred.
-fn find_plugins(config: &Config, log: &ReadLog) -> Result<Vec<Candidate>> {
-    let trust = Trust::load(&config.trust, log)?;
-    let mut candidates = read_plugins(config, log)?;
-    candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
-    trust.account_for_pins(&mut candidates);
-    Ok(candidates)
-}
-
-/// Every plugin file, trusted or not.
-pub(crate) fn read_plugins(config: &Config, log: &ReadLog) -> Result<Vec<Candidate>> {
-    let mut candidates: Vec<Candidate> = bundled().collect();
-    for dir in plugin_dirs(config, log) {
-        candidates.extend(
-            scan_directory(&dir, config, log).map_err(|error| error.at("plugin directory"))?,
-        );
-    }
-    Ok(candidates)
 }
 
 impl fmt::Debug for HostBuilder {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Host;
+use super::{Event, Host};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::memo::Weigh;
 use crate::engine::merge::{Contributor, put_in_order, withhold};
@@ -21,6 +21,25 @@ impl Weigh for Verdict<Contribution> {
 }
 
 impl Host {
+    /// Compiles every plugin in use, so that no render has to. Without this, a plugin is compiled
+    /// by the first render that it applies to.
+    ///
+    /// # Errors
+    ///
+    /// If the machine cannot run the sandbox, or a plugin's code is refused. In the second case the
+    /// error is that of the first such plugin, and its [`causes`](Error::causes) name them all. The
+    /// others are compiled, and the host can still render.
+    pub fn compile(&self) -> Result<()> {
+        let (mut first, mut causes) = (None, Vec::new());
+        for ActivePlugin { plugin, .. } in self.active_plugins() {
+            if let Err(error) = verdict(plugin.program(&self.shared.sandbox))? {
+                causes.push(plugin_failure(plugin.name(), error.clone()));
+                first.get_or_insert(error.at(plugin.name()));
+            }
+        }
+        first.map_or(Ok(()), |error| Err(error.with_causes(causes)))
+    }
+
     /// The plugins that apply, in merge order. `stable` gets a report on each file. `context` has
     /// everything but each plugin's settings.
     pub(super) fn call_plugins(
@@ -106,7 +125,7 @@ impl Host {
     ) -> Result<Arc<Verdict<Contribution>>> {
         let key = (plugin.id(), context.clone());
         if let Some(known) = self.shared.contributions.get(&key) {
-            self.shared.observer.iter().for_each(|observer| observer.memo_hit(plugin));
+            self.shared.observer.iter().for_each(|observer| observer(Event::memo_hit(plugin)));
             return Ok(known);
         }
         Ok(self.shared.contributions.insert(key, self.call(plugin, context, None)?))
@@ -146,8 +165,13 @@ impl Host {
         let observed = self.shared.observer.as_ref().map(|observer| (observer, Instant::now()));
         let call = plugin.call(&self.shared.sandbox, context, turn, Seed::Fixed);
         if let Some((observer, started)) = observed {
-            let failure = call.result.as_ref().err().map(|it| Error::from(it.clone()).code());
-            observer.called(plugin, call.usage.fuel, started.elapsed(), failure);
+            observer(Event::PluginCall {
+                plugin: plugin.name(),
+                sha256: plugin.sha256(),
+                fuel: call.usage.fuel,
+                duration: started.elapsed(),
+                failure: call.result.as_ref().err().map(|it| Error::from(it.clone()).code()),
+            });
         }
         verdict(call.result)
     }

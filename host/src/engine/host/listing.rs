@@ -26,6 +26,7 @@ keywords! {
 /// One plugin file.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub struct PluginListing {
     /// From its manifest, or its file's name if that cannot be read.
     pub name: String,
@@ -33,7 +34,7 @@ pub struct PluginListing {
     pub version: Option<String>,
     /// Of its file, in hex.
     pub sha256: Option<String>,
-    /// Its path, or `bundled`.
+    /// Its path, `bundled`, or `embedded` and the name that it was given under.
     pub source: String,
     /// Whether it is in use.
     pub status: LoadStatus,
@@ -55,14 +56,20 @@ pub struct PluginListing {
 }
 
 impl Host {
-    /// Every plugin file, by name. With `request`, those that do not match it say why.
+    /// Every plugin file, by name, and whether it is in use: what `host list` shows.
+    pub fn plugins(&self) -> Vec<PluginListing> {
+        self.list_plugins(None)
+    }
+
+    /// As [`Self::plugins`]. With `request`, those that do not match it say why.
     pub(crate) fn list_plugins(&self, request: Option<&Request>) -> Vec<PluginListing> {
         let target = request.map(|it| (it.stable.provider_name(), self.model_id(&it.stable.model)));
         self.plugins.entries.iter().map(|entry| describe(entry, target.as_ref())).collect()
     }
 
-    /// All that is wrong with the set-up before any plugin is called.
-    pub(crate) fn load_diagnostics(&self) -> Vec<Diagnostic> {
+    /// All that loading had to report about the configuration and the plugin files. What depends on
+    /// a request, workspace files included, is in [`Prompt::diagnostics`](crate::Prompt::diagnostics).
+    pub fn load_diagnostics(&self) -> Vec<Diagnostic> {
         let failures = self.plugins.entries.iter().filter_map(|entry| {
             let error = match &entry.state {
                 Ok(active) => active.settings.as_ref().err()?,

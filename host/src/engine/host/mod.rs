@@ -2,6 +2,7 @@
 
 mod builder;
 mod calls;
+mod event;
 mod listing;
 mod profile;
 mod render;
@@ -11,7 +12,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::base::files::ReadLog;
@@ -21,22 +21,17 @@ use crate::engine::config::server::ServerConfig;
 use crate::engine::config::{Config, Limits};
 use crate::engine::core_prompt::CorePrompt;
 use crate::engine::memo::Memo;
-use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, Plugin, PluginId, PluginSet};
+use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, PluginId, PluginSet};
 use crate::engine::prompt::StableHalf;
 use crate::engine::request::{DEFAULT_AGENT, Request, StableInputs};
 use crate::engine::sandbox::{Sandbox, Verdict, wit};
 pub use builder::HostBuilder;
-pub(crate) use builder::{plugin_dirs, read_plugins};
+pub(crate) use builder::plugin_dirs;
 pub(crate) use calls::plugin_failure;
-pub(crate) use listing::{LoadStatus, PluginListing};
+pub use event::Event;
+use event::Observer;
+pub use listing::{LoadStatus, PluginListing};
 use profile::Profile;
-
-/// Told what each plugin costs. Nothing that it is told can reach the prompt.
-pub(crate) trait Observer: Send + Sync {
-    fn called(&self, plugin: &Plugin, fuel: u64, took: Duration, failure: Option<Code>);
-    /// A stable call was saved.
-    fn memo_hit(&self, plugin: &Plugin);
-}
 
 /// Renders prompts. Build one, then share it between threads.
 ///
@@ -59,7 +54,7 @@ struct Shared {
     /// Names of the plugins that a render cannot do without.
     required: Vec<String>,
     strict: bool,
-    observer: Option<Arc<dyn Observer>>,
+    observer: Option<Observer>,
     stable_halves: Memo<(u64, StableInputs), StableHalf>,
     contributions: Memo<(PluginId, wit::Context), Verdict<Contribution>>,
     next_plugins_id: AtomicU64,

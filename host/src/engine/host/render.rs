@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use quick_cache::Equivalent;
 
-use super::Host;
+use super::{Event, Host};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 use crate::base::text::counted;
 use crate::engine::core_prompt::TurnValues;
@@ -54,7 +54,7 @@ impl Host {
     fn stable_half(&self, inputs: &StableInputs) -> Result<Arc<StableHalf>> {
         if let Some(stable) = self.memoised(inputs) {
             if let Some(observer) = &self.shared.observer {
-                stable.applied.iter().for_each(|it| observer.memo_hit(&it.active.plugin));
+                stable.applied.iter().for_each(|it| observer(Event::memo_hit(&it.active.plugin)));
             }
             return Ok(stable);
         }

@@ -65,10 +65,10 @@ impl Selection {
     pub fn hold_back_failures(&mut self, serving: &PluginSet) {
         let files = serving.entries.iter().map(|entry| &entry.file);
         let had: HashSet<&String> =
-            files.filter(|it| it.origin != Origin::Bundled).map(|it| &it.name).collect();
+            files.filter(|it| it.origin.is_file()).map(|it| &it.name).collect();
         let usable = self.candidates.iter().filter(|it| it.usable().is_some());
         let supplied: HashSet<String> =
-            usable.filter(|it| it.origin != Origin::Bundled).map(|it| it.name.clone()).collect();
+            usable.filter(|it| it.origin.is_file()).map(|it| it.name.clone()).collect();
         self.candidates.retain(|file| {
             let is_a_loss = had.contains(&file.name) && !supplied.contains(&file.name);
             let held = file.failure().filter(|_| !is_a_loss);

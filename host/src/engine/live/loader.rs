@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::vetting::Vetter;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
-use crate::engine::host::{Host, HostBuilder, read_plugins};
+use crate::engine::host::{Host, HostBuilder};
 use crate::engine::trust::Trust;
 
 /// Files that change during every read are taken as they are after this many.
@@ -76,7 +76,8 @@ impl Loader {
                 Error::new(Code::INVALID_CONFIG, "host.toml no longer has `keys` under `[trust]`");
             return Err(error.with_hint("restore them, or restart to stop requiring signatures"));
         }
-        let (trust, files) = (Trust::load(&config.trust, log)?, read_plugins(&config, log)?);
+        let (trust, files) =
+            (Trust::load(&config.trust, log)?, self.builder.read_plugins(&config, log)?);
         let sandbox = self.vetter.sandbox(&self.builder, &config);
         let selection = self.vetter.select(files, serving, &config, &trust, &sandbox);
         let mut selection = selection.inspect_err(|_| self.met_machine_fault = true)?;

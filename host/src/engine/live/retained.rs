@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::engine::plugin::{Candidate, Exclusion, Origin, Plugin, PluginId, PluginSet};
+use crate::engine::plugin::{Candidate, Exclusion, Plugin, PluginId, PluginSet};
 
 /// Of one plugin, beside the current one. Each keeps its file and its code in memory.
 pub(super) const MAX_EARLIER_VERSIONS: usize = 8;
@@ -75,10 +75,10 @@ impl RetainedPlugins {
     fn not_replaced_by(&self, current: &mut Retained) -> Vec<Retained> {
         let earlier = self.versions.get(&current.file.name).map_or(&[][..], Vec::as_slice);
         let (sha256, version) = (current.plugin.sha256(), &current.plugin.manifest.version);
-        let is_bundled = current.file.origin == Origin::Bundled;
+        let is_built_in = !current.file.origin.is_file();
         let is_rollback = earlier.last().is_some_and(|last| {
             let goes_back = *version < last.plugin.manifest.version
-                || is_bundled
+                || is_built_in
                 || self.served.contains(&current.plugin.id());
             last.plugin.sha256() != sha256 && goes_back
         });
@@ -87,7 +87,7 @@ impl RetainedPlugins {
             old.replaced.retain(|replaced| replaced != sha256);
             if old.plugin.sha256() == sha256 {
                 current.replaced.append(&mut old.replaced);
-            } else if is_rollback && (is_bundled || old.plugin.manifest.version >= *version) {
+            } else if is_rollback && (is_built_in || old.plugin.manifest.version >= *version) {
                 current.replaced.append(&mut old.replaced);
                 current.replaced.push(old.plugin.sha256().into());
             } else {

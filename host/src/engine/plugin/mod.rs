@@ -4,6 +4,7 @@ mod bundled;
 pub(crate) mod cases;
 mod contribution;
 mod directory;
+mod embedded;
 mod manifest;
 mod markdown;
 mod outline;
@@ -26,7 +27,7 @@ pub(crate) use bundled::bundled;
 pub(crate) use cases::check_cases;
 pub(crate) use contribution::Contribution;
 pub(crate) use directory::scan_directory;
-
+pub(crate) use embedded::embedded;
 pub(crate) use manifest::{Build, Case, Manifest, check_plugin_name};
 pub(crate) use outline::{MANIFEST_SECTION, Outline};
 pub(crate) use set::{ActivePlugin, Candidate, Entry, Exclusion, PluginSet};
@@ -35,13 +36,33 @@ pub(crate) use set::{ActivePlugin, Candidate, Entry, Exclusion, PluginSet};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Origin {
     File(PathBuf),
+    /// Given as bytes by the program, under this file name.
+    Embedded(String),
     Bundled,
+}
+
+impl Origin {
+    /// Whether it is in a plugin directory. The others are part of the program: they never change,
+    /// and need no signature or pin.
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::File(_))
+    }
+
+    /// Between plugins of one name, the lower rank wins, whatever their versions.
+    fn rank(&self) -> u8 {
+        match self {
+            Self::File(_) => 0,
+            Self::Embedded(_) => 1,
+            Self::Bundled => 2,
+        }
+    }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => path.display().fmt(f),
+            Self::Embedded(name) => write!(f, "embedded {name}"),
             Self::Bundled => f.write_str("bundled"),
         }
     }
@@ -56,7 +77,7 @@ pub(crate) struct PluginId {
 }
 
 /// A plugin whose manifest has been read. Its code is compiled when it is first called.
-pub struct Plugin {
+pub(crate) struct Plugin {
     pub(crate) manifest: Manifest,
     /// Read once: these same bytes are hashed, checked and compiled.
     bytes: Cow<'static, [u8]>,
@@ -73,11 +94,7 @@ impl Plugin {
     /// Reads a file that the user named as a plugin.
     pub fn open(path: &Path, limits: &Limits) -> Result<Self> {
         let bytes = read_bytes(path, limits.plugin_bytes)?;
-        Self::from_file(path, bytes)?.ok_or_else(|| {
-            let message = "this Markdown file has no front matter, so it is not a plugin";
-            let hint = "start it with its manifest between two `+++` lines";
-            Error::new(Code::NOT_A_PLUGIN, message).with_hint(hint).at(path.display())
-        })
+        Self::from_file(path, bytes)?.ok_or_else(|| no_front_matter().at(path.display()))
     }
 
     /// `None` for a Markdown file that does not claim to be a plugin.
@@ -184,6 +201,11 @@ impl Plugin {
         });
         Call { result, usage, log: raw.log }
     }
+}
+
+fn no_front_matter() -> Error {
+    Error::new(Code::NOT_A_PLUGIN, "this Markdown file has no front matter, so it is not a plugin")
+        .with_hint("start it with its manifest between two `+++` lines")
 }
 
 pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {

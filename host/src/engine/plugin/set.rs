@@ -53,7 +53,7 @@ impl Candidate {
             rest.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
         };
         let named_so = self.plugin.is_err() && self.name.strip_prefix(name).is_some_and(is_version);
-        self.origin != Origin::Bundled && (self.name == name || named_so)
+        self.origin.is_file() && (self.name == name || named_so)
     }
 }
 
@@ -147,11 +147,11 @@ impl PluginSet {
     }
 
     fn add_rivals(&mut self, mut rivals: Vec<Candidate>, config: &PluginConfig) {
-        // Best first: usable, then from a directory, then the higher version.
+        // Best first: usable, then by where it came from, then the higher version.
         rivals.sort_by_cached_key(|rival| {
             let version = rival.plugin.as_ref().ok().map(|plugin| plugin.manifest.version.clone());
-            let bundled = rival.origin == Origin::Bundled;
-            (rival.usable().is_none(), bundled, std::cmp::Reverse(version), rival.origin.clone())
+            let rank = rival.origin.rank();
+            (rival.usable().is_none(), rank, std::cmp::Reverse(version), rival.origin.clone())
         });
         rivals.dedup_by(|a, b| a.origin == b.origin);
         let clash = version_clash(&rivals);
@@ -214,7 +214,8 @@ fn version_clash(rivals: &[Candidate]) -> Option<Error> {
     rivals.windows(2).find_map(|pair| {
         let (a, b) = (pair[0].usable()?, pair[1].usable()?);
         let same_version = a.manifest.version.cmp_precedence(&b.manifest.version).is_eq();
-        (same_version && pair[1].origin != Origin::Bundled && a.bytes() != b.bytes()).then(|| {
+        let same_rank = pair[0].origin.rank() == pair[1].origin.rank();
+        (same_version && same_rank && a.bytes() != b.bytes()).then(|| {
             let (first, second, version) = (&pair[0].origin, &pair[1].origin, &a.manifest.version);
             let message =
                 format!("{first} and {second} are both version {version}, with different bytes");

@@ -16,6 +16,7 @@ use crate::base::model_id::ModelId;
 use crate::base::text::PARAGRAPH;
 use crate::engine::merge::{Half, Hints};
 use crate::engine::plugin::{Entry, Plugin};
+use crate::engine::workspace::{FileReport, SkillReport};
 pub(super) use stable_half::{AppliedPlugin, CallerEdits, StableHalf};
 
 keywords! {
@@ -158,6 +159,16 @@ impl Prompt {
     /// Every plugin file, by name, and whether it applied.
     pub fn plugins(&self) -> &[PluginReport] {
         &self.stable.plugins
+    }
+
+    /// Each workspace file, and how much of it is in the prompt. Empty with the caller's own prompt.
+    pub fn files(&self) -> &[FileReport] {
+        &self.stable.files
+    }
+
+    /// Each skill, and whether it is listed. Empty if the prompt has no section for skills.
+    pub fn skills(&self) -> &[SkillReport] {
+        &self.stable.skills
     }
 
     /// The plugins' defaults for the model request, such as `verbosity`.

@@ -88,6 +88,10 @@ impl Request {
     }
 
     /// Reads a request as `--request` and `POST /api/render` take it.
+    ///
+    /// # Errors
+    ///
+    /// If `json` is not JSON, or has an unknown key or a value of the wrong type.
     pub fn from_json(json: &str) -> Result<Self> {
         from_json(json, Code::INVALID_REQUEST)
     }

@@ -48,7 +48,48 @@ impl Tool {
         }
     }
 
+    /// Tells the model what the tool is for, in a provider format.
+    #[must_use]
+    pub fn with_description(mut self, description: impl Into<String>) -> Self {
+        self.description = Some(description.into());
+        self
+    }
+
+    /// Gives the JSON Schema of its arguments. A provider's body gets it as written, on one line.
+    ///
+    /// # Errors
+    ///
+    /// If `json` is not a JSON object.
+    pub fn with_schema(mut self, json: &str) -> Result<Self> {
+        let schema = from_json(json, Code::INVALID_REQUEST).and_then(|schema| {
+            one_line::<de::value::Error>(schema)
+                .map_err(|error| Error::new(Code::INVALID_REQUEST, error.to_string()))
+        });
+        let name = printable(&self.name, 60);
+        self.parameters = Some(schema.map_err(|error| error.at(format_args!("tool `{name}`")))?);
+        Ok(self)
+    }
+
+    /// What the model calls it by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the model is told that it is for.
+    pub fn description(&self) -> Option<&str> {
+        self.description.as_deref()
+    }
+
+    /// The JSON Schema of its arguments, as JSON.
+    pub fn schema(&self) -> Option<&str> {
+        self.parameters.as_deref().map(RawValue::get)
+    }
+
     /// Reads a list of tools, bare or as `{"tools": [...]}`, or an MCP reply to `tools/list`.
+    ///
+    /// # Errors
+    ///
+    /// If `json` is none of these, a tool is not a function, or the reply is one page of several.
     pub fn list_from_json(json: &str) -> Result<Vec<Self>> {
         #[derive(Deserialize)]
         struct Wrapper {

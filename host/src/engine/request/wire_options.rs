@@ -42,12 +42,20 @@ impl Request {
     }
 
     /// Gives the conversation for a provider format, as a JSON list in that API's own shape.
+    ///
+    /// # Errors
+    ///
+    /// If `json` is not JSON. Its shape is checked by [`Host::render_as`](crate::Host::render_as).
     pub fn messages(mut self, json: &str) -> Result<Self> {
         self.wire.messages = Some(from_json::<Box<RawValue>>(json, Code::INVALID_REQUEST)?);
         Ok(self)
     }
 
     /// Gives more fields of a provider's body, as a JSON object. They win over plugins' hints.
+    ///
+    /// # Errors
+    ///
+    /// If `json` is not JSON. Its shape is checked by [`Host::render_as`](crate::Host::render_as).
     pub fn params(mut self, json: &str) -> Result<Self> {
         self.wire.params = Some(from_json::<Box<RawValue>>(json, Code::INVALID_REQUEST)?);
         Ok(self)

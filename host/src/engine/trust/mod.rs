@@ -19,7 +19,8 @@ pub(crate) struct Trust {
 
 impl Trust {
     pub fn load(config: &TrustConfig, log: &ReadLog) -> Result<Self> {
-        Ok(Self { lock: Lock::read(&config.lock_file, log)?, config: config.clone() })
+        let lock = config.lock_file.as_ref().map_or(Ok(None), |file| Lock::read(file, log))?;
+        Ok(Self { lock, config: config.clone() })
     }
 
     /// The keys, with no lock.
@@ -42,7 +43,10 @@ impl Trust {
     /// Once a pin has its file, other files of that plugin are no fault: a rollback leaves them
     /// there. A pin with no file at all is one.
     pub fn account_for_pins(&self, candidates: &mut Vec<Candidate>) {
-        for (name, pin) in self.lock.iter().flat_map(|lock| &lock.plugins) {
+        let (Some(lock), Some(lock_file)) = (&self.lock, &self.config.lock_file) else {
+            return;
+        };
+        for (name, pin) in &lock.plugins {
             let files = candidates.iter_mut().filter(|candidate| candidate.is_file_of(name));
             let (pinned, others): (Vec<_>, Vec<_>) =
                 files.partition(|file| file.usable().is_some());
@@ -57,7 +61,7 @@ impl Trust {
                     format!("{reason}, but no plugin directory holds it"),
                 )
                 .with_hint(format!("restore the file, or drop the pin with `host lock {name}`"));
-                let origin = Origin::File(self.config.lock_file.clone());
+                let origin = Origin::File(lock_file.clone());
                 candidates.push(Candidate::new(name.clone(), origin, Err(error)));
             }
         }

@@ -42,6 +42,7 @@ keywords! {
 /// The account of one workspace file. Sizes are in characters, after line ends are normalised.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub struct FileReport {
     /// Such as `AGENTS.md`.
     pub name: String,

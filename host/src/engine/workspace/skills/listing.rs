@@ -40,6 +40,7 @@ keywords! {
 /// The account of one skill. Sizes are those of its `<skill>` element, in characters.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub struct SkillReport {
     /// From its front matter, or its folder.
     pub name: String,
