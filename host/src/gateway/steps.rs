@@ -18,7 +18,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::{Request, Tool};
-use crate::wire::api::{Api, has_role, text_of};
+use crate::wire::api::{Api, StoredHistory, has_role, text_of};
 use crate::wire::body::{Body, Placement, latest_user_text};
 use crate::wire::document::Document;
 use crate::wire::system_text::SystemText;
@@ -67,10 +67,7 @@ impl Gateway {
         let (thread, key) = unblocked(bytes, || identify(&body, &system, headers));
         let (pin, host) = self.conversations.host_for(key);
 
-        // The provider would add both attempts to a conversation that it keeps.
-        let may_retry = self.retries_narration
-            && body.offers_tools()
-            && !body.root().get("conversation").is_set();
+        let may_retry = self.retries_narration && body.offers_tools() && body.takes_retry();
         let is_read = may_retry || host.may_read_message();
         let said = unblocked(bytes, || is_read.then(|| latest_user_text(body.conversation())));
         let said = said.flatten();
@@ -147,8 +144,8 @@ fn identify(body: &Body<'_>, system: &SystemText, headers: &HeaderMap) -> (Key, 
     let opening = body.conversation().text().or_else(|| said.find_map(text_of)).unwrap_or_default();
     let agent = headers.get("x-prompt-host-agent").and_then(|name| name.to_str().ok());
     let stable = &system.as_str()[..system.boundary().stable_end];
-    let key = match body.stored_history().and_then(|id| id.get("id").or(id).text()) {
-        Some(id) => key_of(&[&id]),
+    let key = match body.stored_history() {
+        Some(StoredHistory::AfterReply(id) | StoredHistory::Named(id)) => key_of(&[&id]),
         None => key_of(&[&body.model(), stable, &opening]),
     };
     (key_of(&[agent.unwrap_or_default(), &opening]), key)

@@ -47,7 +47,7 @@ pub(crate) fn compose(mut parts: Parts<'_>, diagnostics: &mut Vec<Diagnostic>) -
     let params = check_params(params.root(), api)?;
     let given = parse("messages", parts.messages.unwrap_or("[]"))?;
     let (messages, moved) = take_system_messages(api, given.root(), diagnostics)?;
-    let is_stored = layout.stored_history.iter().any(|key| params.get(key).is_set());
+    let is_stored = api.requests().stored_history(params).is_some();
     if messages.iter().all(|message| is_system(*message)) && !is_stored {
         let message = "the conversation is empty, so the body needs a message before it is sent";
         diagnostics.push(Diagnostic::info(Code::CONVERSATION_EMPTY, message));
@@ -89,7 +89,7 @@ pub(crate) fn compose(mut parts: Parts<'_>, diagnostics: &mut Vec<Diagnostic>) -
     })?;
     if in_tail {
         text = edited(api, &text, |body, splices| {
-            diagnostics.extend(body.place_tail(splices, dynamic, None, facts));
+            diagnostics.extend(body.place_tail(splices, dynamic, body.closing(), facts));
         })?;
     }
     edited(api, &text, |body, splices| {

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    CACHE_CONTROL, Caching, Layout, MisplacedSystem, Reach, Requests, SystemSlot, ToolDefinition,
+    CACHE_CONTROL, Caching, Layout, MisplacedSystem, Reach, Requests, StoredHistory, SystemSlot,
+    ToolDefinition, is_system,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::EFFORT;
@@ -26,7 +27,6 @@ impl Requests for Anthropic {
             takes_prefill: true,
             misplaced_system: MisplacedSystem::Leading,
             caching: Caching::Explicit,
-            stored_history: &[],
             hints: &[(EFFORT, &["output_config", "effort"])],
             prefix_settings: &[
                 (&["speed"], Reach::System),
@@ -40,13 +40,31 @@ impl Requests for Anthropic {
 
     fn recognises(&self, body: Json<'_>) -> bool {
         body.get("tools").items().any(|tool| tool.get("input_schema").is_set())
-            || ["system", "output_config", CACHE_CONTROL]
+            || ["system", "output_config", "thread", CACHE_CONTROL]
                 .iter()
                 .any(|key| body.get(key).is_present())
     }
 
     fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
         tool.add_to(Fragment::object([]), "input_schema")
+    }
+
+    fn stored_history<'d>(&self, body: Json<'d>) -> Option<StoredHistory<'d>> {
+        let id = body.at(&["thread", "previous_message_id"]).text();
+        id.filter(|_| self.inherits_prompt(body)).map(StoredHistory::AfterReply)
+    }
+
+    fn inherits_prompt(&self, body: Json<'_>) -> bool {
+        body.at(&["thread", "type"]).is("continue")
+    }
+
+    fn keeps_messages(&self, body: Json<'_>) -> bool {
+        body.get("thread").is_set()
+    }
+
+    /// Only the assistant may speak after a system message.
+    fn must_stay_last(&self, message: Json<'_>) -> bool {
+        is_system(message)
     }
 
     fn system_slot(&self, _: Json<'_>, _: bool) -> SystemSlot {

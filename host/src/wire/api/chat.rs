@@ -25,7 +25,6 @@ impl Requests for Chat {
             takes_prefill: true,
             misplaced_system: MisplacedSystem::All,
             caching: Caching::Automatic { always_keyed: false },
-            stored_history: &[],
             hints: &[(EFFORT, &["reasoning_effort"]), (VERBOSITY, &["verbosity"])],
             prefix_settings: &[
                 (&["reasoning_effort"], Reach::Everything),

@@ -79,8 +79,6 @@ pub(crate) struct Layout {
     /// Which of a conversation's system messages it has no place for.
     pub misplaced_system: MisplacedSystem,
     pub caching: Caching,
-    /// Fields that name a history which the provider keeps.
-    pub stored_history: &'static [&'static str],
     /// The field of each request hint that it takes, by the hint's key.
     pub hints: &'static [(&'static str, &'static [&'static str])],
     /// The fields that a provider writes into the prompt.
@@ -108,6 +106,15 @@ pub(crate) enum Reach {
     Everything,
     System,
     History,
+}
+
+/// A history that the provider holds, so that a body has only the new messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum StoredHistory<'d> {
+    /// All up to the reply with this id.
+    AfterReply(Cow<'d, str>),
+    /// The conversation with this id, to which each request adds.
+    Named(Cow<'d, str>),
 }
 
 /// Where a body that we compose gets its system text.
@@ -138,7 +145,31 @@ pub(crate) trait Requests {
         tool.get("name").text()
     }
 
+    /// The list of tools in an item of the conversation that only offers tools.
+    fn tools_in<'d>(&self, _item: Json<'d>) -> Option<Json<'d>> {
+        None
+    }
+
     fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a>;
+
+    fn stored_history<'d>(&self, _body: Json<'d>) -> Option<StoredHistory<'d>> {
+        None
+    }
+
+    /// Whether the provider holds the system text and the tools too, and refuses them in this body.
+    fn inherits_prompt(&self, _body: Json<'_>) -> bool {
+        false
+    }
+
+    /// Whether the provider shows this body's messages to the model on later turns too.
+    fn keeps_messages(&self, body: Json<'_>) -> bool {
+        self.stored_history(body).is_some()
+    }
+
+    /// Whether the API refuses a message of ours after this one, at the end of a conversation.
+    fn must_stay_last(&self, _item: Json<'_>) -> bool {
+        false
+    }
 
     /// `params` are the fields that the caller gave.
     fn system_slot(&self, params: Json<'_>, has_breakpoints: bool) -> SystemSlot;
@@ -183,7 +214,12 @@ pub(crate) fn has_role(message: Json<'_>, role: &str) -> bool {
 }
 
 pub(crate) fn is_system(message: Json<'_>) -> bool {
-    message.get("role").is_any_of(&["system", "developer"])
+    message.get("role").is_any_of(&["system", "developer"]) && is_message(message)
+}
+
+/// Whether a tool is only a name for the group in its `tools`.
+pub(crate) fn is_namespace(tool: Json<'_>) -> bool {
+    tool.get("type").is("namespace")
 }
 
 pub(crate) fn is_thinking(block: Json<'_>) -> bool {

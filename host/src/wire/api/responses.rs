@@ -1,8 +1,8 @@
 //! OpenAI's Responses API.
 
 use super::{
-    Caching, Layout, MisplacedSystem, Reach, Requests, SystemSlot, ToolDefinition, first_set,
-    has_role, is_message,
+    Caching, Layout, MisplacedSystem, Reach, Requests, StoredHistory, SystemSlot, ToolDefinition,
+    first_set, has_role, is_message,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::{EFFORT, VERBOSITY};
@@ -22,7 +22,6 @@ impl Requests for Responses {
             takes_prefill: false,
             misplaced_system: MisplacedSystem::None,
             caching: Caching::Automatic { always_keyed: true },
-            stored_history: &["conversation", "previous_response_id"],
             hints: &[(EFFORT, &["reasoning", "effort"]), (VERBOSITY, &["text", "verbosity"])],
             prefix_settings: &[
                 (&["reasoning", "effort"], Reach::Everything),
@@ -36,6 +35,20 @@ impl Requests for Responses {
         !body.get("messages").is_present()
     }
 
+    fn tools_in<'d>(&self, item: Json<'d>) -> Option<Json<'d>> {
+        item.get("type").is("additional_tools").then(|| item.get("tools"))
+    }
+
+    fn stored_history<'d>(&self, body: Json<'d>) -> Option<StoredHistory<'d>> {
+        let named = body.at(&["conversation", "id"]).or(body.get("conversation"));
+        let reply = || body.get("previous_response_id").text().map(StoredHistory::AfterReply);
+        named.text().map(StoredHistory::Named).or_else(reply)
+    }
+
+    fn must_stay_last(&self, item: Json<'_>) -> bool {
+        item.get("type").is("compaction_trigger")
+    }
+
     fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
         // This API alone is strict unless it is told not to be.
         let tool = ToolDefinition { strict: tool.strict.or(Some(false)), ..tool };
@@ -45,8 +58,7 @@ impl Requests for Responses {
     fn system_slot(&self, params: Json<'_>, _: bool) -> SystemSlot {
         // OpenAI keeps every message of a stored conversation, but not its `instructions`. The first
         // turn of one has no id to show it.
-        let is_stored = first_set(params, self.layout().stored_history).is_some()
-            || params.get("store").is_true();
+        let is_stored = self.keeps_messages(params) || params.get("store").is_true();
         SystemSlot { role: (!is_stored).then_some("developer"), in_parts: !is_stored }
     }
 

@@ -10,7 +10,7 @@ mod tools;
 
 use std::borrow::Cow;
 
-use super::api::{Api, has_role, is_system, message, text_of};
+use super::api::{Api, StoredHistory, has_role, is_system, message, text_of};
 use super::document::{Fragment, Json, Splices};
 use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use breakpoints::openai_breakpoint;
@@ -57,9 +57,23 @@ impl<'d> Body<'d> {
         self.root.get("model").text().unwrap_or_default()
     }
 
-    /// The id of a history that the provider holds, so that the body has only the new messages.
-    pub fn stored_history(&self) -> Option<Json<'d>> {
-        self.api.layout().stored_history.iter().find_map(|key| self.root.get(key).if_set())
+    pub fn stored_history(&self) -> Option<StoredHistory<'d>> {
+        self.api.requests().stored_history(self.root)
+    }
+
+    /// `false` where the provider keeps the first turn's system text and tools, and refuses more.
+    pub fn takes_system_text(&self) -> bool {
+        !self.api.requests().inherits_prompt(self.root)
+    }
+
+    /// Whether it can be sent again with the reply and a message of ours after it. A named
+    /// conversation or a thread would keep both attempts.
+    #[cfg(feature = "server")]
+    pub fn takes_retry(&self) -> bool {
+        let is_closed = |last| self.api.requests().must_stay_last(last) && !is_system(last);
+        self.takes_system_text()
+            && !matches!(self.stored_history(), Some(StoredHistory::Named(_)))
+            && !self.history().last().is_some_and(is_closed)
     }
 
     /// A list, or else a string in place of one user message.
@@ -67,14 +81,21 @@ impl<'d> Body<'d> {
         self.root.get(self.api.layout().conversation)
     }
 
-    /// The system messages that the conversation opens with.
-    pub fn leading(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
-        self.conversation().items().take_while(|message| is_system(*message))
+    /// The system messages and the lists of tools that the conversation opens with.
+    pub fn opening(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
+        let api = self.api;
+        self.conversation().items().take_while(move |item| is_opening(api, *item))
     }
 
-    /// The conversation after those.
+    /// The system messages among those.
+    pub fn leading(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
+        self.opening().filter(|item| is_system(*item))
+    }
+
+    /// The conversation after its opening.
     pub fn history(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
-        self.conversation().items().skip_while(|message| is_system(*message))
+        let api = self.api;
+        self.conversation().items().skip_while(move |item| is_opening(api, *item))
     }
 
     /// Adds messages before `before`, or else last.
@@ -93,6 +114,10 @@ impl<'d> Body<'d> {
             splices.set(self.root, self.api.layout().conversation, list);
         }
     }
+}
+
+fn is_opening(api: Api, item: Json<'_>) -> bool {
+    is_system(item) || api.requests().tools_in(item).is_some()
 }
 
 /// What the user last wrote in a list of messages, or the string that stands for one.

@@ -48,14 +48,18 @@ impl<'d> Body<'d> {
         placement: Placement,
         facts: &ModelFacts,
     ) -> Vec<Diagnostic> {
-        let prefill = self.prefill();
-        let has_history = self.history().next() != prefill || self.conversation().is_text();
+        let closing = self.prefill().or_else(|| self.closing());
+        let has_history = self.history().next() != closing || self.conversation().is_text();
+        // A provider that stores the history would show each old tail on every later turn.
+        let takes_tail = has_history && !self.api.requests().keeps_messages(self.root);
         let mut diagnostics = Vec::new();
-        if placement == Placement::Tail && has_history {
+        if !self.takes_system_text() {
+            return self.fill_hints(splices, &overlay.hints, facts);
+        } else if placement == Placement::Tail && takes_tail {
             let is_moved = !overlay.dynamic.trim().is_empty();
             let kept = if is_moved { stable_end } else { usize::MAX };
             self.write_system(splices, overlay, kept, "");
-            diagnostics.extend(self.place_tail(splices, overlay.dynamic, prefill, facts));
+            diagnostics.extend(self.place_tail(splices, overlay.dynamic, closing, facts));
         } else {
             self.write_system(splices, overlay, usize::MAX, overlay.suffixes);
         }

@@ -24,6 +24,13 @@ keywords! {
 }
 
 impl<'d> Body<'d> {
+    /// The first of the items at the end that no message of ours may follow.
+    pub fn closing(&self) -> Option<Json<'d>> {
+        let requests = self.api.requests();
+        self.history()
+            .fold(None, |first, it| requests.must_stay_last(it).then(|| first.unwrap_or(it)))
+    }
+
     /// Puts `dynamic` before the message `before`, or else last.
     pub fn place_tail(
         &self,

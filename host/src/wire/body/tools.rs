@@ -1,22 +1,32 @@
 //! A body's tools: their names, and one order for them.
 
 use super::Body;
-use crate::wire::api::CACHE_CONTROL;
+use crate::wire::api::{CACHE_CONTROL, is_namespace};
 use crate::wire::document::{Json, Splices};
 
 /// More than any provider takes. Sorting a list of millions would cost many times its size.
 const MAX_SORTED_TOOLS: usize = 10_000;
 
 impl<'d> Body<'d> {
+    /// Those that come before the history, with each namespace followed by its members. Tools that
+    /// a later item adds are part of the history, so they change neither the overlay nor the prefix.
     pub fn tools(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
-        self.root.get("tools").items()
+        let (api, root) = (self.api, self.root);
+        let in_items = self.opening().filter_map(move |item| api.requests().tools_in(item));
+        // `functions` is the older form of Chat Completions' tools.
+        let lists = [root.get("tools"), root.get("functions")].into_iter().chain(in_items);
+        lists.flat_map(Json::items).flat_map(|tool| {
+            let members = is_namespace(tool).then(|| tool.get("tools").items());
+            std::iter::once(tool).chain(members.into_iter().flatten())
+        })
     }
 
     /// Sorted, each once. A provider's own tools that have no name are left out.
     #[cfg(feature = "server")]
     pub fn tool_names(&self) -> Vec<std::borrow::Cow<'d, str>> {
+        let callable = self.tools().filter(|tool| !is_namespace(*tool));
         let mut names: Vec<_> =
-            self.tools().filter_map(|tool| self.api.requests().tool_name(tool)).collect();
+            callable.filter_map(|tool| self.api.requests().tool_name(tool)).collect();
         names.sort_unstable();
         names.dedup();
         names
@@ -25,16 +35,19 @@ impl<'d> Body<'d> {
     /// Whether the model may call a tool: there is one, and `tool_choice` does not forbid it.
     #[cfg(feature = "server")]
     pub fn offers_tools(&self) -> bool {
-        let choice = self.root.get("tool_choice");
-        self.tools().next().is_some() && !choice.get("type").or(choice).is("none")
+        let choice = self.root.get("tool_choice").or(self.root.get("function_call"));
+        let added = self.history().filter_map(|item| self.api.requests().tools_in(item));
+        self.tools().chain(added.flat_map(Json::items)).next().is_some()
+            && !choice.get("type").or(choice).is("none")
     }
 
     /// Sorts by name. A breakpoint goes on covering the tools that it covered, so no tool crosses one.
     pub fn sort_tools(&self, splices: &mut Splices<'d>) {
-        if self.tools().nth(MAX_SORTED_TOOLS).is_some() {
+        let list = self.root.get("tools");
+        if list.items().nth(MAX_SORTED_TOOLS).is_some() {
             return;
         }
-        let mut tools: Vec<Json<'d>> = self.tools().collect();
+        let mut tools: Vec<Json<'d>> = list.items().collect();
         for run in tools.split_inclusive_mut(|tool| tool.get(CACHE_CONTROL).is_set()) {
             let marked = run[run.len() - 1];
             run.sort_by_cached_key(|tool| {
@@ -49,6 +62,6 @@ impl<'d> Body<'d> {
                 splices.set(last, CACHE_CONTROL, mark);
             }
         }
-        splices.reorder(self.root.get("tools"), tools);
+        splices.reorder(list, tools);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::prefix::{Place, Prefix, pieces, take_marks};
+use super::prefix::{Place, Prefix, pieces, tool_value};
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
 use crate::base::text::{Difference, printable};
 use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching};
@@ -105,11 +105,7 @@ fn setting(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
 }
 
 fn tools(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let plain = |tool: &Json<'_>| {
-        let mut value = tool.to_value();
-        take_marks(&mut value);
-        value
-    };
+    let plain = |tool: &Json<'_>| tool_value(*tool);
     let differs =
         |(a, b): (&Json<'_>, &Json<'_>)| a.raw() != b.raw() && !reads_alike(&plain(a), &plain(b));
     let index = a.tools.iter().zip(&b.tools).position(differs);

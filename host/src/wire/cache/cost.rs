@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::prefix::{Place, Prefix, pieces, take_marks};
+use super::prefix::{Place, Prefix, pieces, tool_value};
 use super::{CacheNote, CacheReport, CacheTokens};
 use crate::wire::tokens::{TOKENIZER, count_tokens};
 
@@ -41,11 +41,7 @@ pub(crate) fn count(report: &CacheReport, a: &Prefix<'_>, b: &Prefix<'_>) -> Cac
 fn tokens_to(prefix: &Prefix<'_>, last: Place) -> usize {
     let tools =
         prefix.tools.iter().enumerate().take_while(|(index, _)| Place::Tool(*index) <= last);
-    let tools = tools.map(|(_, tool)| {
-        let mut tool = tool.to_value();
-        take_marks(&mut tool);
-        count_tokens(&tool.to_string())
-    });
+    let tools = tools.map(|(_, tool)| count_tokens(&tool_value(*tool).to_string()));
     let system = match last {
         Place::Start | Place::Tool(_) => "",
         Place::System(byte) => &prefix.system[..prefix.system.floor_char_boundary(byte)],

@@ -141,7 +141,12 @@ pub(crate) fn compare_bodies(before: &Body<'_>, after: &Body<'_>) -> CacheReport
 }
 
 fn prefixes<'a>(before: &Body<'a>, after: &Body<'a>) -> [Prefix<'a>; 2] {
-    [before, after].map(|body| Prefix::of_body(body, after.stored_history().is_some()))
+    let [a, mut b] =
+        [before, after].map(|body| Prefix::of_body(body, after.stored_history().is_some()));
+    if !after.takes_system_text() {
+        b.inherit(&a);
+    }
+    [a, b]
 }
 
 /// Compares two renders or two request bodies, each given as its name and its JSON.

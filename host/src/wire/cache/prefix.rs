@@ -13,7 +13,7 @@ use crate::base::parse::from_json;
 use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_headings;
 use crate::wire::api::{
-    Api, BREAKPOINT_KEYS, CACHE_CONTROL, CACHE_KEY, Caching, Reach, has_breakpoint,
+    Api, BREAKPOINT_KEYS, CACHE_CONTROL, CACHE_KEY, Caching, Reach, has_breakpoint, is_namespace,
 };
 use crate::wire::body::{Body, is_tail};
 use crate::wire::document::Json;
@@ -101,13 +101,12 @@ impl<'a> Prefix<'a> {
             model: body.model().into(),
             cache_key: root.get(CACHE_KEY).text().map(String::from),
             settings: settings.collect(),
-            // `functions` is the older form of Chat Completions' tools.
-            tools: body.tools().chain(root.get("functions").items()).collect(),
+            tools: body.tools().collect(),
             stable_end: system.boundary().stable_end,
             system_breakpoints: marked.map(|(_, range)| Place::System(range.end)).collect(),
             system: system.into(),
             messages,
-            first_message: body.leading().count(),
+            first_message: body.opening().count(),
             is_stored,
             has_other_breakpoint: has_top_level || tail.into_iter().any(holds_breakpoint),
             is_automatic: match layout.caching {
@@ -118,6 +117,14 @@ impl<'a> Prefix<'a> {
             },
             sections: Vec::new(),
         }
+    }
+
+    /// Takes the tools and the system text that the provider keeps from an earlier request.
+    pub fn inherit(&mut self, earlier: &Self) {
+        self.tools.clone_from(&earlier.tools);
+        self.system.clone_from(&earlier.system);
+        self.system_breakpoints.clone_from(&earlier.system_breakpoints);
+        self.stable_end = earlier.stable_end;
     }
 
     /// From the output of `render --format json`.
@@ -289,6 +296,16 @@ pub(crate) fn pieces(message: Json<'_>) -> Vec<Piece> {
         Piece { value, is_marked }
     };
     [envelope].into_iter().chain(blocks).map(piece).collect()
+}
+
+/// A tool as the model reads it. A namespace's members are tools of their own.
+pub(crate) fn tool_value(tool: Json<'_>) -> Value {
+    let mut value = tool.to_value();
+    take_marks(&mut value);
+    if let Some(fields) = value.as_object_mut().filter(|_| is_namespace(tool)) {
+        fields.shift_remove("tools");
+    }
+    value
 }
 
 /// Removes the breakpoints of a tool or block, since moving one changes no token.
