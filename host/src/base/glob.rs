@@ -1,4 +1,4 @@
-//! Globs of model ids.
+//! Globs of model ids and user agents.
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -33,7 +33,12 @@ impl PartialEq for Pattern {
 
 impl Patterns {
     pub fn matches(&self, model: &ModelId) -> bool {
-        self.0.iter().any(|pattern| pattern.matches(model))
+        self.0.iter().any(|pattern| pattern.matches(model.names()))
+    }
+
+    /// Whether one fits the whole of `text`, which is in lower case.
+    pub fn fits(&self, text: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches([text].into_iter()))
     }
 
     /// Each glob, lower-cased.
@@ -43,11 +48,11 @@ impl Patterns {
 }
 
 impl Pattern {
-    fn matches(&self, model: &ModelId) -> bool {
+    fn matches<'a>(&self, names: impl Iterator<Item = &'a str>) -> bool {
         let text = self.glob.glob();
         let (literal, rest) =
             text.split_at(text.find(['*', '?', '[', '{', '\\']).unwrap_or(text.len()));
-        model.names().filter(|run| run.starts_with(literal)).any(|run| match rest {
+        names.filter(|run| run.starts_with(literal)).any(|run| match rest {
             "" => run == literal,
             "*" => true,
             _ => {
@@ -64,7 +69,7 @@ impl TryFrom<Vec<String>> for Patterns {
     fn try_from(globs: Vec<String>) -> Result<Self, String> {
         if globs.is_empty() {
             return Err(
-                "the list is empty, so nothing would match; use [\"*\"] for all models".into()
+                "the list is empty, so nothing would match; use [\"*\"] to match all".into()
             );
         }
         if globs.len() > MAX_GLOBS || globs.iter().any(|glob| glob.len() > MAX_GLOB_BYTES) {

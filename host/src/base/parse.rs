@@ -1,5 +1,6 @@
 //! TOML and JSON into our types, with errors that name the key and the nearest valid one.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
@@ -8,6 +9,22 @@ use toml::de::{DeTable, DeValue};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::suggest::did_you_mean;
 use crate::base::text::{line_of, printable};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+pub(crate) enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl From<OneOrMany> for Vec<String> {
+    fn from(given: OneOrMany) -> Self {
+        match given {
+            OneOrMany::One(text) => vec![text],
+            OneOrMany::Many(texts) => texts,
+        }
+    }
+}
 
 /// `defaults` are strings for the top-level keys that `text` leaves out.
 pub(crate) fn from_toml<T: DeserializeOwned>(

@@ -118,6 +118,9 @@ pub(crate) struct RequestArgs {
     /// An agent of the configuration [default: main]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Render as for this client, such as codex or claude-code
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
     /// The callable tools, as JSON
     #[arg(long, value_name = "FILE")]
     tools: Option<PathBuf>,
@@ -166,6 +169,7 @@ impl RequestArgs {
         request = self.provider.iter().fold(request, Request::provider);
         request = self.mode.into_iter().fold(request, Request::mode);
         request = self.agent.iter().fold(request, Request::agent);
+        request = self.client.iter().fold(request, Request::client);
         request = self.channel.iter().fold(request, Request::channel);
         request = self.phase.into_iter().fold(request, Request::phase);
         request = self.date.iter().fold(request, Request::date);

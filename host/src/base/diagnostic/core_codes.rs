@@ -17,6 +17,9 @@ super::code::codes! {
     UNKNOWN_AGENT = "unknown-agent":
         "`host.toml` has `[agents]`, but not the one that the request names, so it gets the defaults."
         => "add an `[agents.NAME]` table for it; an empty one will do";
+    UNKNOWN_CLIENT = "unknown-client":
+        "The request names a client that has no profile."
+        => "use one of the names listed, or add a `[clients.NAME]` table to host.toml";
     UNKNOWN_PLUGIN = "unknown-plugin":
         "`host.toml` configures a plugin that is not loaded."
         => "`host list` shows the plugins that are";

@@ -1,5 +1,6 @@
 //! `host.toml`: the operator's configuration.
 
+pub(crate) mod clients;
 mod limits;
 pub(crate) mod openclaw;
 mod part;
@@ -43,6 +44,7 @@ pub(crate) struct Config {
     pub aliases: BTreeMap<String, String>,
     pub agents: BTreeMap<String, AgentConfig>,
     pub plugins: BTreeMap<String, PluginConfig>,
+    pub clients: BTreeMap<clients::ClientName, clients::ClientConfig>,
     pub bootstrap: BootstrapConfig,
     pub skills: SkillsConfig,
     pub sections: SectionsConfig,

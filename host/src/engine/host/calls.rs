@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::client::Audience;
 use super::{Event, Host};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::memo::Weigh;
@@ -47,6 +48,7 @@ impl Host {
         stable: &mut StableHalf,
         context: &wit::Context,
         personality: Personality,
+        audience: Audience<'_>,
     ) -> Result<Vec<AppliedPlugin>> {
         let mut applied = Vec::new();
         for entry in &self.plugins.entries {
@@ -55,7 +57,10 @@ impl Host {
                     Err(Exclusion::Skipped("plugins are not called in mode `none`".into()))
                 }
                 Err(exclusion) => Err(exclusion.clone()),
-                Ok(active) => match active.mismatch(&context.provider, &stable.model) {
+                Ok(active) => match active
+                    .mismatch(&context.provider, &stable.model)
+                    .or_else(|| self.kept_from(audience, active.plugin.name()))
+                {
                     Some(reason) => Err(Exclusion::Skipped(reason)),
                     None => self.apply(active, context, personality, &mut stable.diagnostics)?,
                 },

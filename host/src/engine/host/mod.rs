@@ -2,6 +2,7 @@
 
 mod builder;
 mod calls;
+mod client;
 mod event;
 mod listing;
 mod profile;
@@ -17,6 +18,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::base::files::ReadLog;
 use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
+use crate::engine::config::clients::Clients;
 use crate::engine::config::server::ServerConfig;
 use crate::engine::config::{Config, Limits};
 use crate::engine::core_prompt::CorePrompt;
@@ -51,6 +53,7 @@ struct Shared {
     core: CorePrompt,
     default_profile: Profile,
     agents: BTreeMap<String, Profile>,
+    clients: Clients,
     /// Names of the plugins that a render cannot do without.
     required: Vec<String>,
     strict: bool,
@@ -91,6 +94,7 @@ impl Host {
             stable_halves: Memo::new(memo_bytes - memo_bytes / 4),
             contributions: Memo::new(memo_bytes / 4),
             agents: agents.collect::<Result<_>>()?,
+            clients: Clients::new(&config.clients),
             observer: options.observer.clone(),
             strict: options.strict,
             next_plugins_id: AtomicU64::new(1),

@@ -16,9 +16,12 @@ impl Host {
     pub(super) fn build_stable_half(&self, inputs: &StableInputs) -> Result<StableHalf> {
         inputs.check()?;
         check_brief_has_place(self, inputs)?;
+        let audience = self.audience(inputs)?;
         let mut stable = StableHalf::new(self.model_id(&inputs.model), inputs.effective_mode());
         stable.diagnostics.extend(self.config_diagnostics().cloned());
         let profile = self.profile(inputs.agent_name(), &mut stable.diagnostics);
+        let client =
+            audience.client.map(|it| wit::Entry { key: "client".into(), value: it.name.clone() });
         let context = wit::Context {
             provider: inputs.provider_name(),
             model: stable.model.to_string(),
@@ -26,10 +29,10 @@ impl Host {
             agent: inputs.agent_name().into(),
             tools: inputs.tool_names.clone(),
             settings: Vec::new(),
-            extra: Vec::new(),
+            extra: client.into_iter().collect(),
         };
         let personality = inputs.personality.unwrap_or(profile.personality);
-        let applied = self.call_plugins(&mut stable, &context, personality)?;
+        let applied = self.call_plugins(&mut stable, &context, personality, audience)?;
         let contributors = || applied.iter().map(|applied| &applied.contributor);
         let mut overlay = Overlay::of(contributors());
         stable.hints = Hints::of(contributors().map(|contributor| (contributor, None)));

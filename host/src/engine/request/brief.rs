@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::parse::OneOrMany;
 use crate::base::text::{PARAGRAPH, normalize};
 
 /// A sub-agent's task. It goes below the cache boundary, so all sub-agents share one stable half.
@@ -78,17 +79,6 @@ fn indented(text: &str) -> String {
     normalize(&normalize(text).replace('\n', "\n    "))
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string or a list of strings")]
-enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
-
 fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    Ok(match Option::deserialize(from)? {
-        Some(OneOrMany::One(text)) => vec![text],
-        Some(OneOrMany::Many(texts)) => texts,
-        None => Vec::new(),
-    })
+    Ok(Option::<OneOrMany>::deserialize(from)?.map(Vec::from).unwrap_or_default())
 }

@@ -23,6 +23,9 @@ pub(super) struct Request {
     mode: Option<Mode>,
     /// Selects `[agents.NAME]`. Default: `main`.
     agent: Option<String>,
+    /// A client profile, such as `codex`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client: Option<String>,
     personality: Option<Personality>,
     /// The callable tools, in any order.
     #[serde(default)]
@@ -62,6 +65,8 @@ impl From<Request> for super::Request {
             provider,
             mode,
             agent,
+            client: json.client,
+            is_side_call: false,
             personality,
             tool_names,
             facts,
@@ -82,6 +87,7 @@ impl From<super::Request> for Request {
             provider: stable.provider,
             mode: stable.mode,
             agent: stable.agent,
+            client: stable.client,
             personality: stable.personality,
             facts: stable.facts,
             files: stable.files,
@@ -121,7 +127,7 @@ mod tests {
             "core": "Above.\n<!-- OPENCLAW_CACHE_BOUNDARY -->\nBelow.",
             "brief": {"goal": "g", "inputs": [], "output": "o", "constraints": []},
             "format": "anthropic", "messages": [], "params": {"n": 1}, "placement": "tail",
-            "cache-key": "k",
+            "cache-key": "k", "client": "pi",
         });
         let request = crate::Request::from_json(&given.to_string()).unwrap();
         let written = serde_json::to_string(&request).unwrap();

@@ -71,6 +71,8 @@ pub(crate) struct StableInputs {
     pub provider: String,
     pub mode: Option<Mode>,
     pub agent: Option<String>,
+    pub client: Option<String>,
+    pub is_side_call: bool,
     pub personality: Option<Personality>,
     /// Sorted.
     pub tool_names: Vec<String>,
@@ -121,6 +123,22 @@ impl Request {
     #[must_use]
     pub fn agent(mut self, agent: impl Into<String>) -> Self {
         self.stable.agent = Some(agent.into());
+        self
+    }
+
+    /// Names the client that the prompt is for, such as `codex`. Its profile decides how the overlay
+    /// is merged and which plugins are off. A name with no profile fails the render.
+    #[must_use]
+    pub fn client(mut self, name: impl Into<String>) -> Self {
+        self.stable.client = Some(name.into());
+        self
+    }
+
+    /// Marks a coding agent's request for a title or the like, which gets only required plugins.
+    #[cfg(feature = "server")]
+    #[must_use]
+    pub(crate) fn side_call(mut self) -> Self {
+        self.stable.is_side_call = true;
         self
     }
 

@@ -1,0 +1,265 @@
+//! Client profiles: how an agent is recognised, and how the overlay goes into its prompt.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::glob::Patterns;
+use crate::base::keyword::keywords;
+use crate::base::parse::OneOrMany;
+use crate::base::suggest::did_you_mean;
+use crate::base::text::printable;
+
+/// The profile of a client that no other fits.
+const OTHER: &str = "other";
+/// Other programs relay its requests under their own names, attribution line and all.
+const CLAUDE_CODE: &str = "claude-code";
+const MAX_NAME_BYTES: usize = 64;
+
+static BUNDLED: LazyLock<BTreeMap<ClientName, ClientConfig>> = LazyLock::new(|| {
+    toml::from_str(include_str!("clients.toml")).expect("the bundled profiles are valid")
+});
+
+keywords! {
+    /// How the overlay goes into a client's system text.
+    #[derive(Default)]
+    pub(crate) enum Merge {
+        /// As one tagged block, ahead of the client's text.
+        Add = "add",
+        /// In place of the client's sections of the same name.
+        #[default]
+        Sections = "sections",
+    }
+}
+
+/// Adds a client profile, or changes keys of a bundled one.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct ClientConfig {
+    /// Globs of the client's whole `User-Agent`, in any letter case.
+    user_agent: Option<Patterns>,
+    /// A line of the system text that gives the client away, if no `User-Agent` does.
+    system_marker: Option<Text>,
+    /// The header with the session's id, or several, of which the first present counts.
+    session_header: Option<HeaderNames>,
+    /// Default: `sections`.
+    merge: Option<Merge>,
+    /// Plugins that this client does not get, unless they are required.
+    disable: Option<Vec<String>>,
+    /// How the leading system blocks start that must pass untouched.
+    fixed_blocks: Option<Vec<Text>>,
+    /// Whether a request with no tools, outside any conversation, gets only required plugins.
+    coding_agent: Option<bool>,
+    /// How a message starts that the client moves to the end on each turn.
+    moving_message: Option<Text>,
+    /// The advice to give when the system text changes in mid-conversation.
+    system_change_fix: Option<Text>,
+}
+
+/// What the host knows of one client.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the gateway asks"))]
+pub(crate) struct ClientProfile {
+    pub name: String,
+    user_agent: Option<Patterns>,
+    system_marker: Option<String>,
+    /// In lower case. The first that is present counts.
+    pub session_headers: Vec<String>,
+    pub merge: Merge,
+    pub disable: Vec<String>,
+    /// How each leading block starts that must pass untouched.
+    pub fixed_blocks: Vec<String>,
+    /// Only these make side calls.
+    pub is_coding_agent: bool,
+    /// How the text of a message starts that moves to the end on each turn.
+    pub moving_message: Option<String>,
+    /// What an operator can do when the system text changes in mid-conversation.
+    pub system_change_fix: Option<String>,
+}
+
+impl ClientProfile {
+    /// The keys of `own`, and those of `bundled` where it has none.
+    fn new(name: &ClientName, own: ClientConfig, bundled: ClientConfig) -> Self {
+        let fixed_blocks = own.fixed_blocks.or(bundled.fixed_blocks).unwrap_or_default();
+        Self {
+            name: name.0.clone(),
+            user_agent: own.user_agent.or(bundled.user_agent),
+            system_marker: own.system_marker.or(bundled.system_marker).map(|it| it.0),
+            session_headers: own.session_header.or(bundled.session_header).unwrap_or_default().0,
+            merge: own.merge.or(bundled.merge).unwrap_or_default(),
+            disable: own.disable.or(bundled.disable).unwrap_or_default(),
+            fixed_blocks: fixed_blocks.into_iter().map(|it| it.0).collect(),
+            is_coding_agent: own.coding_agent.or(bundled.coding_agent).unwrap_or_default(),
+            moving_message: own.moving_message.or(bundled.moving_message).map(|it| it.0),
+            system_change_fix: own.system_change_fix.or(bundled.system_change_fix).map(|it| it.0),
+        }
+    }
+}
+
+/// Every profile: those that the operator added, then the bundled ones.
+pub(crate) struct Clients {
+    added: Vec<ClientProfile>,
+    /// Those that the operator changed come first.
+    bundled: Vec<ClientProfile>,
+}
+
+impl Clients {
+    pub fn new(tables: &BTreeMap<ClientName, ClientConfig>) -> Self {
+        let profile = |name: &ClientName| {
+            let [own, bundled] =
+                [tables, &BUNDLED].map(|all| all.get(name).cloned().unwrap_or_default());
+            ClientProfile::new(name, own, bundled)
+        };
+        let mut bundled: Vec<_> = BUNDLED.keys().collect();
+        bundled.sort_by_key(|name| !tables.contains_key(name));
+        Self {
+            added: tables.keys().filter(|name| !BUNDLED.contains_key(name)).map(profile).collect(),
+            bundled: bundled.into_iter().map(profile).collect(),
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &ClientProfile> {
+        self.added.iter().chain(&self.bundled)
+    }
+
+    fn bundled(&self, name: &str) -> &ClientProfile {
+        self.bundled.iter().find(|it| it.name == name).expect("clients.toml has this profile")
+    }
+
+    pub fn named(&self, name: &str) -> Result<&ClientProfile> {
+        self.all().find(|it| it.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+            let advice = did_you_mean(name, self.all().map(|it| it.name.as_str()));
+            let message = format!("there is no client `{}`; {advice}", printable(name, 80));
+            Error::new(Code::UNKNOWN_CLIENT, message)
+        })
+    }
+
+    /// A marker counts for less than a `User-Agent`, since a repository's files can quote one.
+    #[cfg_attr(not(any(test, feature = "server")), expect(dead_code, reason = "the gateway asks"))]
+    pub fn recognise(&self, user_agent: &str, system_text: &str) -> &ClientProfile {
+        let user_agent = user_agent.trim().to_lowercase();
+        let sends = |it: &&ClientProfile| it.user_agent.iter().any(|glob| glob.fits(&user_agent));
+        let marks = |it: &&ClientProfile| {
+            let is_line =
+                |marker: &String| system_text.lines().any(|it| it.trim() == marker.trim());
+            it.system_marker.iter().any(is_line)
+        };
+        let found = [&self.added, &self.bundled].into_iter().find_map(|profiles| {
+            profiles.iter().find(sends).or_else(|| profiles.iter().find(marks))
+        });
+        found.unwrap_or_else(|| self.bundled(OTHER))
+    }
+
+    /// How the fixed blocks of `system_text` start, if `client` sends it.
+    pub fn fixed_blocks<'a>(
+        &'a self,
+        client: Option<&'a ClientProfile>,
+        system_text: &str,
+    ) -> Vec<&'a str> {
+        let relayed = Some(self.bundled(CLAUDE_CODE)).filter(|it| {
+            it.fixed_blocks.first().is_some_and(|attribution| system_text.starts_with(attribution))
+        });
+        client.into_iter().chain(relayed).flat_map(|it| &it.fixed_blocks).map(|it| &**it).collect()
+    }
+}
+
+/// It goes into headers and metrics as it is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub(crate) struct ClientName(String);
+
+impl TryFrom<String> for ClientName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_plain) {
+            return Ok(Self(name.to_ascii_lowercase()));
+        }
+        Err(format!("a client's name is 1 to {MAX_NAME_BYTES} letters, digits, `-`, `_` or `.`"))
+    }
+}
+
+/// Not blank, or every text would start with it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+struct Text(String);
+
+impl TryFrom<String> for Text {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.trim().is_empty() { Err("the text is blank") } else { Ok(Self(text)) }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "OneOrMany")]
+#[schemars(inline)]
+struct HeaderNames(Vec<String>);
+
+impl TryFrom<OneOrMany> for HeaderNames {
+    type Error = String;
+
+    fn try_from(names: OneOrMany) -> Result<Self, String> {
+        let is_token =
+            |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+        let checked = Vec::from(names).into_iter().map(|name| {
+            if name.is_empty() || !name.bytes().all(is_token) {
+                return Err(format!(
+                    "\"{name}\" is not the name of a header, such as x-session-id"
+                ));
+            }
+            Ok(name.to_ascii_lowercase())
+        });
+        checked.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MARKED: &str = "<!-- openclaw:attempt:STABLE -->\r\nYou help.";
+
+    fn clients(tables: &str) -> Clients {
+        Clients::new(&toml::from_str(tables).unwrap())
+    }
+
+    #[test]
+    fn each_agent_is_known_by_its_user_agent_or_else_its_marker() {
+        let clients = clients("");
+        for (user_agent, system_text, name) in [
+            ("codex_exec/0.177.3 (Debian 12.0.0; x86_64)", "", "codex"),
+            ("claude-cli/2.1.358 (external, sdk-cli)", "", "claude-code"),
+            ("opencode/1.19.5 ai-sdk/provider-utils/4.0.23", "", "opencode"),
+            ("PI/1.10.0", MARKED, "pi"),
+            ("QwenCode/0.24.4 (linux; x64)", "", "qwen-code"),
+            ("OpenAI/JS 7.15.0", MARKED, "openclaw"),
+            ("api/1.0", "It sends `<!-- openclaw:attempt:STABLE -->`.", "other"),
+            ("", "", "other"),
+        ] {
+            assert_eq!(clients.recognise(user_agent, system_text).name, name);
+        }
+    }
+
+    #[test]
+    fn the_operators_profile_is_tried_first() {
+        let clients = clients("[zed]\nuser-agent = ['pi/2.*']\nsession-header = ['X-A', 'x-b']");
+        assert_eq!(clients.recognise("pi/2.0", "").session_headers, ["x-a", "x-b"]);
+        assert_eq!(clients.recognise("pi/1.0", "").name, "pi");
+    }
+
+    #[test]
+    fn a_table_changes_only_the_keys_of_a_bundled_profile_that_it_has() {
+        let clients = clients("[Codex]\ndisable = []");
+        let codex = clients.recognise("codex_exec/1", "");
+        assert_eq!((codex.merge, codex.disable.len()), (Merge::Add, 0));
+        assert_eq!(codex.session_headers, ["thread-id"]);
+    }
+}

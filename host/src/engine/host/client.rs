@@ -1,0 +1,39 @@
+//! What the client of a request changes in its render.
+
+use super::Host;
+use crate::base::diagnostic::Result;
+use crate::engine::config::clients::ClientProfile;
+use crate::engine::request::StableInputs;
+
+/// Whom a render is for.
+#[derive(Clone, Copy)]
+pub(super) struct Audience<'a> {
+    /// `None` if the request names no client.
+    pub client: Option<&'a ClientProfile>,
+    is_side_call: bool,
+}
+
+impl Host {
+    /// The profile of the client that sends these, or else `other`.
+    #[cfg(feature = "server")]
+    pub(crate) fn client_for(&self, user_agent: &str, system_text: &str) -> &ClientProfile {
+        self.shared.clients.recognise(user_agent, system_text)
+    }
+
+    pub(super) fn audience(&self, inputs: &StableInputs) -> Result<Audience<'_>> {
+        let client = inputs.client.as_deref().map(|name| self.shared.clients.named(name));
+        Ok(Audience { client: client.transpose()?, is_side_call: inputs.is_side_call })
+    }
+
+    /// Why `audience` does not get `plugin`. A required plugin is kept from nobody.
+    pub(super) fn kept_from(&self, audience: Audience<'_>, plugin: &str) -> Option<String> {
+        if self.required_plugins().iter().any(|name| name == plugin) {
+            return None;
+        }
+        if audience.is_side_call {
+            return Some("a side call gets only required plugins".into());
+        }
+        let client = audience.client.filter(|it| it.disable.iter().any(|name| name == plugin))?;
+        Some(format!("the profile of the client `{}` disables it", client.name))
+    }
+}
