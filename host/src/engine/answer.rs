@@ -81,7 +81,7 @@ impl<'a> Answer<'a> {
 }
 
 /// Indented, with a final line end.
-pub fn to_json(value: &impl Serialize) -> String {
+pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value)
         .expect("our types have string keys and no failing serialisers")
         + "\n"

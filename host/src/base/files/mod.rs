@@ -18,7 +18,7 @@ pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
 }
 
 /// As [`read_bytes`], for text.
-pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     ReadLog::default().read_text(path, limit)
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 /// What a plugin, a file or a request may cost. `validate` enforces the same as production.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Limits {
+pub(crate) struct Limits {
     /// Size of a plugin file.
     pub plugin_bytes: usize,
     /// Functions in a plugin, counted before it is compiled.

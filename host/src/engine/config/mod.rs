@@ -19,7 +19,7 @@ use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
 use crate::base::parse::from_toml;
 use crate::engine::request::{Facts, Personality};
-pub use limits::Limits;
+pub(crate) use limits::Limits;
 pub(crate) use part::Part;
 pub(crate) use trust::{TrustConfig, TrustedKey};
 

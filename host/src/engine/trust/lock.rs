@@ -30,7 +30,7 @@ pub(crate) struct Lock {
 /// One file of a plugin, by version and digest.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Pin {
+pub(crate) struct Pin {
     pub(crate) version: Version,
     pub(crate) sha256: String,
 }
