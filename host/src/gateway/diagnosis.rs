@@ -150,7 +150,9 @@ impl Diagnosis {
 
     /// `sent` is `None` for a request that the conversation's next turn will not continue.
     pub fn record(&self, sent: Option<Sent>, usage: Option<Usage>) {
-        let Usage { input, cached, written } = usage.unwrap_or_default();
+        let usage = usage.filter(|usage| usage.cached.is_some());
+        let Usage { input, cached, written, .. } = usage.unwrap_or_default();
+        let cached = cached.unwrap_or(0);
         self.requests.inc();
         self.input_tokens.inc_by(input);
         self.cached_tokens.inc_by(cached);
@@ -185,7 +187,9 @@ fn find_break(before: &Exchange, after: &Exchange) -> Option<CacheBreak> {
     let usages = before.usage.zip(after.usage);
     // The provider has the last word: two conversations may open alike, and each keep its cache.
     if usages.is_some_and(|(before, after)| {
-        after.cached > 0 && after.cached.saturating_add(ROUNDING_TOKENS) >= before.input
+        after
+            .cached
+            .is_some_and(|read| read > 0 && read.saturating_add(ROUNDING_TOKENS) >= before.input)
     }) {
         return None;
     }
@@ -195,7 +199,8 @@ fn find_break(before: &Exchange, after: &Exchange) -> Option<CacheBreak> {
     let later = Body::new(after.sent.api, later.root()).ok()?;
     let was_evicted = |(before, after): (Usage, Usage)| {
         after.input >= before.input
-            && after.cached.saturating_add(SMALLEST_EVICTION_TOKENS) <= before.cached
+            && after.cached.map(|read| read.saturating_add(SMALLEST_EVICTION_TOKENS))
+                <= before.cached
     };
     let (cause, place, fix) = match compare_bodies(&earlier, &later).breaking_change() {
         Some(change) => (change.cause.as_str(), place_of(change), change.fix),

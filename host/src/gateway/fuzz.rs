@@ -34,6 +34,6 @@ pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
         whole.iter_mut().for_each(|reply| reply.read_body(&body));
     }
     for usage in summaries.iter().chain(&whole).filter_map(Reply::usage) {
-        assert!(usage.cached <= usage.input);
+        assert!(usage.cached <= Some(usage.input));
     }
 }

@@ -9,16 +9,15 @@ mod diagnosis;
 mod fuzz;
 pub(crate) mod metrics;
 mod narration;
+mod options;
+mod route;
 #[cfg(test)]
 mod splice_tests;
 mod steps;
 mod upstream;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::http::Method;
-use axum::http::request::Parts;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
@@ -36,10 +35,12 @@ use diagnosis::Diagnosis;
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzz::fuzz_event_stream;
 use metrics::{Labels, add};
+pub(crate) use options::GatewayOptions;
+use route::Upstreams;
+pub(crate) use route::{Endpoint, is_gateway_path};
 #[cfg(any(test, fuzzing))]
 pub(crate) use steps::overlaid;
 pub(crate) use upstream::http_client;
-use upstream::{Outbound, Upstream};
 
 /// What the gateway needs of the server around it.
 pub(crate) trait Renderer: Sync {
@@ -53,24 +54,8 @@ pub(crate) trait Renderer: Sync {
     fn report(&self, diagnostics: &[Diagnostic]);
 }
 
-/// What the gateway is started with.
-pub struct GatewayOptions {
-    /// `/v1/REST` goes to this URL, then `/REST`.
-    pub upstream: String,
-    pub provider: String,
-    pub placement: Placement,
-    pub retry_narration: bool,
-    pub buffer_commentary: bool,
-    /// The longest that the upstream may be silent.
-    pub upstream_timeout: Duration,
-    pub max_conversations: usize,
-    /// How long a conversation keeps the plugins that it began with.
-    pub conversation_lifetime: Duration,
-}
-
 pub(crate) struct Gateway {
-    upstream: Upstream,
-    provider: String,
+    pub upstreams: Upstreams,
     placement: Placement,
     retries_narration: bool,
     buffers_commentary: bool,
@@ -90,8 +75,7 @@ impl Gateway {
             narration::prepare();
         }
         Ok(Arc::new(Self {
-            upstream: Upstream::new(&options.upstream, options.upstream_timeout)?,
-            provider: options.provider,
+            upstreams: options.upstreams,
             placement: options.placement,
             retries_narration: options.retry_narration,
             buffers_commentary: options.buffer_commentary,
@@ -110,12 +94,6 @@ impl Gateway {
         }))
     }
 
-    /// Checks a request's path, and chooses its headers. `token` is ours, and never goes on.
-    pub fn prepare(&self, head: &Parts, token: Option<&str>) -> Result<Outbound> {
-        let rest = head.uri.path().strip_prefix("/v1/").unwrap_or_default();
-        self.upstream.prepare(head.method.clone(), rest, &head.uri, &head.headers, token)
-    }
-
     pub fn status(&self) -> CacheStatus {
         self.diagnosis.status(self.conversations.count())
     }
@@ -123,10 +101,4 @@ impl Gateway {
     fn count_request(&self, api: Api, outcome: &str) {
         self.requests.get_or_create(&[("api", api.to_string()), ("outcome", outcome.into())]).inc();
     }
-}
-
-/// `None` for a request that only passes through.
-pub(crate) fn api_of(head: &Parts) -> Option<Api> {
-    let path = head.uri.path().trim_end_matches('/').strip_prefix("/v1/")?;
-    Api::ALL.into_iter().find(|api| head.method == Method::POST && api.layout().path == path)
 }

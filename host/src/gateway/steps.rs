@@ -12,15 +12,17 @@ use super::call::{Call, Overlaid, pass_on};
 use super::conversations::{Key, key_of};
 use super::diagnosis::Sent;
 use super::narration::asks_for_work;
-use super::upstream::Outbound;
-use super::{Gateway, Renderer, api_of};
+use super::route::{Endpoint, Route};
+use super::{Gateway, Renderer};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+#[cfg(any(test, fuzzing))]
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::{Request, Tool};
-use crate::wire::api::{Api, StoredHistory, has_role, text_of};
+use crate::wire::api::{StoredHistory, has_role, text_of};
 use crate::wire::body::{Body, Placement, latest_user_text};
 use crate::wire::document::Document;
+use crate::wire::models::ModelFacts;
 use crate::wire::system_text::SystemText;
 
 /// A body that takes about a millisecond to read.
@@ -32,13 +34,16 @@ impl Gateway {
         self: &Arc<Self>,
         renderer: &impl Renderer,
         head: &Parts,
-        outbound: Outbound,
+        route: Route,
         bytes: Bytes,
     ) -> Result<Response> {
-        let Some(api) = api_of(head) else {
+        let Route { upstream, endpoint, outbound } = route;
+        let Some(endpoint) = endpoint else {
             return outbound.send(bytes).await.map(pass_on);
         };
-        let overlaid = self.overlay(renderer, api, &head.headers, &bytes).await?;
+        let api = endpoint.api;
+        let overlaid =
+            self.overlay(renderer, &upstream.provider, &endpoint, &head.headers, &bytes).await?;
         if overlaid.is_none() {
             self.count_request(api, "unreadable");
             tracing::warn!(
@@ -46,24 +51,26 @@ impl Gateway {
                 "a body is not plain JSON with a model; it goes on without overlays"
             );
         }
-        Call::run(Arc::clone(self), api, outbound, overlaid, bytes).await
+        Call::run(Arc::clone(self), &endpoint, outbound, overlaid, bytes).await
     }
 
     /// `None` for a body that we cannot read. That is the upstream's to answer.
     async fn overlay(
         &self,
         renderer: &impl Renderer,
-        api: Api,
+        provider: &str,
+        endpoint: &Endpoint,
         headers: &HeaderMap,
         bytes: &Bytes,
     ) -> Result<Option<Overlaid>> {
+        let api = endpoint.api;
         let Ok(document) = unblocked(bytes, || Document::from_bytes(bytes)) else {
             return Ok(None);
         };
-        let Some((body, system)) = unblocked(bytes, || read(api, &document)) else {
+        let Some((body, system)) = unblocked(bytes, || read(endpoint, &document)) else {
             return Ok(None);
         };
-        let stable_end = system.boundary().stable_end;
+        let (model, stable_end) = (endpoint.model(&body), system.boundary().stable_end);
         let (thread, key) = unblocked(bytes, || identify(&body, &system, headers));
         let (pin, host) = self.conversations.host_for(key);
 
@@ -71,7 +78,7 @@ impl Gateway {
         let is_read = may_retry || host.may_read_message();
         let said = unblocked(bytes, || is_read.then(|| latest_user_text(body.conversation())));
         let said = said.flatten();
-        let request = unblocked(bytes, || request_of(&body, system)).provider(&self.provider);
+        let request = unblocked(bytes, || request_of(&model, &body, system)).provider(provider);
         let request =
             said.iter().fold(with_facts(request, headers)?, |it, said| it.message(&**said));
         let prompt = renderer.render(&host, request).await?;
@@ -82,7 +89,14 @@ impl Gateway {
         let mut sent = Sent { thread, api, body: bytes.clone() };
         if is_overlaid {
             let (spliced, diagnostics) = unblocked(bytes, || {
-                splice(&document, &body, stable_end, &host, &prompt, self.placement)
+                splice(
+                    &document,
+                    &body,
+                    stable_end,
+                    &host.model_facts(&model),
+                    &prompt,
+                    self.placement,
+                )
             });
             renderer.report(&diagnostics);
             host.enforce_strict(diagnostics.iter())?;
@@ -94,22 +108,22 @@ impl Gateway {
 }
 
 /// The render for a body: its model, its tools' names, and its system text as `core`.
-fn request_of(body: &Body<'_>, system: SystemText) -> Request {
+fn request_of(model: &str, body: &Body<'_>, system: SystemText) -> Request {
     let tools = body.tool_names().into_iter().map(Tool::new);
-    Request::new(body.model()).tools(tools).system_text(system)
+    Request::new(model).tools(tools).system_text(system)
 }
 
 fn splice<'d>(
     document: &'d Document<'d>,
     body: &Body<'d>,
     stable_end: usize,
-    host: &Host,
+    facts: &ModelFacts,
     prompt: &Prompt,
     placement: Placement,
 ) -> (String, Vec<Diagnostic>) {
-    let (mut splices, facts) = (document.splices(), host.model_facts(&body.model()));
+    let mut splices = document.splices();
     let written =
-        prompt.overlay().map(|it| body.overlay(&mut splices, &it, stable_end, placement, &facts));
+        prompt.overlay().map(|it| body.overlay(&mut splices, &it, stable_end, placement, facts));
     (splices.apply(), written.unwrap_or_default())
 }
 
@@ -123,8 +137,8 @@ pub(crate) fn overlaid<'d>(
 ) -> Option<String> {
     let system = body.system_text().ok()?;
     let stable_end = system.boundary().stable_end;
-    let prompt = host.render(&request_of(body, system)).ok()?;
-    Some(splice(document, body, stable_end, host, &prompt, placement).0)
+    let prompt = host.render(&request_of(&body.model(), body, system)).ok()?;
+    Some(splice(document, body, stable_end, &host.model_facts(&body.model()), &prompt, placement).0)
 }
 
 /// Runs `work` on a body. For a large one, this thread first hands its other requests to another.
@@ -132,9 +146,9 @@ fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
     if body.len() > LARGE_BODY_BYTES { tokio::task::block_in_place(work) } else { work() }
 }
 
-fn read<'d>(api: Api, document: &'d Document<'d>) -> Option<(Body<'d>, SystemText)> {
-    let body = Body::new(api, document.root()).ok()?;
-    let system = body.system_text().ok().filter(|_| !body.model().trim().is_empty())?;
+fn read<'d>(endpoint: &Endpoint, document: &'d Document<'d>) -> Option<(Body<'d>, SystemText)> {
+    let body = Body::new(endpoint.api, document.root()).ok()?;
+    let system = body.system_text().ok().filter(|_| !endpoint.model(&body).trim().is_empty())?;
     Some((body, system))
 }
 

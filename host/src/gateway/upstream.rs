@@ -1,9 +1,10 @@
-//! The one server that requests go to, and which headers cross in each direction.
+//! A server that requests go to, and which headers cross in each direction.
 
 use std::error::Error as _;
 use std::time::Duration;
 
-use axum::http::{HeaderMap, HeaderName, Method, Uri, header};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, Method, header};
 use bytes::Bytes;
 use reqwest::{Client, Url};
 
@@ -27,6 +28,10 @@ const HOP_BY_HOP: [&str; 10] = [
 ];
 
 pub(crate) struct Upstream {
+    /// `default` for the one at `/v1`.
+    pub name: String,
+    /// What plugins are told. It may be empty.
+    pub provider: String,
     base: Url,
     client: Client,
 }
@@ -40,25 +45,30 @@ pub(crate) struct Outbound {
     pub headers: HeaderMap,
 }
 
+/// `setting` is the flag or key that gave `url`. An error never quotes it, since it may hold a key.
+pub(super) fn base_url(url: &str, setting: &str, code: Code) -> Result<Url> {
+    let invalid = |problem: &str| {
+        let hint = "give the provider's base URL, such as https://api.openai.com/v1";
+        Error::new(code, format!("`{setting}` {problem}")).with_hint(hint)
+    };
+    let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let base = base.ok_or_else(|| invalid("is not an http or https URL"))?;
+    if !base.username().is_empty() || base.password().is_some() {
+        return Err(invalid("holds credentials; clients send their own, and they pass through"));
+    }
+    Ok(base)
+}
+
 impl Upstream {
     /// `timeout` is the longest that it may be silent.
-    pub fn new(url: &str, timeout: Duration) -> Result<Self> {
-        let invalid = |problem: &str| {
-            let hint = "give the provider's base URL, such as https://api.openai.com/v1";
-            Error::new(Code::INVALID_OPTION, format!("`--upstream` {problem}")).with_hint(hint)
-        };
-        let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base = base.ok_or_else(|| invalid("is not an http or https URL"))?;
-        if !base.username().is_empty() || base.password().is_some() {
-            return Err(invalid(
-                "holds credentials; clients send their own, and they pass through",
-            ));
-        }
+    pub fn new(name: &str, provider: &str, base: Url, timeout: Duration) -> Result<Self> {
         let client = http_client()
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(timeout);
         Ok(Self {
+            name: name.into(),
+            provider: provider.into(),
             base,
             client: client
                 .build()
@@ -67,14 +77,7 @@ impl Upstream {
     }
 
     /// `rest` is the path after `/v1/`. Only it and the query come from the client.
-    pub fn prepare(
-        &self,
-        method: Method,
-        rest: &str,
-        uri: &Uri,
-        headers: &HeaderMap,
-        token: Option<&str>,
-    ) -> Result<Outbound> {
+    pub fn prepare(&self, head: &Parts, rest: &str, token: Option<&str>) -> Result<Outbound> {
         if can_climb(rest) {
             return Err(Error::new(
                 Code::INVALID_PATH,
@@ -83,17 +86,17 @@ impl Upstream {
         }
         let mut url = self.base.clone();
         url.set_path(&format!("{}/{rest}", self.base.path().trim_end_matches('/')));
-        let queries: Vec<&str> = self.base.query().into_iter().chain(uri.query()).collect();
+        let queries: Vec<&str> = self.base.query().into_iter().chain(head.uri.query()).collect();
         url.set_query(Some(queries.join("&")).as_deref().filter(|query| !query.is_empty()));
 
         let holds_token = |value: &[u8]| {
             let last_word = value.rsplit(|byte| *byte == b' ').next().unwrap_or_default();
             token.is_some_and(|token| value == token.as_bytes() || last_word == token.as_bytes())
         };
-        let headers = end_to_end(headers, |name, value| {
+        let headers = end_to_end(&head.headers, |name, value| {
             name == header::HOST || name.as_str().starts_with(OUR_HEADERS) || holds_token(value)
         });
-        Ok(Outbound { client: self.client.clone(), method, url, headers })
+        Ok(Outbound { client: self.client.clone(), method: head.method.clone(), url, headers })
     }
 }
 

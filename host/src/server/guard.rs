@@ -15,26 +15,31 @@ use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::config::server::HostName;
+use crate::gateway::is_gateway_path;
 
 pub(crate) async fn guard(
     State(service): State<Arc<Service>>,
     request: Request,
     next: Next,
-) -> Result<Response, HttpError> {
-    check_site(request.headers(), &service.host().server_config().allowed_hosts)?;
+) -> Response {
     let path = request.uri().path();
-    if path == HEALTH_PATH || service.token.as_ref().is_none_or(|token| token.is_in(&request)) {
-        return Ok(next.run(request).await);
+    let has_token = service.token.as_ref().is_none_or(|token| token.is_in(&request));
+    let error = match check_site(request.headers(), &service.host().server_config().allowed_hosts) {
+        Err(error) => Some(error),
+        Ok(()) if path == HEALTH_PATH || has_token => None,
+        Ok(()) => Some(Error::new(Code::TOKEN_REQUIRED, "the token is missing or wrong")),
+    };
+    let Some(error) = error else {
+        return next.run(request).await;
+    };
+    if is_gateway_path(path) {
+        return super::proxy::refusal(&request.into_parts().0, &error);
     }
-    let error = Error::new(Code::TOKEN_REQUIRED, "the token is missing or wrong");
-    if path.starts_with("/v1/") {
-        return Ok(super::proxy::refusal(&request.into_parts().0, &error));
+    let asks_for_page = path == "/" && request.method() == Method::GET;
+    if asks_for_page && error.code() == Code::TOKEN_REQUIRED {
+        return with_page(HttpError(error).into_response(), next.run(request).await);
     }
-    let refusal = HttpError(error).into_response();
-    if path == "/" && request.method() == Method::GET {
-        return Ok(with_page(refusal, next.run(request).await));
-    }
-    Ok(refusal)
+    HttpError(error).into_response()
 }
 
 /// The page holds no data and is what asks for the token, so it is the body of its own refusal.

@@ -25,6 +25,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::config::gateway::GatewayConfig;
 use crate::engine::host::HostBuilder;
 use crate::engine::live::LiveHost;
 use crate::gateway::{Gateway, GatewayOptions};
@@ -42,7 +43,8 @@ pub struct ServeOptions {
     /// Wins over `listen` under `[server]`.
     pub listen: Option<String>,
     pub token: Option<Token>,
-    pub gateway: Option<GatewayOptions>,
+    /// Each key that is set wins over `[gateway]`.
+    pub gateway: GatewayConfig,
 }
 
 /// Compiles the plugins, listens, tells `on_listening` where, and serves until SIGTERM or Ctrl-C.
@@ -57,6 +59,7 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
     let first = live.current();
     let configured = || resolve(&first.host().server_config().listen, token.is_some());
     let address = given.map_or_else(configured, Ok)?;
+    let gateway = GatewayOptions::new(&gateway, first.host())?;
     metrics.announce(&first);
     drop(first);
 

@@ -16,12 +16,15 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::answer::to_json;
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
-use crate::gateway::{Renderer, api_of};
+use crate::gateway::{Endpoint, Renderer};
 use crate::wire::api::Api;
 use crate::wire::reply::Failure;
 
 pub(super) fn routes() -> Router<Arc<Service>> {
-    Router::new().route("/v1/{*rest}", any(handle)).route("/api/cache", get(cache_status))
+    Router::new()
+        .route("/v1/{*rest}", any(handle))
+        .route("/to/{*rest}", any(handle))
+        .route("/api/cache", get(cache_status))
 }
 
 async fn cache_status(State(service): State<Arc<Service>>) -> Response {
@@ -33,19 +36,22 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
     let (head, body) = request.into_parts();
     let forwarding = async {
         let gateway = service.gateway.as_ref().ok_or_else(|| {
-            Error::new(Code::UNKNOWN_ROUTE, "this server has no upstream")
-                .with_hint("start it with `--upstream URL`")
+            Error::new(Code::UNKNOWN_ROUTE, "this server has no upstream").with_hint(
+                "start it with `--upstream URL`, or with `[upstreams.NAME]` in host.toml",
+            )
         })?;
-        let outbound = gateway.prepare(&head, service.token.as_ref().map(|token| &*token.0))?;
+        let route =
+            gateway.upstreams.route(&head, service.token.as_ref().map(|token| &*token.0))?;
         let body = service.read_body(body).await?;
-        gateway.forward(&*service, &head, outbound, Bytes::from_owner(body)).await
+        gateway.forward(&*service, &head, route, Bytes::from_owner(body)).await
     };
     forwarding.await.unwrap_or_else(|error| refusal(&head, &error))
 }
 
 pub(super) fn refusal(head: &Parts, error: &Error) -> Response {
     let speaks_anthropic = head.headers.contains_key("anthropic-version");
-    let api = api_of(head).unwrap_or(if speaks_anthropic { Api::Anthropic } else { Api::Chat });
+    let likeliest = if speaks_anthropic { Api::Anthropic } else { Api::Chat };
+    let api = Endpoint::of(head).map_or(likeliest, |endpoint| endpoint.api);
     let failure = Failure::new(status_of(error.code()).as_u16(), error);
     error_response(error.code(), Json(api.replies().error_body(&failure)))
 }

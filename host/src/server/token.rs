@@ -4,6 +4,7 @@ use axum::extract::Request;
 use subtle::ConstantTimeEq;
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::gateway::is_gateway_path;
 
 /// The environment variable that holds the token.
 pub const TOKEN_VARIABLE: &str = "PROMPT_HOST_TOKEN";
@@ -29,8 +30,8 @@ impl Token {
     pub(super) fn is_in(&self, request: &Request) -> bool {
         let text = |name: &str| request.headers().get(name)?.to_str().ok();
         let bearer = text("authorization")
-            // Under /v1, `Authorization` is the provider's.
-            .filter(|_| request.uri().path().split('/').nth(1) != Some("v1"))
+            // On its way to a provider, `Authorization` is the provider's.
+            .filter(|_| !is_gateway_path(request.uri().path()))
             .and_then(|value| value.split_once(' '))
             .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then_some(token));
         let mut offered = text(TOKEN_HEADER).into_iter().chain(bearer);

@@ -6,6 +6,10 @@ use super::document::{Document, Json};
 use super::sse::Event;
 use crate::base::diagnostic::{Code, Error};
 
+/// Of one reply's tool calls. The rest are left out, as is an id that is longer.
+const MAX_CALL_IDS: usize = 64;
+const MAX_ID_BYTES: usize = 256;
+
 /// How one API's replies are read, and how it words an error.
 pub(crate) trait Replies: Sync {
     fn read_body(&self, body: Json<'_>, reply: &mut Reply);
@@ -60,12 +64,26 @@ pub(crate) enum Ending {
     Stopped,
 }
 
-/// Tokens of one request. `input` includes the other two, whatever the API's own convention.
-#[derive(Clone, Copy, Debug, Default)]
+/// Tokens of one request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Usage {
+    /// It includes `cached` and `written`, whatever the API's own convention.
     pub input: u64,
-    pub cached: u64,
+    /// `None` if the reply does not say. Some servers never do, and vLLM does not for a full miss.
+    pub cached: Option<u64>,
     pub written: u64,
+    pub output: u64,
+}
+
+/// As the API reports them. A stream may give them in several events.
+#[derive(Default)]
+struct Counts {
+    input: Option<u64>,
+    /// The input that was not cached, where llama.cpp gives no `usage`.
+    evaluated: Option<u64>,
+    cached: Option<u64>,
+    written: Option<u64>,
+    output: Option<u64>,
 }
 
 pub(crate) struct Reply {
@@ -73,7 +91,9 @@ pub(crate) struct Reply {
     /// Its start: a little more than `max_chars`.
     pub text: String,
     max_chars: usize,
-    pub id: Option<String>,
+    /// Its own id first, if it has one, and then those of its tool calls. A client sends them back.
+    pub ids: Vec<String>,
+    has_own_id: bool,
     /// It holds a tool call, or something else that is neither text nor reasoning.
     pub acts: bool,
     /// There are several, so one's end is not the end of all.
@@ -81,18 +101,15 @@ pub(crate) struct Reply {
     pub ending: Ending,
     /// The stream's last event has come.
     pub closed: bool,
-    /// As the API reports them. A stream may give them in several events.
-    input: Option<u64>,
-    cached: Option<u64>,
-    written: Option<u64>,
+    counts: Counts,
 }
 
 impl Reply {
     /// Of its text, only enough is kept to tell whether it is longer than `max_chars`.
     pub fn new(api: &'static dyn Replies, max_chars: usize) -> Self {
-        let (text, id, ending, input, cached, written) = Default::default();
-        let (acts, has_choices, closed) = Default::default();
-        Self { api, text, max_chars, id, acts, has_choices, ending, closed, input, cached, written }
+        let (text, ids, ending, counts) = Default::default();
+        let (has_own_id, acts, has_choices, closed) = Default::default();
+        Self { api, text, max_chars, ids, has_own_id, acts, has_choices, ending, closed, counts }
     }
 
     pub fn read_body(&mut self, body: &Document<'_>) {
@@ -132,18 +149,54 @@ impl Reply {
     pub(super) fn read_usage(&mut self, holder: Json<'_>) {
         let (usage, timings) = (holder.get("usage"), holder.get("timings"));
         let details = usage.get("input_tokens_details").or(usage.get("prompt_tokens_details"));
-        let first = |counts: &[Json<'_>]| counts.iter().find_map(|count| count.as_u64());
-        self.input = first(&[usage.get("input_tokens"), usage.get("prompt_tokens")]).or(self.input);
-        self.cached = first(&[
-            usage.get("cache_read_input_tokens"),
-            details.get("cached_tokens"),
-            usage.get("prompt_cache_hit_tokens"),
-            timings.get("cache_n"),
-        ])
-        .or(self.cached);
-        self.written =
-            first(&[usage.get("cache_creation_input_tokens"), details.get("cache_write_tokens")])
-                .or(self.written);
+        let read = |count: &mut Option<u64>, places: &[Json<'_>]| {
+            *count = places.iter().find_map(|place| place.as_u64()).or(*count);
+        };
+        let Counts { input, evaluated, cached, written, output } = &mut self.counts;
+        read(input, &[usage.get("input_tokens"), usage.get("prompt_tokens")]);
+        read(evaluated, &[timings.get("prompt_n")]);
+        read(
+            cached,
+            &[
+                usage.get("cache_read_input_tokens"),
+                details.get("cached_tokens"),
+                usage.get("prompt_cache_hit_tokens"),
+                timings.get("cache_n"),
+            ],
+        );
+        read(
+            written,
+            &[usage.get("cache_creation_input_tokens"), details.get("cache_write_tokens")],
+        );
+        read(
+            output,
+            &[
+                usage.get("output_tokens"),
+                usage.get("completion_tokens"),
+                timings.get("predicted_n"),
+            ],
+        );
+    }
+
+    /// Only the first counts, since some servers give each event an id of its own.
+    pub(super) fn read_own_id(&mut self, id: Json<'_>) {
+        if !self.has_own_id
+            && let Some(id) = self.unseen(id)
+        {
+            self.ids.insert(0, id);
+            self.has_own_id = true;
+        }
+    }
+
+    pub(super) fn read_call_id(&mut self, id: Json<'_>) {
+        if self.ids.len() - usize::from(self.has_own_id) < MAX_CALL_IDS {
+            self.ids.extend(self.unseen(id));
+        }
+    }
+
+    fn unseen(&self, id: Json<'_>) -> Option<String> {
+        let id = id.text().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len()))?;
+        self.ids.iter().all(|seen| *seen != id).then(|| id.into())
     }
 
     pub(super) fn add_text(&mut self, text: Json<'_>) {
@@ -156,12 +209,18 @@ impl Reply {
         self.text.len() > self.max_chars && self.text.chars().nth(self.max_chars).is_some()
     }
 
-    /// `None` unless the upstream says how much was cached: silence is not zero.
+    /// `None` unless the upstream says how large the input was.
     pub fn usage(&self) -> Option<Usage> {
-        let (input, cached, written) = (self.input?, self.cached?, self.written.unwrap_or(0));
-        let excluded =
-            if self.api.input_excludes_cache() { cached.saturating_add(written) } else { 0 };
-        Some(Usage { input: input.saturating_add(excluded).max(cached), cached, written })
+        let Counts { input, evaluated, cached, written, output } = self.counts;
+        let (read, written) = (cached.unwrap_or(0), written.unwrap_or(0));
+        let input = match input {
+            Some(input) if self.api.input_excludes_cache() => {
+                input.saturating_add(read).saturating_add(written)
+            }
+            Some(input) => input.max(read),
+            None => evaluated?.saturating_add(cached?),
+        };
+        Some(Usage { input, cached, written, output: output.unwrap_or(0) })
     }
 
     /// Whether a stream that ends here is whole.

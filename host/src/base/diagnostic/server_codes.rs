@@ -20,6 +20,9 @@ super::code::codes! {
     LAST_GOOD_KEPT = "last-good-kept":
         "A change could not be loaded, so the server goes on with what it had. A restart would not."
         => "repair or remove the file that the error beside this one names";
+    RESTART_NEEDED = "restart-needed":
+        "`[gateway]` or `[upstreams]` has changed since the server started, and it goes on with what it had."
+        => "restart `host serve`, or undo the change";
     LISTEN_FAILED = "listen-failed":
         "The server cannot listen on its address."
         => "stop what holds the port, or choose another with `--listen 127.0.0.1:PORT`";

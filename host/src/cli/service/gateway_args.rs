@@ -1,51 +1,54 @@
 //! The flags of `host serve` that set up the gateway.
 
-use std::time::Duration;
+use std::num::NonZeroU32;
 
-use crate::gateway::GatewayOptions;
+use crate::engine::config::gateway::{CaptureCount, GatewayConfig, MAX_CAPTURE};
 use crate::wire::body::Placement;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Gateway")]
+#[command(next_help_heading = "Gateway (each is also a key under [gateway] in host.toml)")]
 pub(crate) struct GatewayArgs {
     /// Forward /v1/REST to URL/REST, with the overlays merged in
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// The provider that plugins are told, such as openai
-    #[arg(long, requires = "upstream")]
+    /// The provider that plugins are told for /v1, such as openai
+    #[arg(long)]
     provider: Option<String>,
-    /// Where the dynamic half goes: `system`, or `tail` for after the history
-    #[arg(long, requires = "upstream", default_value = "system")]
-    placement: Placement,
+    /// Where the dynamic half goes: `system`, or `tail` for after the history [default: system]
+    #[arg(long)]
+    placement: Option<Placement>,
     /// Ask once more when a reply only announces work and calls no tool
-    #[arg(long, requires = "upstream")]
-    retry_narration: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    retry_narration: Option<bool>,
     /// Keep Responses messages in the commentary phase from the client
-    #[arg(long, requires = "upstream")]
-    buffer_commentary: bool,
-    /// How long the upstream may be silent
-    #[arg(long, requires = "upstream", value_name = "SECONDS", default_value = "600", value_parser = clap::value_parser!(u32).range(1..))]
-    upstream_timeout: u32,
-    /// How many conversations keep the plugin versions that they began with
-    #[arg(long, requires = "upstream", value_name = "COUNT", default_value = "10000")]
-    max_conversations: u32,
-    /// For how long they keep them
-    #[arg(long, requires = "upstream", value_name = "SECONDS", default_value = "86400")]
-    conversation_lifetime: u64,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    buffer_commentary: Option<bool>,
+    /// How long an upstream may be silent [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    upstream_timeout: Option<NonZeroU32>,
+    /// How many conversations keep the plugin versions that they began with [default: 10000]
+    #[arg(long, value_name = "COUNT")]
+    max_conversations: Option<u32>,
+    /// For how long they keep them [default: 86400]
+    #[arg(long, value_name = "SECONDS")]
+    conversation_lifetime: Option<u64>,
+    /// Keep the last COUNT requests in memory, as received and as sent; at most 1000 [default: 0]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_CAPTURE)))]
+    capture: Option<u32>,
 }
 
-impl GatewayArgs {
-    /// `None` without `--upstream`.
-    pub fn options(self) -> Option<GatewayOptions> {
-        Some(GatewayOptions {
-            upstream: self.upstream?,
-            provider: self.provider.unwrap_or_default(),
-            placement: self.placement,
-            retry_narration: self.retry_narration,
-            buffer_commentary: self.buffer_commentary,
-            upstream_timeout: Duration::from_secs(self.upstream_timeout.into()),
-            max_conversations: self.max_conversations as usize,
-            conversation_lifetime: Duration::from_secs(self.conversation_lifetime),
-        })
+impl From<GatewayArgs> for GatewayConfig {
+    fn from(flags: GatewayArgs) -> Self {
+        Self {
+            upstream: flags.upstream,
+            provider: flags.provider,
+            placement: flags.placement,
+            retry_narration: flags.retry_narration,
+            buffer_commentary: flags.buffer_commentary,
+            upstream_timeout: flags.upstream_timeout,
+            max_conversations: flags.max_conversations,
+            conversation_lifetime: flags.conversation_lifetime,
+            capture: flags.capture.map(CaptureCount),
+        }
     }
 }

@@ -46,7 +46,7 @@ impl Args {
         let options = ServeOptions {
             builder: self.setup.builder()?.default_config("host.toml"),
             listen: self.listen,
-            gateway: self.gateway.options(),
+            gateway: self.gateway.into(),
             token: Token::from_environment()?,
         };
         // The log has the address too, so a closed standard output is no reason to stop.

@@ -1,6 +1,7 @@
 //! `host.toml`: the operator's configuration.
 
 pub(crate) mod clients;
+pub(crate) mod gateway;
 mod limits;
 pub(crate) mod openclaw;
 mod part;
@@ -53,6 +54,8 @@ pub(crate) struct Config {
     pub models: crate::wire::models::ModelOverrides,
     pub trust: TrustConfig,
     pub server: server::ServerConfig,
+    pub gateway: gateway::GatewayConfig,
+    pub upstreams: BTreeMap<gateway::UpstreamName, gateway::UpstreamConfig>,
     #[serde(skip)]
     pub imported: openclaw::Imported,
 }

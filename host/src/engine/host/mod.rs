@@ -19,6 +19,7 @@ use crate::base::files::ReadLog;
 use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
 use crate::engine::config::clients::Clients;
+use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
 use crate::engine::config::server::ServerConfig;
 use crate::engine::config::{Config, Limits};
 use crate::engine::core_prompt::CorePrompt;
@@ -156,6 +157,14 @@ impl Host {
     #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the server asks"))]
     pub(crate) fn server_config(&self) -> &ServerConfig {
         &self.config().server
+    }
+
+    pub(crate) fn gateway_config(&self) -> &GatewayConfig {
+        &self.config().gateway
+    }
+
+    pub(crate) fn upstream_configs(&self) -> &BTreeMap<UpstreamName, UpstreamConfig> {
+        &self.config().upstreams
     }
 
     /// The model behind a name that may be one of the operator's aliases.

@@ -1,10 +1,12 @@
 //! Reads the files into a host, and knows whether they have changed since.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::vetting::Vetter;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
+use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
 use crate::engine::host::{Host, HostBuilder};
 use crate::engine::trust::Trust;
 
@@ -15,6 +17,8 @@ pub(super) struct Loader {
     builder: HostBuilder,
     vetter: Vetter,
     needs_signatures: bool,
+    /// The tables that are taken up only once, as the first load found them.
+    started_with: Option<(GatewayConfig, BTreeMap<UpstreamName, UpstreamConfig>)>,
     /// What the last load read, whether or not it succeeded.
     log: ReadLog,
     /// Whether the machine made the last load fail, so that the same files deserve another.
@@ -35,6 +39,7 @@ impl Loader {
             builder,
             vetter: Vetter::default(),
             needs_signatures: false,
+            started_with: None,
             log: ReadLog::default(),
             met_machine_fault: false,
         })
@@ -62,7 +67,21 @@ impl Loader {
             self.met_machine_fault = true;
             return Err(Error::new(Code::HOST_FAULT, format!("a file could not be read: {cause}")));
         }
-        loaded.inspect(|(host, _)| self.vetter.forget_all_but(host.plugin_set()))
+        let (host, mut problems) = loaded?;
+        self.vetter.forget_all_but(host.plugin_set());
+        problems.extend(self.changes_that_need_a_restart(&host));
+        Ok((host, problems))
+    }
+
+    fn changes_that_need_a_restart(&mut self, host: &Host) -> Vec<Diagnostic> {
+        let (gateway, upstreams) = (host.gateway_config(), host.upstream_configs());
+        let first = self.started_with.get_or_insert_with(|| (gateway.clone(), upstreams.clone()));
+        let tables = [("gateway", first.0 != *gateway), ("upstreams", first.1 != *upstreams)];
+        let changed = tables.into_iter().filter(|(_, has_changed)| *has_changed);
+        let message = |table| format!("`[{table}]` has changed, and is read only at the start");
+        changed
+            .map(|(table, _)| Diagnostic::warning(Code::RESTART_NEEDED, message(table)))
+            .collect()
     }
 
     fn read(&mut self, serving: Option<&Host>) -> Result<(Host, Vec<Diagnostic>)> {

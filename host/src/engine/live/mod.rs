@@ -24,7 +24,7 @@ keywords! {
     pub enum ReloadOutcome {
         /// All of them.
         Applied = "applied",
-        /// All but some plugin files, which were held back.
+        /// All but some plugin files, which were held back, or a table that needs a restart.
         Partial = "partial",
         /// None, so the host before it goes on.
         Failed = "failed",

@@ -9,10 +9,11 @@ use super::commentary::strip_body;
 use super::conversations::{Pin, key_of};
 use super::diagnosis::Sent;
 use super::narration::{MAX_ANNOUNCEMENT_CHARS, is_narration};
+use super::route::Endpoint;
 use super::upstream::{Outbound, failure, reply_headers};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
-use crate::wire::api::{Api, message};
+use crate::wire::api::{Api, Purpose, message};
 use crate::wire::body::Body;
 use crate::wire::document::Document;
 use crate::wire::reply::{Ending, Reply};
@@ -50,7 +51,7 @@ impl Call {
     /// `original` goes on as it is if it could not be `overlaid`.
     pub async fn run(
         gateway: Arc<Gateway>,
-        api: Api,
+        endpoint: &Endpoint,
         mut outbound: Outbound,
         overlaid: Option<Overlaid>,
         original: Bytes,
@@ -61,10 +62,11 @@ impl Call {
         let retry =
             overlaid.as_ref().and_then(|overlaid| Some((overlaid.asked.clone()?, body.clone())));
         let (sent, pin) = overlaid.map(|overlaid| (overlaid.sent, overlaid.pin)).unzip();
-        let call = Self { gateway, api, outbound, sent, pin, retry };
+        let call = Self { gateway, api: endpoint.api, outbound, sent, pin, retry };
 
         let reply = call.outbound.send(body).await?;
         match Kind::of(&reply) {
+            _ if endpoint.purpose != Purpose::Turn => Ok(pass_on(reply)),
             Kind::Opaque => Ok(pass_on(reply)),
             Kind::Stream => Ok(stream::relay(call, reply)),
             Kind::Whole => call.answer_whole(reply).await,
@@ -150,7 +152,7 @@ impl Call {
     }
 
     pub fn record(&mut self, reply: &Reply) {
-        if let (Some(id), Some(pin)) = (&reply.id, &self.pin) {
+        if let (Api::Responses, Some(id), Some(pin)) = (self.api, reply.ids.first(), &self.pin) {
             self.gateway.conversations.remember(key_of(&[id]), pin.clone());
         }
         self.gateway.diagnosis.record(self.sent.take(), reply.usage());

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+#[cfg(feature = "server")]
+use super::Purpose;
 use super::{
     CACHE_CONTROL, Caching, Layout, MisplacedSystem, Reach, Requests, StoredHistory, SystemSlot,
     ToolDefinition, is_system,
@@ -18,7 +20,7 @@ impl Requests for Anthropic {
     fn layout(&self) -> &'static Layout {
         &Layout {
             #[cfg(feature = "server")]
-            path: "messages",
+            paths: &[("messages", Purpose::Turn), ("messages/count_tokens", Purpose::TokenCount)],
             conversation: "messages",
             takes_plain_input: false,
             system: Some("system"),
@@ -90,6 +92,7 @@ mod replies {
 
     impl Replies for Anthropic {
         fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
+            reply.read_own_id(body.get("id"));
             body.get("content").items().for_each(|block| read_block(block, reply));
             reply.read_stop(body.get("stop_reason"));
             reply.read_usage(body);
@@ -97,7 +100,7 @@ mod replies {
 
         fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
             match kind {
-                "message_start" => reply.read_usage(event.get("message")),
+                "message_start" => self.read_body(event.get("message"), reply),
                 "content_block_start" => read_block(event.get("content_block"), reply),
                 "content_block_delta" => reply.add_text(event.at(&["delta", "text"])),
                 "message_delta" => {
@@ -126,8 +129,9 @@ mod replies {
     fn read_block(block: Json<'_>, reply: &mut Reply) {
         if block.get("type").is("text") {
             reply.add_text(block.get("text"));
-        } else {
-            reply.acts |= !is_thinking(block);
+        } else if !is_thinking(block) {
+            reply.acts = true;
+            reply.read_call_id(block.get("id"));
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+#[cfg(feature = "server")]
+use super::Purpose;
 use super::{
     Caching, Layout, MisplacedSystem, Reach, Requests, SystemSlot, ToolDefinition, first_set,
     is_system,
@@ -15,7 +17,7 @@ impl Requests for Chat {
     fn layout(&self) -> &'static Layout {
         &Layout {
             #[cfg(feature = "server")]
-            path: "chat/completions",
+            paths: &[("chat/completions", Purpose::Turn)],
             conversation: "messages",
             takes_plain_input: false,
             system: None,
@@ -99,6 +101,7 @@ mod replies {
     }
 
     fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
+        reply.read_own_id(holder.get("id"));
         for choice in holder.get("choices").items() {
             let said = choice.get(key);
             let has = |key: &str| {
@@ -109,6 +112,7 @@ mod replies {
             let is_another = choice.get("index").as_u64().is_some_and(|index| index > 0);
             reply.has_choices |= is_another;
             reply.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
+            said.get("tool_calls").items().for_each(|call| reply.read_call_id(call.get("id")));
             reply.add_text(said.get("content"));
             reply.read_stop(choice.get("finish_reason"));
         }

@@ -61,9 +61,9 @@ impl Api {
 
 /// Where an API's requests keep things.
 pub(crate) struct Layout {
-    /// Its path, after `/v1/`.
+    /// The paths, after `/v1/`, that take such a request.
     #[cfg(feature = "server")]
-    pub path: &'static str,
+    pub paths: &'static [(&'static str, Purpose)],
     /// The field that holds the conversation.
     pub conversation: &'static str,
     /// Whether that field may be left out, or be a string in place of one user message.
@@ -83,6 +83,17 @@ pub(crate) struct Layout {
     pub hints: &'static [(&'static str, &'static [&'static str])],
     /// The fields that a provider writes into the prompt.
     pub prefix_settings: &'static [(&'static [&'static str], Reach)],
+}
+
+/// What a request's prompt is sent for.
+#[cfg(feature = "server")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The model's next reply.
+    Turn,
+    TokenCount,
+    /// A shorter history, to go on with.
+    Compaction,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

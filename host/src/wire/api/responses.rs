@@ -1,5 +1,7 @@
 //! OpenAI's Responses API.
 
+#[cfg(feature = "server")]
+use super::Purpose;
 use super::{
     Caching, Layout, MisplacedSystem, Reach, Requests, StoredHistory, SystemSlot, ToolDefinition,
     first_set, has_role, is_message,
@@ -13,7 +15,11 @@ impl Requests for Responses {
     fn layout(&self) -> &'static Layout {
         &Layout {
             #[cfg(feature = "server")]
-            path: "responses",
+            paths: &[
+                ("responses", Purpose::Turn),
+                ("responses/input_tokens", Purpose::TokenCount),
+                ("responses/compact", Purpose::Compaction),
+            ],
             conversation: "input",
             takes_plain_input: true,
             system: Some("instructions"),
@@ -88,19 +94,22 @@ mod replies {
         fn read_body(&self, response: Json<'_>, reply: &mut Reply) {
             let was_streamed = !reply.text.is_empty();
             for item in response.get("output").items() {
-                reply.acts |= is_action(item);
+                read_action(item, reply);
                 if item.get("type").is("message") && !was_streamed {
                     item.get("content").items().for_each(|part| reply.add_text(part.get("text")));
                 }
             }
-            reply.id = response.get("id").text().map(String::from);
+            reply.read_own_id(response.get("id"));
             reply.read_stop(response.get("status"));
             reply.read_usage(response);
         }
 
         fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
             match kind {
-                "response.output_item.added" => reply.acts |= is_action(event.get("item")),
+                "response.created" => reply.read_own_id(event.at(&["response", "id"])),
+                "response.output_item.added" | "response.output_item.done" => {
+                    read_action(event.get("item"), reply)
+                }
                 "response.output_text.delta" => reply.add_text(event.get("delta")),
                 "response.completed" | "response.incomplete" | "response.failed" => {
                     self.read_body(event.get("response"), reply);
@@ -127,7 +136,11 @@ mod replies {
         }
     }
 
-    fn is_action(item: Json<'_>) -> bool {
-        !item.get("type").is_any_of(&["message", "reasoning"])
+    fn read_action(item: Json<'_>, reply: &mut Reply) {
+        if !item.get("type").is_any_of(&["message", "reasoning"]) {
+            reply.acts = true;
+            reply.read_call_id(item.get("call_id"));
+            reply.read_call_id(item.get("id"));
+        }
     }
 }

@@ -1,0 +1,80 @@
+//! What the gateway is started with: the flags, then `[gateway]` and `[upstreams]`, then the defaults.
+
+use std::time::Duration;
+
+use super::route::Upstreams;
+use super::upstream::{Upstream, base_url};
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::config::gateway::{DEFAULT_UPSTREAM, GatewayConfig};
+use crate::engine::host::Host;
+use crate::wire::body::Placement;
+
+const UPSTREAM_TIMEOUT_SECONDS: u32 = 600;
+const MAX_CONVERSATIONS: u32 = 10_000;
+const CONVERSATION_LIFETIME_SECONDS: u64 = 86_400;
+
+pub(crate) struct GatewayOptions {
+    pub upstreams: Upstreams,
+    pub placement: Placement,
+    pub retry_narration: bool,
+    pub buffer_commentary: bool,
+    pub max_conversations: usize,
+    /// How long a conversation keeps the plugins that it began with.
+    pub conversation_lifetime: Duration,
+    /// How many of the latest requests are kept.
+    #[expect(dead_code, reason = "nothing captures yet")]
+    pub capture: usize,
+}
+
+impl GatewayOptions {
+    /// `None` if there is no upstream, and no flag that needs one.
+    pub fn new(flags: &GatewayConfig, host: &Host) -> Result<Option<Self>> {
+        let upstreams = upstreams(flags, host)?;
+        if upstreams.is_empty() && *flags == GatewayConfig::default() {
+            return Ok(None);
+        }
+        if upstreams.is_empty() {
+            return Err(Error::new(Code::INVALID_OPTION, "the gateway's flags need an upstream")
+                .with_hint("give `--upstream URL`, or add `[upstreams.NAME]` to host.toml"));
+        }
+        let table = host.gateway_config();
+        let conversations = flags.max_conversations.or(table.max_conversations);
+        let lifetime = flags.conversation_lifetime.or(table.conversation_lifetime);
+        Ok(Some(Self {
+            upstreams: Upstreams::new(upstreams),
+            placement: flags.placement.or(table.placement).unwrap_or_default(),
+            retry_narration: flags.retry_narration.or(table.retry_narration).unwrap_or(false),
+            buffer_commentary: flags.buffer_commentary.or(table.buffer_commentary).unwrap_or(false),
+            max_conversations: conversations.unwrap_or(MAX_CONVERSATIONS) as usize,
+            conversation_lifetime: Duration::from_secs(
+                lifetime.unwrap_or(CONVERSATION_LIFETIME_SECONDS),
+            ),
+            capture: flags.capture.or(table.capture).map_or(0, |count| count.0 as usize),
+        }))
+    }
+}
+
+fn upstreams(flags: &GatewayConfig, host: &Host) -> Result<Vec<Upstream>> {
+    let table = host.gateway_config();
+    let seconds = flags.upstream_timeout.or(table.upstream_timeout);
+    let timeout = Duration::from_secs(seconds.map_or(UPSTREAM_TIMEOUT_SECONDS, u32::from).into());
+    let default = match (&flags.upstream, &table.upstream) {
+        (Some(url), _) => Some(base_url(url, "--upstream", Code::INVALID_OPTION)?),
+        (None, Some(url)) => Some(base_url(url, "gateway.upstream", Code::INVALID_CONFIG)?),
+        (None, None) => None,
+    };
+    let provider = flags.provider.as_deref().or(table.provider.as_deref());
+    if provider.is_some() && default.is_none() && !host.upstream_configs().is_empty() {
+        tracing::warn!(
+            "`provider` is for /v1, which has no upstream; each of [upstreams] has its own"
+        );
+    }
+    let default =
+        default.map(|url| Upstream::new(DEFAULT_UPSTREAM, provider.unwrap_or(""), url, timeout));
+    let named = host.upstream_configs().iter().map(|(name, upstream)| {
+        let key = format!("upstreams.{}.url", name.0);
+        let url = base_url(&upstream.url, &key, Code::INVALID_CONFIG)?;
+        Upstream::new(&name.0, &upstream.provider, url, timeout)
+    });
+    default.into_iter().chain(named).collect()
+}
