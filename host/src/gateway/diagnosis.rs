@@ -1,226 +1,155 @@
-//! What the provider's cache did with real traffic, and why it broke. Bodies stay in memory.
+//! Where a request broke the cache of the one before it, why, and what that cost.
+//!
+//! Digests find the break. The earlier body, if it is still in memory, adds the byte and a surer cause.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
 
 use bytes::Bytes;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::registry::Registry;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::conversations::Key;
-use super::metrics::{Labels, add};
-use crate::base::diagnostic::{Code, Error, Result};
+use super::conversation::{Key, Turn};
+use super::status::CacheBreak;
+use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
 use crate::engine::memo::{Memo, Weigh};
+use crate::engine::prompt::{Prompt, Zone};
 use crate::wire::api::Api;
 use crate::wire::body::Body;
-use crate::wire::cache::{CacheChange, compare_bodies};
+use crate::wire::cache::digests::{Break, PrefixDigests};
+use crate::wire::cache::{CacheCause, CacheChange, RequestPart, compare_bodies};
 use crate::wire::document::Document;
 use crate::wire::reply::Usage;
 
-/// For the last request of each conversation.
-const REMEMBERED_BYTES: usize = 32 << 20;
-/// Comparing is a service to the operator, so under load it is skipped and never waited for.
-const QUEUED: usize = 16;
-const BREAKS_KEPT: usize = 20;
-
+/// For the last request of each line.
+const KEPT_BODY_BYTES: usize = 32 << 20;
+const KEPT_BREAKS: usize = 20;
 /// Providers round the count down to a block, so a small shortfall is no miss.
 const ROUNDING_TOKENS: u64 = 128;
-const SMALLEST_EVICTION_TOKENS: u64 = 1000;
+const MIN_EVICTION_TOKENS: u64 = 1000;
+/// For an upstream that reports no usage.
+const BYTES_PER_TOKEN: usize = 4;
 
-/// The provider's cache, as the gateway has seen it since this process started.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub struct CacheStatus {
-    /// Whether the server has an upstream.
-    pub gateway: bool,
-    /// Replies from the three model APIs, retries included.
-    pub requests: u64,
-    /// Of the replies that said how much was cached. It includes the next two.
-    pub input_tokens: u64,
-    /// Read from the cache.
-    pub cached_tokens: u64,
-    /// Written to it.
-    pub written_tokens: u64,
-    /// Cached over input tokens. Null until a reply gives them.
-    pub hit_rate: Option<f64>,
-    /// Conversations that are remembered.
-    pub conversations: usize,
-    /// The latest, newest first.
-    pub breaks: Vec<CacheBreak>,
+pub(crate) struct Diagnosis {
+    bodies: Memo<Key, KeptBody>,
+    /// Newest first.
+    breaks: Mutex<VecDeque<CacheBreak>>,
 }
 
-/// One request that lost the cache of the one before it.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct CacheBreak {
-    /// Seconds since 1970.
-    pub time: u64,
-    pub model: String,
-    /// As `host diff` names it, or `evicted`.
-    pub cause: String,
-    /// Where the two requests part. It names the tool or the section, and quotes no text.
-    pub place: String,
-    pub fix: String,
+struct KeptBody {
+    turn: Key,
+    api: Api,
+    bytes: Bytes,
 }
 
-/// A request as the upstream got it.
-pub(crate) struct Sent {
-    /// The same for each turn of a conversation, even if its model or system text changes.
-    pub thread: Key,
-    pub api: Api,
-    pub body: Bytes,
-}
-
-struct Exchange {
-    sent: Sent,
-    usage: Option<Usage>,
-}
-
-impl Weigh for Exchange {
+impl Weigh for KeptBody {
     fn weight(&self) -> usize {
-        self.sent.body.len()
+        self.bytes.len()
     }
 }
 
-pub(crate) struct Diagnosis {
-    requests: Counter,
-    input_tokens: Counter,
-    cached_tokens: Counter,
-    written_tokens: Counter,
-    skipped: Counter,
-    latest: Arc<Mutex<VecDeque<CacheBreak>>>,
-    queue: SyncSender<Exchange>,
+/// A request as the upstream gets it.
+pub(crate) struct Sent {
+    pub api: Api,
+    pub body: Bytes,
+    /// What its system text was merged into.
+    pub prompt: Prompt,
+    /// The client's own system text.
+    pub system: String,
+    /// Whether the stable part of that has changed since the previous turn.
+    pub has_new_system: bool,
+    /// What the client's operator can do about a change in that.
+    pub system_change_fix: Option<String>,
+}
+
+/// What is known of a request's cache before its reply.
+pub(crate) struct Comparison {
+    pub digests: PrefixDigests,
+    pub finding: Option<Finding>,
+}
+
+pub(crate) struct Finding {
+    pub cause: &'static str,
+    pub place: String,
+    pub fix: String,
+    lost_bytes: usize,
+    cached_bytes: usize,
 }
 
 impl Diagnosis {
-    pub fn start(registry: &mut Registry) -> Result<Self> {
-        let breaks: Family<Labels<1>, Counter> =
-            add(registry, "gateway_cache_breaks", "Lost caches, by cause");
-        let latest = Arc::new(Mutex::new(VecDeque::new()));
-        let (queue, exchanges) = sync_channel::<Exchange>(QUEUED);
-        let kept = Arc::clone(&latest);
-        let comparing = move || {
-            let last_of_thread: Memo<_, Exchange> = Memo::new(REMEMBERED_BYTES);
-            for exchange in exchanges {
-                let thread = exchange.sent.thread;
-                if let Some(found) =
-                    last_of_thread.get(&thread).and_then(|before| find_break(&before, &exchange))
-                {
-                    let cause = found.cause.clone();
-                    tracing::info!(cause, "cache break");
-                    let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-                    kept.push_front(found);
-                    kept.truncate(BREAKS_KEPT);
-                    breaks.get_or_create(&[("cause", cause)]).inc();
-                }
-                last_of_thread.insert(thread, exchange);
-            }
-        };
-        std::thread::Builder::new()
-            .name("cache-diagnosis".into())
-            .spawn(comparing)
-            .map_err(|error| Error::new(Code::HOST_FAULT, error.to_string()))?;
-        Ok(Self {
-            requests: add(registry, "gateway_replies", "Successful replies from the model APIs"),
-            input_tokens: add(registry, "gateway_input_tokens", "Input tokens, cached or not"),
-            cached_tokens: add(
-                registry,
-                "gateway_cached_tokens",
-                "Input tokens read from the provider's cache",
-            ),
-            written_tokens: add(
-                registry,
-                "gateway_written_tokens",
-                "Input tokens written to the provider's cache",
-            ),
-            skipped: add(
-                registry,
-                "gateway_comparisons_skipped",
-                "Requests not compared, for load",
-            ),
-            latest,
-            queue,
-        })
+    pub fn new() -> Self {
+        Self { bodies: Memo::new(KEPT_BODY_BYTES), breaks: Mutex::default() }
     }
 
-    /// `sent` is `None` for a request that the conversation's next turn will not continue.
-    pub fn record(&self, sent: Option<Sent>, usage: Option<Usage>) {
-        let usage = usage.filter(|usage| usage.cached.is_some());
-        let Usage { input, cached, written, .. } = usage.unwrap_or_default();
-        let cached = cached.unwrap_or(0);
-        self.requests.inc();
-        self.input_tokens.inc_by(input);
-        self.cached_tokens.inc_by(cached);
-        self.written_tokens.inc_by(written);
-        if sent.is_some_and(|sent| self.queue.try_send(Exchange { sent, usage }).is_err()) {
-            self.skipped.inc();
-        }
+    /// Compares `sent` with the `previous` turn. `None` if our splices left no body to read.
+    pub fn compare(&self, previous: Option<&Turn>, sent: &Sent) -> Option<Comparison> {
+        let document = Document::from_bytes(&sent.body).ok()?;
+        let body = Body::new(sent.api, document.root()).ok()?;
+        let (digests, found) = PrefixDigests::after(previous.map(|turn| &*turn.sent), &body);
+        let finding = previous.zip(found).map(|(previous, found)| {
+            let Break { change, line, lost_bytes, cached_bytes } = found;
+            let change = self.compare_texts(previous, &body).unwrap_or(change);
+            let (place, fix) = match line.filter(|_| change.part == RequestPart::System) {
+                Some((line, repeats)) => describe_system(&change, &line, repeats, sent),
+                None => (describe(&change), change.fix.into()),
+            };
+            Finding { cause: change.cause.as_str(), place, fix, lost_bytes, cached_bytes }
+        });
+        Some(Comparison { digests, finding })
     }
 
-    pub fn status(&self, conversations: usize) -> CacheStatus {
-        let (input_tokens, cached_tokens) = (self.input_tokens.get(), self.cached_tokens.get());
-        CacheStatus {
-            gateway: true,
-            requests: self.requests.get(),
-            input_tokens,
-            cached_tokens,
-            written_tokens: self.written_tokens.get(),
-            hit_rate: (input_tokens > 0).then(|| cached_tokens as f64 / input_tokens as f64),
-            conversations,
-            breaks: self
-                .latest
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .iter()
-                .cloned()
-                .collect(),
-        }
+    fn compare_texts(&self, previous: &Turn, later: &Body<'_>) -> Option<CacheChange> {
+        let kept = self.bodies.get(&previous.line).filter(|kept| kept.turn == previous.id)?;
+        let document = Document::from_bytes(&kept.bytes).ok()?;
+        let earlier = Body::new(kept.api, document.root()).ok()?;
+        compare_bodies(&earlier, later).breaking_change().cloned()
+    }
+
+    pub fn keep_body(&self, line: Key, turn: Key, sent: &Sent) {
+        self.bodies.insert(line, KeptBody { turn, api: sent.api, bytes: sent.body.clone() });
+    }
+
+    pub fn report(&self, found: CacheBreak) {
+        tracing::info!(cause = found.cause, tokens = found.tokens, "cache break");
+        let mut breaks = self.breaks.lock().unwrap_or_else(PoisonError::into_inner);
+        breaks.push_front(found);
+        breaks.truncate(KEPT_BREAKS);
+    }
+
+    pub fn breaks(&self) -> Vec<CacheBreak> {
+        self.breaks.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 }
 
-fn find_break(before: &Exchange, after: &Exchange) -> Option<CacheBreak> {
-    let usages = before.usage.zip(after.usage);
-    // The provider has the last word: two conversations may open alike, and each keep its cache.
-    if usages.is_some_and(|(before, after)| {
-        after
-            .cached
-            .is_some_and(|read| read > 0 && read.saturating_add(ROUNDING_TOKENS) >= before.input)
-    }) {
-        return None;
-    }
-    let [earlier, later] = [before, after].map(|it| Document::from_bytes(&it.sent.body).ok());
-    let (earlier, later) = (earlier?, later?);
-    let earlier = Body::new(before.sent.api, earlier.root()).ok()?;
-    let later = Body::new(after.sent.api, later.root()).ok()?;
-    let was_evicted = |(before, after): (Usage, Usage)| {
-        after.input >= before.input
-            && after.cached.map(|read| read.saturating_add(SMALLEST_EVICTION_TOKENS))
-                <= before.cached
+/// The break, if the reply's usage bears one out or shows one, and its cost in tokens.
+pub(crate) fn verdict(
+    finding: Option<Finding>,
+    previous: &Arc<Turn>,
+    usage: Option<Usage>,
+) -> Option<(Finding, u64)> {
+    let (before, cached) = (previous.usage, usage.and_then(|usage| usage.cached));
+    let Some(finding) = finding else {
+        let lost = before?.cached?.saturating_sub(cached?);
+        let is_evicted = usage?.input >= before?.input && lost >= MIN_EVICTION_TOKENS;
+        return is_evicted.then(|| (Finding::evicted(), lost));
     };
-    let (cause, place, fix) = match compare_bodies(&earlier, &later).breaking_change() {
-        Some(change) => (change.cause.as_str(), place_of(change), change.fix),
-        None if usages.is_some_and(was_evicted) => (
-            "evicted",
-            "the request did not change".into(),
-            "the provider dropped it or routed elsewhere; ask for a longer cache lifetime, or send a cache key",
-        ),
-        None => return None,
+    let tokens = match (before.map(|usage| usage.input), cached) {
+        // The provider has the last word: it may hold the new prefix from another conversation.
+        (Some(input), Some(cached @ 1..))
+            if input.saturating_sub(cached) <= ROUNDING_TOKENS.min(input / 10) =>
+        {
+            return None;
+        }
+        (Some(input), Some(cached)) => input.saturating_sub(cached),
+        (Some(input), None) => {
+            (input as f64 * finding.lost_bytes as f64 / finding.cached_bytes.max(1) as f64) as u64
+        }
+        (None, _) => finding.lost_bytes.div_ceil(BYTES_PER_TOKEN) as u64,
     };
-    Some(CacheBreak {
-        time: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
-        model: printable(&later.model(), 100),
-        cause: cause.into(),
-        place,
-        fix: fix.into(),
-    })
+    Some((finding, tokens))
 }
 
-fn place_of(change: &CacheChange) -> String {
+/// It names the part, and quotes no text.
+fn describe(change: &CacheChange) -> String {
     let name = change.excerpt.as_ref().and_then(|excerpt| excerpt.name.as_ref());
     let details = [
         change.index.map(|index| format!(" {index}")),
@@ -229,4 +158,45 @@ fn place_of(change: &CacheChange) -> String {
         change.byte.map(|byte| format!(", byte {byte}")),
     ];
     format!("{}{}", change.part, details.into_iter().flatten().collect::<String>())
+}
+
+/// The place and the fix for a change at `line` of the merged text, by who wrote that line.
+fn describe_system(
+    change: &CacheChange,
+    line: &str,
+    repeats: usize,
+    sent: &Sent,
+) -> (String, String) {
+    let byte = change.byte.map(|byte| format!("; as sent, byte {byte}")).unwrap_or_default();
+    // Advice for an id is already of that id.
+    let own_fix = sent.system_change_fix.as_deref().filter(|_| change.cause != CacheCause::Id);
+    let client_fix = own_fix.unwrap_or(change.fix).into();
+    let same = sent.system.lines().enumerate().filter(|(_, own)| *own == line);
+    if let Some((index, _)) = same.take(repeats + 1).last() {
+        let start: usize = sent.system.split_inclusive('\n').take(index).map(str::len).sum();
+        let above = hashed_headings(&sent.system).take_while(|it| it.span.start <= start);
+        let section = above.last().map(|heading| format!(" `{}`", printable(heading.title, 120)));
+        let place =
+            format!("system{}, the client's line {}{byte}", section.unwrap_or_default(), index + 1);
+        return (place, client_fix);
+    } else if sent.has_new_system {
+        return (format!("system, where the client took lines out{byte}"), client_fix);
+    }
+    let written = sent.prompt.sections().find(|section| section.text.lines().any(|it| it == line));
+    let place = written.map_or("the overlay".into(), |it| format!("`{}` of {}", it.id, it.source));
+    let fix = match written.map(|section| section.zone) {
+        Some(Zone::Dynamic) => CacheCause::DynamicChanged.fix(),
+        _ => {
+            "the plugins that apply, or their settings, changed; each conversation pays for that once"
+        }
+    };
+    (format!("system, {place}{byte}"), fix.into())
+}
+
+impl Finding {
+    fn evicted() -> Self {
+        let fix = "the provider dropped it or routed elsewhere; ask for a longer cache lifetime, or send a cache key";
+        let place = "the request did not change".into();
+        Self { cause: "evicted", place, fix: fix.into(), lost_bytes: 0, cached_bytes: 0 }
+    }
 }

@@ -1,25 +1,34 @@
 //! The gateway: forwards `/v1` to the operator's upstream, with the overlays merged in on the way.
 
 mod call;
+mod capture;
 mod commentary;
-mod conversations;
+mod conversation;
 mod diagnosis;
+mod exchange;
 
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 pub(crate) mod metrics;
 mod narration;
 mod options;
+mod read;
 mod route;
+mod splice;
 #[cfg(test)]
 mod splice_tests;
+pub(crate) mod status;
 mod steps;
+mod trace;
+mod traffic;
 mod upstream;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -29,9 +38,10 @@ use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::wire::api::Api;
 use crate::wire::body::Placement;
-use conversations::Conversations;
-pub(crate) use diagnosis::CacheStatus;
+pub(crate) use capture::Captures;
+use conversation::Conversations;
 use diagnosis::Diagnosis;
+use exchange::Ledger;
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzz::fuzz_event_stream;
 use metrics::{Labels, add};
@@ -39,7 +49,10 @@ pub(crate) use options::GatewayOptions;
 use route::Upstreams;
 pub(crate) use route::{Endpoint, is_gateway_path};
 #[cfg(any(test, fuzzing))]
-pub(crate) use steps::overlaid;
+pub(crate) use splice::overlaid;
+use status::{CacheStatus, TrafficStatus};
+pub(crate) use trace::PROBLEM_HEADER;
+use traffic::Traffic;
 pub(crate) use upstream::http_client;
 
 /// What the gateway needs of the server around it.
@@ -59,8 +72,15 @@ pub(crate) struct Gateway {
     placement: Placement,
     retries_narration: bool,
     buffers_commentary: bool,
-    conversations: Conversations,
-    diagnosis: Diagnosis,
+    live: LiveHost,
+    ledger: Arc<Ledger>,
+    traffic: Traffic,
+    pub captures: Option<Captures>,
+    /// Numbers the requests to model APIs.
+    arrivals: AtomicU64,
+    unfollowed: Counter,
+    conversations: Gauge,
+    leases: Family<Labels<2>, Gauge>,
     requests: Family<Labels<2>, Counter>,
     retries: Family<Labels<1>, Counter>,
 }
@@ -74,17 +94,28 @@ impl Gateway {
         if options.retry_narration {
             narration::prepare();
         }
+        let conversations = Conversations::new(
+            live.clone(),
+            options.max_conversations,
+            options.conversation_lifetime,
+        );
         Ok(Arc::new(Self {
             upstreams: options.upstreams,
             placement: options.placement,
             retries_narration: options.retry_narration,
             buffers_commentary: options.buffer_commentary,
-            conversations: Conversations::new(
-                live,
-                options.max_conversations,
-                options.conversation_lifetime,
+            live,
+            ledger: Arc::new(Ledger { conversations, diagnosis: Diagnosis::new() }),
+            traffic: Traffic::register(registry),
+            captures: Captures::new(options.capture),
+            arrivals: AtomicU64::new(0),
+            unfollowed: add(
+                registry,
+                "gateway_comparisons_skipped",
+                "Histories too long to follow",
             ),
-            diagnosis: Diagnosis::start(registry)?,
+            conversations: add(registry, "gateway_conversations", "Conversations that are kept"),
+            leases: add(registry, "gateway_leases", "Conversations that hold each plugin version"),
             requests: add(
                 registry,
                 "gateway_requests",
@@ -94,8 +125,38 @@ impl Gateway {
         }))
     }
 
-    pub fn status(&self) -> CacheStatus {
-        self.diagnosis.status(self.conversations.count())
+    pub async fn status(&self) -> CacheStatus {
+        let (conversations, leases) = self.ledger.conversations.census().await;
+        let traffic = self.traffic.status();
+        let sum = |count: fn(&TrafficStatus) -> u64| {
+            traffic.iter().map(count).fold(0, u64::saturating_add)
+        };
+        let (input_tokens, cached_tokens) = (sum(|it| it.input_tokens), sum(|it| it.cached_tokens));
+        CacheStatus {
+            gateway: true,
+            requests: sum(|row| row.requests),
+            errors: sum(|row| row.errors.values().sum()),
+            input_tokens,
+            cached_tokens,
+            written_tokens: sum(|row| row.written_tokens),
+            hit_rate: (input_tokens > 0).then(|| cached_tokens as f64 / input_tokens as f64),
+            conversations,
+            leases,
+            breaks: self.ledger.diagnosis.breaks(),
+            traffic,
+        }
+    }
+
+    /// Counts what the store holds now, for a scrape of the metrics.
+    pub async fn update_gauges(&self) {
+        let (conversations, leases) = self.ledger.conversations.census().await;
+        self.conversations.set(conversations as i64);
+        self.leases.clear();
+        for (held, count) in &leases {
+            let (plugin, version) = held.split_once('@').unwrap_or_default();
+            let labels = [("plugin", plugin.into()), ("version", version.into())];
+            self.leases.get_or_create(&labels).set(*count as i64);
+        }
     }
 
     fn count_request(&self, api: Api, outcome: &str) {

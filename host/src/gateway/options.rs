@@ -22,7 +22,6 @@ pub(crate) struct GatewayOptions {
     /// How long a conversation keeps the plugins that it began with.
     pub conversation_lifetime: Duration,
     /// How many of the latest requests are kept.
-    #[expect(dead_code, reason = "nothing captures yet")]
     pub capture: usize,
 }
 

@@ -1,29 +1,34 @@
 //! One request's way through the gateway: read, identify, render, splice, send and observe.
 
-use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use axum::http::HeaderMap;
+use axum::http::header::USER_AGENT;
 use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
 
-use super::call::{Call, Overlaid, pass_on};
-use super::conversations::{Key, key_of};
+use super::call::{Call, Outgoing, pass_on};
+use super::conversation::{Clues, Key, Position};
 use super::diagnosis::Sent;
+use super::exchange::Exchange;
 use super::narration::asks_for_work;
+use super::read::{Incoming, with_facts};
 use super::route::{Endpoint, Route};
+use super::splice::splice;
+use super::status::{CaptureListing, seconds_since_1970};
+use super::trace::Trace;
+use super::upstream::Upstream;
 use super::{Gateway, Renderer};
-use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-#[cfg(any(test, fuzzing))]
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::config::clients::ClientProfile;
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
-use crate::engine::request::{Request, Tool};
-use crate::wire::api::{StoredHistory, has_role, text_of};
-use crate::wire::body::{Body, Placement, latest_user_text};
+use crate::engine::request::Request;
+use crate::wire::api::Purpose;
+use crate::wire::body::{Body, latest_user_text};
+use crate::wire::cache::digests::{Digest, text_digest};
 use crate::wire::document::Document;
-use crate::wire::models::ModelFacts;
-use crate::wire::system_text::SystemText;
 
 /// A body that takes about a millisecond to read.
 const LARGE_BODY_BYTES: usize = 256 << 10;
@@ -41,146 +46,226 @@ impl Gateway {
         let Some(endpoint) = endpoint else {
             return outbound.send(bytes).await.map(pass_on);
         };
-        let api = endpoint.api;
-        let overlaid =
-            self.overlay(renderer, &upstream.provider, &endpoint, &head.headers, &bytes).await?;
-        if overlaid.is_none() {
-            self.count_request(api, "unreadable");
-            tracing::warn!(
-                api = api.as_str(),
-                "a body is not plain JSON with a model; it goes on without overlays"
-            );
+        let listing = CaptureListing {
+            number: self.arrivals.fetch_add(1, Ordering::Relaxed) + 1,
+            time: seconds_since_1970(),
+            ..CaptureListing::default()
+        };
+        let trace = Trace { listing, row: None };
+        let mut steps = Steps {
+            gateway: self,
+            renderer,
+            head,
+            upstream: &upstream,
+            endpoint: &endpoint,
+            bytes,
+            trace,
+        };
+        let answer = match steps.prepare().await {
+            Ok(outgoing) => {
+                steps.capture(&outgoing.body);
+                steps.bytes = Bytes::new();
+                Call::run(Arc::clone(self), &endpoint, outbound, outgoing).await
+            }
+            Err(error) => Err(error),
+        };
+        let failure = match &answer {
+            Ok(response) => Some(response.status())
+                .filter(|it| !it.is_success())
+                .map(|it| it.as_u16().to_string()),
+            Err(error) => Some(error.code().to_string()),
+        };
+        if let Some((row, failure)) = steps.trace.row.as_ref().zip(failure) {
+            row.count_error(&failure);
         }
-        Call::run(Arc::clone(self), &endpoint, outbound, overlaid, bytes).await
+        let mut response = answer?;
+        steps.trace.write(response.headers_mut());
+        Ok(response)
+    }
+}
+
+/// A request to a model API, up to when it is sent.
+struct Steps<'a, R> {
+    gateway: &'a Gateway,
+    renderer: &'a R,
+    head: &'a Parts,
+    upstream: &'a Upstream,
+    endpoint: &'a Endpoint,
+    bytes: Bytes,
+    trace: Trace,
+}
+
+impl<R: Renderer> Steps<'_, R> {
+    async fn prepare(&mut self) -> Result<Outgoing> {
+        let (bytes, current) = (self.bytes.clone(), self.gateway.live.current());
+        let document = match self.unblocked(|| Document::from_bytes(&bytes)) {
+            Ok(document) => document,
+            Err(cause) => return self.send_unread(current.host(), cause),
+        };
+        let incoming = match self.unblocked(|| self.read(&document)) {
+            Ok(incoming) => incoming,
+            Err(cause) => return self.send_unread(current.host(), cause),
+        };
+        let client = current.host().client_for(self.user_agent(), incoming.system.as_str());
+        let mut exchange = self.begin(client, &incoming.model);
+
+        let (position, host) = self.identify(&incoming, client).await.unzip();
+        let host = host.unwrap_or_else(|| Arc::clone(current.host()));
+        let is_side_call = client.is_coding_agent
+            && incoming.body.tools().next().is_none()
+            && self.endpoint.purpose == Purpose::Turn
+            && position.as_ref().is_none_or(|position| position.previous.is_none());
+        self.trace.listing.side_call = is_side_call;
+
+        let (request, asked) = self.unblocked(|| self.request(&incoming, client, &host))?;
+        let prompt = self.render(&host, request).await?;
+
+        let previous = position.as_ref().and_then(|position| position.previous.as_ref());
+        let previous = previous.filter(|_| incoming.body.stored_history().is_some());
+        let mut stored = previous.map(|turn| turn.stored_overlay.clone()).unwrap_or_default();
+        let body = self.splice(&incoming, &host, &prompt, &mut stored)?;
+
+        let is_turn = self.endpoint.purpose == Purpose::Turn && !is_side_call;
+        if let Some(position) = position.filter(|_| is_turn) {
+            self.trace.listing.conversation = Some(position.conversation().label());
+            self.trace.listing.line = Some(position.line.label());
+            let Incoming { system, .. } = { incoming };
+            let sent = Sent {
+                api: self.endpoint.api,
+                body: body.clone(),
+                prompt,
+                system: system.into(),
+                has_new_system: position.has_new_system(),
+                system_change_fix: client.system_change_fix.clone(),
+            };
+            // Observing indexes the body again, so this index goes first.
+            drop(document);
+            let (ledger, number) = (Arc::clone(&self.gateway.ledger), self.trace.listing.number);
+            exchange.follow(ledger, number, position, sent, stored);
+        }
+        Ok(Outgoing { body, asked, exchange })
     }
 
-    /// `None` for a body that we cannot read. That is the upstream's to answer.
-    async fn overlay(
+    fn read<'d>(&self, document: &'d Document<'d>) -> Result<Incoming<'d>> {
+        let body = Body::new(self.endpoint.api, document.root())?;
+        let model = self.endpoint.model(&body).into_owned();
+        Incoming::new(document, body, model.into())
+    }
+
+    /// A body that we cannot read is the upstream's to answer, unless it must not go on bare.
+    fn send_unread(&mut self, host: &Host, cause: Error) -> Result<Outgoing> {
+        let exchange = self.begin(host.client_for(self.user_agent(), ""), "");
+        self.gateway.count_request(self.endpoint.api, "unreadable");
+        self.trace.note(Code::INVALID_BODY);
+        if let Some(reason) = host.why_overlay_is_needed() {
+            let message = format!("the body cannot be overlaid, and {reason}: {cause}");
+            return Err(Error::new(Code::INVALID_BODY, message));
+        }
+        tracing::warn!(
+            api = self.endpoint.api.as_str(),
+            "a body cannot be read, so it goes on bare"
+        );
+        Ok(Outgoing { body: self.bytes.clone(), asked: None, exchange })
+    }
+
+    fn begin(&mut self, client: &ClientProfile, model: &str) -> Exchange {
+        let row = self.gateway.traffic.row(&self.upstream.name, &client.name, model);
+        row.count_request();
+        let listing = &mut self.trace.listing;
+        [listing.upstream, listing.client, listing.model] = row.names();
+        Exchange::new(Arc::clone(self.trace.row.insert(row)))
+    }
+
+    /// `None` for a history that is too long to follow.
+    async fn identify(
         &self,
-        renderer: &impl Renderer,
-        provider: &str,
-        endpoint: &Endpoint,
-        headers: &HeaderMap,
-        bytes: &Bytes,
-    ) -> Result<Option<Overlaid>> {
-        let api = endpoint.api;
-        let Ok(document) = unblocked(bytes, || Document::from_bytes(bytes)) else {
-            return Ok(None);
+        incoming: &Incoming<'_>,
+        client: &ClientProfile,
+    ) -> Option<(Position, Arc<Host>)> {
+        let (system, scope) = (&incoming.system, Key::scope(&self.upstream.name, self.head));
+        let stable = text_digest(&system.as_str()[..system.boundary().stable_end]);
+        let clues =
+            self.unblocked(|| Clues::of(scope, &self.head.headers, client, &incoming.body, stable));
+        let Some(clues) = clues else {
+            self.gateway.unfollowed.inc();
+            return None;
         };
-        let Some((body, system)) = unblocked(bytes, || read(endpoint, &document)) else {
-            return Ok(None);
-        };
-        let (model, stable_end) = (endpoint.model(&body), system.boundary().stable_end);
-        let (thread, key) = unblocked(bytes, || identify(&body, &system, headers));
-        let (pin, host) = self.conversations.host_for(key);
+        Some(self.gateway.ledger.conversations.identify(clues).await)
+    }
 
-        let may_retry = self.retries_narration && body.offers_tools() && body.takes_retry();
+    /// What to render, and the user's message if the reply may need a retry.
+    fn request(
+        &self,
+        incoming: &Incoming<'_>,
+        client: &ClientProfile,
+        host: &Host,
+    ) -> Result<(Request, Option<String>)> {
+        let body = &incoming.body;
+        let may_retry = self.gateway.retries_narration && body.offers_tools() && body.takes_retry();
         let is_read = may_retry || host.may_read_message();
-        let said = unblocked(bytes, || is_read.then(|| latest_user_text(body.conversation())));
-        let said = said.flatten();
-        let request = unblocked(bytes, || request_of(&model, &body, system)).provider(provider);
-        let request =
-            said.iter().fold(with_facts(request, headers)?, |it, said| it.message(&**said));
-        let prompt = renderer.render(&host, request).await?;
-        renderer.report(&prompt.diagnostics().cloned().collect::<Vec<_>>());
-
-        let is_overlaid = prompt.applied_plugins().next().is_some();
-        self.count_request(api, if is_overlaid { "overlaid" } else { "no-plugin" });
-        let mut sent = Sent { thread, api, body: bytes.clone() };
-        if is_overlaid {
-            let (spliced, diagnostics) = unblocked(bytes, || {
-                splice(
-                    &document,
-                    &body,
-                    stable_end,
-                    &host.model_facts(&model),
-                    &prompt,
-                    self.placement,
-                )
-            });
-            renderer.report(&diagnostics);
-            host.enforce_strict(diagnostics.iter())?;
-            sent.body = spliced.into();
+        let said = is_read.then(|| latest_user_text(body.conversation())).flatten();
+        let mut request = incoming.request().provider(&self.upstream.provider).client(&client.name);
+        request = said.iter().fold(request, |request, said| request.message(&**said));
+        if self.trace.listing.side_call {
+            request = request.side_call();
         }
         let asked = said.filter(|said| may_retry && asks_for_work(said)).map(String::from);
-        Ok(Some(Overlaid { sent, pin, asked }))
+        Ok((with_facts(request, &self.head.headers)?, asked))
     }
-}
 
-/// The render for a body: its model, its tools' names, and its system text as `core`.
-fn request_of(model: &str, body: &Body<'_>, system: SystemText) -> Request {
-    let tools = body.tool_names().into_iter().map(Tool::new);
-    Request::new(model).tools(tools).system_text(system)
-}
-
-fn splice<'d>(
-    document: &'d Document<'d>,
-    body: &Body<'d>,
-    stable_end: usize,
-    facts: &ModelFacts,
-    prompt: &Prompt,
-    placement: Placement,
-) -> (String, Vec<Diagnostic>) {
-    let mut splices = document.splices();
-    let written =
-        prompt.overlay().map(|it| body.overlay(&mut splices, &it, stable_end, placement, facts));
-    (splices.apply(), written.unwrap_or_default())
-}
-
-/// The steps from reading to splicing, with no server around them.
-#[cfg(any(test, fuzzing))]
-pub(crate) fn overlaid<'d>(
-    host: &Host,
-    document: &'d Document<'d>,
-    body: &Body<'d>,
-    placement: Placement,
-) -> Option<String> {
-    let system = body.system_text().ok()?;
-    let stable_end = system.boundary().stable_end;
-    let prompt = host.render(&request_of(&body.model(), body, system)).ok()?;
-    Some(splice(document, body, stable_end, &host.model_facts(&body.model()), &prompt, placement).0)
-}
-
-/// Runs `work` on a body. For a large one, this thread first hands its other requests to another.
-fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
-    if body.len() > LARGE_BODY_BYTES { tokio::task::block_in_place(work) } else { work() }
-}
-
-fn read<'d>(endpoint: &Endpoint, document: &'d Document<'d>) -> Option<(Body<'d>, SystemText)> {
-    let body = Body::new(endpoint.api, document.root()).ok()?;
-    let system = body.system_text().ok().filter(|_| !endpoint.model(&body).trim().is_empty())?;
-    Some((body, system))
-}
-
-/// The key for comparing a request with the last, and the key of its conversation.
-fn identify(body: &Body<'_>, system: &SystemText, headers: &HeaderMap) -> (Key, Key) {
-    let mut said = body.history().filter(|message| has_role(*message, "user"));
-    let opening = body.conversation().text().or_else(|| said.find_map(text_of)).unwrap_or_default();
-    let agent = headers.get("x-prompt-host-agent").and_then(|name| name.to_str().ok());
-    let stable = &system.as_str()[..system.boundary().stable_end];
-    let key = match body.stored_history() {
-        Some(StoredHistory::AfterReply(id) | StoredHistory::Named(id)) => key_of(&[&id]),
-        None => key_of(&[&body.model(), stable, &opening]),
-    };
-    (key_of(&[agent.unwrap_or_default(), &opening]), key)
-}
-
-/// Adds what the `X-Prompt-Host-` headers say.
-fn with_facts(mut request: Request, headers: &HeaderMap) -> Result<Request> {
-    fn read<T: FromStr<Err: std::fmt::Display>>(
-        headers: &HeaderMap,
-        name: &str,
-    ) -> Result<Option<T>> {
-        let text = headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let parsed = text.filter(|text| !text.is_empty()).map(|text| text.parse::<T>()).transpose();
-        parsed.map_err(|error| {
-            Error::new(Code::INVALID_REQUEST, format!("the header {name}: {error}"))
-        })
+    async fn render(&mut self, host: &Arc<Host>, request: Request) -> Result<Prompt> {
+        let prompt = self.renderer.render(host, request).await?;
+        let mut diagnostics: Vec<_> = prompt.diagnostics().cloned().collect();
+        self.renderer.report(&diagnostics);
+        if self.trace.listing.side_call {
+            diagnostics.retain(|found| found.code != Code::NO_PLUGIN_APPLIED);
+            self.trace.note(Code::SIDE_CALL);
+        }
+        self.trace.note_all(&diagnostics);
+        let applied =
+            prompt.applied_plugins().map(|it| format!("{}@{}", it.name(), it.manifest.version));
+        self.trace.listing.plugins = applied.collect();
+        if prompt.applied_plugins().next().is_none() && self.trace.listing.problems.is_empty() {
+            self.trace.note(Code::NO_PLUGIN_APPLIED);
+        }
+        Ok(prompt)
     }
-    let text = |name| read::<String>(headers, name);
-    request = text("x-prompt-host-agent")?.into_iter().fold(request, Request::agent);
-    request = read(headers, "x-prompt-host-mode")?.into_iter().fold(request, Request::mode);
-    request = text("x-prompt-host-channel")?.into_iter().fold(request, Request::channel);
-    request = read(headers, "x-prompt-host-phase")?.into_iter().fold(request, Request::phase);
-    Ok(text("x-prompt-host-date")?.into_iter().fold(request, Request::date))
+
+    /// With no plugin, the client's own bytes go on.
+    fn splice(
+        &mut self,
+        incoming: &Incoming<'_>,
+        host: &Host,
+        prompt: &Prompt,
+        stored: &mut Vec<Digest>,
+    ) -> Result<Bytes> {
+        let is_overlaid = prompt.applied_plugins().next().is_some();
+        let outcome = if is_overlaid { "overlaid" } else { "no-plugin" };
+        self.gateway.count_request(self.endpoint.api, outcome);
+        let placement = self.gateway.placement;
+        let spliced = is_overlaid
+            .then(|| self.unblocked(|| splice(incoming, host, prompt, placement, stored)));
+        let Some(spliced) = spliced.flatten() else {
+            return Ok(self.bytes.clone());
+        };
+        self.renderer.report(&spliced.diagnostics);
+        self.trace.note_all(&spliced.diagnostics);
+        host.enforce_strict(spliced.diagnostics.iter())?;
+        Ok(spliced.body.into())
+    }
+
+    fn capture(&self, sent: &[u8]) {
+        if let Some(captures) = &self.gateway.captures {
+            self.unblocked(|| captures.keep(self.trace.listing.clone(), &self.bytes, sent));
+        }
+    }
+
+    fn user_agent(&self) -> &str {
+        self.head.headers.get(USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    /// Runs `work` on the body. For a large one, this thread first hands its other requests to another.
+    fn unblocked<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.bytes.len() > LARGE_BODY_BYTES { tokio::task::block_in_place(work) } else { work() }
+    }
 }

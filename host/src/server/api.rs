@@ -23,12 +23,13 @@ use crate::base::text::printable;
 use crate::engine::answer::to_json;
 use crate::engine::host::PluginListing;
 use crate::engine::request::{Format, Request};
+use crate::gateway::PROBLEM_HEADER;
 
 pub(crate) const HEALTH_PATH: &str = "/healthz";
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
 pub(crate) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-pub(crate) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
+
 pub(crate) const GENERATION_HEADER: &str = "x-prompt-host-generation";
 
 /// A body that takes about a millisecond to parse.
@@ -118,6 +119,9 @@ async fn plugins(State(service): State<Arc<Service>>) -> Response {
 }
 
 async fn metrics(State(service): State<Arc<Service>>) -> Result<Response, HttpError> {
+    if let Some(gateway) = &service.gateway {
+        gateway.update_gauges().await;
+    }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &service.registry).map_err(host_fault)?;
     Ok(answer(OPEN_METRICS, text))

@@ -43,7 +43,9 @@ pub fn ask_server<T: DeserializeOwned>(
     parsed.ok_or_else(|| {
         let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
         let reason = refusal["error"]["message"].as_str().unwrap_or("this is not prompt-host");
-        failed(Code::SERVER_UNREACHABLE, &format!("{status}: {}", printable(reason, 300)))
+        let is_missing = refusal["error"]["code"] == Code::NOT_CAPTURED.as_str();
+        let code = if is_missing { Code::NOT_CAPTURED } else { Code::SERVER_UNREACHABLE };
+        failed(code, &format!("{status}: {}", printable(reason, 300)))
     })
 }
 

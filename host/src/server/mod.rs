@@ -3,6 +3,7 @@
 mod admission;
 mod api;
 mod body;
+mod captures;
 mod client;
 mod error;
 mod guard;
@@ -82,6 +83,7 @@ fn router(service: Arc<Service>) -> Router {
     api::routes()
         .merge(openapi::routes())
         .merge(proxy::routes())
+        .merge(captures::routes())
         .merge(page::routes())
         .fallback(api::unknown_route)
         .method_not_allowed_fallback(api::wrong_method)

@@ -13,8 +13,7 @@ use schemars::{Schema, schema_for};
 use serde_json::{Value, json};
 
 use super::api::{
-    GENERATION_HEADER, HEALTH_PATH, JSON, OPEN_METRICS, PROBLEM_HEADER, PluginsAnswer, TEXT,
-    answer, unknown_route,
+    GENERATION_HEADER, HEALTH_PATH, JSON, OPEN_METRICS, PluginsAnswer, TEXT, answer, unknown_route,
 };
 use super::error::{ErrorAnswer, HttpError};
 use super::page::Preview;
@@ -25,7 +24,8 @@ use crate::engine::answer::to_json;
 use crate::engine::config::Config;
 use crate::engine::plugin::Manifest;
 use crate::engine::request::Request;
-use crate::gateway::CacheStatus;
+use crate::gateway::PROBLEM_HEADER;
+use crate::gateway::status::{CacheStatus, CaptureListing, CapturedBodies};
 
 type MakeSchema = fn() -> Schema;
 
@@ -77,6 +77,10 @@ pub(crate) fn document() -> Value {
 
     let listed = json!({ JSON: { "schema": types.subschema_for::<PluginsAnswer>() } });
     let cache = json!({ JSON: { "schema": types.subschema_for::<CacheStatus>() } });
+    let captures = json!({ JSON: { "schema": types.subschema_for::<Vec<CaptureListing>>() } });
+    let bodies = json!({ JSON: { "schema": types.subschema_for::<CapturedBodies>() } });
+    let mut capture = operation("capture", "A kept request, as received and as sent", bodies);
+    capture["parameters"] = json!([{ "name": "number", "in": "path", "required": true, "schema": { "type": "integer" } }]);
     let mut health = operation("health", "`ok` while the service is up", json!({ TEXT: text }));
     health["security"] = json!([]);
     let mut schemas = operation("schema", "A JSON Schema", json!({ JSON: object }));
@@ -95,6 +99,8 @@ pub(crate) fn document() -> Value {
             "/api/preview": { "post": preview },
             "/api/plugins": { "get": operation("plugins", "Every plugin file", listed) },
             "/api/cache": { "get": operation("cache", "What the gateway has seen of the provider's cache", cache) },
+            "/api/captures": { "get": operation("captures", "The requests that `--capture` kept", captures) },
+            "/api/captures/{number}": { "get": capture },
             HEALTH_PATH: { "get": health },
             "/metrics": {
                 "get": operation("metrics", "Prometheus metrics", json!({ OPEN_METRICS: text })),

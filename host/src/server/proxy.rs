@@ -28,8 +28,11 @@ pub(super) fn routes() -> Router<Arc<Service>> {
 }
 
 async fn cache_status(State(service): State<Arc<Service>>) -> Response {
-    let status = service.gateway.as_ref().map(|gateway| gateway.status());
-    answer(JSON, to_json(&status.unwrap_or_default()))
+    let status = match &service.gateway {
+        Some(gateway) => gateway.status().await,
+        None => Default::default(),
+    };
+    answer(JSON, to_json(&status))
 }
 
 async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {

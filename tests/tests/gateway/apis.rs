@@ -72,6 +72,20 @@ impl Api {
         body[if self == Self::Responses { "input" } else { "messages" }].as_array_mut().unwrap()
     }
 
+    /// Adds the model's answer, and the user's next message.
+    pub fn add_turn(self, body: &mut Value, answer: &str, next: &str) {
+        let said = [("assistant", answer), ("user", next)];
+        self.messages(body).extend(said.map(|(role, text)| json!({"role": role, "content": text})));
+    }
+
+    pub fn set_system(self, body: &mut Value, text: &str) {
+        *match self {
+            Self::Chat => &mut body["messages"][0]["content"],
+            Self::Responses => &mut body["instructions"],
+            Self::Anthropic => &mut body["system"],
+        } = text.into();
+    }
+
     pub fn script(self, parts: &[Part], stream: bool) -> Script {
         if stream {
             Script::stream(&self.events(parts))

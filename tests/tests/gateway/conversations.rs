@@ -16,9 +16,15 @@ fn start(flags: &str) -> Rig {
 }
 
 impl Rig {
-    /// The plugins' words in the system text of the conversation that opened with `opening`.
+    /// The plugins' words in the system text of the next turn of the conversation that opened with `opening`.
     fn words(&self, opening: &str) -> String {
-        let sent = self.forwarded(Api::Chat, &Api::Chat.request("acme-1", opening, false));
+        let mut body = Api::Chat.request("acme-1", opening, false);
+        let mut opened = self.openings.borrow_mut();
+        for _ in opened.iter().filter(|earlier| *earlier == opening) {
+            Api::Chat.add_turn(&mut body, "Done.", "More.");
+        }
+        opened.push(opening.into());
+        let sent = self.forwarded(Api::Chat, &body);
         let is_shouted = |word: &&str| word.chars().all(|c| c.is_ascii_uppercase());
         Api::Chat.system(&sent).split_whitespace().filter(is_shouted).collect::<Vec<_>>().join(" ")
     }

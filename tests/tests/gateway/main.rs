@@ -2,16 +2,21 @@
 
 mod apis;
 mod bodies;
+mod capture;
 mod clients;
 mod commentary;
 mod conversations;
 mod diagnosis;
 mod failures;
 mod forwarding;
+mod identity;
 mod openclaw;
 mod retry;
+mod traffic;
 
-use prompt_host_tests::{Reply, Scratch, Server, Upstream};
+use std::cell::RefCell;
+
+use prompt_host_tests::{Reply, Scratch, Script, Server, Upstream};
 use serde_json::Value;
 
 use apis::Api;
@@ -20,6 +25,8 @@ struct Rig {
     server: Server,
     upstream: Upstream,
     dir: Scratch,
+    /// The first message of each request that `words` has sent.
+    openings: RefCell<Vec<String>>,
 }
 
 impl Rig {
@@ -31,7 +38,7 @@ impl Rig {
         let upstream = Upstream::start();
         let server =
             dir.serve_with(&format!("--upstream {}/base/v1 {flags}", upstream.url), environment);
-        Self { server, upstream, dir }
+        Self { server, upstream, dir, openings: RefCell::default() }
     }
 
     /// Sends `body`, has the upstream answer plainly, and gives what the upstream got.
@@ -39,6 +46,16 @@ impl Rig {
         self.upstream.then(api.script(&[apis::Part::Text("Done.")], false));
         self.post(api, body).has_status(200);
         self.upstream.take_one().json()
+    }
+
+    /// Sends `body` with `headers`, and has the upstream give `reply`.
+    fn exchange(&self, api: Api, headers: &[(&str, &str)], body: &Value, reply: &Value) -> Reply {
+        self.upstream.then(Script::json(200, reply));
+        self.server.send("POST", api.path(), headers, &body.to_string()).has_status(200)
+    }
+
+    fn status(&self) -> Value {
+        self.server.get("/api/cache").has_status(200).json()
     }
 
     fn post(&self, api: Api, body: &Value) -> Reply {

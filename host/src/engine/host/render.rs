@@ -115,6 +115,13 @@ impl Host {
         Ok(())
     }
 
+    /// Why a request must not go on without being rendered, if it must not.
+    #[cfg(feature = "server")]
+    pub(crate) fn why_overlay_is_needed(&self) -> Option<String> {
+        let required = self.required_plugins().first().map(|name| format!("{name} is required"));
+        required.or_else(|| self.shared.strict.then(|| "the server is strict".into()))
+    }
+
     /// Fails if the host is strict, and any of these is a warning or an error.
     pub(crate) fn enforce_strict<'a>(
         &self,

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use super::Gateway;
 use super::commentary::strip_body;
-use super::conversations::{Pin, key_of};
-use super::diagnosis::Sent;
+use super::exchange::Exchange;
 use super::narration::{MAX_ANNOUNCEMENT_CHARS, is_narration};
 use super::route::Endpoint;
 use super::upstream::{Outbound, failure, reply_headers};
@@ -28,10 +27,10 @@ pub(crate) const HELD_BYTES: usize = 64 << 20;
 const NUDGE: &str = "You announced the work, but called no tool, so nothing has happened. \
     Make the tool call now. If something stops you, say what it is.";
 
-/// A request with the overlays in it.
-pub(crate) struct Overlaid {
-    pub sent: Sent,
-    pub pin: Pin,
+/// A request to a model API, as the upstream is to get it.
+pub(crate) struct Outgoing {
+    pub body: Bytes,
+    pub exchange: Exchange,
     /// The user's latest message, if tools are offered and it may ask for work.
     pub asked: Option<String>,
 }
@@ -40,31 +39,25 @@ pub(crate) struct Call {
     pub gateway: Arc<Gateway>,
     pub api: Api,
     outbound: Outbound,
-    /// Taken when the first reply is recorded.
-    sent: Option<Sent>,
-    pin: Option<Pin>,
+    exchange: Exchange,
     /// The user's message and the body to ask again with. The retry takes them, so there is no second.
     retry: Option<(String, Bytes)>,
 }
 
 impl Call {
-    /// `original` goes on as it is if it could not be `overlaid`.
     pub async fn run(
         gateway: Arc<Gateway>,
         endpoint: &Endpoint,
         mut outbound: Outbound,
-        overlaid: Option<Overlaid>,
-        original: Bytes,
+        Outgoing { body, exchange, asked }: Outgoing,
     ) -> Result<Response> {
         // The reply is read on its way, so it must not be compressed.
         outbound.headers.remove(header::ACCEPT_ENCODING);
-        let body = overlaid.as_ref().map_or(original, |overlaid| overlaid.sent.body.clone());
-        let retry =
-            overlaid.as_ref().and_then(|overlaid| Some((overlaid.asked.clone()?, body.clone())));
-        let (sent, pin) = overlaid.map(|overlaid| (overlaid.sent, overlaid.pin)).unzip();
-        let call = Self { gateway, api: endpoint.api, outbound, sent, pin, retry };
+        let retry = asked.map(|asked| (asked, body.clone()));
+        let mut call = Self { gateway, api: endpoint.api, outbound, exchange, retry };
 
         let reply = call.outbound.send(body).await?;
+        call.exchange.is_accepted = reply.status().is_success();
         match Kind::of(&reply) {
             _ if endpoint.purpose != Purpose::Turn => Ok(pass_on(reply)),
             Kind::Opaque => Ok(pass_on(reply)),
@@ -106,7 +99,7 @@ impl Call {
             }
             Err(_) => {}
         }
-        self.record(&summary);
+        self.exchange.replied(&summary).await;
         Ok(Whole { status: reply.status(), headers: reply_headers(&reply), body, summary })
     }
 
@@ -136,6 +129,7 @@ impl Call {
             Body::new(self.api, document.root()).ok()?.insert_messages(&mut splices, None, added);
             splices.apply()
         };
+        self.exchange.row.count_request();
         // With the same key, the provider would give the first reply again.
         self.outbound.headers.remove("idempotency-key");
         let again = self.outbound.send(body.into()).await.ok();
@@ -149,13 +143,6 @@ impl Call {
     pub fn count_retry(&self, replaced: bool) {
         let outcome = if replaced { "replaced" } else { "failed" };
         self.gateway.retries.get_or_create(&[("outcome", outcome.into())]).inc();
-    }
-
-    pub fn record(&mut self, reply: &Reply) {
-        if let (Api::Responses, Some(id), Some(pin)) = (self.api, reply.ids.first(), &self.pin) {
-            self.gateway.conversations.remember(key_of(&[id]), pin.clone());
-        }
-        self.gateway.diagnosis.record(self.sent.take(), reply.usage());
     }
 }
 

@@ -46,6 +46,7 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
             (Ok(Some(event)), None) => (vec![event], false),
             (Err(error), _) => {
                 tracing::warn!(code = error.code().as_str(), "stream failed");
+                call.exchange.row.count_error(error.code().as_str());
                 (vec![call.api.replies().error_event(&Failure::new(502, &error))], true)
             }
         };
@@ -139,7 +140,7 @@ impl Reader {
         if (self.summary.closed || matches!(read, Ok(None)))
             && !std::mem::replace(&mut self.is_recorded, true)
         {
-            call.record(&self.summary);
+            call.exchange.replied(&self.summary).await;
         }
         read
     }

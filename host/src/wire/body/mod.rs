@@ -3,6 +3,8 @@
 mod breakpoints;
 mod hints;
 #[cfg(feature = "server")]
+pub(crate) mod history;
+#[cfg(feature = "server")]
 pub(crate) mod overlay;
 mod system;
 mod tail;

@@ -76,6 +76,13 @@ impl CacheCause {
         }
     }
 
+    /// The likeliest reason for this line to have changed, where what it was is not known.
+    #[cfg(feature = "server")]
+    pub(super) fn of_line(line: &str) -> Option<Self> {
+        let kinds = [(&TIME, Self::Timestamp), (&ID, Self::Id)];
+        kinds.into_iter().find(|(pattern, _)| pattern.is_match(line)).map(|(_, cause)| cause)
+    }
+
     /// What kind of change starts at `byte`, if it is one of the usual ones.
     pub(crate) fn of_text(a: &str, b: &str, byte: usize) -> Option<Self> {
         let is_in = |pattern: &Regex| covers(pattern, a, byte) && covers(pattern, b, byte);

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::prefix::{Place, Prefix, pieces, tool_value};
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
 use crate::base::text::{Difference, printable};
-use crate::wire::api::{Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching};
+use crate::wire::api::{Api, CACHE_KEY};
 use crate::wire::document::Json;
 
 const MAX_NAME_CHARS: usize = 120;
@@ -29,7 +29,7 @@ pub(crate) fn first_change(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange
 }
 
 impl CacheChange {
-    fn new(cause: CacheCause, place: Place, before: &str, after: &str) -> Self {
+    pub(super) fn new(cause: CacheCause, place: Place, before: &str, after: &str) -> Self {
         let shown = |text| printable(text, MAX_NAME_CHARS);
         Self {
             cause,
@@ -54,7 +54,7 @@ impl CacheChange {
         Self { line: Some(found.line), byte: Some(found.byte), ..change }
     }
 
-    fn named(mut self, name: Option<String>, source: Option<String>) -> Self {
+    pub(super) fn named(mut self, name: Option<String>, source: Option<String>) -> Self {
         if let Some(excerpt) = &mut self.excerpt {
             excerpt.name = name.map(|name| printable(&name, MAX_NAME_CHARS));
             excerpt.source = source.map(|source| printable(&source, MAX_NAME_CHARS));
@@ -81,8 +81,7 @@ fn identity(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
 
 fn lost_breakpoint(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     (b.lacks_breakpoint() && !a.lacks_breakpoint()).then(|| {
-        let is_explicit = b.api.is_some_and(|api| api.layout().caching == Caching::Explicit);
-        let name = if is_explicit || b.is_claude() { CACHE_CONTROL } else { CACHE_BREAKPOINT };
+        let name = b.breakpoint_key();
         let change =
             CacheChange::new(CacheCause::NoBreakpoint, Place::Start, "a breakpoint", "none");
         CacheChange { part: RequestPart::Setting, ..change.named(Some(name.into()), None) }

@@ -4,6 +4,8 @@ mod capture;
 mod cause;
 mod change;
 mod cost;
+#[cfg(feature = "server")]
+pub(crate) mod digests;
 mod note;
 mod prefix;
 

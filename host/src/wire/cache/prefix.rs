@@ -13,7 +13,8 @@ use crate::base::parse::from_json;
 use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_headings;
 use crate::wire::api::{
-    Api, BREAKPOINT_KEYS, CACHE_CONTROL, CACHE_KEY, Caching, Reach, has_breakpoint, is_namespace,
+    Api, BREAKPOINT_KEYS, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching, Reach,
+    has_breakpoint, is_namespace,
 };
 use crate::wire::body::{Body, is_tail};
 use crate::wire::document::Json;
@@ -171,6 +172,12 @@ impl<'a> Prefix<'a> {
     /// However a cloud or a router spells it.
     pub fn is_claude(&self) -> bool {
         ModelId::new(&self.model).is_claude()
+    }
+
+    /// What marks a breakpoint for its model.
+    pub fn breakpoint_key(&self) -> &'static str {
+        let is_explicit = self.api.is_some_and(|api| api.layout().caching == Caching::Explicit);
+        if is_explicit || self.is_claude() { CACHE_CONTROL } else { CACHE_BREAKPOINT }
     }
 
     /// Whether its cache works only through breakpoints, and it has none.

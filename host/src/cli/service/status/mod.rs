@@ -1,12 +1,15 @@
 //! `host status`.
 
+mod captures;
+mod gateway;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::SystemTime;
 
 use crate::base::diagnostic::Severity;
 use crate::base::text::{counted, printable};
 use crate::engine::answer::to_json;
-use crate::gateway::CacheStatus;
+use crate::gateway::status::CacheStatus;
 use crate::server::{PluginActivity, ask_server};
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -17,15 +20,14 @@ use crate::cli::list::status_cell;
 use crate::cli::output::{exit_code, note, print, print_styled};
 use crate::cli::table::{Cell, table};
 
-const BREAKS_SHOWN: usize = 3;
-
 /// Ask a running server for its plugins, its cache hit rate and the latest breaks
 #[derive(clap::Args)]
 #[command(after_help = "The token, if the server has one, is read from PROMPT_HOST_TOKEN.
 
 Examples:
   host status
-  host status --url http://127.0.0.1:8080 --verbose")]
+  host status --url http://127.0.0.1:8080 --verbose
+  host status --capture sent && host diff sent/0001-sent.json sent/0002-sent.json")]
 pub(crate) struct Args {
     /// The server [default: `listen` under [server], or http://127.0.0.1:7878]
     #[arg(long)]
@@ -33,6 +35,9 @@ pub(crate) struct Args {
     /// Also show digests, sources, failures by cause, each break's fix, and notes that are not problems
     #[arg(long, short)]
     verbose: bool,
+    /// Write the requests that `serve --capture` kept into this folder
+    #[arg(long, value_name = "DIR")]
+    capture: Option<PathBuf>,
     /// Fail if the server reports any warning or error
     #[arg(long)]
     strict: bool,
@@ -60,18 +65,23 @@ struct Finding {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let ask = |path| ask_server::<Value>(self.url.as_deref(), &self.config.builder(), path);
+        let ask =
+            |path: &str| ask_server::<Value>(self.url.as_deref(), &self.config.builder(), path);
         let mut answer = ask("/api/plugins")?;
         let report = Report::deserialize(&answer).context("the answer is not prompt-host's")?;
         answer["cache"] = ask("/api/cache")?;
         let cache = CacheStatus::deserialize(&answer["cache"])?;
+        if let Some(dir) = &self.capture {
+            let saved = counted(captures::save(dir, ask)?, "request");
+            note(&format!("wrote {saved} to {}", dir.display()));
+        }
         match self.format {
             ReportFormat::Json => print(&to_json(&answer))?,
             ReportFormat::Text => print_styled(&format!(
                 "generation {}\n\n{}{}",
                 report.generation,
                 activity_table(&report.plugins, self.verbose),
-                cache_summary(&cache, self.verbose)
+                gateway::summary(&cache, self.verbose)
             ))?,
         }
         let is_problem = |found: &Finding| found.severity >= Severity::Warning;
@@ -82,33 +92,6 @@ impl Args {
         }
         Ok(exit_code(!(self.strict && report.diagnostics.iter().any(is_problem))))
     }
-}
-
-fn cache_summary(cache: &CacheStatus, verbose: bool) -> String {
-    let CacheStatus { requests, input_tokens, cached_tokens, written_tokens, breaks, .. } = cache;
-    let rate = match cache.hit_rate {
-        _ if !cache.gateway => return String::new(),
-        None => "not known yet".into(),
-        Some(rate) => format!(
-            "{:.1}%, {cached_tokens} of {input_tokens} input tokens; {written_tokens} written",
-            rate * 100.0
-        ),
-    };
-    let mut summary =
-        format!("\ncache hit rate: {rate} ({})\n", counted(*requests as usize, "request"));
-    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
-    let rows = breaks.iter().take(if verbose { usize::MAX } else { BREAKS_SHOWN }).map(|found| {
-        let ago = Cell::number(format!("{} s", now.saturating_sub(found.time)));
-        let words = [&found.model, &found.cause, &found.place]
-            .into_iter()
-            .chain(verbose.then_some(&found.fix));
-        [ago].into_iter().chain(words.map(Cell::text)).collect()
-    });
-    if !breaks.is_empty() {
-        let headings = ["AGO", "MODEL", "CACHE BREAK", "WHERE", "FIX"];
-        summary.extend(["\n", &table(&headings[..if verbose { 5 } else { 4 }], rows.collect())]);
-    }
-    summary
 }
 
 fn activity_table(plugins: &[PluginActivity], verbose: bool) -> String {

@@ -1,0 +1,84 @@
+//! The gateway's part of `host status`: traffic, leases and cache breaks.
+
+use std::collections::BTreeMap;
+
+use crate::base::text::counted;
+use crate::cli::table::{Cell, table};
+use crate::gateway::status::{CacheBreak, CacheStatus, TrafficStatus, seconds_since_1970};
+
+const BREAKS_SHOWN: usize = 3;
+
+pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
+    let CacheStatus { input_tokens, cached_tokens, written_tokens, .. } = cache;
+    let rate = match cache.hit_rate {
+        _ if !cache.gateway => return String::new(),
+        None => "not known yet".into(),
+        Some(rate) => format!(
+            "{:.1}%, {cached_tokens} of {input_tokens} input tokens; {written_tokens} written",
+            rate * 100.0
+        ),
+    };
+    let failed =
+        if cache.errors > 0 { format!(", {} failed", cache.errors) } else { String::new() };
+    let requests = counted(cache.requests as usize, "request");
+    let conversations = counted(cache.conversations, "conversation");
+    let leases =
+        cache.leases.iter().map(|(held, count)| vec![Cell::text(held), Cell::number(count)]);
+    let tables = [
+        (!cache.traffic.is_empty()).then(|| traffic_table(&cache.traffic)),
+        (!cache.leases.is_empty())
+            .then(|| table(&["PLUGIN HELD", "CONVERSATIONS"], leases.collect())),
+        (!cache.breaks.is_empty()).then(|| break_table(&cache.breaks, verbose)),
+    ];
+    let tables: String = tables.iter().flatten().flat_map(|table| ["\n", table]).collect();
+    format!("\ncache hit rate: {rate} ({requests}{failed}; {conversations})\n{tables}")
+}
+
+fn traffic_table(traffic: &[TrafficStatus]) -> String {
+    let tally = |counts: &BTreeMap<String, u64>| {
+        let each = counts.iter().map(|(name, count)| format!("{name} x{count}"));
+        Cell::text(each.collect::<Vec<_>>().join(", "))
+    };
+    let row = |row: &TrafficStatus| {
+        let rate = match row.input_tokens {
+            0 => "-".into(),
+            input => format!("{:.1}%", 100.0 * row.cached_tokens as f64 / input as f64),
+        };
+        let names = [&row.upstream, &row.client, &row.model].map(Cell::text);
+        let figures = [Cell::number(row.requests), Cell::number(rate), Cell::number(row.breaks)];
+        let notes = [Cell::number(row.rebilled_tokens), tally(&row.errors), tally(&row.problems)];
+        [names, figures, notes].into_iter().flatten().collect()
+    };
+    let headings = [
+        "UPSTREAM",
+        "CLIENT",
+        "MODEL",
+        "REQUESTS",
+        "CACHED",
+        "BREAKS",
+        "RE-BILLED",
+        "ERRORS",
+        "PROBLEMS",
+    ];
+    table(&headings, traffic.iter().map(row).collect())
+}
+
+fn break_table(breaks: &[CacheBreak], verbose: bool) -> String {
+    let now = seconds_since_1970();
+    let row = |found: &CacheBreak| {
+        let mut cells = vec![
+            Cell::number(format!("{} s", now.saturating_sub(found.time))),
+            Cell::number(found.request),
+            Cell::text(&found.client),
+            Cell::text(&found.model),
+            Cell::text(&found.cause),
+            Cell::number(found.tokens),
+            Cell::text(&found.place),
+        ];
+        cells.extend(verbose.then(|| Cell::text(&found.fix)));
+        cells
+    };
+    let headings = ["AGO", "REQUEST", "CLIENT", "MODEL", "CACHE BREAK", "TOKENS", "WHERE", "FIX"];
+    let shown = breaks.iter().take(if verbose { usize::MAX } else { BREAKS_SHOWN });
+    table(&headings[..headings.len() - usize::from(!verbose)], shown.map(row).collect())
+}

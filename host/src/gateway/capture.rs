@@ -1,0 +1,97 @@
+//! The latest requests, as received and as sent, for `--capture`. No header is kept.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::status::{CaptureListing, CapturedBodies};
+use crate::wire::document::{Document, Json, Splices};
+
+/// Past this the oldest go, however few are kept. The newest always stays.
+const MAX_BYTES: usize = 128 << 20;
+/// Where a body carries a credential: for a router, or for an MCP server that the provider calls.
+const SECRET_KEYS: [&str; 6] = [
+    "api_key",
+    "authorization",
+    "authorization_token",
+    "headers",
+    "extra_headers",
+    "domain_secrets",
+];
+/// The conversation and tools' schemas are the model's to read, whatever their keys are called.
+const MODEL_KEYS: [&str; 5] = ["messages", "input", "parameters", "input_schema", "schema"];
+
+pub(crate) struct Captures {
+    capacity: usize,
+    by_number: Mutex<BTreeMap<u64, (CaptureListing, Arc<CapturedBodies>)>>,
+}
+
+impl Captures {
+    /// `None` for a capacity of 0.
+    pub fn new(capacity: usize) -> Option<Self> {
+        (capacity > 0).then(|| Self { capacity, by_number: Mutex::default() })
+    }
+
+    /// A body that is not JSON is not kept, since its credentials could not be found.
+    pub fn keep(&self, listing: CaptureListing, received: &[u8], sent: &[u8]) {
+        let Some((received, sent)) = without_secrets(received).zip(without_secrets(sent)) else {
+            return;
+        };
+        let mut kept = self.lock();
+        kept.insert(listing.number, (listing, Arc::new(CapturedBodies { received, sent })));
+        let size = |bodies: &CapturedBodies| bodies.received.len() + bodies.sent.len();
+        let mut bytes: usize = kept.values().map(|(_, bodies)| size(bodies)).sum();
+        while kept.len() > self.capacity || (bytes > MAX_BYTES && kept.len() > 1) {
+            bytes -= kept.pop_first().map_or(0, |(_, (_, bodies))| size(&bodies));
+        }
+    }
+
+    /// Oldest first.
+    pub fn list(&self) -> Vec<CaptureListing> {
+        self.lock().values().map(|(listing, _)| listing.clone()).collect()
+    }
+
+    pub fn bodies(&self, number: u64) -> Option<Arc<CapturedBodies>> {
+        self.lock().get(&number).map(|(_, bodies)| Arc::clone(bodies))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, (CaptureListing, Arc<CapturedBodies>)>> {
+        self.by_number.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn without_secrets(body: &[u8]) -> Option<String> {
+    let document = Document::from_bytes(body).ok()?;
+    let mut splices = document.splices();
+    redact(document.root(), &mut splices);
+    Some(splices.apply())
+}
+
+fn redact<'d>(json: Json<'d>, splices: &mut Splices<'d>) {
+    json.items().for_each(|item| redact(item, splices));
+    for (key, value) in json.fields().filter(|(key, _)| !key.is_any_of(&MODEL_KEYS)) {
+        if key.is_any_of(&SECRET_KEYS) && value.is_set() {
+            splices.replace(value, "[not captured]");
+        } else {
+            redact(value, splices);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_bound_on_bytes_the_oldest_go() {
+        let (captures, body) = (Captures::new(10).unwrap(), format!("{:1$}", "0", 60_000));
+        let large = body.clone() + &" ".repeat(MAX_BYTES / 2 - 2 * body.len());
+        for (number, body) in [(1, &body), (2, &body), (3, &large)] {
+            captures.keep(
+                CaptureListing { number, ..Default::default() },
+                body.as_bytes(),
+                body.as_bytes(),
+            );
+        }
+        assert_eq!(captures.list().iter().map(|it| it.number).collect::<Vec<_>>(), [2, 3]);
+    }
+}

@@ -1,0 +1,61 @@
+//! What is kept of a conversation, and what any store of that must do.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures_util::future::BoxFuture;
+
+use super::key::Key;
+use crate::engine::live::Lease;
+use crate::wire::cache::digests::{Digest, PrefixDigests};
+use crate::wire::reply::Usage;
+
+/// What all turns of a conversation share.
+#[derive(Clone)]
+pub(crate) struct Conversation {
+    pub id: Key,
+    /// Its upstream and its credential.
+    pub scope: Key,
+    pub lease: Lease,
+    pub leased_at: SystemTime,
+}
+
+/// One request that the upstream took. It holds no text, and never changes once it is stored, so
+/// forks, retries and replicas cannot overwrite each other's.
+pub(crate) struct Turn {
+    pub id: Key,
+    pub conversation: Conversation,
+    /// The turns that extend each other's history share one. A sub-agent or a fork has its own.
+    pub line: Key,
+    /// The number of the client's messages, and the hash chain of their digests.
+    pub history: (usize, Digest),
+    /// Of the client's own system text, down to its cache boundary.
+    pub system: Digest,
+    /// Of the request as the upstream got it.
+    pub sent: Arc<PrefixDigests>,
+    /// Of each text of ours in a message that the provider keeps.
+    pub stored_overlay: Vec<Digest>,
+    pub usage: Option<Usage>,
+}
+
+/// Where a key leads.
+#[derive(Clone)]
+pub(crate) struct Found {
+    /// The turn that was last filed under the key, or `newest` if that is no longer kept.
+    pub turn: Arc<Turn>,
+    /// Of that turn's line.
+    pub newest: Arc<Turn>,
+}
+
+/// A store may forget anything at any time. A request then starts a new conversation.
+pub(crate) trait Store: Send + Sync {
+    /// One answer for each key.
+    fn find<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Vec<Option<Found>>>;
+
+    /// Makes `turn` the newest of its line, and files it under each key. A turn that was retried
+    /// is inserted again, for the second reply's keys.
+    fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()>;
+
+    /// Each conversation that is kept, as of its newest turn.
+    fn conversations(&self) -> BoxFuture<'_, Vec<Conversation>>;
+}

@@ -1,0 +1,119 @@
+//! What the gateway tells of itself: the answers of `/api/cache` and `/api/captures`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The provider's cache, as the gateway has seen it since this process started.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct CacheStatus {
+    /// Whether the server has an upstream.
+    pub gateway: bool,
+    /// Calls of the three model APIs, retries and failures included.
+    pub requests: u64,
+    /// Those of them that failed.
+    #[serde(default)]
+    pub errors: u64,
+    /// At the upstreams that say how much is cached. It includes the next two.
+    pub input_tokens: u64,
+    /// Read from the cache.
+    pub cached_tokens: u64,
+    /// Written to it.
+    pub written_tokens: u64,
+    /// Cached over input tokens. Null until a reply gives them.
+    pub hit_rate: Option<f64>,
+    /// Conversations that are remembered.
+    pub conversations: usize,
+    /// How many of them hold each plugin, by `name@version`.
+    #[serde(default)]
+    pub leases: BTreeMap<String, usize>,
+    /// The same figures for each upstream, client and model.
+    #[serde(default)]
+    pub traffic: Vec<TrafficStatus>,
+    /// The latest, newest first.
+    pub breaks: Vec<CacheBreak>,
+}
+
+/// One client's use of one model at one upstream.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct TrafficStatus {
+    pub upstream: String,
+    pub client: String,
+    /// `(other)` once there are too many, and empty for a body that cannot be read.
+    pub model: String,
+    pub requests: u64,
+    /// By the upstream's status, or by our code if it gave no whole reply.
+    pub errors: BTreeMap<String, u64>,
+    /// Requests with each code in their `X-Prompt-Host-Problem`.
+    pub problems: BTreeMap<String, u64>,
+    /// 0 until a reply says how much was cached. It includes the next two.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub written_tokens: u64,
+    pub output_tokens: u64,
+    pub breaks: u64,
+    /// The estimated cost of those.
+    pub rebilled_tokens: u64,
+}
+
+/// One request that lost the cache of the one before it.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct CacheBreak {
+    /// Seconds since 1970.
+    pub time: u64,
+    pub model: String,
+    /// As `host diff` names it, or `evicted`.
+    pub cause: String,
+    /// Where the two requests part. It names the tool or the section, and quotes no text.
+    pub place: String,
+    pub fix: String,
+    /// An estimate of the input tokens that were billed again.
+    #[serde(default)]
+    pub tokens: u64,
+    #[serde(default)]
+    pub upstream: String,
+    #[serde(default)]
+    pub client: String,
+    #[serde(default)]
+    pub conversation: String,
+    /// The request's number, which its capture has too.
+    #[serde(default)]
+    pub request: u64,
+}
+
+/// A request that `--capture` kept.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct CaptureListing {
+    /// From 1, in the order of arrival.
+    pub number: u64,
+    /// Seconds since 1970.
+    pub time: u64,
+    pub upstream: String,
+    pub client: String,
+    pub model: String,
+    /// Null for a request that is no turn of one.
+    pub conversation: Option<String>,
+    /// The turns that extend each other's history share one.
+    pub line: Option<String>,
+    pub side_call: bool,
+    /// As `name@version`.
+    pub plugins: Vec<String>,
+    pub problems: Vec<String>,
+}
+
+/// Its bodies, without the credentials that a body can hold.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct CapturedBodies {
+    /// As the client sent it, but not compressed.
+    pub received: String,
+    /// As the upstream got it.
+    pub sent: String,
+}
+
+pub(crate) fn seconds_since_1970() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}

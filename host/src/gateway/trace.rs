@@ -1,0 +1,51 @@
+//! What was done to one request: its reply's headers say it, and so does its capture.
+
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, HeaderValue};
+
+use super::status::CaptureListing;
+use super::traffic::Row;
+use crate::base::diagnostic::{Code, Diagnostic};
+
+pub(crate) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
+const PLUGINS_HEADER: &str = "x-prompt-host-plugins";
+const CLIENT_HEADER: &str = "x-prompt-host-client";
+
+/// These are no warnings, but they say that text was replaced, or why none was added.
+const NOTABLE: [Code; 2] = [Code::SECTION_REPLACED, Code::NO_PLUGIN_APPLIED];
+
+pub(super) struct Trace {
+    pub listing: CaptureListing,
+    /// Set once the client and the model are known.
+    pub row: Option<Arc<Row>>,
+}
+
+impl Trace {
+    pub fn note(&mut self, code: Code) {
+        if !self.listing.problems.iter().any(|known| known == code.as_str()) {
+            self.listing.problems.push(code.to_string());
+            self.row.iter().for_each(|row| row.count_problem(code));
+        }
+    }
+
+    pub fn note_all(&mut self, diagnostics: &[Diagnostic]) {
+        let notable = diagnostics.iter().filter(|it| it.is_problem() || NOTABLE.contains(&it.code));
+        notable.for_each(|found| self.note(found.code));
+    }
+
+    /// An upstream that is another gateway has headers of these names, which ours replace.
+    pub fn write(&self, headers: &mut HeaderMap) {
+        let CaptureListing { client, plugins, problems, .. } = &self.listing;
+        for (name, text) in [
+            (CLIENT_HEADER, client.clone()),
+            (PLUGINS_HEADER, plugins.join(",")),
+            (PROBLEM_HEADER, problems.join(",")),
+        ] {
+            headers.remove(name);
+            if let Some(value) = HeaderValue::try_from(text).ok().filter(|it| !it.is_empty()) {
+                headers.insert(name, value);
+            }
+        }
+    }
+}
