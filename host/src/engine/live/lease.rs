@@ -19,7 +19,8 @@ const MAX_LOST: usize = 8;
 /// - A version that is rolled back, refused, or signed by a key that is no longer trusted gives
 ///   way to the one that took its place. So does one older than the last 8 before the current one.
 /// - A plugin that is removed or disabled leaves the lease.
-/// - A plugin or a file that comes back into use is in the lease again.
+/// - A plugin or a file that comes back into use is in the lease again. It also takes the place of
+///   the earlier versions that ended when it went.
 ///
 /// It holds only names, versions and digests, so it can be stored and given to another process.
 /// It grants nothing: a host renders only files that it has itself had in use.
@@ -73,17 +74,15 @@ impl Lease {
 
 impl Claim {
     fn renew(&mut self, name: &str, retained: &RetainedPlugins) {
-        let current = retained.current(name).map(|current| Pin::of(&current.plugin));
-        let is_back = |lost: &String| current.as_ref().is_some_and(|pin| pin.sha256 == *lost);
-        if let Some(index) = self.lost.iter().position(is_back) {
+        let current = retained.current(name);
+        let back = current.filter(|it| self.lost.iter().any(|lost| lost == it.plugin.sha256()));
+        self.lost.extend(self.held.take().map(|pin| pin.sha256));
+        let kept = back.or_else(|| self.lost.iter().find_map(|lost| retained.find(name, lost)));
+        self.held = kept.or(current).map(|it| Pin::of(&it.plugin));
+        let is_held = |lost: &String| self.held.as_ref().is_some_and(|pin| pin.sha256 == *lost);
+        if let Some(index) = self.lost.iter().position(is_held) {
             self.lost.truncate(index);
-            self.held = current;
-            return;
         }
-        let before = self.held.take();
-        let kept = before.as_ref().and_then(|pin| retained.find(name, &pin.sha256));
-        self.held = kept.map(|kept| Pin::of(&kept.plugin)).or(current);
-        self.lost.extend(before.filter(|pin| Some(pin) != self.held.as_ref()).map(|it| it.sha256));
         keep_last(&mut self.lost, MAX_LOST);
     }
 }
@@ -158,6 +157,15 @@ mod tests {
         assert_eq!(holds(&["a@1 a@2"], &["a@1", "a@1 a@2"]), ["a@2"; 2]);
         assert_eq!(holds(&["a@2"], &["bundled:a@1", "a@2"]), ["a@2"; 2]);
         assert_eq!(holds(&["a@3"], &["a@2", "a@1", "", "a@1", "a@2"]), ["a@2"; 2]);
+    }
+
+    #[test]
+    fn a_file_that_comes_back_takes_over_from_what_stood_in_for_the_versions_before_it() {
+        assert_eq!(holds(&["a@2"], &["a@3", "bundled:a@1", "a@3"]), ["a@3"; 2]);
+        assert_eq!(holds(&["a@1 a@2"], &["a@1 a@3", "a@1", "a@1 a@3", "a@4"]), ["a@3"; 2]);
+        assert_eq!(holds(&["a@2"], &["a@3", "a@1", "a@3", "a@1", "a@3"]), ["a@3"; 2]);
+        assert_eq!(holds(&["a@3"], &["a@2", "a@1", "a@2"]), ["a@2"; 2]);
+        assert_eq!(holds(&["a@2", "a@3", "a@1"], &["a@3"]), ["a@1"; 2]);
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub(super) struct RetainedPlugins {
 pub(super) struct Retained {
     pub file: Candidate,
     pub plugin: Arc<Plugin>,
-    /// Digests of the versions that were rolled back to this one, the latest last.
+    /// Digests of the versions that ended and gave way to this one, the latest last.
     replaced: Vec<String>,
 }
 
@@ -84,7 +84,10 @@ impl RetainedPlugins {
         });
         let mut standing = Vec::new();
         for mut old in earlier.iter().cloned() {
-            old.replaced.retain(|replaced| replaced != sha256);
+            // A file that comes back takes the versions that `old` stood in for up to it.
+            if let Some(index) = old.replaced.iter().position(|replaced| replaced == sha256) {
+                current.replaced.extend(old.replaced.drain(..=index).take(index));
+            }
             if old.plugin.sha256() == sha256 {
                 current.replaced.append(&mut old.replaced);
             } else if is_rollback && (is_built_in || old.plugin.manifest.version >= *version) {
@@ -108,7 +111,7 @@ impl RetainedPlugins {
         self.versions.get(name)?.last()
     }
 
-    /// The file with this digest, or the one that it was rolled back to.
+    /// The file with this digest, or the one that it gave way to.
     pub fn find(&self, name: &str, sha256: &str) -> Option<&Retained> {
         self.versions.get(name)?.iter().find(|version| {
             version.plugin.sha256() == sha256 || version.replaced.iter().any(|it| it == sha256)
