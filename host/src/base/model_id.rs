@@ -38,7 +38,7 @@ impl ModelId {
     }
 
     pub fn is_claude(&self) -> bool {
-        self.id.contains(CLAUDE)
+        claude_name(&self.id).is_some()
     }
 }
 
@@ -47,8 +47,6 @@ impl fmt::Display for ModelId {
         f.write_str(&self.id)
     }
 }
-
-const CLAUDE: &str = "claude-";
 
 fn untagged(model: &str) -> String {
     let model = model.trim();
@@ -78,9 +76,20 @@ fn without_cloud_affixes(id: &str) -> Option<&str> {
     name.split('@').next().filter(|name| name.len() < whole.len())
 }
 
+/// The id from `claude-` on, since a reseller or a deployment may put anything before that. An open
+/// model that is named for its teacher, such as `qwen3-27b-claude-opus-4.5`, is not Claude.
+fn claude_name(id: &str) -> Option<&str> {
+    let (before, name) = id.split_at(id.find("claude-")?);
+    let is_size = |word: &str| {
+        word.strip_suffix('b').is_some_and(|count| count.ends_with(|c: char| c.is_ascii_digit()))
+    };
+    let has_size = before.rsplit('/').next()?.split(['-', '_']).any(is_size);
+    (!has_size && !id.contains("distill")).then_some(name)
+}
+
 /// `claude-opus-4.5` and `claude-opus-4-5-20251101` are both `claude-opus-4-5`.
 fn claude_family(id: &str) -> Option<String> {
-    let name = id[id.find(CLAUDE)?..].split([':', '@']).next()?;
+    let name = claude_name(id)?.split([':', '@']).next()?;
     let is_release = |word: &str| word == "latest" || word.starts_with('v') || word.len() == 8;
     let words = name.split(['-', '.']).take_while(|word| !is_release(word));
     Some(words.collect::<Vec<_>>().join("-")).filter(|family| family != id)
@@ -105,6 +114,7 @@ mod tests {
             ("us.anthropic.claude-opus-4-5-20251101-v1:0", "claude-opus-4-5"),
             ("us.anthropic.claude-opus-4-5-20251101-v1:0", "claude-opus-4-5-20251101"),
             ("arn:aws:bedrock:us-east-1:1:profile/us-gov.meta.llama4-scout-v1:0", "llama4-scout"),
+            ("team-4b/databricks-claude-opus-4-5", "claude-opus-4-5"),
             ("bedrock/openai.gpt-5.4", "gpt-5.4"),
             ("publishers/mistralai/models/mistral-large@2411", "mistral-large"),
             (" Anthropic/Claude-Opus-4.5[1m]", "claude-opus-4-5"),
@@ -118,6 +128,14 @@ mod tests {
     fn a_version_is_never_taken_for_an_affix() {
         for id in ["gpt-5.4", "qwen2.5-coder", "mimo-v2.5-pro", "deepseek-v3", "llama.3"] {
             assert_eq!(ModelId::new(id).names().collect::<Vec<_>>(), [id]);
+        }
+    }
+
+    #[test]
+    fn an_open_model_that_is_named_for_its_teacher_is_not_claude() {
+        for id in ["lab/Qwen3-30B-A3B-Claude-Opus-4.5", "glm-4.7-flash-claude-opus-4.5-distill"] {
+            let id = ModelId::new(id);
+            assert!(!id.is_claude() && !id.names().any(|name| name.starts_with("claude")), "{id}");
         }
     }
 
