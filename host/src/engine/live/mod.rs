@@ -158,7 +158,8 @@ impl Generation {
         self.outcome
     }
 
-    /// What the last load could not take up, and what serves in its place.
+    /// What the last load could not take up, and what serves in its place. A broken plugin with
+    /// no last good version is in [`Host::load_diagnostics`] instead.
     pub fn problems(&self) -> &[Diagnostic] {
         &self.problems
     }
