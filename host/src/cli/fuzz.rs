@@ -27,6 +27,8 @@ pub const TARGETS: [(&str, Target); 5] = [
 
 const OVERLAY: &str = "+++\n+++\n\u{2460}\n# interaction_style\n\u{2461}\n# tool_call_style\n\u{2462}\n\
     # execution_bias\n\u{2463}\n# dynamic_suffix\n\u{2464}";
+const OVERLAY_BLOCK: &str = "<provider_overlay>\n\u{2460}\n\n## Interaction Style\n\n\u{2461}\n\n\
+    ## Tool Call Style\n\n\u{2462}\n\n## Execution Bias\n\n\u{2463}\n</provider_overlay>";
 const OVERLAY_MARKS: [char; 5] = ['\u{2460}', '\u{2461}', '\u{2462}', '\u{2463}', '\u{2464}'];
 
 /// One Markdown plugin that gives every part, for every model.
@@ -84,13 +86,22 @@ fn caller_prompt(bytes: &[u8]) {
         prompt.dynamic().starts_with(untouched.dynamic()) && prompt.dynamic().ends_with(suffix)
     );
     assert!(prompt.sections().all(|section| !section.text.trim().is_empty()));
-    if prompt.diagnostics().next().is_none() {
+    if prompt.diagnostics().all(|it| it.code != crate::base::diagnostic::Code::SECTION_REPLACED) {
         let mut merged = prompt.stable().chars();
         assert!(
             untouched.stable().chars().all(|kept| merged.any(|c| c == kept)),
             "text was lost in silence"
         );
     }
+
+    let added = HOST.render(&Request::new("x").client("claude-code").core(&text)).unwrap();
+    assert_eq!(added.dynamic(), suffix.to_string());
+    let (before, after) = added.stable().split_once(OVERLAY_BLOCK).expect("the block is whole");
+    let own = match after.strip_prefix("\n\n") {
+        Some(after) => [before, after].concat(),
+        None => [before.strip_suffix("\n\n").unwrap_or(before), after].concat(),
+    };
+    assert_eq!(own, text, "adding changed the caller's text");
 }
 
 /// Two bodies, with a NUL between them.

@@ -22,12 +22,11 @@ pub(crate) fn splice(
     placement: Placement,
     stored: &mut Vec<Digest>,
 ) -> Option<Spliced> {
-    let Incoming { document, body, model, system, .. } = incoming;
+    let Incoming { document, body, model, .. } = incoming;
     let mut overlay = prompt.overlay()?;
     say_once(&mut overlay, incoming, stored);
     let (mut splices, facts) = (document.splices(), host.model_facts(model));
-    let stable_end = system.boundary().stable_end;
-    let diagnostics = body.overlay(&mut splices, &overlay, stable_end, placement, &facts);
+    let diagnostics = body.overlay(&mut splices, &overlay, placement, &facts);
     Some(Spliced { body: splices.apply(), diagnostics })
 }
 

@@ -2,50 +2,70 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use memchr::memmem;
 
 use crate::base::text::PARAGRAPH;
+use crate::base::text::markdown::Outline;
 
 /// Stands between the halves, and belongs to neither.
 const BOUNDARY: &str = "<!-- OPENCLAW_CACHE_BOUNDARY -->";
+const STABLE_START: &str = "<!-- openclaw:attempt:STABLE -->";
 /// Closes a tag that opened in the stable half, so it belongs to that half.
 const STABLE_END: &str = "<!-- /openclaw:attempt:STABLE -->";
+/// How every marker goes on after its `<`, which a list of skills has escaped.
+const MARKER_STARTS: [&str; 3] =
+    ["!-- OPENCLAW_CACHE_BOUNDARY", "!-- openclaw:attempt:", "!-- /openclaw:attempt:"];
 
 /// The caller's own prompt, which an API may carry in several blocks.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct SystemText {
     /// The blocks, with a blank line between each two.
     text: String,
     blocks: Vec<Range<usize>>,
     boundary: Boundary,
+    /// The text of the tail that the request already ends with, if it has been through a host.
+    pub tail: String,
 }
 
 /// Where the stable half ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Boundary {
     /// No edit reaches past this.
     pub edits_end: usize,
     pub stable_end: usize,
     /// What stands between the halves.
     pub joint: &'static str,
+    /// Where the first marker is that is only text.
+    pub quoted: Option<usize>,
 }
 
 impl Boundary {
+    /// With no marker.
+    pub fn at(end: usize) -> Self {
+        Self { edits_end: end, stable_end: end, joint: "", quoted: None }
+    }
+
     /// `breakpoint` is the end of the last block that has one.
     fn find(text: &str, breakpoint: Option<usize>) -> Self {
-        // A marker in backticks is being spoken of, not used.
-        let find = |marker: &str| {
-            memchr::memmem::find_iter(text.as_bytes(), marker)
-                .find(|at| !text[..*at].ends_with('`'))
-        };
-        let end = breakpoint.unwrap_or(text.len());
-        let (edits_end, stable_end, joint) = match (find(BOUNDARY), find(STABLE_END)) {
+        let unmarked = Self::at(breakpoint.unwrap_or(text.len()));
+        let [boundaries, ends] = [BOUNDARY, STABLE_END]
+            .map(|marker| memmem::find_iter(text.as_bytes(), marker).collect::<Vec<_>>());
+        if boundaries.is_empty() && ends.is_empty() {
+            return unmarked;
+        }
+        let markers = Markers::of(text);
+        let tag = markers.real(STABLE_END, &ends, 0);
+        // All that stands between the two tags is stable, whatever it quotes.
+        let from = tag.filter(|tag| text[..*tag].contains(STABLE_START)).unwrap_or(0);
+        let boundary = markers.real(BOUNDARY, &boundaries, from);
+        let all = boundaries.iter().chain(&ends).copied();
+        let quoted = all.filter(|at| ![tag, boundary].contains(&Some(*at))).min();
+        let (edits_end, stable_end, joint) = match (boundary, tag) {
             (Some(at), tag) => (tag.map_or(at, |tag| tag.min(at)), at, BOUNDARY),
             (None, Some(tag)) => (tag, tag + STABLE_END.len(), ""),
-            (None, None) => (end, end, ""),
+            (None, None) => return Self { quoted, ..unmarked },
         };
-        Self { edits_end, stable_end, joint }
+        Self { edits_end, stable_end, joint, quoted }
     }
 
     pub fn dynamic_start(self) -> usize {
@@ -53,10 +73,51 @@ impl Boundary {
     }
 }
 
+/// Tells a marker that is used from one that is spoken of.
+struct Markers<'a> {
+    text: &'a str,
+    outline: Outline<'a>,
+}
+
+impl<'a> Markers<'a> {
+    fn of(text: &'a str) -> Self {
+        Self { text, outline: Outline::of(text) }
+    }
+
+    /// Which of the places where `marker` is `found` counts, from the offset `from` on.
+    fn real(&self, marker: &str, found: &[usize], from: usize) -> Option<usize> {
+        let mut used = found.iter().copied().filter(|at| *at >= from && self.is_used(marker, *at));
+        let first = used.next()?;
+        // The caller's own marker follows its workspace files, which may quote one.
+        let may_be_in_file = self.outline.project_context().is_some_and(|start| start < first);
+        Some(used.next_back().filter(|_| may_be_in_file).unwrap_or(first))
+    }
+
+    /// Whether it has a line to itself, and is not set off as code.
+    fn is_used(&self, marker: &str, at: usize) -> bool {
+        let before = self.text[..at].trim_end_matches(' ');
+        let after = self.text[at + marker.len()..].trim_start_matches([' ', '\t', '\r']);
+        at - before.len() < 4
+            && (before.is_empty() || before.ends_with('\n'))
+            && (after.is_empty() || after.starts_with('\n'))
+            && !self.outline.is_fenced(at)
+    }
+}
+
+pub(crate) fn has_marker(text: &str) -> bool {
+    MARKER_STARTS.iter().any(|start| memmem::find(text.as_bytes(), start.as_bytes()).is_some())
+}
+
+/// `text`, with its markers still readable but no longer what any program looks for.
+pub(crate) fn with_inert_markers(text: &str) -> String {
+    let inert = |start: &str| start.replacen(' ', " quoted: ", 1);
+    MARKER_STARTS.iter().fold(text.into(), |text, start| text.replace(start, &inert(start)))
+}
+
 impl From<String> for SystemText {
     fn from(text: String) -> Self {
         let blocks = std::iter::once(0..text.len()).collect();
-        Self { boundary: Boundary::find(&text, None), text, blocks }
+        Self { boundary: Boundary::find(&text, None), text, blocks, tail: String::new() }
     }
 }
 
@@ -81,7 +142,7 @@ impl SystemText {
                 breakpoint = Some(text.len());
             }
         }
-        Self { boundary: Boundary::find(&text, breakpoint), text, blocks }
+        Self { boundary: Boundary::find(&text, breakpoint), text, blocks, tail: String::new() }
     }
 
     pub fn as_str(&self) -> &str {
@@ -96,28 +157,55 @@ impl SystemText {
     pub fn boundary(&self) -> Boundary {
         self.boundary
     }
-
-    /// All that decides the stable half, and then the text below the boundary.
-    pub fn split(mut self) -> (Self, String) {
-        let end = self.boundary.dynamic_start();
-        let dynamic = self.text.split_off(end);
-        self.blocks.retain(|block| block.start <= end);
-        self.blocks.iter_mut().for_each(|block| block.end = block.end.min(end));
-        (self, dynamic)
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// `@` stands for the boundary, and `[` and `]` for the tags around the stable half.
+    fn below(sketch: &str) -> String {
+        let text =
+            sketch.replace('@', BOUNDARY).replace('[', STABLE_START).replace(']', STABLE_END);
+        let system = SystemText::from(text);
+        system.as_str()[system.boundary().dynamic_start()..].replace(BOUNDARY, "@")
+    }
+
     #[test]
-    fn text_below_the_boundary_is_no_part_of_the_stable_half() {
-        let marked = |clock: &str| SystemText::from(format!("Hi.\n{BOUNDARY}\n{clock}"));
-        let cached = |clock| SystemText::from_blocks([("Hi.", true), (clock, false)]);
-        assert_eq!(marked("09:00").split().0, marked("Noon, or so").split().0);
-        assert_eq!(cached("09:00").split().0, cached("Noon, or so").split().0);
-        assert_eq!(marked("09:00").split().1, "\n09:00");
-        assert_eq!(cached("09:00").split().1, "\n\n09:00");
+    fn a_quoted_marker_splits_nothing() {
+        for quote in [
+            "We saw @ in a log.",
+            "We saw @",
+            "@ is the marker.",
+            "`@`",
+            "> @",
+            "    @",
+            "\t@",
+            "```\n@\n```",
+            "~~~html\n]\n~~~",
+        ] {
+            assert_eq!(below(&format!("Hi.\n{quote}\nRule.")), "", "{quote}");
+            assert_eq!(below(&format!("Hi.\n{quote}\nRule.\n@\nNow.")), "\nNow.", "{quote}");
+        }
+    }
+
+    #[test]
+    fn of_several_markers_the_first_counts_unless_a_workspace_file_may_hold_it() {
+        assert_eq!(below("Hi.\n@\nNow.\n@\nChat."), "\nNow.\n@\nChat.");
+        assert_eq!(below("Hi.\n# Project Context\n@\nRule.\n@\nNow."), "\nNow.");
+        assert_eq!(below("[\nHi.\n@\nRule.\n]\nNow."), "\nNow.");
+        assert_eq!(below("[\n# Project Context\n]\nRule.\n]\nNow."), "\nNow.");
+    }
+
+    #[test]
+    fn neither_crlf_nor_a_fence_that_never_closes_hides_the_marker() {
+        assert_eq!(below("Hi.\r\n @ \r\nNow."), " \r\nNow.");
+        assert_eq!(below("Hi.\n```\ncut\n@\nNow."), "\nNow.");
+    }
+
+    #[test]
+    fn an_inert_marker_is_none() {
+        let inert = with_inert_markers(&[STABLE_START, BOUNDARY, STABLE_END].join("\n"));
+        assert!(!has_marker(&inert) && inert.contains("<!-- quoted: OPENCLAW_CACHE_BOUNDARY -->"));
     }
 }

@@ -10,6 +10,7 @@ mod diagnosis;
 mod failures;
 mod forwarding;
 mod identity;
+mod merging;
 mod openclaw;
 mod retry;
 mod traffic;

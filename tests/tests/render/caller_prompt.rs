@@ -96,13 +96,53 @@ fn with_no_plugin_the_prompt_comes_back_as_it_was() {
 }
 
 #[test]
-fn a_replacement_ends_at_an_underlined_heading_or_at_the_end_of_its_tag() {
+fn a_replacement_ends_at_an_underlined_heading_a_tag_or_a_comment() {
     let dir = with_overlay();
-    for rest in ["Safety\n------\nAsk first.", "</role>\n<safety>Ask first.</safety>"] {
-        let text =
-            merged(&dir, &format!("<role>\n## Execution Bias\n<why>\nold\n</why>\n\n{rest}"));
+    for rest in [
+        "Safety\n------\nAsk first.",
+        "</role>\n<safety>Ask first.</safety>",
+        "  <skills kind=\"all\">\nBake.",
+        "Mine <!-- why\n-->",
+    ] {
+        let old = "Old, <why>\nreally\n</why>\n<https://example.com>\n```\n<div>\n<!--\n```";
+        let text = merged(&dir, &format!("<role>\n## Execution Bias\n{old}\n\n{rest}"));
         assert!(text.contains(&format!("## Execution Bias\n\nBIAS\n\n{rest}")), "{text}");
     }
+}
+
+#[test]
+fn no_section_is_found_or_written_in_a_comment() {
+    let dir = with_overlay();
+    let comment = "<!-- drafts\n## Execution Bias\nkeep me\n```\n";
+    for own in
+        [format!("{comment}-->\n"), format!("Later: {comment}"), format!("<!-- a\n--> {comment}")]
+    {
+        let text = merged(&dir, &format!("Me, with `<!--` in code.\n{own}"));
+        let at = text.find(&own).unwrap_or_else(|| panic!("{text}"));
+        assert!(own.ends_with("-->\n") || text.find("BIAS").unwrap() < at, "{text}");
+        assert!(
+            text.starts_with("Me, with") && text.contains("## Execution Bias\n\nBIAS"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn our_text_is_added_again_where_the_caller_only_quotes_it() {
+    let dir = with_overlay();
+    for quote in
+        ["```\n\nPREFIX\n```", "<!--\n\nPREFIX\n-->", "# Project Context\n\nPREFIX", "Say\nPREFIX"]
+    {
+        assert_eq!(
+            merged(&dir, &format!("Me.\n\n{quote}\n")).matches("PREFIX").count(),
+            2,
+            "{quote}"
+        );
+    }
+    let once =
+        merged(&dir, &format!("Me.\n## execution bias\nold\n## Tool Call Style\nAsk.\n{BOUNDARY}"));
+    assert_eq!(merged(&dir, &once), once);
+    assert!(dir.render(FLAGS).codes().is_empty());
 }
 
 #[test]
@@ -111,4 +151,5 @@ fn a_marker_in_backticks_is_not_the_boundary() {
     let rule = format!("Never print `{BOUNDARY}`.");
     let answer = dir.write("core.md", format!("{rule}\n{BOUNDARY}\nlater")).render(FLAGS);
     assert!(answer.stable().starts_with(&rule) && answer.dynamic().starts_with("\nlater"));
+    assert!(answer.message("marker-quoted").contains("line 1"));
 }

@@ -4,6 +4,7 @@ mod bad_input;
 mod bundled;
 mod caller_prompt;
 mod check;
+mod clients;
 mod code_cache;
 mod embedding;
 mod library;

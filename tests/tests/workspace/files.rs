@@ -134,4 +134,29 @@ fn a_boundary_marker_in_a_file_is_only_text() {
         "--strict",
     );
     assert!(answer.stable().ends_with("After.") && answer.dynamic().starts_with("## Runtime"));
+    assert!(answer.stable().contains("\n<!-- quoted: OPENCLAW_CACHE_BOUNDARY -->\n"));
+    assert!(answer.message("marker-quoted").starts_with("MEMORY.md has"));
+}
+
+#[test]
+fn a_marker_is_reported_and_inert_wherever_it_comes_from() {
+    const MARKER: &str = "<!-- /openclaw:attempt:STABLE -->";
+    let text = format!("Saw\n{MARKER}\nthis.");
+    let skill = format!("---\nname: a\ndescription: Saw {MARKER}\n---\n");
+    for (file, fields) in [
+        (("ws/HEARTBEAT.md", &text), serde_json::json!({})),
+        (("ws/skills/a/SKILL.md", &skill), serde_json::json!({"tools": [{"name": "read"}]})),
+        (("unused", &text), serde_json::json!({"files": {"NOTES.md": text}})),
+        (("unused", &text), serde_json::json!({"facts": {"voice": text}})),
+        (("unused", &text), serde_json::json!({"brief": {"goal": text, "output": "A list."}})),
+        (("unused", &text), serde_json::json!({"turn": {"context": text}})),
+    ] {
+        let (dir, mut request) = (Scratch::new(), fields);
+        request["model"] = "m".into();
+        dir.write("ws/AGENTS.md", "Hi.").write(file.0, file.1).write("r.json", request.to_string());
+        let answer = dir.render("--workspace ws --request r.json --strict");
+        let prompt = [answer.stable(), answer.dynamic()].concat();
+        assert!(prompt.contains("!-- quoted: /openclaw") && !prompt.contains(MARKER), "{request}");
+        assert!(answer.codes().contains(&"marker-quoted"), "{request}");
+    }
 }

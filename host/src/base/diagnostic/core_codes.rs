@@ -18,7 +18,7 @@ super::code::codes! {
         "`host.toml` has `[agents]`, but not the one that the request names, so it gets the defaults."
         => "add an `[agents.NAME]` table for it; an empty one will do";
     UNKNOWN_CLIENT = "unknown-client":
-        "The request names a client that has no profile."
+        "The request names a client that has no profile, or `host.toml` seems to misspell a bundled one."
         => "use one of the names listed, or add a `[clients.NAME]` table to host.toml";
     UNKNOWN_PLUGIN = "unknown-plugin":
         "`host.toml` configures a plugin that is not loaded."
@@ -38,6 +38,9 @@ super::code::codes! {
     SECTION_REPLACED = "section-replaced":
         "A plugin replaced a section of the caller's own prompt, or the operator's own wording."
         => "to keep yours, add the section to `deny` under `[plugins.NAME]`";
+    MARKER_QUOTED = "marker-quoted":
+        "A cache-boundary marker is taken as text, and splits nothing."
+        => "nothing to do if it is a quotation; your own prompt's marker needs a line to itself, outside code fences";
     LINE_LEFT_OUT = "line-left-out":
         "A line of the operator's own wording has a placeholder with no value."
         => "give the fact, or start the line with `{{?NAME}}` to mark it as optional";

@@ -29,11 +29,27 @@ pub(crate) struct Outline<'a> {
     pub headings: Vec<Heading<'a>>,
     /// Where a fence opens that never closes.
     pub open_fence: Option<usize>,
+    /// Where the line starts on which a comment opens that never closes.
+    pub open_comment: Option<usize>,
+    /// The lines of each closed fence, in order.
+    fences: Vec<Range<usize>>,
+    /// The lines of each comment, in order.
+    comments: Vec<Range<usize>>,
 }
 
 impl<'a> Outline<'a> {
     pub fn of(text: &'a str) -> Self {
-        let mut headings = Vec::new();
+        Self::read(text, false)
+    }
+
+    /// As [`Self::of`], but nothing in an HTML comment counts.
+    pub fn outside_comments(text: &'a str) -> Self {
+        Self::read(text, true)
+    }
+
+    fn read(text: &'a str, has_comments: bool) -> Self {
+        let (mut headings, mut fences, mut comments) = (Vec::new(), Vec::new(), Vec::new());
+        let mut open_comment = None;
         let mut fence: Option<(&str, usize)> = None;
         let mut paragraph: Option<(&str, usize)> = None;
         let mut start = 0;
@@ -42,8 +58,24 @@ impl<'a> Outline<'a> {
             start = span.end;
             let line = raw.trim();
             let above = paragraph.take();
-            if let Some((opener, _)) = fence {
+            let is_hidden = open_comment.is_some();
+            if has_comments
+                && (is_hidden || (fence.is_none() && fence_run(line).is_none()))
+                && let Some(stays_open) = comment_in(line, is_hidden)
+            {
+                let from = open_comment.take().unwrap_or(span.start);
+                if stays_open {
+                    open_comment = Some(from);
+                } else {
+                    comments.push(from..span.end);
+                }
+            }
+            if is_hidden {
+                continue;
+            }
+            if let Some((opener, from)) = fence {
                 if line.starts_with(opener) && fence_run(line) == Some(line) {
+                    fences.push(from..span.end);
                     fence = None;
                 }
             } else if let Some(opener) = fence_run(line) {
@@ -58,7 +90,47 @@ impl<'a> Outline<'a> {
             }
         }
         let open_fence = fence.map(|(_, offset)| offset);
-        Self { headings, open_fence }
+        comments.extend(open_comment.map(|from| from..text.len()));
+        Self { headings, open_fence, open_comment, fences, comments }
+    }
+
+    /// Where the heading is that a prompt's workspace files follow.
+    pub fn project_context(&self) -> Option<usize> {
+        let is_it =
+            |it: &&Heading<'_>| it.level == 1 && it.title.eq_ignore_ascii_case("Project Context");
+        self.headings.iter().find(is_it).map(|heading| heading.span.start)
+    }
+
+    pub fn fence_at(&self, offset: usize) -> Option<&Range<usize>> {
+        range_at(&self.fences, offset)
+    }
+
+    pub fn is_fenced(&self, offset: usize) -> bool {
+        self.fence_at(offset).is_some()
+    }
+
+    pub fn comment_at(&self, offset: usize) -> Option<&Range<usize>> {
+        range_at(&self.comments, offset)
+    }
+}
+
+fn range_at(ranges: &[Range<usize>], offset: usize) -> Option<&Range<usize>> {
+    ranges.get(ranges.partition_point(|it| it.end <= offset)).filter(|it| it.contains(&offset))
+}
+
+/// `None` if no part of `line` is in an HTML comment, and else whether one is open at its end.
+fn comment_in(line: &str, was_open: bool) -> Option<bool> {
+    let (mut rest, mut state) = (line, was_open.then_some(true));
+    loop {
+        let is_open = state == Some(true);
+        let Some((before, after)) = rest.split_once(if is_open { "-->" } else { "<!--" }) else {
+            return state;
+        };
+        let in_code = !is_open && before.matches('`').count() % 2 == 1;
+        match in_code.then(|| after.split_once('`')).flatten() {
+            Some((_, after_code)) => rest = after_code,
+            None => (rest, state) = (after, Some(!is_open)),
+        }
     }
 }
 

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
 use crate::base::parse::OneOrMany;
-use crate::base::suggest::did_you_mean;
+use crate::base::suggest::{did_you_mean, nearest};
 use crate::base::text::printable;
 
 /// The profile of a client that no other fits.
@@ -99,6 +99,15 @@ impl ClientProfile {
     }
 }
 
+/// What tells the fixed blocks of one system text.
+#[derive(Default)]
+pub(crate) struct FixedBlocks<'a> {
+    /// Each leading block that starts with one of these is fixed.
+    pub starts: Vec<&'a str>,
+    /// That is one line, so any more text in its block was joined to it.
+    pub opens_with_attribution: bool,
+}
+
 /// Every profile: those that the operator added, then the bundled ones.
 pub(crate) struct Clients {
     added: Vec<ClientProfile>,
@@ -153,17 +162,49 @@ impl Clients {
         found.unwrap_or_else(|| self.bundled(OTHER))
     }
 
-    /// How the fixed blocks of `system_text` start, if `client` sends it.
     pub fn fixed_blocks<'a>(
         &'a self,
         client: Option<&'a ClientProfile>,
         system_text: &str,
-    ) -> Vec<&'a str> {
+    ) -> FixedBlocks<'a> {
         let relayed = Some(self.bundled(CLAUDE_CODE)).filter(|it| {
             it.fixed_blocks.first().is_some_and(|attribution| system_text.starts_with(attribution))
         });
-        client.into_iter().chain(relayed).flat_map(|it| &it.fixed_blocks).map(|it| &**it).collect()
+        let starts = client.into_iter().chain(relayed).flat_map(|it| &it.fixed_blocks);
+        FixedBlocks {
+            starts: starts.map(String::as_str).collect(),
+            opens_with_attribution: relayed.is_some(),
+        }
     }
+}
+
+/// What looks like a slip in the operator's tables. `plugins` are those that are loaded.
+pub(crate) fn warnings(
+    tables: &BTreeMap<ClientName, ClientConfig>,
+    plugins: &[&str],
+) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for (key @ ClientName(name), table) in tables {
+        let is_recognised = BUNDLED.contains_key(key)
+            || table.user_agent.is_some()
+            || table.system_marker.is_some();
+        if !is_recognised && let Some(meant) = nearest(name, BUNDLED.keys().map(|it| it.0.as_str()))
+        {
+            let message = format!(
+                "host.toml: `clients.{name}` is a new profile with no `user-agent`, so no request matches it; did you mean `{meant}`?"
+            );
+            found.push(Diagnostic::warning(Code::UNKNOWN_CLIENT, message));
+        }
+        for plugin in table.disable.iter().flatten().filter(|it| !plugins.contains(&it.as_str())) {
+            let advice = did_you_mean(plugin, plugins.iter().copied());
+            let plugin = printable(plugin, 80);
+            let message = format!(
+                "host.toml: `clients.{name}.disable` has `{plugin}`, which is not loaded; {advice}"
+            );
+            found.push(Diagnostic::warning(Code::UNKNOWN_PLUGIN, message));
+        }
+    }
+    found
 }
 
 /// It goes into headers and metrics as it is.

@@ -55,10 +55,16 @@ impl Prompt {
     #[cfg(feature = "server")]
     pub(crate) fn overlay(&self) -> Option<crate::wire::body::overlay::Overlay<'_>> {
         let caller = self.stable.caller.as_ref()?;
+        let shift = self.layout.fixed_bytes;
+        let edits = caller.edits.iter().filter(|_| !self.layout.is_all_fixed);
         Some(crate::wire::body::overlay::Overlay {
-            edits: caller.edits.iter().map(|edit| (edit.range.clone(), &*edit.text)).collect(),
+            edits: edits
+                .map(|it| (it.range.start + shift..it.range.end + shift, &*it.text))
+                .collect(),
+            own_block: if self.layout.is_all_fixed { self.stable.merged.text() } else { "" },
+            stable_end: self.layout.stable_end,
             dynamic: self.dynamic(),
-            suffixes: &self.dynamic()[self.caller_bytes..],
+            suffixes: &self.dynamic()[self.layout.dynamic_bytes..],
             hints: self.given_hints(),
         })
     }

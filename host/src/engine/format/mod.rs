@@ -42,7 +42,7 @@ impl Host {
             Format::OpenAiChat => compose(Api::Chat)?,
             Format::Json => to_json(&Answer::new(request, &prompt)?),
             // The caller's own prompt keeps its own ending.
-            Format::Text if request.stable.core.is_some() => prompt.text(),
+            Format::Text if request.core.is_some() => prompt.text(),
             Format::Text => prompt.text() + "\n",
         };
         self.enforce_strict(added.iter())?;

@@ -1,9 +1,15 @@
 //! What the client of a request changes in its render.
 
+use std::sync::LazyLock;
+
 use super::Host;
 use crate::base::diagnostic::Result;
-use crate::engine::config::clients::ClientProfile;
-use crate::engine::request::StableInputs;
+use crate::engine::config::clients::{ClientProfile, Merge};
+use crate::engine::merge::CallerPrompt;
+use crate::engine::request::{Request, StableInputs};
+use crate::wire::system_text::SystemText;
+
+static NO_TEXT: LazyLock<SystemText> = LazyLock::new(SystemText::default);
 
 /// Whom a render is for.
 #[derive(Clone, Copy)]
@@ -23,6 +29,21 @@ impl Host {
     pub(super) fn audience(&self, inputs: &StableInputs) -> Result<Audience<'_>> {
         let client = inputs.client.as_deref().map(|name| self.shared.clients.named(name));
         Ok(Audience { client: client.transpose()?, is_side_call: inputs.is_side_call })
+    }
+
+    /// `None` if the overlay goes into our own prompt.
+    pub(super) fn caller_prompt<'r>(
+        &self,
+        request: &'r Request,
+    ) -> Result<Option<CallerPrompt<'r>>> {
+        let client = self.audience(&request.stable)?.client;
+        let merge = client.map(|it| it.merge).unwrap_or_default();
+        // Such a client never gets our own prompt, so without its text only the overlay is shown.
+        let stand_in = (merge == Merge::Add && request.stable.brief.is_none()).then(|| &*NO_TEXT);
+        Ok(request.core.as_ref().or(stand_in).map(|system| {
+            let fixed = self.shared.clients.fixed_blocks(client, system.as_str());
+            CallerPrompt::cut(system, merge, &fixed)
+        }))
     }
 
     /// Why `audience` does not get `plugin`. A required plugin is kept from nobody.

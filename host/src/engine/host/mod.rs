@@ -18,7 +18,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::base::files::ReadLog;
 use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
-use crate::engine::config::clients::Clients;
+use crate::engine::config::clients::{self, Clients};
 use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
 use crate::engine::config::server::ServerConfig;
 use crate::engine::config::{Config, Limits};
@@ -26,7 +26,7 @@ use crate::engine::core_prompt::CorePrompt;
 use crate::engine::memo::Memo;
 use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, PluginId, PluginSet};
 use crate::engine::prompt::StableHalf;
-use crate::engine::request::{DEFAULT_AGENT, Request, StableInputs};
+use crate::engine::request::{DEFAULT_AGENT, Request};
 use crate::engine::sandbox::{Sandbox, Verdict, wit};
 pub use builder::HostBuilder;
 pub(crate) use builder::plugin_dirs;
@@ -55,11 +55,12 @@ struct Shared {
     default_profile: Profile,
     agents: BTreeMap<String, Profile>,
     clients: Clients,
+    client_warnings: Vec<Diagnostic>,
     /// Names of the plugins that a render cannot do without.
     required: Vec<String>,
     strict: bool,
     observer: Option<Observer>,
-    stable_halves: Memo<(u64, StableInputs), StableHalf>,
+    stable_halves: Memo<render::Key, StableHalf>,
     contributions: Memo<(PluginId, wit::Context), Verdict<Contribution>>,
     next_plugins_id: AtomicU64,
 }
@@ -88,6 +89,7 @@ impl Host {
             let profile = Profile::load(&config, agent, Some(&default_profile), log);
             Ok((name.clone(), profile.map_err(|error| error.at(format_args!("agent `{name}`")))?))
         });
+        let loaded: Vec<&str> = plugins.entries.iter().map(|it| it.file.name.as_str()).collect();
         let memo_bytes = config.limits.memo_bytes;
         let shared = Shared {
             core: CorePrompt::load(&config.sections, log)?,
@@ -96,6 +98,7 @@ impl Host {
             contributions: Memo::new(memo_bytes / 4),
             agents: agents.collect::<Result<_>>()?,
             clients: Clients::new(&config.clients),
+            client_warnings: clients::warnings(&config.clients, &loaded),
             observer: options.observer.clone(),
             strict: options.strict,
             next_plugins_id: AtomicU64::new(1),
@@ -131,7 +134,12 @@ impl Host {
 
     /// What loading the configuration had to report. Every prompt repeats these.
     pub(super) fn config_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.config().imported.diagnostics.iter().chain(&self.plugins.diagnostics)
+        self.config()
+            .imported
+            .diagnostics
+            .iter()
+            .chain(&self.plugins.diagnostics)
+            .chain(&self.shared.client_warnings)
     }
 
     fn profile(&self, agent: &str, diagnostics: &mut Vec<Diagnostic>) -> &Profile {

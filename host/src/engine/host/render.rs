@@ -8,18 +8,21 @@ use super::{Event, Host};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 use crate::base::text::counted;
 use crate::engine::core_prompt::TurnValues;
-use crate::engine::merge::{Half, Hints, caller_half, suffixes};
+use crate::engine::merge::{CallerPrompt, Ending, Half, Hints, StableText, caller_half, suffixes};
 use crate::engine::plugin::Part;
-use crate::engine::prompt::{Prompt, StableHalf, Status};
+use crate::engine::prompt::{CallerLayout, Prompt, StableHalf, Status};
 use crate::engine::request::{Mode, Request, StableInputs, Turn};
 
-/// The memo's key, borrowed.
-#[derive(Hash)]
-struct Lookup<'a>(u64, &'a StableInputs);
+/// The memo's key: the set of plugins, the request, and the stable text of its own prompt.
+pub(super) type Key = (u64, StableInputs, Option<StableText<'static>>);
 
-impl Equivalent<(u64, StableInputs)> for Lookup<'_> {
-    fn equivalent(&self, (plugins_id, inputs): &(u64, StableInputs)) -> bool {
-        self.0 == *plugins_id && self.1 == inputs
+/// A [`Key`], borrowed.
+#[derive(Hash)]
+struct Lookup<'a>(u64, &'a StableInputs, Option<&'a StableText<'a>>);
+
+impl Equivalent<Key> for Lookup<'_> {
+    fn equivalent(&self, (plugins_id, inputs, core): &Key) -> bool {
+        self.0 == *plugins_id && self.1 == inputs && self.2 == core.as_ref()
     }
 }
 
@@ -34,7 +37,9 @@ impl Host {
     /// or the machine cannot run the sandbox.
     pub fn render(&self, request: &Request) -> Result<Prompt> {
         request.turn.check()?;
-        let prompt = self.add_turn(self.stable_half(&request.stable)?, &request.turn)?;
+        let caller = self.caller_prompt(request)?;
+        let stable = self.stable_half(&request.stable, caller.as_ref().map(|it| &it.stable))?;
+        let prompt = self.add_turn(stable, caller.as_ref(), &request.turn)?;
         self.enforce_required(&prompt)?;
         self.enforce_strict(prompt.diagnostics())?;
         Ok(prompt)
@@ -43,26 +48,43 @@ impl Host {
     /// Whether the render is memoised and has no turn-aware plugin, and so takes microseconds.
     #[cfg(feature = "server")]
     pub(crate) fn renders_without_code(&self, request: &Request) -> bool {
-        self.memoised(&request.stable).is_some_and(|stable| !stable.is_turn_aware())
+        self.caller_prompt(request).is_ok_and(|caller| {
+            let stable = self.memoised(&request.stable, caller.as_ref().map(|it| &it.stable));
+            stable.is_some_and(|stable| !stable.is_turn_aware())
+        })
     }
 
-    fn memoised(&self, inputs: &StableInputs) -> Option<Arc<StableHalf>> {
-        self.shared.stable_halves.get(&Lookup(self.plugins_id, inputs))
+    fn memoised(
+        &self,
+        inputs: &StableInputs,
+        core: Option<&StableText<'_>>,
+    ) -> Option<Arc<StableHalf>> {
+        self.shared.stable_halves.get(&Lookup(self.plugins_id, inputs, core))
     }
 
     /// It is given nothing but its key in the memo, so it can depend on nothing else.
-    fn stable_half(&self, inputs: &StableInputs) -> Result<Arc<StableHalf>> {
-        if let Some(stable) = self.memoised(inputs) {
+    fn stable_half(
+        &self,
+        inputs: &StableInputs,
+        core: Option<&StableText<'_>>,
+    ) -> Result<Arc<StableHalf>> {
+        if let Some(stable) = self.memoised(inputs, core) {
             if let Some(observer) = &self.shared.observer {
                 stable.applied.iter().for_each(|it| observer(Event::memo_hit(&it.active.plugin)));
             }
             return Ok(stable);
         }
-        let stable = self.build_stable_half(inputs)?;
-        Ok(self.shared.stable_halves.insert((self.plugins_id, inputs.clone()), stable))
+        let stable = self.build_stable_half(inputs, core)?;
+        let key = (self.plugins_id, inputs.clone(), core.cloned().map(StableText::into_owned));
+        Ok(self.shared.stable_halves.insert(key, stable))
     }
 
-    fn add_turn(&self, stable: Arc<StableHalf>, turn: &Turn) -> Result<Prompt> {
+    fn add_turn(
+        &self,
+        stable: Arc<StableHalf>,
+        caller: Option<&CallerPrompt<'_>>,
+        turn: &Turn,
+    ) -> Result<Prompt> {
         let mut turn_diagnostics = Vec::new();
         if turn.context.is_some() && !stable.takes_context && stable.mode != Mode::None {
             let message = "`turn.context` is not used: this prompt has no section for it";
@@ -79,22 +101,31 @@ impl Host {
             applied.map(|(index, it)| (&it.contributor, added.get(index).and_then(Option::as_ref)))
         };
 
-        let mut dynamic = match &stable.caller {
-            Some(_) => caller_half(&turn.caller_text),
+        let mut suffixes = suffixes(contributors());
+        let mut dynamic = match caller {
+            Some(caller) => {
+                ending(&stable, caller).drop_standing(&mut suffixes);
+                turn_diagnostics.extend(caller.quoted_marker.map(|line| {
+                    let message = format!("the cache-boundary marker on line {line} of the caller's prompt is taken as text");
+                    Diagnostic::info(Code::MARKER_QUOTED, message)
+                }));
+                caller_half(caller.dynamic)
+            }
             None => {
                 let mut half = Half::with_capacity(4096);
                 let values = TurnValues::new(turn, &stable.values, stable.shows_notice(turn));
                 self.shared.core.write_dynamic(&mut half, stable.mode, &stable.values, &values);
+                turn_diagnostics.extend(half.make_markers_inert());
                 half
             }
         };
-        for suffix in suffixes(contributors()) {
+        for suffix in suffixes {
             dynamic.push(Part::DynamicSuffix.as_str(), suffix.source(), suffix.text);
         }
         let has_hints = added.iter().flatten().any(|turn| !turn.hints().is_empty());
         let turn_hints = has_hints.then(|| Hints::of(contributors()));
-        let caller_bytes = turn.caller_text.len();
-        Ok(Prompt { stable, dynamic, caller_bytes, turn_hints, turn_diagnostics })
+        let layout = caller.map(|it| CallerLayout::new(it, &stable.merged)).unwrap_or_default();
+        Ok(Prompt { stable, dynamic, layout, turn_hints, turn_diagnostics })
     }
 
     fn enforce_required(&self, prompt: &Prompt) -> Result<()> {
@@ -155,6 +186,15 @@ impl Host {
     }
 }
 
+fn ending<'a>(stable: &'a StableHalf, caller: &CallerPrompt<'a>) -> Ending<'a> {
+    let has_dynamic = !caller.dynamic.trim().is_empty();
+    Ending {
+        system: if has_dynamic { caller.dynamic } else { stable.merged.text() },
+        tail: caller.tail,
+        was_merged: stable.caller.as_ref().is_some_and(|it| it.was_merged),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -184,6 +224,23 @@ mod tests {
         ));
         assert!(!is_hit(core("Help!", "Noon").tools(tools(["a", "b"]))));
         assert!(!is_hit(core("Help.", "Noon").tools(tools(["a", "c"]))));
+    }
+
+    #[test]
+    fn a_fixed_block_does_not_make_the_memo_miss_but_the_client_does() {
+        let dir = tempfile::tempdir().unwrap();
+        let host = host_in(&dir);
+        let core = |nonce: &str| format!("x-anthropic-billing-header: {nonce}\n\nHelp.");
+        let render = |nonce, client| {
+            host.render(&Request::new("x").core(core(nonce)).client(client)).unwrap()
+        };
+        for client in ["claude-code", "other"] {
+            let (first, second) = (render("1", client), render("longer", client));
+            assert!(Arc::ptr_eq(&first.stable, &second.stable));
+            assert_eq!(second.stable(), core("longer"));
+            assert_ne!(first.stable_fingerprint(), second.stable_fingerprint());
+            assert!(!Arc::ptr_eq(&first.stable, &render("1", "pi").stable));
+        }
     }
 
     #[test]

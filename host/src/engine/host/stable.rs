@@ -5,17 +5,20 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::digest::sha256_hex;
 use crate::engine::config::TruncationWarning;
 use crate::engine::core_prompt::{Fact, PROJECT_CONTEXT, StableValues};
-use crate::engine::merge::{Hints, Merged, Overlay, merge_caller, merge_core};
+use crate::engine::merge::{Hints, Merged, Overlay, StableText, merge_caller, merge_core};
 use crate::engine::prompt::{CallerEdits, StableHalf};
 use crate::engine::request::{Facts, Mode, StableInputs};
 use crate::engine::sandbox::wit;
 use crate::engine::workspace::{HEARTBEAT, ProjectContext, SOUL};
-use crate::wire::system_text::SystemText;
 
 impl Host {
-    pub(super) fn build_stable_half(&self, inputs: &StableInputs) -> Result<StableHalf> {
+    pub(super) fn build_stable_half(
+        &self,
+        inputs: &StableInputs,
+        core: Option<&StableText<'_>>,
+    ) -> Result<StableHalf> {
         inputs.check()?;
-        check_brief_has_place(self, inputs)?;
+        check_brief_has_place(self, inputs, core.is_some())?;
         let audience = self.audience(inputs)?;
         let mut stable = StableHalf::new(self.model_id(&inputs.model), inputs.effective_mode());
         stable.diagnostics.extend(self.config_diagnostics().cloned());
@@ -37,7 +40,7 @@ impl Host {
         let mut overlay = Overlay::of(contributors());
         stable.hints = Hints::of(contributors().map(|contributor| (contributor, None)));
         stable.diagnostics.append(&mut overlay.conflicts);
-        match &inputs.core {
+        match core {
             Some(text) => stable.merge_into_caller(text, inputs, &overlay),
             None => stable.merge_into_core(self, profile, inputs, context, &overlay)?,
         }
@@ -49,13 +52,13 @@ impl Host {
 impl StableHalf {
     fn merge_into_caller(
         &mut self,
-        text: &SystemText,
+        text: &StableText<'_>,
         inputs: &StableInputs,
         overlay: &Overlay<'_>,
     ) {
-        let Merged { stable, joint, edits, diagnostics } = merge_caller(text, overlay);
+        let Merged { stable, edits, diagnostics, was_merged } = merge_caller(text, overlay);
         self.merged = stable;
-        self.caller = Some(CallerEdits { joint, edits });
+        self.caller = Some(CallerEdits { joint: text.joint, edits, was_merged });
         self.diagnostics.extend(diagnostics);
         if !inputs.files.is_empty() || inputs.facts != Facts::default() {
             let message = "the request has its own `core`, so its `files` and `facts` are not used";
@@ -117,6 +120,7 @@ impl StableHalf {
 
         let slots = host.shared.core.stable_slots(mode, &self.values, &project.files);
         self.merged = merge_core(&slots[0], &slots[1..], overlay);
+        self.diagnostics.extend(self.merged.make_markers_inert());
         self.diagnostics.extend(host.shared.core.operator_losses(mode, &self.values, overlay));
         self.diagnostics.extend_from_slice(&profile.workspace.diagnostics);
         self.diagnostics.append(&mut project.diagnostics);
@@ -138,11 +142,11 @@ impl StableHalf {
 }
 
 /// A sub-agent that never sees its task is of no use, so this is an error and not a warning.
-fn check_brief_has_place(host: &Host, inputs: &StableInputs) -> Result<()> {
+fn check_brief_has_place(host: &Host, inputs: &StableInputs, has_core: bool) -> Result<()> {
     let mode = inputs.effective_mode();
     let reason = if inputs.brief.is_none() {
         return Ok(());
-    } else if inputs.core.is_some() {
+    } else if has_core {
         "the request has its own `core`".into()
     } else if mode != Mode::Minimal {
         format!("the mode is `{mode}`")

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::base::text::PARAGRAPH;
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::text::{PARAGRAPH, printable};
+use crate::wire::system_text::{has_marker, with_inert_markers};
 
 /// Who wrote a section: `core`, `operator`, `caller`, `skills`, `plugin:NAME` or `file:NAME`.
 pub(crate) type Source = Cow<'static, str>;
@@ -60,6 +62,37 @@ impl Half {
             let end = self.text.trim_end_matches(['\r', '\n']).len();
             self.spans.push(Span { id, source, range: start..end });
         }
+    }
+
+    /// Adds `gap`, and then all of `other`.
+    pub fn extend(&mut self, gap: &str, other: &Self) {
+        let shift = self.text.len() + gap.len();
+        self.text.extend([gap, &other.text]);
+        self.spans.extend(other.spans.iter().map(|span| Span {
+            range: span.range.start + shift..span.range.end + shift,
+            ..span.clone()
+        }));
+    }
+
+    /// For a half of our own prompt: keeps whoever reads it next from splitting it at a marker that
+    /// a file, a skill or the request quotes.
+    pub fn make_markers_inert(&mut self) -> Vec<Diagnostic> {
+        if !has_marker(&self.text) {
+            return Vec::new();
+        }
+        let Self { text, spans } = std::mem::take(self);
+        let mut reports = Vec::new();
+        for Span { id, source, range } in spans {
+            if has_marker(&text[range.clone()]) {
+                let file = source.strip_prefix("file:").map(|name| printable(name, 100));
+                let place = file.unwrap_or_else(|| format!("the section `{id}`"));
+                let message =
+                    format!("{place} has a cache-boundary marker, which is now marked as quoted");
+                reports.push(Diagnostic::info(Code::MARKER_QUOTED, message));
+            }
+            self.push(id, source, &with_inert_markers(&text[range]));
+        }
+        reports
     }
 }
 

@@ -1,17 +1,24 @@
 //! The merge rules, as pure functions: no I/O and no sandbox.
 
+mod add;
 mod caller;
+mod cut;
 mod half;
 mod overlay;
+mod sections;
+mod standing;
 
 use std::borrow::Cow;
 
 pub(crate) use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_heading;
+use crate::engine::config::clients::Merge;
 use crate::engine::plugin::Part;
-pub(crate) use caller::{Edit, Merged, caller_half, merge_caller};
+pub(crate) use caller::{Edit, Merged, caller_half};
+pub(crate) use cut::{CallerPrompt, StableText};
 pub(crate) use half::{Half, Source};
 pub(crate) use overlay::{Contributor, Hints, Overlay, put_in_order, suffixes, withhold};
+pub(crate) use standing::Ending;
 
 /// A stable section of the core prompt, before any plugin has had its say.
 pub(crate) struct Slot<'a> {
@@ -41,6 +48,14 @@ pub(crate) fn merge_core(identity: &Slot<'_>, slots: &[Slot<'_>], overlay: &Over
         }
     }
     half
+}
+
+/// The caller's stable half, with the overlay in it.
+pub(crate) fn merge_caller(prompt: &StableText<'_>, overlay: &Overlay<'_>) -> Merged {
+    match prompt.merge {
+        Merge::Add => add::merge(prompt, overlay),
+        Merge::Sections => sections::merge(prompt, overlay),
+    }
 }
 
 /// `text` under `heading`, unless it brings its own. A deeper heading of another name is part of

@@ -4,7 +4,7 @@ mod stable_half;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,7 +14,7 @@ use crate::base::digest::fingerprint;
 use crate::base::keyword::keywords;
 use crate::base::model_id::ModelId;
 use crate::base::text::PARAGRAPH;
-use crate::engine::merge::{Half, Hints};
+use crate::engine::merge::{CallerPrompt, Half, Hints, caller_half};
 use crate::engine::plugin::{Entry, Plugin};
 use crate::engine::workspace::{FileReport, SkillReport};
 pub(super) use stable_half::{AppliedPlugin, CallerEdits, StableHalf};
@@ -105,17 +105,56 @@ impl fmt::Debug for PluginReport {
 pub struct Prompt {
     pub(super) stable: Arc<StableHalf>,
     pub(super) dynamic: Half,
-    /// How much of `dynamic`, from its start, is the caller's own text.
-    pub(super) caller_bytes: usize,
+    pub(super) layout: CallerLayout,
     /// `None` if no plugin gave a hint for this turn.
     pub(super) turn_hints: Option<Hints>,
     pub(super) turn_diagnostics: Vec<Diagnostic>,
 }
 
+/// Where the caller's own text is in one turn. Our own prompt has none.
+#[derive(Clone, Default)]
+#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the gateway splices"))]
+pub(super) struct CallerLayout {
+    pub fixed_bytes: usize,
+    pub is_all_fixed: bool,
+    /// In the caller's prompt.
+    pub stable_end: usize,
+    /// How much of the dynamic half, from its start, is the caller's.
+    pub dynamic_bytes: usize,
+    /// The fixed blocks and then the shared stable half, with the fingerprint of the two.
+    with_fixed: Option<(Half, OnceLock<String>)>,
+}
+
+impl CallerLayout {
+    pub fn new(caller: &CallerPrompt<'_>, merged: &Half) -> Self {
+        let with_fixed = (!caller.fixed.is_empty()).then(|| {
+            let mut half = caller_half(caller.fixed);
+            let is_apart = caller.is_all_fixed() && !merged.text().is_empty();
+            half.extend(if is_apart { PARAGRAPH } else { "" }, merged);
+            (half, OnceLock::new())
+        });
+        Self {
+            fixed_bytes: caller.fixed.len(),
+            is_all_fixed: caller.is_all_fixed(),
+            stable_end: caller.stable_end(),
+            dynamic_bytes: caller.dynamic.len(),
+            with_fixed,
+        }
+    }
+}
+
 impl Prompt {
     /// The text above the cache boundary.
     pub fn stable(&self) -> &str {
-        self.stable.merged.text()
+        self.stable_half().0.text()
+    }
+
+    /// With its fingerprint.
+    fn stable_half(&self) -> (&Half, &OnceLock<String>) {
+        match &self.layout.with_fixed {
+            Some((half, fingerprint)) => (half, fingerprint),
+            None => (&self.stable.merged, &self.stable.fingerprint),
+        }
     }
 
     /// The text below the cache boundary.
@@ -125,17 +164,16 @@ impl Prompt {
 
     /// Both halves, with a blank line between them, or what the caller's own prompt had there.
     pub fn text(&self) -> String {
-        let joint = match &self.stable.caller {
-            Some(caller) if !(caller.joint.is_empty() && self.caller_bytes == 0) => caller.joint,
-            _ if self.stable().is_empty() || self.dynamic().is_empty() => "",
-            _ => PARAGRAPH,
-        };
-        [self.stable(), joint, self.dynamic()].concat()
+        let joint = self.stable.caller.as_ref().map_or("", |caller| caller.joint);
+        let opens_with_ours = self.layout.dynamic_bytes == 0 && !self.dynamic().is_empty();
+        let has_text_above = !(self.stable().is_empty() && joint.is_empty());
+        let gap = if opens_with_ours && has_text_above { PARAGRAPH } else { "" };
+        [self.stable(), joint, gap, self.dynamic()].concat()
     }
 
     /// `sha256:` and the hex digest of [`Self::stable`].
     pub fn stable_fingerprint(&self) -> &str {
-        self.stable.fingerprint.get_or_init(|| fingerprint(self.stable()))
+        self.stable_half().1.get_or_init(|| fingerprint(self.stable()))
     }
 
     /// `sha256:` and the hex digest of [`Self::dynamic`].
@@ -145,7 +183,7 @@ impl Prompt {
 
     /// Every section, in order.
     pub fn sections(&self) -> impl Iterator<Item = Section<'_>> {
-        let halves = [(Zone::Stable, &self.stable.merged), (Zone::Dynamic, &self.dynamic)];
+        let halves = [(Zone::Stable, self.stable_half().0), (Zone::Dynamic, &self.dynamic)];
         halves.into_iter().flat_map(|(zone, half)| {
             half.spans().iter().map(move |span| Section {
                 id: span.id,

@@ -48,6 +48,8 @@ pub(in crate::engine) struct CallerEdits {
     #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the gateway splices"))]
     pub edits: Vec<Edit>,
     pub joint: &'static str,
+    /// Whether the prompt has been through a host before.
+    pub was_merged: bool,
 }
 
 impl StableHalf {

@@ -59,7 +59,7 @@ impl From<Request> for super::Request {
     fn from(json: Request) -> Self {
         let Request { model, provider, mode, agent, personality, facts, files, brief, .. } = json;
         let Request { format, messages, params, placement, cache_key, turn, .. } = json;
-        let (tool_names, tools, core) = (Vec::new(), Vec::new(), None);
+        let (tool_names, tools) = (Vec::new(), Vec::new());
         let stable = StableInputs {
             model,
             provider,
@@ -71,16 +71,15 @@ impl From<Request> for super::Request {
             tool_names,
             facts,
             files,
-            core,
             brief,
         };
         let wire = WireOptions { tools, format, messages, params, placement, cache_key };
-        json.core.into_iter().fold(Self { stable, turn, wire }.tools(json.tools), Self::core)
+        Self { stable, core: json.core.map(Into::into), turn, wire }.tools(json.tools)
     }
 }
 
 impl From<super::Request> for Request {
-    fn from(super::Request { stable, turn, wire }: super::Request) -> Self {
+    fn from(super::Request { stable, core, turn, wire }: super::Request) -> Self {
         let WireOptions { tools, format, messages, params, placement, cache_key } = wire;
         Self {
             model: stable.model,
@@ -91,7 +90,7 @@ impl From<super::Request> for Request {
             personality: stable.personality,
             facts: stable.facts,
             files: stable.files,
-            core: stable.core.map(|core| [core.as_str(), &turn.caller_text].concat()),
+            core: core.map(String::from),
             brief: stable.brief,
             turn,
             tools,

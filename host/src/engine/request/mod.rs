@@ -60,11 +60,14 @@ keywords! {
 #[serde(from = "json::Request", into = "json::Request")]
 pub struct Request {
     pub(crate) stable: StableInputs,
+    /// The caller's own prompt. The client's profile decides how much of it is stable.
+    pub(crate) core: Option<SystemText>,
     pub(crate) turn: Turn,
     pub(crate) wire: WireOptions,
 }
 
-/// The part of a request that decides the stable half. It is that half's key in the memo.
+/// The part of a request that decides the stable half. With the stable text of `core`, it is
+/// that half's key in the memo.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct StableInputs {
     pub model: String,
@@ -78,8 +81,6 @@ pub(crate) struct StableInputs {
     pub tool_names: Vec<String>,
     pub facts: Facts,
     pub files: BTreeMap<String, String>,
-    /// The caller's own prompt, as far as its cache boundary. The rest is in the turn.
-    pub core: Option<SystemText>,
     pub brief: Option<Brief>,
 }
 
@@ -187,8 +188,7 @@ impl Request {
 
     /// As [`Self::core`], for text that an API carries in blocks.
     pub(crate) fn system_text(mut self, text: SystemText) -> Self {
-        let (stable, below) = text.split();
-        (self.stable.core, self.turn.caller_text) = (Some(stable), below);
+        self.core = Some(text);
         self
     }
 }

@@ -44,9 +44,6 @@ pub(crate) struct Turn {
     /// The `notice` of an earlier answer, so that a notice shown `once` is not repeated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<String>,
-    /// What the caller's own prompt has below its cache boundary.
-    #[serde(skip)]
-    pub caller_text: String,
 }
 
 impl Turn {

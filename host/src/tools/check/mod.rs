@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 use crate::base::digest::sha256_hex;
 use crate::engine::host::{Host, HostBuilder};
 use crate::engine::prompt::{Prompt, Zone};
-use crate::engine::request::{Request, Turn};
+use crate::engine::request::Request;
 use crate::tools::vendor::ANY_MODEL;
 use cache_minimum::cache_minimum_warning;
 pub(crate) use snapshot::Snapshot;
@@ -150,7 +150,6 @@ impl<'a> Check<'a> {
         for (index, request) in self.requests.iter().enumerate() {
             let own_parts = snapshot::turn_parts(&self.host.render(request)?);
             for turn in subjects::turns() {
-                let turn = Turn { caller_text: request.turn.caller_text.clone(), ..turn };
                 let request = Request { turn, ..request.clone() };
                 let prompt = unmemoised.render(&request)?;
                 let (snapshot, again) =

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use super::system::Block;
+use super::tail::tail_text;
 use super::{Body, Placement};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::PARAGRAPH;
-use crate::wire::api::{has_breakpoint, has_role, message};
-use crate::wire::document::{Json, Splices};
+use crate::wire::api::{Api, has_breakpoint, has_role, message};
+use crate::wire::document::{Fragment, Json, Splices};
 use crate::wire::hint::GivenHint;
 use crate::wire::models::ModelFacts;
 use crate::wire::system_text::SystemText;
@@ -16,7 +17,10 @@ use crate::wire::system_text::SystemText;
 pub(crate) struct Overlay<'a> {
     /// To the body's [`Body::system_text`], in its order. None spans two blocks.
     pub edits: Vec<(Range<usize>, &'a str)>,
-
+    /// In place of edits, where every block of the caller's is fixed.
+    pub own_block: &'a str,
+    /// Where the caller's stable half ends in its system text.
+    pub stable_end: usize,
     /// The caller's own text below the boundary, then the plugins' suffixes.
     pub dynamic: &'a str,
     /// The end of `dynamic` that plugins wrote.
@@ -35,16 +39,19 @@ impl<'d> Body<'d> {
             let message = "the system content is neither text nor parts with text";
             return Err(Error::new(Code::INVALID_BODY, message));
         }
-        Ok(SystemText::from_blocks(self.blocks.iter().map(|it| (&*it.text, it.has_breakpoint))))
+        let blocks = self.blocks.iter().map(|it| (&*it.text, it.has_breakpoint));
+        let mut system = SystemText::from_blocks(blocks);
+        let closing = self.prefill().or_else(|| self.closing());
+        let last = self.history().take_while(|it| Some(*it) != closing).last();
+        system.tail = last.and_then(tail_text).unwrap_or_default();
+        Ok(system)
     }
 
     /// Merges the system text, places the dynamic half, sorts the tools and fills in the hints.
-    /// `stable_end` is where the caller's stable half ends in its system text.
     pub fn overlay(
         &self,
         splices: &mut Splices<'d>,
         overlay: &Overlay<'_>,
-        stable_end: usize,
         placement: Placement,
         facts: &ModelFacts,
     ) -> Vec<Diagnostic> {
@@ -57,7 +64,7 @@ impl<'d> Body<'d> {
             return self.fill_hints(splices, &overlay.hints, facts);
         } else if placement == Placement::Tail && takes_tail {
             let is_moved = !overlay.dynamic.trim().is_empty();
-            let kept = if is_moved { stable_end } else { usize::MAX };
+            let kept = if is_moved { overlay.stable_end } else { usize::MAX };
             self.write_system(splices, overlay, kept, "");
             diagnostics.extend(self.place_tail(splices, overlay.dynamic, closing, facts));
         } else {
@@ -86,6 +93,9 @@ impl<'d> Body<'d> {
             let stable: String = overlay.edits.iter().map(|(_, text)| *text).collect();
             return self.add_system(splices, &stable, suffixes.trim_start());
         };
+        if !overlay.own_block.is_empty() {
+            return self.add_own_block(splices, last, overlay.own_block, suffixes);
+        }
         let is_appended = !suffixes.is_empty() && last.part.is_none() && !last.has_breakpoint;
         let (mut start, mut emptied) = (0, Vec::new());
         for block in &self.blocks {
@@ -118,6 +128,34 @@ impl<'d> Body<'d> {
         }
         if !suffixes.is_empty() && !is_appended {
             self.add_after(splices, last, suffixes.trim_start());
+        }
+    }
+
+    /// Adds `ours` and `suffixes` after `last`, which is fixed, as all the blocks before it are.
+    fn add_own_block(
+        &self,
+        splices: &mut Splices<'d>,
+        last: &Block<'d>,
+        ours: &str,
+        suffixes: &str,
+    ) {
+        let content = self.content_of(last);
+        let texts: Vec<&str> = [ours, suffixes].into_iter().filter(|it| !it.is_empty()).collect();
+        let (parts, joined) =
+            (texts.iter().map(|it| self.api.text_part(*it)), texts.join(PARAGRAPH));
+        match last.message {
+            _ if last.part.is_some() => parts.for_each(|part| splices.insert(content, None, &part)),
+            None if self.api == Api::Anthropic => {
+                let all = [self.api.text_part(content)].into_iter().chain(parts);
+                splices.replace(content, Fragment::Array(all.collect()));
+            }
+            Some(own) if self.blocks.len() > 1 => {
+                let role = own.get("role").text().unwrap_or_default();
+                self.insert_messages(splices, self.history().next(), vec![message(&role, joined)]);
+            }
+            // Many chat templates refuse a second system message.
+            _ => splices
+                .edit_text(content, [PARAGRAPH, &joined].map(|it| (usize::MAX..usize::MAX, it))),
         }
     }
 

@@ -10,6 +10,7 @@ use crate::wire::models::ModelFacts;
 /// Sets the text apart from the user's own words, and lets a comparison know a tail.
 const OPEN: &str = "<turn_context>";
 const CLOSE: &str = "</turn_context>";
+const ESCAPED_CLOSE: &str = "&lt;/turn_context>";
 
 keywords! {
     /// Where the dynamic half goes in a provider's request.
@@ -43,7 +44,7 @@ impl<'d> Body<'d> {
         if dynamic.is_empty() {
             return None;
         }
-        let text = format!("{OPEN}\n{}\n{CLOSE}", dynamic.replace(CLOSE, "&lt;/turn_context>"));
+        let text = format!("{OPEN}\n{}\n{CLOSE}", dynamic.replace(CLOSE, ESCAPED_CLOSE));
         let tail = message(self.api.layout().tail_role, text);
         self.add_uncached(splices, tail, before, facts);
 
@@ -53,6 +54,13 @@ impl<'d> Body<'d> {
             Diagnostic::warning(Code::TAIL_UNSAFE, message)
         })
     }
+}
+
+/// What a tail says, as [`Body::place_tail`] was given it.
+#[cfg(feature = "server")]
+pub(super) fn tail_text(message: Json<'_>) -> Option<String> {
+    let text = text_of(message)?;
+    Some(text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?.replace(ESCAPED_CLOSE, CLOSE))
 }
 
 pub(crate) fn is_tail(message: Json<'_>) -> bool {
