@@ -168,8 +168,9 @@ fn describe_system(
     sent: &Sent,
 ) -> (String, String) {
     let byte = change.byte.map(|byte| format!("; as sent, byte {byte}")).unwrap_or_default();
-    // Advice for an id is already of that id.
-    let own_fix = sent.system_change_fix.as_deref().filter(|_| change.cause != CacheCause::Id);
+    // Advice for an id or the attribution is already of that very text.
+    let is_specific = matches!(change.cause, CacheCause::Id | CacheCause::Attribution);
+    let own_fix = sent.system_change_fix.as_deref().filter(|_| !is_specific);
     let client_fix = own_fix.unwrap_or(change.fix).into();
     let same = sent.system.lines().enumerate().filter(|(_, own)| *own == line);
     if let Some((index, _)) = same.take(repeats + 1).last() {

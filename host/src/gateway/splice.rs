@@ -4,6 +4,7 @@ use super::read::Incoming;
 use crate::base::diagnostic::Diagnostic;
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
+use crate::wire::api::Purpose;
 use crate::wire::body::Placement;
 use crate::wire::body::overlay::Overlay;
 use crate::wire::cache::digests::{Digest, text_digest};
@@ -20,10 +21,11 @@ pub(crate) fn splice(
     host: &Host,
     prompt: &Prompt,
     placement: Placement,
+    purpose: Purpose,
     stored: &mut Vec<Digest>,
 ) -> Option<Spliced> {
     let Incoming { document, body, model, .. } = incoming;
-    let mut overlay = prompt.overlay()?;
+    let mut overlay = prompt.overlay()?.for_endpoint(body.api(), purpose);
     say_once(&mut overlay, incoming, stored);
     let (mut splices, facts) = (document.splices(), host.model_facts(model));
     let diagnostics = body.overlay(&mut splices, &overlay, placement, &facts);
@@ -69,5 +71,5 @@ pub(crate) fn overlaid<'d>(
     let own = crate::wire::body::Body::new(body.api(), document.root()).ok()?;
     let incoming = Incoming::new(document, own, body.model()).ok()?;
     let prompt = host.render(&incoming.request()).ok()?;
-    Some(splice(&incoming, host, &prompt, placement, &mut Vec::new())?.body)
+    Some(splice(&incoming, host, &prompt, placement, Purpose::Turn, &mut Vec::new())?.body)
 }

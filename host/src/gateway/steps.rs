@@ -242,9 +242,9 @@ impl<R: Renderer> Steps<'_, R> {
         let is_overlaid = prompt.applied_plugins().next().is_some();
         let outcome = if is_overlaid { "overlaid" } else { "no-plugin" };
         self.gateway.count_request(self.endpoint.api, outcome);
-        let placement = self.gateway.placement;
+        let (placement, purpose) = (self.gateway.placement, self.endpoint.purpose);
         let spliced = is_overlaid
-            .then(|| self.unblocked(|| splice(incoming, host, prompt, placement, stored)));
+            .then(|| self.unblocked(|| splice(incoming, host, prompt, placement, purpose, stored)));
         let Some(spliced) = spliced.flatten() else {
             return Ok(self.bytes.clone());
         };

@@ -57,7 +57,15 @@ pub(crate) fn document() -> Value {
     let (text, object) =
         (json!({ "schema": { "type": "string" } }), json!({ "schema": { "type": "object" } }));
 
-    let rendered = json!({ JSON: { "schema": types.subschema_for::<Answer<'_>>() }, TEXT: text });
+    let provider_body = json!({
+        "description": "A request body in the provider's format that was asked for",
+        "type": "object",
+        "properties": { "model": { "type": "string" } },
+        "required": ["model"],
+        "anyOf": [{ "required": ["messages"] }, { "required": ["input"] }],
+    });
+    let answers = [types.subschema_for::<Answer<'_>>().to_value(), provider_body];
+    let rendered = json!({ JSON: { "schema": { "anyOf": answers } }, TEXT: text });
     let mut render = operation("render", "The merged prompt", rendered);
     render["description"] = "The same bytes as `host render --request`. `format` defaults to \
         `json`; a provider's format gives that API's request body in place of this answer."

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::api::{Api, Caching};
 use super::hint::{Effort, Hint};
@@ -20,6 +21,24 @@ use crate::base::words::words;
 struct Table {
     as_of: String,
     models: ModelOverrides,
+    defaults: Defaults,
+}
+
+/// The values that fields have when they are left out, by glob of model ids.
+#[derive(Deserialize)]
+#[serde(try_from = "IndexMap<String, Map<String, Value>>")]
+struct Defaults(Vec<(Patterns, Map<String, Value>)>);
+
+impl TryFrom<IndexMap<String, Map<String, Value>>> for Defaults {
+    type Error = String;
+
+    fn try_from(tables: IndexMap<String, Map<String, Value>>) -> Result<Self, String> {
+        by_glob(tables).map(Self)
+    }
+}
+
+fn by_glob<T>(tables: IndexMap<String, T>) -> Result<Vec<(Patterns, T)>, String> {
+    tables.into_iter().map(|(glob, table)| Ok((vec![glob].try_into()?, table))).collect()
 }
 
 static BUILT_IN: LazyLock<Table> = LazyLock::new(|| {
@@ -48,8 +67,7 @@ impl TryFrom<IndexMap<String, ModelFacts>> for ModelOverrides {
     type Error = String;
 
     fn try_from(tables: IndexMap<String, ModelFacts>) -> Result<Self, String> {
-        let rules = tables.into_iter().map(|(glob, facts)| Ok((vec![glob].try_into()?, facts)));
-        rules.collect::<Result<_, _>>().map(Self)
+        by_glob(tables).map(Self)
     }
 }
 
@@ -67,6 +85,14 @@ pub(crate) struct ModelFacts {
     breakpoints: Option<bool>,
     /// `false` if Chat Completions refuses an effort together with tools.
     chat_effort_with_tools: Option<bool>,
+    /// Whether Chat Completions refuses tools even with the effort left out, so that it must be `none`.
+    chat_tools_need_effort_none: Option<bool>,
+    /// The highest effort that it takes on Chat Completions.
+    chat_max_effort: Option<Effort>,
+    /// The highest effort that it takes when the request switches thinking off.
+    max_effort_without_thinking: Option<Effort>,
+    /// Whether it takes a system message after the conversation has begun.
+    late_system: Option<bool>,
     /// The APIs on which it takes those fields. Default: all.
     apis: Option<Vec<Api>>,
 }
@@ -84,6 +110,14 @@ impl ModelFacts {
             verbosity: known.verbosity.or(more.verbosity),
             breakpoints: known.breakpoints.or(more.breakpoints),
             chat_effort_with_tools: known.chat_effort_with_tools.or(more.chat_effort_with_tools),
+            chat_tools_need_effort_none: known
+                .chat_tools_need_effort_none
+                .or(more.chat_tools_need_effort_none),
+            max_effort_without_thinking: known
+                .max_effort_without_thinking
+                .or(more.max_effort_without_thinking),
+            chat_max_effort: known.chat_max_effort.or(more.chat_max_effort),
+            late_system: known.late_system.or(more.late_system),
             apis: known.apis.or_else(|| more.apis.clone()),
         })
     }
@@ -106,25 +140,54 @@ impl ModelFacts {
             && self.speaks(api)
     }
 
-    pub(super) fn takes_beside_tools(&self, api: Api, hint: Hint) -> bool {
-        !matches!(
-            (api, hint, self.chat_effort_with_tools),
-            (Api::Chat, Hint::Effort(_), Some(false))
-        )
+    /// `None` if that is not known.
+    pub fn takes_late_system(&self, api: Api) -> Option<bool> {
+        self.late_system.filter(|_| self.speaks(api))
     }
 
-    /// `asked`, or the nearest that the model takes. `None` if it is not known to take any.
-    pub(super) fn nearest_hint(&self, api: Api, asked: Hint) -> Option<Hint> {
+    pub(super) fn takes_effort_with_tools(&self, api: Api) -> bool {
+        api != Api::Chat || self.chat_effort_with_tools != Some(false)
+    }
+
+    pub(super) fn tools_need_effort_none(&self, api: Api) -> bool {
+        !self.takes_effort_with_tools(api) && self.chat_tools_need_effort_none == Some(true)
+    }
+
+    pub(super) fn takes_effort(&self, effort: Effort) -> bool {
+        self.efforts.iter().flatten().any(|known| *known == effort)
+    }
+
+    pub(super) fn takes_without_thinking(&self, effort: Effort) -> bool {
+        self.max_effort_without_thinking.is_none_or(|highest| effort <= highest)
+    }
+
+    /// `asked`, or the nearest that the model takes and that `fits` the rest of the request.
+    /// `None` if it is not known to take any.
+    pub(super) fn nearest_hint(
+        &self,
+        api: Api,
+        asked: Hint,
+        fits: impl Fn(Effort) -> bool,
+    ) -> Option<Hint> {
         match asked {
             _ if !self.speaks(api) => None,
             Hint::Verbosity(_) => (self.verbosity == Some(true)).then_some(asked),
             Hint::Effort(asked) => {
+                let highest =
+                    self.chat_max_effort.filter(|_| api == Api::Chat).unwrap_or(Effort::Max);
                 let efforts = self.efforts.iter().flatten().copied();
+                let efforts = efforts.filter(|it| *it <= highest && fits(*it));
                 let up_to_it = efforts.clone().filter(|effort| *effort <= asked).max();
                 up_to_it.or(efforts.min()).map(Hint::Effort)
             }
         }
     }
+}
+
+/// What `model` takes a field to be when it is left out, if that depends on the model.
+pub(super) fn default_of(model: &ModelId, field: &str) -> Option<&'static Value> {
+    let mut tables = BUILT_IN.defaults.0.iter();
+    tables.find_map(|(glob, defaults)| defaults.get(field).filter(|_| glob.matches(model)))
 }
 
 /// The month that our table is of.

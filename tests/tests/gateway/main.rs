@@ -12,6 +12,7 @@ mod forwarding;
 mod identity;
 mod merging;
 mod openclaw;
+mod provider_rules;
 mod retry;
 mod traffic;
 

@@ -105,3 +105,54 @@ fn the_operator_overrides_the_table_and_the_first_table_wins() {
     scratch.write("host.toml", "[models.a]\ncache-minimun = 1\n");
     scratch.run("render --model a").exits(1).says(&["did you mean `cache-minimum`"]);
 }
+
+#[test]
+fn an_effort_fits_the_rest_of_the_request() {
+    let scratch = eager();
+    let thinking = |kind: &str| json!({"thinking": {"type": kind}});
+    let persistent = json!({"reasoning": {"experimental": {"persistent": {"deadline": "24h"}}}});
+    let logprobs = json!({"include": ["message.output_text.logprobs"]});
+    for (format, model, params, expected) in [
+        ("anthropic", "claude-opus-5", thinking("disabled"), "high"),
+        ("anthropic", "claude-haiku-5-5", thinking("disabled"), "high"),
+        ("anthropic", "claude-sonnet-5-5", thinking("between_tools"), "high"),
+        ("anthropic", "claude-opus-5", thinking("adaptive"), "xhigh"),
+        ("anthropic", "claude-opus-4-8", thinking("disabled"), "xhigh"),
+        ("openai-responses", "gpt-6-astra", persistent, "-"),
+        ("openai-responses", "gpt-5.4", logprobs, "-"),
+        ("openai-responses", "gpt-5.4", json!({"top_logprobs": 2}), "-"),
+        ("openai-responses", "gpt-5.4", json!({"top_logprobs": 0, "include": []}), "xhigh"),
+        ("openai-chat", "gpt-5.4", json!({"logprobs": true}), "-"),
+        ("openai-chat", "gpt-5.4", json!({"presence_penalty": 0.5}), "-"),
+        ("openai-chat", "gpt-5.4", json!({"logprobs": false, "presence_penalty": 0.0}), "xhigh"),
+    ] {
+        let request = json!({"model": model, "params": params});
+        assert_eq!(sent(&body(&scratch, format, &request))[0], expected, "{request}");
+    }
+
+    let step = json!({"role": "system", "content": [], "output_config": {"effort": "low"}});
+    let request =
+        json!({"model": "claude-opus-5", "messages": [step], "params": thinking("disabled")});
+    assert_eq!(sent(&body(&scratch, "anthropic", &request))[0], "-");
+    let request = json!({"model": "gpt-5", "params": {"tools": [{"type": "web_search"}]}});
+    let least = hinting(&[("reasoning-effort", "minimal")]);
+    assert_eq!(sent(&body(&least, "openai-responses", &request))[0], "low");
+}
+
+#[test]
+fn each_model_gets_the_ends_of_its_own_range_of_efforts() {
+    let ends = ["none", "max"].map(|effort| hinting(&[("reasoning-effort", effort)]));
+    for (format, model, expected) in [
+        ("openai-responses", "gpt-5.5", ["none", "xhigh"]),
+        ("openai-responses", "gpt-5.6-sol", ["none", "max"]),
+        ("openai-chat", "gpt-5.6-sol", ["none", "xhigh"]),
+        ("openai-responses", "gpt-6-sol", ["none", "max"]),
+        ("openai-responses", "gpt-6-luna", ["none", "max"]),
+        ("openai-responses", "gpt-6-astra", ["low", "max"]),
+        ("openai-responses", "gpt-6.1-sol", ["low", "max"]),
+        ("anthropic", "claude-haiku-5-5", ["low", "max"]),
+    ] {
+        let bodies = ends.each_ref().map(|scratch| body(scratch, format, &json!({"model": model})));
+        assert_eq!(bodies.each_ref().map(|body| sent(body)[0]), expected, "{model} on {format}");
+    }
+}

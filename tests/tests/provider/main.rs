@@ -3,14 +3,19 @@
 mod bad_input;
 mod brief;
 mod diff;
+mod diff_agents;
 mod diff_limits;
+mod diff_settings;
 mod field_cases;
 mod formats;
 mod hints;
 mod omissions;
+mod openapi;
+mod refusals;
 mod sandwich;
 mod sdk_types;
 mod simulation;
+mod system_messages;
 mod tools;
 
 use prompt_host_tests::{Run, Scratch};

@@ -104,7 +104,8 @@ fn the_openapi_document_describes_the_routes_and_their_answers() {
             let schema =
                 &operation["responses"]["200"]["content"][reply.header("content-type")]["schema"];
             assert!(schema.is_object(), "{path}");
-            if let Some(described) = schema["$ref"].as_str().map(resolve) {
+            let usual = schema["anyOf"].get(0).unwrap_or(schema);
+            if let Some(described) = usual["$ref"].as_str().map(resolve) {
                 for field in reply.json().as_object().unwrap().keys() {
                     assert!(described["properties"].get(field).is_some(), "{path}: {field}");
                     fields_checked += 1;

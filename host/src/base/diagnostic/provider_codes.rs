@@ -21,8 +21,11 @@ super::code::codes! {
         "Anthropic takes four cache breakpoints, and the stable half needs one, so the earliest in the conversation are left out."
         => "keep `cache_control` on the latest messages only";
     SYSTEM_MESSAGE_MOVED = "system-message-moved":
-        "The conversation has a system message where the format allows none, so its text ends the system text."
-        => "to have that text cached, pass it as `core` or put it in a workspace file";
+        "The conversation has a system message where the format or the model allows none, so its text ends the system text."
+        => "to have that text cached, pass it as `core` or put it in a workspace file; if the model takes a late one, set `late-system` under `[models.\"GLOB\"]`";
+    SYSTEM_MESSAGE_UNFIT = "system-message-unfit":
+        "A system message carries more than text, such as an `output_config`, where the format or the model has no place for it."
+        => "give that in a system message of its own, after a user message, to a model that takes one";
     CONVERSATION_EMPTY = "conversation-empty":
         "A request body has no conversation, so it is not ready to send."
         => "give `--message` or `--messages`, or add the messages to the body yourself";
@@ -35,6 +38,12 @@ super::code::codes! {
     TOOL_KEY_DROPPED = "tool-key-dropped":
         "A tool has keys besides its name, description, schema and `strict`. They are not sent."
         => "put the schema under `parameters`; a tool that needs other keys goes in `params.tools`, in the API's shape";
+    TOOL_REFUSED = "tool-refused":
+        "A tool has a name or a schema that providers refuse."
+        => "name it with up to 64 letters, digits, `_` and `-`, and give it a schema of type `object`";
+    TOOLS_NEED_RESPONSES = "tools-need-responses":
+        "On Chat Completions this model takes tools only while it does not reason."
+        => "use `--format openai-responses`; if your server takes both, set `chat-effort-with-tools` under `[models.\"GLOB\"]`";
     TAIL_UNSAFE = "tail-unsafe":
         "Tail placement is asked for on a conversation that it may harm."
         => "use `system` placement for this conversation";

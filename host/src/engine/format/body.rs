@@ -5,15 +5,16 @@ use std::borrow::Cow;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::tools;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::digest::sha256_hex;
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
-use crate::engine::request::{Request, Tool};
-use crate::wire::api::{Api, ToolDefinition};
+use crate::engine::request::Request;
+use crate::wire::api::Api;
 use crate::wire::body::latest_user_text;
 use crate::wire::compose::{self, Parts};
-use crate::wire::document::{Document, Fragment};
+use crate::wire::document::Document;
 use crate::wire::hint::GivenHint;
 use crate::wire::models::ModelFacts;
 
@@ -32,6 +33,9 @@ impl Host {
     ) -> Result<String> {
         let latest = request.turn.message.as_ref().map(|text| json!(text).to_string());
         let run = format!("{}\n{}", request.stable.agent_name(), request.stable.effective_mode());
+        let tools = &request.wire.tools;
+        let schemas = tools.iter().map(|tool| tools::checked_schema(tool, diagnostics));
+        let schemas: Vec<Cow<'_, str>> = schemas.collect::<Result<_>>()?;
         let parts = Parts {
             api,
             model: &request.stable.model,
@@ -39,7 +43,11 @@ impl Host {
             stable: prompt.stable(),
             dynamic: prompt.dynamic(),
             hints: prompt.given_hints(),
-            tools: request.wire.tools.iter().map(definition).collect::<Result<_>>()?,
+            tools: tools
+                .iter()
+                .zip(&schemas)
+                .map(|(tool, schema)| tools::definition(tool, schema))
+                .collect(),
             messages: request.wire.messages.as_deref().map(RawValue::get).or(latest.as_deref()),
             params: request.wire.params.as_deref().map(RawValue::get),
             placement: request.wire.placement.unwrap_or_default(),
@@ -74,17 +82,6 @@ impl Prompt {
             .map(|(plugin, key, value)| GivenHint { plugin, key, value })
             .collect()
     }
-}
-
-fn definition(tool: &Tool) -> Result<ToolDefinition<'_>> {
-    let schema = match &tool.parameters {
-        Some(schema) => {
-            compose::parse("tools", schema.get()).map(|_| Fragment::Raw(schema.get()))?
-        }
-        None => json!({"type": "object", "properties": {}}).into(),
-    };
-    let description = tool.description.as_deref();
-    Ok(ToolDefinition { name: &tool.name, description, schema, strict: tool.strict })
 }
 
 /// What the user last wrote in the request's `messages`. `None` too if those are invalid, which

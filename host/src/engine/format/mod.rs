@@ -2,6 +2,7 @@
 
 mod body;
 mod omissions;
+mod tools;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::engine::answer::{Answer, to_json};

@@ -3,16 +3,19 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::tool::SCHEMA_KEYS;
 use super::{Brief, Facts, Format, Mode, Personality, StableInputs, Tool, Turn, WireOptions};
 use crate::wire::body::Placement;
 
 /// Everything that a prompt depends on, apart from the host's files and plugins.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(transform = with_input_alias)]
 pub(super) struct Request {
     /// The model id, as the provider takes it.
     model: String,
@@ -29,6 +32,7 @@ pub(super) struct Request {
     personality: Option<Personality>,
     /// The callable tools, in any order.
     #[serde(default)]
+    #[schemars(with = "Vec<GivenTool>")]
     tools: Vec<Tool>,
     #[serde(default)]
     turn: Turn,
@@ -53,6 +57,38 @@ pub(super) struct Request {
     placement: Option<Placement>,
     /// For the OpenAI formats: the `prompt_cache_key`, of any length.
     cache_key: Option<String>,
+}
+
+fn with_input_alias(schema: &mut Schema) {
+    if let Some(properties) = schema.get_mut("properties") {
+        properties["input"] = json!({"description": "Another name for `messages`."});
+    }
+    schema.insert("not".into(), json!({"required": ["messages", "input"]}));
+}
+
+/// Describes each shape that a [`Tool`] is read in.
+struct GivenTool;
+
+impl JsonSchema for GivenTool {
+    fn schema_name() -> Cow<'static, str> {
+        "GivenTool".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut fields = Tool::json_schema(generator).to_value()["properties"].take();
+        for key in SCHEMA_KEYS {
+            fields[key] = fields["parameters"].clone();
+        }
+        let function = json!({"type": "object", "properties": fields, "required": ["name"]});
+        fields["type"] = json!({"enum": ["function", "custom", null]});
+        fields["function"] = function;
+        json_schema!({
+            "description": "A tool in the shape of Anthropic, either OpenAI API, or MCP.",
+            "type": "object",
+            "properties": fields,
+            "anyOf": [{"required": ["name"]}, {"required": ["function"]}],
+        })
+    }
 }
 
 impl From<Request> for super::Request {

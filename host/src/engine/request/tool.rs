@@ -14,7 +14,7 @@ use crate::base::suggest::nearest;
 use crate::base::text::printable;
 
 /// What OpenAI, Anthropic and MCP call a tool's schema.
-const SCHEMA_KEYS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
+pub(super) const SCHEMA_KEYS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
 /// MCP gives these to the client, and not to the model.
 const MCP_KEYS: [&str; 6] = ["title", "annotations", "outputSchema", "_meta", "icons", "execution"];
 const MAX_KEYS_LISTED: usize = 10;

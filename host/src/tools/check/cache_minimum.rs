@@ -60,7 +60,10 @@ mod tests {
             ("gpt-5.4", "below 1024"),
             ("gemini-3.6-flash", "below 4096"),
             ("acme", "warning[below-cache-minimum]"),
-            ("claude-opus-5-5", "info[cache-minimum-unknown]"),
+            ("claude-opus-5-5", "below 512"),
+            ("claude-fable-5-2", "below 512"),
+            ("claude-mythos-preview", "below 2048"),
+            ("claude-opus-9", "info[cache-minimum-unknown]"),
             ("o3", "info[cache-minimum-unknown]"),
         ] {
             let said = said(Request::new(model));

@@ -5,14 +5,25 @@ use serde_json::Value;
 #[cfg(feature = "server")]
 use super::Purpose;
 use super::{
-    CACHE_CONTROL, Caching, Layout, MisplacedSystem, Reach, Requests, StoredHistory, SystemSlot,
-    ToolDefinition, is_system,
+    CACHE_CONTROL, CACHE_SALT, Caching, Layout, MisplacedSystem, Reach, Requests, Setting,
+    StoredHistory, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, is_system,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::EFFORT;
 
 /// The API requires the field. Every current model takes this much, and its SDKs send it unstreamed.
 const MAX_TOKENS: u64 = 8192;
+
+const PREFIX_SETTINGS: &[Setting] = &[
+    Setting::new(&["speed"], Reach::System).by_default(&[r#""standard""#]),
+    Setting::new(&["output_config", "format"], Reach::System),
+    Setting::new(&["output_format"], Reach::System),
+    Setting::new(&["tool_choice"], Reach::History).by_default(&[r#"{"type":"auto"}"#]),
+    Setting::new(&["thinking"], Reach::History).ignoring(&["display", "block_binding"]),
+    Setting::new(&["output_config", "effort"], Reach::History),
+    TEMPLATE_ARGUMENTS,
+    CACHE_SALT,
+];
 
 pub(super) struct Anthropic;
 
@@ -30,25 +41,42 @@ impl Requests for Anthropic {
             misplaced_system: MisplacedSystem::Leading,
             caching: Caching::Explicit,
             hints: &[(EFFORT, &["output_config", "effort"])],
-            prefix_settings: &[
-                (&["speed"], Reach::System),
-                (&["output_config", "format"], Reach::System),
-                (&["tool_choice"], Reach::History),
-                (&["thinking"], Reach::History),
-                (&["output_config", "effort"], Reach::History),
-            ],
+            prefix_settings: PREFIX_SETTINGS,
         }
     }
 
     fn recognises(&self, body: Json<'_>) -> bool {
         body.get("tools").items().any(|tool| tool.get("input_schema").is_set())
-            || ["system", "output_config", "thread", CACHE_CONTROL]
+            || ["system", "output_config", "thread", "speed", CACHE_CONTROL]
                 .iter()
                 .any(|key| body.get(key).is_present())
     }
 
     fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
         tool.add_to(Fragment::object([]), "input_schema")
+    }
+
+    /// One that sets the effort is a step of the history, wherever it stands.
+    fn is_system_text(&self, message: Json<'_>) -> bool {
+        is_system(message) && !message.get("output_config").is_set()
+    }
+
+    #[cfg(feature = "server")]
+    fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
+        purpose == Purpose::Turn || hint == EFFORT
+    }
+
+    fn hint_rival(&self, hint: &str, body: Json<'_>) -> Option<&'static str> {
+        // Without thinking, a message's effort must be the same as the request's.
+        let mut messages = body.get("messages").items();
+        let is_fixed = hint == EFFORT
+            && self.switches_thinking_off(body)
+            && messages.any(|message| message.at(&["output_config", "effort"]).is_set());
+        is_fixed.then_some("messages[].output_config")
+    }
+
+    fn switches_thinking_off(&self, body: Json<'_>) -> bool {
+        body.at(&["thinking", "type"]).is_any_of(&["disabled", "between_tools"])
     }
 
     fn stored_history<'d>(&self, body: Json<'d>) -> Option<StoredHistory<'d>> {

@@ -5,11 +5,32 @@ use std::borrow::Cow;
 #[cfg(feature = "server")]
 use super::Purpose;
 use super::{
-    Caching, Layout, MisplacedSystem, Reach, Requests, SystemSlot, ToolDefinition, first_set,
-    is_system,
+    CACHE_SALT, Caching, Layout, MisplacedSystem, PARALLEL_CALLS, Reach, Requests, SERVICE_TIER,
+    Setting, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, first_in_use, first_set, is_system,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::{EFFORT, VERBOSITY};
+
+const PREFIX_SETTINGS: &[Setting] = &[
+    Setting::new(&["reasoning_effort"], Reach::Everything),
+    Setting::new(&["verbosity"], Reach::Everything).by_default(&[r#""medium""#]),
+    Setting::new(&["response_format"], Reach::Everything).by_default(&[r#"{"type":"text"}"#]),
+    Setting::new(&["web_search_options"], Reach::Everything),
+    SERVICE_TIER,
+    PARALLEL_CALLS,
+    // As routers and other vendors spell them.
+    Setting::new(&["reasoning", "effort"], Reach::Everything),
+    Setting::new(&["reasoning", "max_tokens"], Reach::Everything),
+    Setting::new(&["reasoning", "enabled"], Reach::Everything),
+    Setting::new(&["thinking"], Reach::History),
+    Setting::new(&["enable_thinking"], Reach::Everything),
+    // Local servers give these to the chat template, or choose the weights by them.
+    TEMPLATE_ARGUMENTS,
+    CACHE_SALT,
+    Setting::new(&["chat_template"], Reach::Everything),
+    Setting::new(&["documents"], Reach::Everything).by_default(&["[]"]),
+    Setting::new(&["lora"], Reach::Everything).by_default(&["[]"]),
+];
 
 pub(super) struct Chat;
 
@@ -28,16 +49,7 @@ impl Requests for Chat {
             misplaced_system: MisplacedSystem::All,
             caching: Caching::Automatic { always_keyed: false },
             hints: &[(EFFORT, &["reasoning_effort"]), (VERBOSITY, &["verbosity"])],
-            prefix_settings: &[
-                (&["reasoning_effort"], Reach::Everything),
-                // As routers spell it.
-                (&["reasoning", "effort"], Reach::Everything),
-                (&["reasoning", "max_tokens"], Reach::Everything),
-                (&["reasoning", "enabled"], Reach::Everything),
-                (&["thinking"], Reach::History),
-                (&["verbosity"], Reach::Everything),
-                (&["response_format"], Reach::Everything),
-            ],
+            prefix_settings: PREFIX_SETTINGS,
         }
     }
 
@@ -64,7 +76,12 @@ impl Requests for Chat {
 
     fn hint_rival(&self, hint: &str, body: Json<'_>) -> Option<&'static str> {
         // OpenAI refuses sampling settings beside an effort. `reasoning` is how routers spell one.
-        first_set(body, &["temperature", "top_p", "reasoning"]).filter(|_| hint == EFFORT)
+        let sampling =
+            ["logprobs", "top_logprobs", "logit_bias", "frequency_penalty", "presence_penalty"];
+        first_set(body, &["temperature", "top_p", "reasoning"])
+            .or_else(|| first_in_use(body, &sampling))
+            .or_else(|| body.at(&["thinking", "type"]).is("disabled").then_some("thinking"))
+            .filter(|_| hint == EFFORT)
     }
 }
 

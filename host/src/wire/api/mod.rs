@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::document::{Fragment, Json};
+use super::hint::Effort;
 #[cfg(feature = "server")]
 use super::reply::Replies;
 use crate::base::keyword::keywords;
@@ -76,13 +77,13 @@ pub(crate) struct Layout {
     pub tail_role: &'static str,
     /// Whether a conversation that ends with the assistant's words asks the model to continue them.
     pub takes_prefill: bool,
-    /// Which of a conversation's system messages it has no place for.
+    /// Which of a conversation's system messages it has no place for, unless the model's facts say.
     pub misplaced_system: MisplacedSystem,
     pub caching: Caching,
     /// The field of each request hint that it takes, by the hint's key.
     pub hints: &'static [(&'static str, &'static [&'static str])],
     /// The fields that a provider writes into the prompt.
-    pub prefix_settings: &'static [(&'static [&'static str], Reach)],
+    pub prefix_settings: &'static [Setting],
 }
 
 /// What a request's prompt is sent for.
@@ -115,9 +116,45 @@ pub(crate) enum Caching {
 #[derive(Clone, Copy)]
 pub(crate) enum Reach {
     Everything,
+    /// The same, but only in a request that has tools.
+    Tools,
     System,
     History,
 }
+
+/// A field that a provider or a chat template writes into the prompt, or that selects a cache.
+pub(crate) struct Setting {
+    pub path: &'static [&'static str],
+    pub reach: Reach,
+    /// As compact JSON: the values that mean the same as none, for every model.
+    pub defaults: &'static [&'static str],
+    /// Its keys that have no say in the prompt.
+    pub ignored_keys: &'static [&'static str],
+}
+
+impl Setting {
+    const fn new(path: &'static [&'static str], reach: Reach) -> Self {
+        Self { path, reach, defaults: &[], ignored_keys: &[] }
+    }
+
+    const fn by_default(self, defaults: &'static [&'static str]) -> Self {
+        Self { defaults, ..self }
+    }
+
+    const fn ignoring(self, ignored_keys: &'static [&'static str]) -> Self {
+        Self { ignored_keys, ..self }
+    }
+}
+
+/// What vLLM, llama.cpp and their like take on any API.
+const TEMPLATE_ARGUMENTS: Setting =
+    Setting::new(&["chat_template_kwargs"], Reach::Everything).by_default(&["{}"]);
+const CACHE_SALT: Setting = Setting::new(&["cache_salt"], Reach::Everything);
+/// What both of OpenAI's APIs take.
+const SERVICE_TIER: Setting =
+    Setting::new(&["service_tier"], Reach::Everything).by_default(&[r#""auto""#, r#""default""#]);
+const PARALLEL_CALLS: Setting =
+    Setting::new(&["parallel_tool_calls"], Reach::Tools).by_default(&["true"]);
 
 /// A history that the provider holds, so that a body has only the new messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,6 +191,11 @@ pub(crate) trait Requests {
     /// `None` for a provider's own tool that has only a type.
     fn tool_name<'d>(&self, tool: Json<'d>) -> Option<Cow<'d, str>> {
         tool.get("name").text()
+    }
+
+    /// Whether a message that opens the conversation counts as system text.
+    fn is_system_text(&self, message: Json<'_>) -> bool {
+        is_system(message)
     }
 
     /// The list of tools in an item of the conversation that only offers tools.
@@ -195,9 +237,24 @@ pub(crate) trait Requests {
         is_message(message).then(|| message.get("content"))
     }
 
+    /// Whether the endpoint for `purpose` has the field of a hint that a turn takes.
+    #[cfg(feature = "server")]
+    fn takes_hint(&self, _hint: &str, _purpose: Purpose) -> bool {
+        true
+    }
+
     /// The caller's field beside which the API would refuse this hint.
     fn hint_rival(&self, _hint: &str, _body: Json<'_>) -> Option<&'static str> {
         None
+    }
+
+    /// Whether the rest of the body rules out this effort, for any model.
+    fn refuses_effort(&self, _effort: Effort, _body: Json<'_>) -> bool {
+        false
+    }
+
+    fn switches_thinking_off(&self, _body: Json<'_>) -> bool {
+        false
     }
 }
 
@@ -246,6 +303,17 @@ pub(crate) fn text_of(message: Json<'_>) -> Option<Cow<'_, str>> {
 
 pub(crate) fn has_breakpoint(json: Json<'_>) -> bool {
     BREAKPOINT_KEYS.iter().any(|key| json.get(key).is_set())
+}
+
+/// The first of `keys` that `body` sets to more than nothing.
+fn first_in_use(body: Json<'_>, keys: &[&'static str]) -> Option<&'static str> {
+    let is_nothing = |value: Json<'_>| {
+        !value.is_set()
+            || value.raw() == "false"
+            || value.raw().parse() == Ok(0.0)
+            || value.is_object() && value.fields().next().is_none()
+    };
+    keys.iter().copied().find(|key| !is_nothing(body.get(key)))
 }
 
 /// The first of `keys` that `body` sets.

@@ -3,11 +3,25 @@
 #[cfg(feature = "server")]
 use super::Purpose;
 use super::{
-    Caching, Layout, MisplacedSystem, Reach, Requests, StoredHistory, SystemSlot, ToolDefinition,
+    CACHE_SALT, Caching, Layout, MisplacedSystem, PARALLEL_CALLS, Reach, Requests, SERVICE_TIER,
+    Setting, StoredHistory, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, first_in_use,
     first_set, has_role, is_message,
 };
 use crate::wire::document::{Fragment, Json};
-use crate::wire::hint::{EFFORT, VERBOSITY};
+use crate::wire::hint::{EFFORT, Effort, VERBOSITY};
+
+const PREFIX_SETTINGS: &[Setting] = &[
+    Setting::new(&["reasoning", "effort"], Reach::Everything),
+    Setting::new(&["reasoning", "mode"], Reach::Everything).by_default(&[r#""standard""#]),
+    Setting::new(&["reasoning", "context"], Reach::History).by_default(&[r#""auto""#]),
+    Setting::new(&["text", "verbosity"], Reach::Everything).by_default(&[r#""medium""#]),
+    Setting::new(&["text", "format"], Reach::Everything).by_default(&[r#"{"type":"text"}"#]),
+    Setting::new(&["prompt"], Reach::Everything),
+    SERVICE_TIER,
+    PARALLEL_CALLS,
+    TEMPLATE_ARGUMENTS,
+    CACHE_SALT,
+];
 
 pub(super) struct Responses;
 
@@ -29,11 +43,7 @@ impl Requests for Responses {
             misplaced_system: MisplacedSystem::None,
             caching: Caching::Automatic { always_keyed: true },
             hints: &[(EFFORT, &["reasoning", "effort"]), (VERBOSITY, &["text", "verbosity"])],
-            prefix_settings: &[
-                (&["reasoning", "effort"], Reach::Everything),
-                (&["text", "verbosity"], Reach::Everything),
-                (&["text", "format"], Reach::Everything),
-            ],
+            prefix_settings: PREFIX_SETTINGS,
         }
     }
 
@@ -75,9 +85,31 @@ impl Requests for Responses {
         (is_message(item) && !has_role(item, "assistant")).then(|| item.get("content"))
     }
 
+    #[cfg(feature = "server")]
+    fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
+        match purpose {
+            Purpose::Turn => true,
+            Purpose::TokenCount => [EFFORT, VERBOSITY].contains(&hint),
+            Purpose::Compaction => hint == EFFORT,
+        }
+    }
+
     fn hint_rival(&self, hint: &str, body: Json<'_>) -> Option<&'static str> {
         // OpenAI refuses sampling settings beside an effort.
-        first_set(body, &["temperature", "top_p"]).filter(|_| hint == EFFORT)
+        let wants_logprobs =
+            body.get("include").items().any(|it| it.is("message.output_text.logprobs"));
+        let is_persistent = body.at(&["reasoning", "experimental", "persistent"]).is_set();
+        first_set(body, &["temperature", "top_p"])
+            .or_else(|| first_in_use(body, &["top_logprobs"]))
+            .or(wants_logprobs.then_some("include"))
+            .or(is_persistent.then_some("reasoning.experimental.persistent"))
+            .filter(|_| hint == EFFORT)
+    }
+
+    fn refuses_effort(&self, effort: Effort, body: Json<'_>) -> bool {
+        let is_hosted =
+            |tool: Json<'_>| !tool.get("type").is_any_of(&["function", "custom", "namespace"]);
+        effort == Effort::Minimal && body.get("tools").items().any(is_hosted)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Body;
+use super::{Body, is_moving_context};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::text::counted;
 use crate::wire::api::{CACHE_BREAKPOINT, CACHE_CONTROL, has_breakpoint, is_thinking, message};
@@ -18,7 +18,7 @@ pub(crate) fn openai_breakpoint() -> Fragment<'static> {
 
 impl<'d> Body<'d> {
     /// Adds a message that no later request repeats. A breakpoint that the provider places would
-    /// fall on it, so the message before it gets one.
+    /// fall on it, and one after it would include it, so the message before it gets that one.
     pub(super) fn add_uncached(
         &self,
         splices: &mut Splices<'d>,
@@ -26,8 +26,11 @@ impl<'d> Body<'d> {
         before: Option<Json<'d>>,
         facts: &ModelFacts,
     ) {
-        let (key, mark) = match self.root.get(CACHE_CONTROL).if_set() {
-            Some(automatic) => (CACHE_CONTROL, automatic.into()),
+        let later = self.history().skip_while(|message| Some(*message) != before);
+        let mut holders: Vec<Json<'d>> = later.flat_map(marked_within).collect();
+        holders.extend(self.root.get(CACHE_CONTROL).is_set().then_some(self.root));
+        let (key, mark) = match holders.first() {
+            Some(holder) => (CACHE_CONTROL, holder.get(CACHE_CONTROL).into()),
             None if facts.takes_breakpoints(self.api) => (CACHE_BREAKPOINT, openai_breakpoint()),
             None => return self.insert_messages(splices, before, vec![added]),
         };
@@ -46,6 +49,7 @@ impl<'d> Body<'d> {
         } else {
             self.insert_messages(splices, before, vec![added]);
             let earlier = self.history().take_while(|message| Some(*message) != before);
+            let earlier = earlier.filter(|message| !is_moving_context(*message));
             let contents = earlier.filter_map(|it| self.api.requests().markable_content(it));
             let ends = contents.filter_map(|content| {
                 content.items().filter(takes_one).last().or(is_text(content).then_some(content))
@@ -57,7 +61,7 @@ impl<'d> Body<'d> {
                 Some(block) => splices.set(block, key, mark.clone()),
             }
         }
-        splices.remove_field(self.root, CACHE_CONTROL);
+        holders.into_iter().for_each(|holder| splices.remove_field(holder, CACHE_CONTROL));
     }
 
     /// Has the history cached too, unless the caller has seen to that.
@@ -96,10 +100,11 @@ impl<'d> Body<'d> {
 
 /// Each tool, message or block in `list` that has a `cache_control`, in prefix order.
 fn marked_in(list: Json<'_>) -> Vec<Json<'_>> {
-    let mut marked = Vec::new();
-    for item in list.items() {
-        marked.extend(marked_in(item.get("content")));
-        marked.extend(item.get(CACHE_CONTROL).is_set().then_some(item));
-    }
+    list.items().flat_map(marked_within).collect()
+}
+
+fn marked_within(item: Json<'_>) -> Vec<Json<'_>> {
+    let mut marked = marked_in(item.get("content"));
+    marked.extend(item.get(CACHE_CONTROL).is_set().then_some(item));
     marked
 }

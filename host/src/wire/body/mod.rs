@@ -18,7 +18,7 @@ use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use breakpoints::openai_breakpoint;
 use system::Block;
 pub use tail::Placement;
-pub(crate) use tail::is_tail;
+pub(crate) use tail::{is_moving_context, is_tail};
 
 /// A request body, captured or on its way to a provider.
 pub(crate) struct Body<'d> {
@@ -119,13 +119,13 @@ impl<'d> Body<'d> {
 }
 
 fn is_opening(api: Api, item: Json<'_>) -> bool {
-    is_system(item) || api.requests().tools_in(item).is_some()
+    api.requests().is_system_text(item) || api.requests().tools_in(item).is_some()
 }
 
 /// What the user last wrote in a list of messages, or the string that stands for one.
 /// Messages that only carry tool results do not count.
 pub(crate) fn latest_user_text(conversation: Json<'_>) -> Option<Cow<'_, str>> {
     let said: Vec<Json<'_>> = conversation.items().filter(|it| has_role(*it, "user")).collect();
-    let own = said.into_iter().rev().filter(|message| !is_tail(*message));
+    let own = said.into_iter().rev().filter(|it| !is_tail(*it) && !is_moving_context(*it));
     conversation.text().or_else(|| own.filter_map(text_of).next())
 }

@@ -7,7 +7,7 @@ use super::tail::tail_text;
 use super::{Body, Placement};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::PARAGRAPH;
-use crate::wire::api::{Api, has_breakpoint, has_role, message};
+use crate::wire::api::{Api, BREAKPOINT_KEYS, Purpose, message};
 use crate::wire::document::{Fragment, Json, Splices};
 use crate::wire::hint::GivenHint;
 use crate::wire::models::ModelFacts;
@@ -28,6 +28,14 @@ pub(crate) struct Overlay<'a> {
     pub hints: Vec<GivenHint<'a>>,
 }
 
+impl Overlay<'_> {
+    /// Without the hints that the endpoint for `purpose` would refuse.
+    pub fn for_endpoint(mut self, api: Api, purpose: Purpose) -> Self {
+        self.hints.retain(|hint| api.requests().takes_hint(hint.key, purpose));
+        self
+    }
+}
+
 impl<'d> Body<'d> {
     /// The system field, then the leading system and developer messages.
     pub fn system_text(&self) -> Result<SystemText> {
@@ -41,7 +49,7 @@ impl<'d> Body<'d> {
         }
         let blocks = self.blocks.iter().map(|it| (&*it.text, it.has_breakpoint));
         let mut system = SystemText::from_blocks(blocks);
-        let closing = self.prefill().or_else(|| self.closing());
+        let closing = self.closing(true);
         let last = self.history().take_while(|it| Some(*it) != closing).last();
         system.tail = last.and_then(tail_text).unwrap_or_default();
         Ok(system)
@@ -55,7 +63,7 @@ impl<'d> Body<'d> {
         placement: Placement,
         facts: &ModelFacts,
     ) -> Vec<Diagnostic> {
-        let closing = self.prefill().or_else(|| self.closing());
+        let closing = self.closing(true);
         let has_history = self.history().next() != closing || self.conversation().is_text();
         // A provider that stores the history would show each old tail on every later turn.
         let takes_tail = has_history && !self.api.requests().keeps_messages(self.root);
@@ -73,12 +81,6 @@ impl<'d> Body<'d> {
         self.sort_tools(splices);
         diagnostics.extend(self.fill_hints(splices, &overlay.hints, facts));
         diagnostics
-    }
-
-    /// The first of the assistant's messages at the end, which the model is to continue.
-    fn prefill(&self) -> Option<Json<'d>> {
-        let history = self.history().filter(|_| self.api.layout().takes_prefill);
-        history.fold(None, |first, it| has_role(it, "assistant").then(|| first.unwrap_or(it)))
     }
 
     /// Makes the edits, takes out the caller's text from `kept` on, and adds `suffixes`.
@@ -180,14 +182,27 @@ impl<'d> Body<'d> {
     }
 
     fn add_after(&self, splices: &mut Splices<'d>, block: &Block<'d>, text: &str) {
-        // A breakpoint on a whole message, this one or an empty one after it, covers a new part too.
-        let mut from_here =
-            self.leading().skip_while(|it| block.message.is_some_and(|own| own != *it));
         let content = self.content_of(block);
-        if content.is_array() && !from_here.any(has_breakpoint) {
-            splices.insert(content, None, &self.api.text_part(text));
-        } else {
-            self.insert_messages(splices, self.history().next(), vec![message("system", text)]);
+        if block.message.is_none() && content.is_text() {
+            return splices
+                .edit_text(content, [PARAGRAPH, text].map(|it| (usize::MAX..usize::MAX, it)));
+        }
+        // A breakpoint on a whole message, this one or an empty one after it, would cover the new
+        // part too, so it moves to the block. Many chat templates refuse a second system message.
+        let from_here = self.leading().skip_while(|it| block.message.is_some_and(|own| own != *it));
+        let mut own = Fragment::object([("type", self.api.layout().text_part.into())]);
+        for (holder, key) in from_here.flat_map(|it| BREAKPOINT_KEYS.map(|key| (it, key))) {
+            let Some(mark) = holder.get(key).if_set() else { continue };
+            splices.remove_field(holder, key);
+            match block.part {
+                Some(part) if part.get(key).is_set() => {}
+                Some(part) => splices.set(part, key, mark),
+                None => own = own.with(key, mark),
+            }
+        }
+        match block.part {
+            Some(_) => splices.insert(content, None, &self.api.text_part(text)),
+            None => splices.text_into_parts(content, &own, &self.api.text_part(text)),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::Body;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::keyword::keywords;
-use crate::wire::api::{is_thinking, message, text_of};
+use crate::wire::api::{has_role, is_thinking, message, text_of};
 use crate::wire::document::{Json, Splices};
 use crate::wire::models::ModelFacts;
 
@@ -11,6 +11,9 @@ use crate::wire::models::ModelFacts;
 const OPEN: &str = "<turn_context>";
 const CLOSE: &str = "</turn_context>";
 const ESCAPED_CLOSE: &str = "&lt;/turn_context>";
+/// Around the message that OpenClaw takes out of the history and adds again on each turn.
+const MOVING_CONTEXT: (&str, &str) =
+    ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>");
 
 keywords! {
     /// Where the dynamic half goes in a provider's request.
@@ -25,11 +28,22 @@ keywords! {
 }
 
 impl<'d> Body<'d> {
-    /// The first of the items at the end that no message of ours may follow.
-    pub fn closing(&self) -> Option<Json<'d>> {
-        let requests = self.api.requests();
-        self.history()
-            .fold(None, |first, it| requests.must_stay_last(it).then(|| first.unwrap_or(it)))
+    /// The first of the items at the end that no message of ours may follow. With `keeps_prefill`,
+    /// the assistant's words that the model is to continue are among them.
+    pub fn closing(&self, keeps_prefill: bool) -> Option<Json<'d>> {
+        let keeps_prefill = keeps_prefill && self.api.layout().takes_prefill;
+        let (mut first, mut is_in_prefill) = (None, false);
+        for item in self.history() {
+            let is_prefill = keeps_prefill && has_role(item, "assistant");
+            first = match self.api.requests().must_stay_last(item) {
+                // The assistant's words before it were a reply.
+                true if is_in_prefill => Some(item),
+                is_last if is_last || is_prefill => first.or(Some(item)),
+                _ => None,
+            };
+            is_in_prefill = is_prefill;
+        }
+        first
     }
 
     /// Puts `dynamic` before the message `before`, or else last.
@@ -64,5 +78,14 @@ pub(super) fn tail_text(message: Json<'_>) -> Option<String> {
 }
 
 pub(crate) fn is_tail(message: Json<'_>) -> bool {
-    text_of(message).is_some_and(|text| text.starts_with(OPEN) && text.ends_with(CLOSE))
+    is_wrapped_in(message, (OPEN, CLOSE))
+}
+
+/// Whether a message is the client's own kind of tail.
+pub(crate) fn is_moving_context(message: Json<'_>) -> bool {
+    has_role(message, "user") && is_wrapped_in(message, MOVING_CONTEXT)
+}
+
+fn is_wrapped_in(message: Json<'_>, (open, close): (&str, &str)) -> bool {
+    text_of(message).is_some_and(|text| text.starts_with(open) && text.ends_with(close))
 }

@@ -6,6 +6,9 @@ use regex::Regex;
 
 use crate::base::keyword::keywords;
 
+/// Starts the line that Claude Code puts first in its system text.
+pub(super) const ATTRIBUTION: &str = "x-anthropic-billing-header:";
+
 keywords! {
     /// Why two requests part. The words are stable, and few enough to label a metric.
     pub enum CacheCause {
@@ -27,6 +30,8 @@ keywords! {
         Timestamp = "timestamp",
         /// An id.
         Id = "id",
+        /// Claude Code's attribution line, on a server that does not strip it.
+        Attribution = "attribution",
         /// Only spaces or line ends.
         Whitespace = "whitespace",
         /// The same lines in another order.
@@ -63,6 +68,9 @@ impl CacheCause {
             Self::KeysReordered => "write schemas with their keys in a fixed order",
             Self::Timestamp => "move the date or time after the history, or let a tool give it",
             Self::Id => "move the id after the history, into the message that it is about",
+            Self::Attribution => {
+                "start Claude Code with CLAUDE_CODE_ATTRIBUTION_HEADER=0; only Anthropic strips its billing line"
+            }
             Self::Whitespace => "normalise line ends and trailing spaces before sending",
             Self::LinesReordered => "sort the list that these lines are made from",
             Self::SystemChanged => {
@@ -79,6 +87,9 @@ impl CacheCause {
     /// The likeliest reason for this line to have changed, where what it was is not known.
     #[cfg(feature = "server")]
     pub(super) fn of_line(line: &str) -> Option<Self> {
+        if line.starts_with(ATTRIBUTION) {
+            return Some(Self::Attribution);
+        }
         let kinds = [(&TIME, Self::Timestamp), (&ID, Self::Id)];
         kinds.into_iter().find(|(pattern, _)| pattern.is_match(line)).map(|(_, cause)| cause)
     }
@@ -87,7 +98,9 @@ impl CacheCause {
     pub(crate) fn of_text(a: &str, b: &str, byte: usize) -> Option<Self> {
         let is_in = |pattern: &Regex| covers(pattern, a, byte) && covers(pattern, b, byte);
         let (line_a, line_b) = (line_around(a, byte).1, line_around(b, byte).1);
-        if visible(a).eq(visible(b)) {
+        if line_a.starts_with(ATTRIBUTION) && line_b.starts_with(ATTRIBUTION) {
+            Some(Self::Attribution)
+        } else if visible(a).eq(visible(b)) {
             Some(Self::Whitespace)
         } else if sorted_lines(a) == sorted_lines(b) {
             Some(Self::LinesReordered)

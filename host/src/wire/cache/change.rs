@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::prefix::{Place, Prefix, pieces, tool_value};
+use super::prefix::{Place, Prefix, pieces};
+use super::tool::tool_value;
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
 use crate::base::text::{Difference, printable};
 use crate::wire::api::{Api, CACHE_KEY};
@@ -89,11 +90,12 @@ fn lost_breakpoint(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
 }
 
 fn setting(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let ((name, before, place), (_, after, _)) =
-        a.settings.iter().zip(&b.settings).find(|(a, b)| !reads_alike(&a.1, &b.1))?;
+    let changed = a.settings.iter().zip(&b.settings).filter(|(a, b)| !reads_alike(&a.1, &b.1));
+    let ((name, before, place), (_, after, _)) = changed.min_by_key(|(a, _)| a.2)?;
     let cause =
         if before == after { CacheCause::KeysReordered } else { CacheCause::SettingChanged };
-    let (mut before, mut after) = (text(before), text(after));
+    let shown = |value: &Value| if value.is_null() { "the default".into() } else { text(value) };
+    let (mut before, mut after) = (shown(before), shown(after));
     if before.len().max(after.len()) > MAX_NAME_CHARS
         && let Some(found) = Difference::between(&before, &after)
     {
@@ -158,7 +160,13 @@ fn system(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     let [was, now] = [a, b].map(|side| side.section_at(byte));
     let (name, source) = if a.has_section(&now) && !b.has_section(&was) { was } else { now };
     let change = CacheChange::in_text(cause, place, &found).named(name, source);
-    Some(CacheChange { fix: if is_dynamic { other.fix() } else { cause.fix() }, ..change })
+    let (line, byte) = (Some(found.line + b.stripped.0), Some(byte + b.stripped.1));
+    Some(CacheChange {
+        fix: if is_dynamic { other.fix() } else { cause.fix() },
+        line,
+        byte,
+        ..change
+    })
 }
 
 fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
@@ -191,7 +199,7 @@ fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     };
     let role = new[0]["role"].as_str().or(new[0]["type"].as_str()).map(String::from);
     let fix = if cause == CacheCause::HistoryTrimmed { cause } else { CacheCause::HistoryEdited };
-    let index = Some(b.first_message + index);
+    let index = Some(b.index_in_body(index));
     Some(CacheChange { index, fix: fix.fix(), ..change.named(role, None) })
 }
 

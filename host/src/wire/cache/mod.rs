@@ -7,7 +7,10 @@ mod cost;
 #[cfg(feature = "server")]
 pub(crate) mod digests;
 mod note;
+mod place;
 mod prefix;
+mod settings;
+mod tool;
 
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -12,6 +12,8 @@ keywords! {
         HintChanged = "hint-changed",
         /// The cache breaks before a history that the provider holds.
         StoredHistoryLost = "stored-history-lost",
+        /// A client took its context message out from before messages that were cached.
+        ContextMoved = "context-moved",
     }
 }
 
@@ -28,14 +30,19 @@ impl CacheNote {
             Self::StoredHistoryLost => {
                 "the cache of the stored history is lost too, and its tokens are not counted here"
             }
+            Self::ContextMoved => {
+                "the client moved its context message to the end, so the messages that followed it are billed again"
+            }
         }
     }
 
     pub(crate) fn all(a: &Prefix<'_>, b: &Prefix<'_>, holds: bool) -> Vec<Self> {
+        let has_left = |at: &usize| *at < a.messages.len() && b.moving.binary_search(at).is_err();
         let notes = [
             (Self::NothingCached, a.is_claude() && a.lacks_breakpoint()),
             (Self::HintChanged, a.api.is_none() && a.settings != b.settings),
             (Self::StoredHistoryLost, b.is_stored && !holds),
+            (Self::ContextMoved, holds && a.moving.iter().any(has_left)),
         ];
         notes.into_iter().filter_map(|(note, applies)| applies.then_some(note)).collect()
     }

@@ -6,31 +6,22 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::RequestPart;
+use super::cause::ATTRIBUTION;
+use super::place::HISTORY;
+pub(crate) use super::place::Place;
+use super::settings;
 use crate::base::diagnostic::{Code, Result};
 use crate::base::model_id::ModelId;
 use crate::base::parse::from_json;
 use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_headings;
 use crate::wire::api::{
-    Api, BREAKPOINT_KEYS, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching, Reach,
-    has_breakpoint, is_namespace,
+    Api, BREAKPOINT_KEYS, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching, has_breakpoint,
+    has_role,
 };
-use crate::wire::body::{Body, is_tail};
+use crate::wire::body::{Body, is_moving_context, is_tail};
 use crate::wire::document::Json;
 use crate::wire::system_text::SystemText;
-
-/// A place in a prefix. Places sort in the order that a provider reads them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
-    Start,
-    Tool(usize),
-    /// A byte of the system text.
-    System(usize),
-    /// A message, and one of its [`pieces`].
-    Message(usize, usize),
-    End,
-}
 
 pub(crate) struct Prefix<'a> {
     /// `None` for a render.
@@ -39,14 +30,20 @@ pub(crate) struct Prefix<'a> {
     pub cache_key: Option<String>,
     /// Each with where a change of it takes effect.
     pub settings: Vec<(String, Value, Place)>,
+    /// Without the deferred ones, which enter the history when they are found.
     pub tools: Vec<Json<'a>>,
+    /// Without an attribution block that the provider strips.
     pub system: String,
+    /// The lines and the bytes that such a block takes up before `system` in the body.
+    pub stripped: (usize, usize),
     /// Where the system text's dynamic half starts, as far as is known.
     pub stable_end: usize,
-    /// Without the leading system messages, and without a tail.
+    /// Without the leading system messages, a tail, or a client's context that moves on each turn.
     pub messages: Vec<Json<'a>>,
     /// The index of the first of them in the body.
     pub first_message: usize,
+    /// For each moving context in the body, how many of `messages` come before it.
+    pub moving: Vec<usize>,
     /// Whether the provider holds the history, so that `messages` is empty.
     pub is_stored: bool,
     /// Whether there is a breakpoint at the top level or in the tail, and so at no [`Place`].
@@ -80,7 +77,11 @@ impl<'a> Prefix<'a> {
     /// With `is_stored`, the provider holds the messages, so only the rest can be compared.
     pub fn of_body(body: &Body<'a>, is_stored: bool) -> Self {
         let (root, layout) = (body.root(), body.api().layout());
-        let blocks = || body.blocks().iter().filter(|block| !is_stored || block.message.is_none());
+        let attribution = stripped_attribution(body);
+        let blocks = || {
+            let read = body.blocks().iter().skip(attribution.iter().len());
+            read.filter(|block| !is_stored || block.message.is_none())
+        };
         let system = SystemText::from_blocks(blocks().map(|b| (&*b.text, b.has_breakpoint)));
         let marked = blocks().zip(system.blocks()).filter(|(block, _)| block.has_breakpoint);
 
@@ -89,27 +90,34 @@ impl<'a> Prefix<'a> {
             messages.extend(Some(body.conversation()).filter(|plain| plain.is_text()));
             messages.extend(body.history());
         }
-        let last_two = messages.len().saturating_sub(2);
-        let tail = messages[last_two..].iter().rposition(|message| is_tail(*message));
-        let tail = tail.map(|at| messages.split_off(last_two + at)).unwrap_or_default();
+        let mut left_out = split_tail(&mut messages, body.api());
+        let (mut moving, mut kept) = (Vec::new(), 0);
+        left_out.extend(messages.extract_if(.., |message| {
+            let is_moving = is_moving_context(*message);
+            if is_moving {
+                moving.push(kept)
+            } else {
+                kept += 1
+            }
+            is_moving
+        }));
         let has_top_level = root.get(CACHE_CONTROL).is_set();
-        let settings = layout
-            .prefix_settings
-            .iter()
-            .map(|(path, reach)| (path.join("."), root.at(path).to_value(), Place::from(*reach)));
         Self {
             api: Some(body.api()),
             model: body.model().into(),
             cache_key: root.get(CACHE_KEY).text().map(String::from),
-            settings: settings.collect(),
-            tools: body.tools().collect(),
+            settings: settings::of(body),
+            tools: body.tools().filter(|tool| !tool.get("defer_loading").is_true()).collect(),
             stable_end: system.boundary().stable_end,
             system_breakpoints: marked.map(|(_, range)| Place::System(range.end)).collect(),
             system: system.into(),
+            stripped: attribution
+                .map_or((0, 0), |it| (it.matches('\n').count() + 2, it.len() + PARAGRAPH.len())),
+            moving,
             messages,
             first_message: body.opening().count(),
             is_stored,
-            has_other_breakpoint: has_top_level || tail.into_iter().any(holds_breakpoint),
+            has_other_breakpoint: has_top_level || left_out.into_iter().any(holds_breakpoint),
             is_automatic: match layout.caching {
                 Caching::Explicit => has_top_level,
                 Caching::Automatic { .. } => {
@@ -149,11 +157,18 @@ impl<'a> Prefix<'a> {
             stable_end: render.stable.len(),
             messages: Vec::new(),
             first_message: 0,
+            moving: Vec::new(),
+            stripped: (0, 0),
             is_stored: false,
             has_other_breakpoint: false,
             is_automatic: false,
             system_breakpoints: vec![Place::System(render.stable.len())],
         })
+    }
+
+    /// Where one of `messages` is in the body's conversation.
+    pub fn index_in_body(&self, index: usize) -> usize {
+        self.first_message + index + self.moving.partition_point(|before| *before <= index)
     }
 
     /// In order. Each is the last place that it covers.
@@ -229,6 +244,26 @@ impl<'a> Prefix<'a> {
     }
 }
 
+/// Anthropic takes Claude Code's attribution out before it caches, if that is the whole first block.
+fn stripped_attribution<'b>(body: &'b Body<'_>) -> Option<&'b str> {
+    let first = &*body.blocks().first()?.text;
+    let is_stripped = first.starts_with(ATTRIBUTION)
+        && !first.trim_end().contains('\n')
+        && body.api() == Api::Anthropic
+        && ModelId::new(&body.model()).is_claude();
+    is_stripped.then_some(first)
+}
+
+/// Takes off our tail, and the items that had to stay after it. No later request repeats them there.
+fn split_tail<'a>(messages: &mut Vec<Json<'a>>, api: Api) -> Vec<Json<'a>> {
+    let may_follow =
+        |it: &&Json<'_>| has_role(**it, "assistant") || api.requests().must_stay_last(**it);
+    let reach = messages.iter().rev().take_while(may_follow).count().max(1) + 1;
+    let from = messages.len().saturating_sub(reach);
+    let tail = messages[from..].iter().rposition(|message| is_tail(*message));
+    tail.map(|at| messages.split_off(from + at)).unwrap_or_default()
+}
+
 /// A section's id or heading, and who wrote it if that is known.
 type SectionName = (Option<String>, Option<String>);
 
@@ -246,28 +281,6 @@ const AFTER_FILES: [&str; 11] = [
     "Runtime",
     "Reasoning",
 ];
-
-impl Place {
-    pub fn part(self) -> RequestPart {
-        match self {
-            Self::Start => RequestPart::Model,
-            Self::Tool(_) => RequestPart::Tool,
-            Self::System(_) => RequestPart::System,
-            Self::Message(..) | Self::End => RequestPart::Message,
-        }
-    }
-}
-
-pub(crate) const HISTORY: Place = Place::Message(0, 0);
-impl From<Reach> for Place {
-    fn from(reach: Reach) -> Self {
-        match reach {
-            Reach::Everything => Self::Start,
-            Reach::System => Self::System(0),
-            Reach::History => HISTORY,
-        }
-    }
-}
 
 /// Whether a tool, a message or a block has a breakpoint, or holds a block that has.
 fn holds_breakpoint(json: Json<'_>) -> bool {
@@ -303,16 +316,6 @@ pub(crate) fn pieces(message: Json<'_>) -> Vec<Piece> {
         Piece { value, is_marked }
     };
     [envelope].into_iter().chain(blocks).map(piece).collect()
-}
-
-/// A tool as the model reads it. A namespace's members are tools of their own.
-pub(crate) fn tool_value(tool: Json<'_>) -> Value {
-    let mut value = tool.to_value();
-    take_marks(&mut value);
-    if let Some(fields) = value.as_object_mut().filter(|_| is_namespace(tool)) {
-        fields.shift_remove("tools");
-    }
-    value
 }
 
 /// Removes the breakpoints of a tool or block, since moving one changes no token.

@@ -69,6 +69,27 @@ impl<'d> Splices<'d> {
         }
     }
 
+    /// Turns a string into a list of two objects: `first` with the string as its `text`, then
+    /// `second`. Edits to the string that were made before this are kept.
+    #[cfg(feature = "server")]
+    pub fn text_into_parts(
+        &mut self,
+        string: Json<'d>,
+        first: &Fragment<'_>,
+        second: &Fragment<'_>,
+    ) {
+        let (Range { start, end }, first) = (string.range(), first.to_string());
+        let Some(fields) = first.strip_suffix('}').filter(|_| string.is_text()) else { return };
+        self.by_start
+            .insert(start, Splice::Bytes { end: start, with: format!(r#"[{fields},"text":"#) });
+        let quote =
+            self.by_start.entry(end - 1).or_insert(Splice::Bytes { end, with: String::new() });
+        if let Splice::Bytes { end: stop, with } = quote {
+            *stop = end;
+            with.push_str(&format!(r#""}},{second}]"#));
+        }
+    }
+
     /// Gives an object's key a value, in its place if it has one, and else last.
     pub fn set<'f>(&mut self, object: Json<'d>, key: &str, value: impl Into<Fragment<'f>>) {
         let old = object.get(key);

@@ -4,6 +4,7 @@ use memchr::memmem;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::wire::api::BREAKPOINT_KEYS;
+use crate::wire::cache::tool::tool_fields;
 use crate::wire::document::Json;
 
 /// The same in every process, so that replicas agree. It tells texts apart, and proves nothing.
@@ -46,7 +47,12 @@ pub(super) fn piece_digests(message: Json<'_>) -> impl Iterator<Item = Digest> {
     [envelope].into_iter().chain(blocks)
 }
 
-/// Of a tool or a block, without its breakpoints or those of the blocks in it.
+pub(super) fn tool_digest(tool: Json<'_>) -> Digest {
+    let own = tool_fields(tool, tool).filter(|(key, _)| !key.is("function"));
+    chain(fields_digest(own), fields_digest(tool_fields(tool, tool.get("function"))))
+}
+
+/// Of a block, without its breakpoints or those of the blocks in it.
 pub(super) fn unmarked_digest(json: Json<'_>) -> Digest {
     if json.is_object() { fields_digest(unmarked_fields(json)) } else { digest(json, false) }
 }

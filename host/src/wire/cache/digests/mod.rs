@@ -14,7 +14,7 @@ use crate::wire::api::{Api, CACHE_KEY};
 use crate::wire::body::Body;
 use crate::wire::document::Json;
 pub(crate) use json::{Digest, chain, message_digest, text_digest};
-use json::{piece_digests, unmarked_digest};
+use json::{piece_digests, tool_digest, unmarked_digest};
 
 pub(crate) struct PrefixDigests {
     /// Of the model and the API.
@@ -63,9 +63,10 @@ impl PrefixDigests {
         let digests = Self::new(body, &prefix, earlier);
         // A request that inherits its prompt cannot change it.
         let found = earlier.filter(|_| body.takes_system_text()).and_then(|earlier| {
-            let change = earlier.first_change(&digests, &prefix)?;
+            let mut change = earlier.first_change(&digests, &prefix)?;
             let lost_bytes = earlier.bytes.saturating_sub(bytes_before(&prefix, change.place));
             let line = change.line.and_then(|number| nearest_line(&prefix.system, number - 1));
+            change.line = change.line.map(|number| number + prefix.stripped.0);
             let is_cached = change.place <= earlier.cached_to;
             is_cached.then_some(Break { change, line, lost_bytes, cached_bytes: earlier.bytes })
         });
@@ -74,8 +75,7 @@ impl PrefixDigests {
 
     fn new(body: &Body<'_>, prefix: &Prefix<'_>, earlier: Option<&Self>) -> Self {
         let names = prefix.tools.iter().map(|tool| text_digest(&name_of(prefix, *tool)));
-        let tools: Arc<[_]> =
-            names.zip(prefix.tools.iter().map(|it| unmarked_digest(*it))).collect();
+        let tools: Arc<[_]> = names.zip(prefix.tools.iter().map(|it| tool_digest(*it))).collect();
         // A conversation's turns share what they have in common.
         let tools =
             earlier.filter(|it| it.tools == tools).map_or(tools, |it| Arc::clone(&it.tools));
@@ -176,7 +176,7 @@ impl PrefixDigests {
         let message = prefix.messages[index];
         let role = message.get("role").or(message.get("type")).text().map(String::from);
         let change = CacheChange::new(cause, Place::Message(index, 0), "", "").named(role, None);
-        Some(CacheChange { index: Some(prefix.first_message + index), ..change })
+        Some(CacheChange { index: Some(prefix.index_in_body(index)), ..change })
     }
 }
 

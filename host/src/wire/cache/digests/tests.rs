@@ -43,12 +43,22 @@ fn body() -> impl Strategy<Value = Value> {
     let tool = |name: &str, schema: Value| json!({"name": name, "input_schema": schema});
     let (a, b) = (tool("a", json!({"x": 1, "y": 2})), tool("b", json!({})));
     let respelt = tool("a", json!({"y": 2, "x": 1}));
-    let tools = seldom(json!([a, b]), vec![json!([b, a]), json!([a]), json!([respelt, b])]);
+    let spelt_out = json!({"name": "b", "input_schema": {}, "strict": false, "type": "custom"});
+    let deferred = json!({"name": "c", "input_schema": {}, "defer_loading": true});
+    let others = [
+        json!([b, a]),
+        json!([a]),
+        json!([respelt, b]),
+        json!([a, spelt_out]),
+        json!([deferred, a, b]),
+    ];
+    let tools = seldom(json!([a, b]), others.into());
     let system = seldom(
         json!([cached("One.\nTwo."), text("At 09:00.")]),
         vec![
             json!([cached("One.\nTwo."), text("At 09:05.")]),
             json!([cached("One.\nTwo.")]),
+            json!([text("x-anthropic-billing-header: 1"), cached("One.\nTwo."), text("At 09:00.")]),
             json!([cached("Two.\nOne."), text("At 09:00.")]),
             json!([cached("One.\nTwo. More.")]),
             json!("One.\nTwo.\n\nAt 09:00."),

@@ -1,12 +1,13 @@
 //! A whole request body for a provider, from a prompt and the caller's conversation.
 
+mod system_messages;
+
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
 
 use super::api::{
-    Api, CACHE_BREAKPOINT, CACHE_KEY, Caching, MisplacedSystem, ToolDefinition, has_role,
-    is_system, message, text_of,
+    Api, CACHE_BREAKPOINT, CACHE_KEY, Caching, ToolDefinition, has_role, is_system, message,
 };
 use super::body::{Body, Placement, openai_breakpoint};
 use super::document::{Document, Fragment, Json, Splices};
@@ -14,7 +15,7 @@ use super::hint::GivenHint;
 use super::models::ModelFacts;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::digest::sha256_hex;
-use crate::base::text::{PARAGRAPH, counted, printable};
+use crate::base::text::{PARAGRAPH, printable};
 
 const MAX_CACHE_KEY_CHARS: usize = 64;
 
@@ -46,7 +47,13 @@ pub(crate) fn compose(mut parts: Parts<'_>, diagnostics: &mut Vec<Diagnostic>) -
     let params = parse("params", parts.params.unwrap_or("{}"))?;
     let params = check_params(params.root(), api)?;
     let given = parse("messages", parts.messages.unwrap_or("[]"))?;
-    let (messages, moved) = take_system_messages(api, given.root(), diagnostics)?;
+    let mut messages = messages_of(given.root())?;
+    let inherits_prompt = api.requests().inherits_prompt(params);
+    let moved = if inherits_prompt {
+        String::new()
+    } else {
+        system_messages::take_misplaced(&mut messages, api, facts, diagnostics)
+    };
     let is_stored = api.requests().stored_history(params).is_some();
     if messages.iter().all(|message| is_system(*message)) && !is_stored {
         let message = "the conversation is empty, so the body needs a message before it is sent";
@@ -59,6 +66,17 @@ pub(crate) fn compose(mut parts: Parts<'_>, diagnostics: &mut Vec<Diagnostic>) -
         let message = "the conversation ends with the assistant's message, so the model will answer the tail rather than continue that message";
         diagnostics.push(Diagnostic::warning(Code::TAIL_UNSAFE, message));
     }
+    if in_tail && api.requests().keeps_messages(params) {
+        let message =
+            "the provider stores this conversation, so each tail stays in view on later turns";
+        diagnostics.push(Diagnostic::info(Code::TAIL_UNSAFE, message));
+    }
+    if inherits_prompt {
+        let message = "a continued thread keeps the system text and the tools of its first turn";
+        diagnostics.push(Diagnostic::info(Code::FIELD_NOT_SENT, message));
+        parts.stable = "";
+        parts.tools.clear();
+    }
 
     let mut fields = Fields::from([("model".into(), parts.model.into())]);
     let tools = tools(api, std::mem::take(&mut parts.tools), params.get("tools"))?;
@@ -70,7 +88,8 @@ pub(crate) fn compose(mut parts: Parts<'_>, diagnostics: &mut Vec<Diagnostic>) -
         .map(|it| if it.is_text() { message("user", *it) } else { (*it).into() })
         .collect();
     // The caller's system messages stay out of a tail, where they would have the user's role.
-    let after_stable = paragraphs([if in_tail { "" } else { dynamic }, &moved]);
+    let is_left_out = in_tail || inherits_prompt;
+    let after_stable = paragraphs([if is_left_out { "" } else { dynamic }, &moved]);
     let slot = api.requests().system_slot(params, facts.takes_breakpoints(api));
     match (system_content(&parts, &after_stable, slot.in_parts), slot.role, layout.system) {
         (Some(content), Some(role), _) => conversation.insert(0, message(role, content)),
@@ -89,13 +108,14 @@ pub(crate) fn compose(mut parts: Parts<'_>, diagnostics: &mut Vec<Diagnostic>) -
     })?;
     if in_tail {
         text = edited(api, &text, |body, splices| {
-            diagnostics.extend(body.place_tail(splices, dynamic, body.closing(), facts));
+            diagnostics.extend(body.place_tail(splices, dynamic, body.closing(false), facts));
         })?;
     }
     edited(api, &text, |body, splices| {
         if is_explicit && !parts.stable.trim().is_empty() {
             diagnostics.extend(body.cache_stable_half(splices));
         }
+        diagnostics.extend(body.fit_effort_to_tools(splices, facts));
         diagnostics.extend(body.fill_hints(splices, &parts.hints, facts));
     })
 }
@@ -183,33 +203,16 @@ fn cache_key(parts: &Parts<'_>, in_params: Json<'_>) -> Option<String> {
     }
 }
 
-/// The messages that the format has a place for, and the text of the system messages that it has not.
-fn take_system_messages<'a>(
-    api: Api,
-    given: Json<'a>,
-    diagnostics: &mut Vec<Diagnostic>,
-) -> Result<(Vec<Json<'a>>, String)> {
+fn messages_of(given: Json<'_>) -> Result<Vec<Json<'_>>> {
     if given.is_text() {
-        return Ok((vec![given], String::new()));
+        Ok(vec![given])
     } else if !given.is_array() {
-        return Err(invalid("messages", "expected a list"));
+        Err(invalid("messages", "expected a list"))
     } else if let Some(index) = given.items().position(|message| !message.is_object()) {
-        return Err(invalid(&format!("messages[{index}]"), "expected an object"));
+        Err(invalid(&format!("messages[{index}]"), "expected an object"))
+    } else {
+        Ok(given.items().collect())
     }
-    let mut messages: Vec<Json<'a>> = given.items().collect();
-    let reach = match api.layout().misplaced_system {
-        MisplacedSystem::None => 0,
-        MisplacedSystem::Leading => messages.iter().take_while(|it| is_system(**it)).count(),
-        MisplacedSystem::All => messages.len(),
-    };
-    let taken = messages.extract_if(..reach, |message| is_system(*message));
-    let texts: Vec<Cow<'_, str>> = taken.filter_map(text_of).collect();
-    if !texts.is_empty() {
-        let moved = counted(texts.len(), "system message");
-        let message = format!("moved the conversation's {moved} to the end of the system text");
-        diagnostics.push(Diagnostic::info(Code::SYSTEM_MESSAGE_MOVED, message));
-    }
-    Ok((messages, texts.join(PARAGRAPH)))
 }
 
 /// The request's tools in the API's shape, after those that `params` gives in that shape already.
