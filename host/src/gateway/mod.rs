@@ -3,12 +3,15 @@
 mod call;
 mod capture;
 mod commentary;
+mod connections;
 mod conversation;
+mod decode;
 mod diagnosis;
 mod exchange;
 
 #[cfg(any(test, fuzzing))]
 mod fuzz;
+mod headers;
 pub(crate) mod metrics;
 mod narration;
 mod options;
@@ -25,6 +28,7 @@ mod upstream;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -39,7 +43,9 @@ use crate::engine::request::Request;
 use crate::wire::api::Api;
 use crate::wire::body::Placement;
 pub(crate) use capture::Captures;
+pub(crate) use connections::http_client;
 use conversation::Conversations;
+pub(crate) use decode::{Codings, Payload};
 use diagnosis::Diagnosis;
 use exchange::Ledger;
 #[cfg(any(test, fuzzing))]
@@ -53,7 +59,6 @@ pub(crate) use splice::overlaid;
 use status::{CacheStatus, TrafficStatus};
 pub(crate) use trace::PROBLEM_HEADER;
 use traffic::Traffic;
-pub(crate) use upstream::http_client;
 
 /// What the gateway needs of the server around it.
 pub(crate) trait Renderer: Sync {
@@ -71,6 +76,7 @@ pub(crate) struct Gateway {
     pub upstreams: Upstreams,
     placement: Placement,
     retries_narration: bool,
+    hold_timeout: Duration,
     buffers_commentary: bool,
     live: LiveHost,
     ledger: Arc<Ledger>,
@@ -103,6 +109,7 @@ impl Gateway {
             upstreams: options.upstreams,
             placement: options.placement,
             retries_narration: options.retry_narration,
+            hold_timeout: options.hold_timeout,
             buffers_commentary: options.buffer_commentary,
             live,
             ledger: Arc::new(Ledger { conversations, diagnosis: Diagnosis::new() }),

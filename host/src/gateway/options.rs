@@ -1,5 +1,6 @@
 //! What the gateway is started with: the flags, then `[gateway]` and `[upstreams]`, then the defaults.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::route::Upstreams;
@@ -10,6 +11,7 @@ use crate::engine::host::Host;
 use crate::wire::body::Placement;
 
 const UPSTREAM_TIMEOUT_SECONDS: u32 = 600;
+const HOLD_TIMEOUT_SECONDS: u32 = 30;
 const MAX_CONVERSATIONS: u32 = 10_000;
 const CONVERSATION_LIFETIME_SECONDS: u64 = 86_400;
 
@@ -17,6 +19,8 @@ pub(crate) struct GatewayOptions {
     pub upstreams: Upstreams,
     pub placement: Placement,
     pub retry_narration: bool,
+    /// The longest that a stream is held back for a retry.
+    pub hold_timeout: Duration,
     pub buffer_commentary: bool,
     pub max_conversations: usize,
     /// How long a conversation keeps the plugins that it began with.
@@ -43,6 +47,7 @@ impl GatewayOptions {
             upstreams: Upstreams::new(upstreams),
             placement: flags.placement.or(table.placement).unwrap_or_default(),
             retry_narration: flags.retry_narration.or(table.retry_narration).unwrap_or(false),
+            hold_timeout: seconds(flags.hold_timeout.or(table.hold_timeout), HOLD_TIMEOUT_SECONDS),
             buffer_commentary: flags.buffer_commentary.or(table.buffer_commentary).unwrap_or(false),
             max_conversations: conversations.unwrap_or(MAX_CONVERSATIONS) as usize,
             conversation_lifetime: Duration::from_secs(
@@ -53,10 +58,14 @@ impl GatewayOptions {
     }
 }
 
+fn seconds(given: Option<NonZeroU32>, default: u32) -> Duration {
+    Duration::from_secs(given.map_or(default, u32::from).into())
+}
+
 fn upstreams(flags: &GatewayConfig, host: &Host) -> Result<Vec<Upstream>> {
     let table = host.gateway_config();
-    let seconds = flags.upstream_timeout.or(table.upstream_timeout);
-    let timeout = Duration::from_secs(seconds.map_or(UPSTREAM_TIMEOUT_SECONDS, u32::from).into());
+    let timeout =
+        seconds(flags.upstream_timeout.or(table.upstream_timeout), UPSTREAM_TIMEOUT_SECONDS);
     let default = match (&flags.upstream, &table.upstream) {
         (Some(url), _) => Some(base_url(url, "--upstream", Code::INVALID_OPTION)?),
         (None, Some(url)) => Some(base_url(url, "gateway.upstream", Code::INVALID_CONFIG)?),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use axum::http::Method;
 use axum::http::request::Parts;
 
+use super::headers::asks_for_websocket;
 use super::upstream::{Outbound, Upstream};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
@@ -51,6 +52,9 @@ impl Upstreams {
             Error::new(Code::UNKNOWN_ROUTE, format!("no upstream serves {}", printable(path, 200)))
                 .with_hint(hint)
         })?;
+        if asks_for_websocket(&head.headers) {
+            return Err(Error::new(Code::WEBSOCKET_UNSUPPORTED, "WebSockets are not served"));
+        }
         Ok(Route {
             outbound: upstream.prepare(head, rest, token)?,
             upstream: Arc::clone(upstream),

@@ -10,6 +10,7 @@ use bytes::Bytes;
 
 use super::call::{Call, Outgoing, pass_on};
 use super::conversation::{Clues, Key, Position};
+use super::decode::Payload;
 use super::diagnosis::Sent;
 use super::exchange::Exchange;
 use super::narration::asks_for_work;
@@ -40,11 +41,11 @@ impl Gateway {
         renderer: &impl Renderer,
         head: &Parts,
         route: Route,
-        bytes: Bytes,
+        payload: Payload,
     ) -> Result<Response> {
         let Route { upstream, endpoint, outbound } = route;
         let Some(endpoint) = endpoint else {
-            return outbound.send(bytes).await.map(pass_on);
+            return outbound.send(payload.original).await.map(pass_on);
         };
         let listing = CaptureListing {
             number: self.arrivals.fetch_add(1, Ordering::Relaxed) + 1,
@@ -58,14 +59,14 @@ impl Gateway {
             head,
             upstream: &upstream,
             endpoint: &endpoint,
-            bytes,
+            bytes: payload.decoded.as_ref().unwrap_or(&payload.original).clone(),
             trace,
         };
-        let answer = match steps.prepare().await {
+        let answer = match steps.prepare(payload.decoded.as_ref().err()).await {
             Ok(outgoing) => {
                 steps.capture(&outgoing.body);
                 steps.bytes = Bytes::new();
-                Call::run(Arc::clone(self), &endpoint, outbound, outgoing).await
+                Call::run(Arc::clone(self), &endpoint, outbound, outgoing, payload).await
             }
             Err(error) => Err(error),
         };
@@ -91,20 +92,24 @@ struct Steps<'a, R> {
     head: &'a Parts,
     upstream: &'a Upstream,
     endpoint: &'a Endpoint,
+    /// Decoded, unless it cannot be.
     bytes: Bytes,
     trace: Trace,
 }
 
 impl<R: Renderer> Steps<'_, R> {
-    async fn prepare(&mut self) -> Result<Outgoing> {
+    async fn prepare(&mut self, undecodable: Option<&Error>) -> Result<Outgoing> {
         let (bytes, current) = (self.bytes.clone(), self.gateway.live.current());
+        if let Some(cause) = undecodable {
+            return self.send_unread(current.host(), cause.code(), cause);
+        }
         let document = match self.unblocked(|| Document::from_bytes(&bytes)) {
             Ok(document) => document,
-            Err(cause) => return self.send_unread(current.host(), cause),
+            Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
         };
         let incoming = match self.unblocked(|| self.read(&document)) {
             Ok(incoming) => incoming,
-            Err(cause) => return self.send_unread(current.host(), cause),
+            Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
         };
         let client = current.host().client_for(self.user_agent(), incoming.system.as_str());
         let mut exchange = self.begin(client, &incoming.model);
@@ -153,13 +158,13 @@ impl<R: Renderer> Steps<'_, R> {
     }
 
     /// A body that we cannot read is the upstream's to answer, unless it must not go on bare.
-    fn send_unread(&mut self, host: &Host, cause: Error) -> Result<Outgoing> {
+    fn send_unread(&mut self, host: &Host, code: Code, cause: &Error) -> Result<Outgoing> {
         let exchange = self.begin(host.client_for(self.user_agent(), ""), "");
         self.gateway.count_request(self.endpoint.api, "unreadable");
-        self.trace.note(Code::INVALID_BODY);
+        self.trace.note(code);
         if let Some(reason) = host.why_overlay_is_needed() {
             let message = format!("the body cannot be overlaid, and {reason}: {cause}");
-            return Err(Error::new(Code::INVALID_BODY, message));
+            return Err(Error::new(code, message));
         }
         tracing::warn!(
             api = self.endpoint.api.as_str(),

@@ -5,16 +5,23 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use bytes::Bytes;
 use futures_util::StreamExt;
+use tokio::sync::Semaphore;
 
+use super::host_fault;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
+use crate::gateway::{Codings, Payload};
 
 const MAX_DEPTH: usize = 128;
 
 /// All bodies in memory may add up to this, or to two of the largest if that is more.
 const BUFFERED_BYTES: usize = 256 << 20;
+
+/// A decoded body is counted only once it is whole, so only a few are decoded at a time.
+static DECODERS: Semaphore = Semaphore::const_new(4);
 
 /// A whole body. It counts against the server's memory for bodies until it is dropped.
 pub(crate) struct Buffered {
@@ -25,6 +32,17 @@ pub(crate) struct Buffered {
 impl AsRef<[u8]> for Buffered {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
+    }
+}
+
+impl Buffered {
+    /// Counts bytes that were just added. `limit` is that of one body.
+    fn count(&self, added: usize, limit: usize) -> Result<()> {
+        let total = self.total.fetch_add(added, Ordering::Relaxed) + added;
+        if total > BUFFERED_BYTES.max(limit.saturating_mul(2)) {
+            return Err(Error::new(Code::OVERLOADED, "too many large bodies are in memory"));
+        }
+        Ok(())
     }
 }
 
@@ -44,6 +62,27 @@ impl Service {
         tokio::time::timeout(Duration::from_millis(millis), reading).await.map_err(|_| {
             Error::new(Code::REQUEST_TIMEOUT, format!("the body took more than {millis} ms"))
         })?
+    }
+
+    /// Fails only for a body that is too large, alone or beside the others.
+    pub async fn decode_body(&self, original: Bytes, codings: Codings) -> Result<Payload> {
+        let (limit, encoded) = (self.host().limits().request_bytes, original.clone());
+        let permit = DECODERS.acquire().await.map_err(host_fault)?;
+        let decoding = tokio::task::spawn_blocking(move || {
+            // It is held to the end, even if the client leaves.
+            let _permit = permit;
+            codings.decode(&encoded, limit)
+        });
+        let decoded = match decoding.await.map_err(host_fault)? {
+            Ok(bytes) => {
+                let buffered = Buffered { bytes, total: Arc::clone(&self.buffered) };
+                buffered.count(buffered.bytes.len(), limit)?;
+                Ok(Bytes::from_owner(buffered))
+            }
+            Err(error) if error.code() == Code::REQUEST_TOO_LARGE => return Err(error),
+            Err(error) => Err(error),
+        };
+        Ok(Payload { original, decoded })
     }
 
     async fn buffer(&self, body: Body, limit: usize) -> Result<Buffered> {
@@ -67,10 +106,7 @@ impl Service {
                 return Err(too_large());
             }
             buffered.bytes.extend_from_slice(&chunk);
-            let total = buffered.total.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len();
-            if total > BUFFERED_BYTES.max(limit.saturating_mul(2)) {
-                return Err(Error::new(Code::OVERLOADED, "too many large bodies are in memory"));
-            }
+            buffered.count(chunk.len(), limit)?;
         }
         Ok(buffered)
     }

@@ -54,7 +54,7 @@ async fn get(
     token: Option<Token>,
 ) -> reqwest::Result<(reqwest::StatusCode, bytes::Bytes)> {
     // The token goes to the server that was named, and to no proxy or other host.
-    let client = http_client().no_proxy();
+    let client = http_client(url.to_ascii_lowercase().starts_with("https:")).no_proxy();
     let mut request = client.timeout(TIMEOUT).build()?.get(url);
     if let Some(Token(token)) = token {
         request = request.header(TOKEN_HEADER, token);

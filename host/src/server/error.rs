@@ -35,6 +35,8 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
         (Code::METHOD_NOT_ALLOWED, StatusCode::METHOD_NOT_ALLOWED),
         (Code::REQUEST_TIMEOUT, StatusCode::REQUEST_TIMEOUT),
         (Code::REQUEST_TOO_LARGE, StatusCode::PAYLOAD_TOO_LARGE),
+        (Code::UNDECODABLE_BODY, StatusCode::UNSUPPORTED_MEDIA_TYPE),
+        (Code::WEBSOCKET_UNSUPPORTED, StatusCode::UPGRADE_REQUIRED),
         (Code::REQUIRED_PLUGIN_FAILED, StatusCode::INTERNAL_SERVER_ERROR),
         (Code::STRICT_FAILURE, StatusCode::INTERNAL_SERVER_ERROR),
         (Code::UPSTREAM_UNREACHABLE, StatusCode::BAD_GATEWAY),
@@ -80,6 +82,11 @@ pub(super) fn error_response(code: Code, body: impl IntoResponse) -> Response {
     let mut response = (status_of(code), body).into_response();
     if response.status() == StatusCode::SERVICE_UNAVAILABLE {
         response.headers_mut().insert(header::RETRY_AFTER, 1.into());
+    }
+    if response.status() == StatusCode::UPGRADE_REQUIRED {
+        // This status must name the protocol to use.
+        response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("HTTP/1.1"));
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
     }
     // For the log, which must not see the message.
     response.extensions_mut().insert(code);

@@ -16,7 +16,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::answer::to_json;
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
-use crate::gateway::{Endpoint, Renderer};
+use crate::gateway::{Codings, Endpoint, Renderer};
 use crate::wire::api::Api;
 use crate::wire::reply::Failure;
 
@@ -45,8 +45,13 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
         })?;
         let route =
             gateway.upstreams.route(&head, service.token.as_ref().map(|token| &*token.0))?;
-        let body = service.read_body(body).await?;
-        gateway.forward(&*service, &head, route, Bytes::from_owner(body)).await
+        let body = Bytes::from_owner(service.read_body(body).await?);
+        // What only passes through is not read, so it is not decoded.
+        let payload = match Codings::of(&head.headers).filter(|_| route.endpoint.is_some()) {
+            Some(codings) => service.decode_body(body, codings).await?,
+            None => body.into(),
+        };
+        gateway.forward(&*service, &head, route, payload).await
     };
     forwarding.await.unwrap_or_else(|error| refusal(&head, &error))
 }

@@ -27,6 +27,14 @@ impl Event {
         self.field("event").last()
     }
 
+    /// Whether it has ended, and has only comments and blank lines.
+    pub fn is_comment(&self) -> bool {
+        let mut lines = self.0.split(|byte| matches!(byte, b'\r' | b'\n'));
+        let endings: [&[u8]; 3] = [b"\n\n", b"\r\r", b"\n\r\n"];
+        endings.iter().any(|ending| self.0.ends_with(ending))
+            && lines.all(|line| line.first().is_none_or(|first| *first == b':'))
+    }
+
     /// `None` for a comment.
     pub fn data(&self) -> Option<Cow<'_, str>> {
         self.field("data").reduce(|joined, line| joined + "\n" + line)

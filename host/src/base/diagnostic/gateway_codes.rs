@@ -8,9 +8,18 @@ super::code::codes! {
     NOT_CAPTURED = "not-captured":
         "The server keeps no requests, or no longer keeps the one that was asked for."
         => "`host serve --capture N` keeps the last N";
+    WEBSOCKET_UNSUPPORTED = "websocket-unsupported":
+        "The request is a WebSocket handshake, and the gateway serves only HTTP."
+        => "send the request over HTTP, streamed or not";
+    UNDECODABLE_BODY = "undecodable-body":
+        "The request's `Content-Encoding` is not gzip, deflate or zstd, or its body is damaged."
+        => "send the body uncompressed, or in one of those encodings";
+    NO_CA_CERTIFICATES = "no-ca-certificates":
+        "An upstream or its proxy is reached over TLS, and the machine has no certificates to check it by."
+        => "install the system's `ca-certificates` package, or set SSL_CERT_FILE to a PEM bundle";
     UPSTREAM_UNREACHABLE = "upstream-unreachable":
         "The gateway could not connect to its upstream, or got no reply from it."
-        => "check `--upstream`, and that the provider is up";
+        => "check the upstream's URL, and that the provider is up";
     UPSTREAM_TIMEOUT = "upstream-timeout":
         "The upstream was silent for longer than the limit."
         => "try again; `--upstream-timeout` sets the limit";

@@ -20,6 +20,9 @@ pub(crate) struct GatewayArgs {
     /// Ask once more when a reply only announces work and calls no tool
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     retry_narration: Option<bool>,
+    /// How long a stream may be held back for that [default: 30]
+    #[arg(long, value_name = "SECONDS")]
+    hold_timeout: Option<NonZeroU32>,
     /// Keep Responses messages in the commentary phase from the client
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     buffer_commentary: Option<bool>,
@@ -44,6 +47,7 @@ impl From<GatewayArgs> for GatewayConfig {
             provider: flags.provider,
             placement: flags.placement,
             retry_narration: flags.retry_narration,
+            hold_timeout: flags.hold_timeout,
             buffer_commentary: flags.buffer_commentary,
             upstream_timeout: flags.upstream_timeout,
             max_conversations: flags.max_conversations,

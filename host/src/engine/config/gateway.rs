@@ -24,6 +24,8 @@ pub(crate) struct GatewayConfig {
     pub placement: Option<Placement>,
     /// Ask once more when a reply only announces work and calls no tool.
     pub retry_narration: Option<bool>,
+    /// Seconds that a stream may be held back for that. Default: 30.
+    pub hold_timeout: Option<NonZeroU32>,
     /// Keep Responses messages in the commentary phase from the client.
     pub buffer_commentary: Option<bool>,
     /// Seconds that an upstream may be silent. Default: 600.

@@ -1,34 +1,39 @@
 //! One call to a model API: its reply, the one retry, and the account of both.
 
+mod retry;
 mod stream;
+mod whole;
 
 use std::sync::Arc;
 
-use super::Gateway;
-use super::commentary::strip_body;
-use super::exchange::Exchange;
-use super::narration::{MAX_ANNOUNCEMENT_CHARS, is_narration};
-use super::route::Endpoint;
-use super::upstream::{Outbound, failure, reply_headers};
-use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::text::byte_size;
-use crate::wire::api::{Api, Purpose, message};
-use crate::wire::body::Body;
-use crate::wire::document::Document;
-use crate::wire::reply::{Ending, Reply};
 use axum::body::Body as HttpBody;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures_util::{FutureExt, Stream, StreamExt};
+use tokio::sync::mpsc;
+
+use super::Gateway;
+use super::decode::{Codings, Payload};
+use super::exchange::Exchange;
+use super::headers::{drop_stale, reply_headers};
+use super::narration::MAX_ANNOUNCEMENT_CHARS;
+use super::route::Endpoint;
+use super::traffic::Row;
+use super::upstream::Outbound;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::byte_size;
+use crate::wire::api::{Api, Purpose};
+use crate::wire::document::Document;
+use crate::wire::reply::Reply;
+use retry::{Retry, RetryOutcome};
 
 /// The most of one reply that is held in memory.
 pub(crate) const HELD_BYTES: usize = 64 << 20;
 
-const NUDGE: &str = "You announced the work, but called no tool, so nothing has happened. \
-    Make the tool call now. If something stops you, say what it is.";
-
 /// A request to a model API, as the upstream is to get it.
 pub(crate) struct Outgoing {
+    /// It is decoded, unless it cannot be.
     pub body: Bytes,
     pub exchange: Exchange,
     /// The user's latest message, if tools are offered and it may ask for work.
@@ -45,62 +50,30 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// `payload` goes on as it came, with its own headers, unless `body` differs from what it holds.
     pub async fn run(
         gateway: Arc<Gateway>,
         endpoint: &Endpoint,
         mut outbound: Outbound,
         Outgoing { body, exchange, asked }: Outgoing,
+        payload: Payload,
     ) -> Result<Response> {
-        // The reply is read on its way, so it must not be compressed.
-        outbound.headers.remove(header::ACCEPT_ENCODING);
-        let retry = asked.map(|asked| (asked, body.clone()));
+        let (body, plain) = choose_body(body, payload, &mut outbound.headers);
+        if endpoint.purpose != Purpose::Turn {
+            return outbound.send(body).await.map(pass_on);
+        }
+        // The reply is read on its way. With no such header, any encoding would be allowed.
+        outbound.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let retry = asked.zip(plain.clone());
         let mut call = Self { gateway, api: endpoint.api, outbound, exchange, retry };
 
         let reply = call.outbound.send(body).await?;
         call.exchange.is_accepted = reply.status().is_success();
-        match Kind::of(&reply) {
-            _ if endpoint.purpose != Purpose::Turn => Ok(pass_on(reply)),
+        match Kind::of(&reply, || plain.as_deref().map_or(Kind::Opaque, Kind::asked_for)) {
             Kind::Opaque => Ok(pass_on(reply)),
             Kind::Stream => Ok(stream::relay(call, reply)),
-            Kind::Whole => call.answer_whole(reply).await,
+            Kind::Whole => whole::relay(call, reply).await,
         }
-    }
-
-    async fn answer_whole(mut self, reply: reqwest::Response) -> Result<Response> {
-        let mut whole = self.read_whole(reply).await?;
-        if let Some(again) = self.ask_again(&whole.summary, Kind::Whole).await {
-            let second =
-                self.read_whole(again).await.ok().filter(|second| is_usable(&second.summary));
-            self.count_retry(second.is_some());
-            whole = second.unwrap_or(whole);
-        }
-        let stripped = self.hides_commentary().then(|| strip_body(&whole.body)).flatten();
-        let mut response = Response::new(stripped.unwrap_or(whole.body).into());
-        (*response.status_mut(), *response.headers_mut()) = (whole.status, whole.headers);
-        Ok(response)
-    }
-
-    /// Read to its end before any of it is sent, so that a reply that breaks off can be an error.
-    async fn read_whole(&mut self, mut reply: reqwest::Response) -> Result<Whole> {
-        let mut body = Vec::new();
-        while let Some(chunk) =
-            reply.chunk().await.map_err(|error| failure(Code::UPSTREAM_CUT_OFF, &error))?
-        {
-            body.extend_from_slice(&chunk);
-            check_size(body.len())?;
-        }
-        let mut summary = self.new_reply();
-        match Document::from_bytes(&body) {
-            Ok(document) => summary.read_body(&document),
-            // With no length to go by, a closed connection would pass for the end.
-            Err(_) if Document::is_cut_short(&body) => {
-                let message = "the upstream's reply ends in the middle of its JSON";
-                return Err(Error::new(Code::UPSTREAM_CUT_OFF, message));
-            }
-            Err(_) => {}
-        }
-        self.exchange.replied(&summary).await;
-        Ok(Whole { status: reply.status(), headers: reply_headers(&reply), body, summary })
     }
 
     fn new_reply(&self) -> Reply {
@@ -115,51 +88,64 @@ impl Call {
         self.gateway.buffers_commentary && self.api == Api::Responses
     }
 
-    /// The head of a second reply, if `first` only announced work and the upstream takes the retry.
-    pub async fn ask_again(&mut self, first: &Reply, kind: Kind) -> Option<reqwest::Response> {
-        let is_finished = first.ending == Ending::Finished && may_become_narration(first);
-        let (_, bytes) = self
-            .retry
-            .take()
-            .filter(|(asked, _)| is_finished && is_narration(asked, &first.text))?;
-        let body = {
-            let document = Document::from_bytes(&bytes).ok()?;
-            let mut splices = document.splices();
-            let added = vec![message("assistant", first.text.trim()), message("user", NUDGE)];
-            Body::new(self.api, document.root()).ok()?.insert_messages(&mut splices, None, added);
-            splices.apply()
-        };
+    /// The reply's headers, for sending before we know whether its body will change.
+    fn headers_in_advance(&self, reply: &reqwest::Response) -> HeaderMap {
+        let mut headers = reply_headers(reply);
+        if self.may_retry() || self.hides_commentary() {
+            drop_stale(&mut headers);
+        }
+        headers
+    }
+
+    /// `None` unless `first` only announced work.
+    fn retry_after(&mut self, first: &Reply) -> Option<Retry> {
+        let (asked, sent) = self.retry.take()?;
+        Retry::after(first, self.api, asked, &sent)
+    }
+
+    /// The head of a second reply, if the upstream gives one of this `kind`.
+    async fn ask_again(&mut self, retry: &Retry, kind: Kind) -> Option<reqwest::Response> {
         self.exchange.row.count_request();
+        drop_stale(&mut self.outbound.headers);
         // With the same key, the provider would give the first reply again.
         self.outbound.headers.remove("idempotency-key");
-        let again = self.outbound.send(body.into()).await.ok();
-        let again = again.filter(|reply| Kind::of(reply) == kind);
-        if again.is_none() {
-            self.count_retry(false);
-        }
-        again
+        let again = self.outbound.send(retry.body.clone()).await.ok();
+        again.filter(|reply| Kind::of(reply, || kind) == kind)
     }
 
-    pub fn count_retry(&self, replaced: bool) {
-        let outcome = if replaced { "replaced" } else { "failed" };
-        self.gateway.retries.get_or_create(&[("outcome", outcome.into())]).inc();
+    fn count_retry(&self, outcome: RetryOutcome) {
+        self.gateway.retries.get_or_create(&[("outcome", outcome.to_string())]).inc();
     }
 }
 
-fn may_become_narration(reply: &Reply) -> bool {
-    !reply.acts && reply.ending != Ending::Stopped && !reply.is_long()
+/// For a failure after the status was sent, which the caller of [`Call::run`] does not see.
+fn note_late_failure(row: &Row, error: &Error) {
+    tracing::warn!(code = error.code().as_str(), "stream failed");
+    row.count_error(error.code().as_str());
 }
 
-/// Whether it is fit to take the place of a first reply.
-fn is_usable(reply: &Reply) -> bool {
-    reply.ending == Ending::Finished && (reply.acts || !reply.text.trim().is_empty())
+/// The bytes to send, and the JSON that they hold if we can read it.
+fn choose_body(
+    ours: Bytes,
+    Payload { original, decoded }: Payload,
+    headers: &mut HeaderMap,
+) -> (Bytes, Option<Bytes>) {
+    let decoded = decoded.ok();
+    if decoded.as_ref().is_none_or(|decoded| *decoded == ours) {
+        return (original, decoded);
+    }
+    drop_stale(headers);
+    (ours.clone(), Some(ours))
 }
 
-struct Whole {
-    status: StatusCode,
-    headers: HeaderMap,
-    body: Vec<u8>,
-    summary: Reply,
+/// What `work` sends. It runs inside the stream and not as a task, so a client that leaves drops
+/// it, and the upstream call with it.
+fn sent_by<T, F: Future<Output = ()>>(
+    work: impl FnOnce(mpsc::Sender<T>) -> F,
+) -> impl Stream<Item = T> {
+    let (sender, mut receiver) = mpsc::channel(16);
+    let received = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    futures_util::stream::select(received, work(sender).into_stream().filter_map(async |()| None))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -171,17 +157,25 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    fn of(reply: &reqwest::Response) -> Self {
-        let header =
-            |name| reply.headers().get(name).map(|value| value.as_bytes().to_ascii_lowercase());
-        let is_encoded =
-            header(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != b"identity");
-        match header(header::CONTENT_TYPE).unwrap_or_default() {
-            _ if reply.status() != StatusCode::OK || is_encoded => Self::Opaque,
+    /// `expected` decides for a reply that names no type.
+    fn of(reply: &reqwest::Response, expected: impl FnOnce() -> Self) -> Self {
+        let media_type = reply.headers().get(header::CONTENT_TYPE);
+        match media_type.map(|value| value.as_bytes().to_ascii_lowercase()).unwrap_or_default() {
+            _ if reply.status() != StatusCode::OK => Self::Opaque,
+            _ if Codings::of(reply.headers()).is_some() => Self::Opaque,
             kind if kind.starts_with(b"text/event-stream") => Self::Stream,
             kind if kind.starts_with(b"application/json") => Self::Whole,
+            kind if kind.is_empty() => expected(),
             _ => Self::Opaque,
         }
+    }
+
+    fn asked_for(request: &[u8]) -> Self {
+        tokio::task::block_in_place(|| match Document::from_bytes(request) {
+            Ok(document) if document.root().get("stream").is_true() => Self::Stream,
+            Ok(_) => Self::Whole,
+            Err(_) => Self::Opaque,
+        })
     }
 }
 

@@ -6,27 +6,25 @@ use std::time::Duration;
 use axum::body::Body as HttpBody;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::StreamExt;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
-use super::{Call, Kind, check_size, is_usable, may_become_narration};
+use super::retry::{Retry, RetryOutcome, may_become_narration};
+use super::{Call, Kind, check_size, note_late_failure, sent_by};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::gateway::commentary::CommentaryFilter;
-use crate::gateway::upstream::{failure, reply_headers};
+use crate::gateway::upstream::failure;
 use crate::wire::document::Document;
-use crate::wire::reply::{Failure, Reply};
+use crate::wire::reply::{Ending, Failure, Reply};
 use crate::wire::sse::{Event, Splitter};
 
 /// While events are held back, a comment this often keeps proxies from closing the connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-/// The work runs inside the response's body and not as a task, so a client that leaves drops it,
-/// and the upstream call with it.
-pub(crate) fn relay(call: Call, reply: reqwest::Response) -> Response {
-    let headers = reply_headers(&reply);
-    let (sender, mut receiver) = mpsc::channel::<Bytes>(16);
-    let work = pump(call, reply, sender).into_stream().filter_map(async |()| None);
-    let events = stream::select(stream::poll_fn(move |context| receiver.poll_recv(context)), work);
+pub(super) fn relay(call: Call, reply: reqwest::Response) -> Response {
+    let headers = call.headers_in_advance(&reply);
+    let events = sent_by(|client| pump(call, reply, client));
     (headers, HttpBody::from_stream(events.map(Ok::<_, Infallible>))).into_response()
 }
 
@@ -34,20 +32,21 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
     let mut reader = Reader::new(&call, reply);
     if call.may_retry() {
         tokio::select! {
-            () = settle(&mut call, &mut reader) => {}
+            () = settle(&mut call, &mut reader, &client) => {}
             () = keep_alive(&client) => return,
         }
     }
     let mut filter = call.hides_commentary().then(CommentaryFilter::default);
     loop {
-        let (events, is_last) = match (reader.next(&mut call).await, &mut filter) {
+        let (events, is_last) = match (reader.next(&mut call).await, filter.as_mut()) {
             (Ok(None), _) => return,
             (Ok(Some(event)), Some(filter)) => (filter.filter(&event), false),
             (Ok(Some(event)), None) => (vec![event], false),
             (Err(error), _) => {
-                tracing::warn!(code = error.code().as_str(), "stream failed");
-                call.exchange.row.count_error(error.code().as_str());
-                (vec![call.api.replies().error_event(&Failure::new(502, &error))], true)
+                note_late_failure(&call.exchange.row, &error);
+                let (failure, number) = (Failure::new(502, &error), reader.summary.next_number);
+                let event = call.api.replies().error_event(&failure, number);
+                (filter.as_mut().map_or_else(|| vec![event.clone()], |it| it.filter(&event)), true)
             }
         };
         for Event(bytes) in events {
@@ -61,19 +60,43 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
     }
 }
 
-/// Reads ahead until the reply cannot be narration, and puts a retry in its place if it is.
-async fn settle(call: &mut Call, reader: &mut Reader) {
-    if reader.read_ahead(call, may_become_narration).await
-        && let Some(again) = call.ask_again(&reader.summary, Kind::Stream).await
-    {
-        // All of it is read first: until then, the client may still need the first reply.
-        let mut second = Reader::new(call, again);
-        let is_usable = second.read_ahead(call, |_| true).await && is_usable(&second.summary);
-        call.count_retry(is_usable);
-        if is_usable {
-            *reader = second;
-        }
+/// Reads ahead until the reply cannot be narration, and puts a retry in its place if it is. Clients
+/// time out on a stream with no events, so both together have a time limit.
+async fn settle(call: &mut Call, reader: &mut Reader, client: &mpsc::Sender<Bytes>) {
+    let deadline = Instant::now() + call.gateway.hold_timeout;
+    if reader.read_ahead(call, client, deadline, may_become_narration).await != Held::Whole {
+        return;
     }
+    let Some(retry) = call.retry_after(&reader.summary) else {
+        return;
+    };
+    let second = read_retry(call, &retry, client, deadline).await;
+    call.count_retry(second.as_ref().map_or(RetryOutcome::Failed, |(_, outcome)| *outcome));
+    if let Some((second, RetryOutcome::Replaced | RetryOutcome::Stalled)) = second {
+        *reader = second;
+    }
+}
+
+/// All of it is read first, if there is time: until then, the client may still need the first reply.
+async fn read_retry(
+    call: &mut Call,
+    retry: &Retry,
+    client: &mpsc::Sender<Bytes>,
+    deadline: Instant,
+) -> Option<(Reader, RetryOutcome)> {
+    let again = timeout_at(deadline, call.ask_again(retry, Kind::Stream)).await.ok()??;
+    let mut second = Reader::new(call, again);
+    let held = second.read_ahead(call, client, deadline, |_| true).await;
+    let summary = &second.summary;
+    let outcome = match held {
+        Held::Whole => retry.judge(summary),
+        // It is still coming, and is already more than an announcement.
+        Held::TooLong if summary.ending != Ending::Stopped && !may_become_narration(summary) => {
+            RetryOutcome::Replaced
+        }
+        _ => RetryOutcome::Failed,
+    };
+    Some((second, outcome))
 }
 
 async fn keep_alive(client: &mpsc::Sender<Bytes>) {
@@ -83,6 +106,15 @@ async fn keep_alive(client: &mpsc::Sender<Bytes>) {
             return;
         }
     }
+}
+
+/// How much of a reply was read ahead.
+#[derive(PartialEq, Eq)]
+enum Held {
+    Whole,
+    Part,
+    /// The time ran out.
+    TooLong,
 }
 
 struct Reader {
@@ -110,41 +142,56 @@ impl Reader {
     async fn next(&mut self, call: &mut Call) -> Result<Option<Event>> {
         match self.ahead.pop_front() {
             Some(held) => held.map(Some),
-            None => self.read(call).await,
+            None => {
+                let read = self.read_event().await;
+                self.record_if_over(call, matches!(read, Ok(None))).await;
+                read
+            }
         }
     }
 
-    /// Holds events back while `should_hold`. Says whether that was to the end of a whole reply.
-    async fn read_ahead(&mut self, call: &mut Call, should_hold: impl Fn(&Reply) -> bool) -> bool {
+    /// Holds events back while `should_hold`, and until `deadline`.
+    async fn read_ahead(
+        &mut self,
+        call: &mut Call,
+        client: &mpsc::Sender<Bytes>,
+        deadline: Instant,
+        should_hold: impl Fn(&Reply) -> bool,
+    ) -> Held {
         let mut held_bytes = 0;
         while should_hold(&self.summary) && check_size(held_bytes).is_ok() {
             if self.summary.closed {
-                return true;
+                return Held::Whole;
             }
-            let Some(read) = self.read(call).await.transpose() else {
-                return true;
+            let Ok(read) = timeout_at(deadline, self.read_event()).await else {
+                return Held::TooLong;
             };
-            let size = read.as_ref().ok().map(|event| event.0.len());
-            self.ahead.push_back(read);
-            let Some(size) = size else {
-                break;
-            };
-            held_bytes += size;
+            self.record_if_over(call, matches!(read, Ok(None))).await;
+            match read {
+                Ok(None) => return Held::Whole,
+                // A comment is the upstream's own sign of life, and no part of the reply.
+                Ok(Some(event)) if event.is_comment() => drop(client.send(event.0).await),
+                Ok(Some(event)) => {
+                    held_bytes += event.0.len();
+                    self.ahead.push_back(Ok(event));
+                }
+                Err(error) => {
+                    self.ahead.push_back(Err(error));
+                    break;
+                }
+            }
         }
-        false
+        Held::Part
     }
 
-    async fn read(&mut self, call: &mut Call) -> Result<Option<Event>> {
-        let read = self.read_event().await;
-        // Clients leave at the last event, so there may be no later chance.
-        if (self.summary.closed || matches!(read, Ok(None)))
-            && !std::mem::replace(&mut self.is_recorded, true)
-        {
+    /// Clients leave at the last event, so there may be no later chance.
+    async fn record_if_over(&mut self, call: &mut Call, has_ended: bool) {
+        if (self.summary.closed || has_ended) && !std::mem::replace(&mut self.is_recorded, true) {
             call.exchange.replied(&self.summary).await;
         }
-        read
     }
 
+    /// Nothing is lost if the future is dropped.
     async fn read_event(&mut self) -> Result<Option<Event>> {
         loop {
             if let Some(event) = self.splitter.next_event() {
@@ -168,6 +215,13 @@ impl Reader {
     fn finish(&mut self) -> Result<Option<Event>> {
         self.reply = None;
         let rest = self.splitter.finish();
+        // A server that names no type may have answered in one piece, whatever was asked.
+        if let Some(body) = rest.as_ref().filter(|_| !self.summary.has_events)
+            && let Ok(document) = Document::from_bytes(&body.0)
+        {
+            self.summary.read_body(&document);
+            return Ok(rest);
+        }
         rest.iter().for_each(|event| self.summary.read_event(event));
         let is_whole = |event: &Event| {
             event.data().is_none_or(|data| data == "[DONE]" || Document::parse(&data).is_ok())

@@ -145,11 +145,20 @@ mod replies {
         }
 
         fn error_body(&self, Failure { status, code, message }: &Failure) -> Value {
-            let kind = if *status < 500 { "invalid_request_error" } else { "api_error" };
+            let kind = match status {
+                401 => "authentication_error",
+                403 => "permission_error",
+                404 => "not_found_error",
+                413 => "request_too_large",
+                429 => "rate_limit_error",
+                503 => "overloaded_error",
+                ..500 => "invalid_request_error",
+                _ => "api_error",
+            };
             json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
         }
 
-        fn error_event(&self, failure: &Failure) -> Event {
+        fn error_event(&self, failure: &Failure, _: u64) -> Event {
             Event::new(Some("error"), &self.error_body(failure).to_string())
         }
     }

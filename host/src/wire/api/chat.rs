@@ -112,7 +112,7 @@ mod replies {
             failure.in_openai_shape()
         }
 
-        fn error_event(&self, failure: &Failure) -> Event {
+        fn error_event(&self, failure: &Failure, _: u64) -> Event {
             Event::new(None, &self.error_body(failure).to_string())
         }
     }

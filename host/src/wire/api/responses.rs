@@ -137,6 +137,8 @@ mod replies {
         }
 
         fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
+            let number = event.get("sequence_number").as_u64().unwrap_or(reply.next_number);
+            reply.next_number = number.saturating_add(1);
             match kind {
                 "response.created" => reply.read_own_id(event.at(&["response", "id"])),
                 "response.output_item.added" | "response.output_item.done" => {
@@ -155,13 +157,14 @@ mod replies {
             failure.in_openai_shape()
         }
 
-        fn error_event(&self, failure: &Failure) -> Event {
+        fn error_event(&self, failure: &Failure, number: u64) -> Event {
             // The event is flat, but the official client raises only on an `error` key.
             let event = json!({
                 "type": "error",
                 "code": failure.code,
                 "message": failure.message,
                 "param": null,
+                "sequence_number": number,
                 "error": self.error_body(failure)["error"],
             });
             Event::new(Some("error"), &event.to_string())

@@ -1,0 +1,66 @@
+//! The one retry after a reply that only announces work.
+
+use bytes::Bytes;
+
+use crate::base::keyword::keywords;
+use crate::gateway::narration::is_narration;
+use crate::wire::api::{Api, message};
+use crate::wire::body::Body;
+use crate::wire::document::Document;
+use crate::wire::reply::{Ending, Reply};
+
+const NUDGE: &str = "You announced the work, but called no tool, so nothing has happened. \
+    Make the tool call now. If something stops you, say what it is.";
+
+keywords! {
+    /// What came of a retry.
+    pub(crate) enum RetryOutcome {
+        /// The client got the second reply.
+        Replaced = "replaced",
+        /// It did, but that one only announces work too.
+        Stalled = "stalled",
+        /// The client got the first.
+        Failed = "failed",
+    }
+}
+
+pub(super) struct Retry {
+    /// The user's latest message.
+    asked: String,
+    pub body: Bytes,
+}
+
+impl Retry {
+    /// `None` unless `first`, the reply to `sent`, only announces work.
+    pub fn after(first: &Reply, api: Api, asked: String, sent: &[u8]) -> Option<Self> {
+        if !narrates(&asked, first) {
+            return None;
+        }
+        let document = Document::from_bytes(sent).ok()?;
+        let mut splices = document.splices();
+        let added = vec![message("assistant", first.text.trim()), message("user", NUDGE)];
+        Body::new(api, document.root()).ok()?.insert_messages(&mut splices, None, added);
+        Some(Self { asked, body: splices.apply().into() })
+    }
+
+    /// `second` is whole.
+    pub fn judge(&self, second: &Reply) -> RetryOutcome {
+        if second.ending != Ending::Finished || (!second.acts && second.text.trim().is_empty()) {
+            RetryOutcome::Failed
+        } else if narrates(&self.asked, second) {
+            RetryOutcome::Stalled
+        } else {
+            RetryOutcome::Replaced
+        }
+    }
+}
+
+pub(super) fn may_become_narration(reply: &Reply) -> bool {
+    !reply.acts && reply.ending != Ending::Stopped && !reply.is_long()
+}
+
+fn narrates(asked: &str, reply: &Reply) -> bool {
+    reply.ending == Ending::Finished
+        && may_become_narration(reply)
+        && is_narration(asked, &reply.text)
+}

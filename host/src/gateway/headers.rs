@@ -1,0 +1,69 @@
+//! Which headers cross the gateway, in each direction.
+
+use axum::http::{HeaderMap, HeaderName, header};
+
+const OUR_HEADERS: &str = "x-prompt-host-";
+
+/// Each of these describes one connection, and so ends at us.
+const HOP_BY_HOP: [&str; 11] = [
+    "connection",
+    "content-length",
+    "expect",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// Each of these is true only of the very bytes that it came with.
+const OF_THE_BYTES: [&str; 6] =
+    ["content-digest", "content-encoding", "content-md5", "digest", "etag", "repr-digest"];
+
+/// The request's headers for the upstream. `token` is ours, and never goes on.
+pub(super) fn request_headers(headers: &HeaderMap, token: Option<&str>) -> HeaderMap {
+    let holds_token = |value: &[u8]| {
+        let last_word = value.rsplit(|byte| *byte == b' ').next().unwrap_or_default();
+        token.is_some_and(|token| value == token.as_bytes() || last_word == token.as_bytes())
+    };
+    end_to_end(headers, |name, value| {
+        name == header::HOST || name.as_str().starts_with(OUR_HEADERS) || holds_token(value)
+    })
+}
+
+/// The reply's headers for the client.
+pub(super) fn reply_headers(reply: &reqwest::Response) -> HeaderMap {
+    // A client that followed a redirect would take its credentials, and our token, to another host.
+    let is_redirect = reply.status().is_redirection();
+    end_to_end(reply.headers(), |name, _| {
+        name == header::ALT_SVC || (is_redirect && name == header::LOCATION)
+    })
+}
+
+/// For a message whose body we replace with a plain one of our own.
+pub(super) fn drop_stale(headers: &mut HeaderMap) {
+    for name in OF_THE_BYTES {
+        headers.remove(name);
+    }
+}
+
+pub(super) fn asks_for_websocket(headers: &HeaderMap) -> bool {
+    listed(headers, header::UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+}
+
+fn listed(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(str::trim)
+}
+
+fn end_to_end(headers: &HeaderMap, is_dropped: impl Fn(&HeaderName, &[u8]) -> bool) -> HeaderMap {
+    let named: Vec<&str> = listed(headers, header::CONNECTION).chain(HOP_BY_HOP).collect();
+    let kept = headers.iter().filter(|(name, value)| {
+        !named.iter().any(|hop| hop.eq_ignore_ascii_case(name.as_str()))
+            && !is_dropped(name, value.as_bytes())
+    });
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
