@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -18,6 +18,10 @@ enum Step {
     Write(String),
     /// Says nothing until the caller hangs up, then reports that.
     Linger(mpsc::Sender<()>),
+    /// Says nothing until the test lets it go on.
+    Pause(mpsc::Receiver<()>),
+    /// Leaves the connection open for the next request.
+    Keep,
 }
 
 impl Script {
@@ -43,6 +47,20 @@ impl Script {
             .write(&events.concat())
     }
 
+    /// A whole reply, after which the connection takes another request.
+    pub fn kept(body: &Value) -> Self {
+        let length = body.to_string().len();
+        let head = format!("content-type: application/json\r\ncontent-length: {length}");
+        let mut script = Self::silence().write(&format!("HTTP/1.1 200 OK\r\n{head}\r\n\r\n{body}"));
+        script.0.push(Step::Keep);
+        script
+    }
+
+    pub fn pause(mut self, until: mpsc::Receiver<()>) -> Self {
+        self.0.push(Step::Pause(until));
+        self
+    }
+
     pub fn write(mut self, text: &str) -> Self {
         self.0.push(Step::Write(text.into()));
         self
@@ -62,6 +80,10 @@ pub struct Received {
     /// With names in lower case.
     pub headers: Vec<(String, String)>,
     pub body: String,
+    /// The body, even if it is not text.
+    pub bytes: Vec<u8>,
+    /// The same for requests on one connection.
+    pub peer: SocketAddr,
 }
 
 impl Received {
@@ -132,6 +154,8 @@ fn answer(mut stream: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
     for step in script.0 {
         match step {
             Step::Write(text) => stream.write_all(text.as_bytes()).ok()?,
+            Step::Pause(until) => until.recv_timeout(TIMEOUT).ok()?,
+            Step::Keep => return answer(stream, shared),
             Step::Linger(hung_up) => {
                 stream.read(&mut [0]).ok().filter(|count| *count == 0)?;
                 hung_up.send(()).ok()?;
@@ -150,8 +174,11 @@ fn read_request(stream: &TcpStream) -> Option<Received> {
         target: head.first()?.trim_end_matches(" HTTP/1.1").into(),
         headers: headers.map(|(name, value)| (name.to_lowercase(), value.into())).collect(),
         body: String::new(),
+        bytes: Vec::new(),
+        peer: stream.peer_addr().ok()?,
     };
     let length = received.header("content-length").map_or(Ok(0), str::parse).ok()?;
-    reader.take(length).read_to_string(&mut received.body).ok()?;
+    reader.take(length).read_to_end(&mut received.bytes).ok()?;
+    received.body = String::from_utf8_lossy(&received.bytes).into();
     Some(received)
 }

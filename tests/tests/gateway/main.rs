@@ -5,8 +5,12 @@ mod bodies;
 mod capture;
 mod clients;
 mod commentary;
+mod configuration;
+mod connections;
 mod conversations;
 mod diagnosis;
+mod encodings;
+mod errors;
 mod failures;
 mod forwarding;
 mod identity;
@@ -14,7 +18,10 @@ mod merging;
 mod openclaw;
 mod provider_rules;
 mod retry;
+mod routes;
 mod traffic;
+mod usage;
+mod waiting;
 
 use std::cell::RefCell;
 

@@ -4,8 +4,18 @@ use serde_json::{Value, json};
 use crate::Rig;
 use crate::apis::{Api, Part, every_form};
 
-const NARRATION: &[Part] = &[Part::Text("Starting the export now.")];
-const ACTION: &[Part] = &[Part::Call];
+impl Rig {
+    pub fn retries(&self, outcome: &str) -> f64 {
+        let metrics = self.server.get("/metrics").body;
+        let label = format!("outcome=\"{outcome}\"");
+        let series =
+            metrics.lines().filter(|it| it.contains("retries_total") && it.contains(&label));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+}
+
+pub const NARRATION: &[Part] = &[Part::Text("Starting the export now.")];
+pub const ACTION: &[Part] = &[Part::Call];
 
 #[test]
 fn narration_is_retried_once_with_the_same_prefix_and_the_client_sees_only_the_retry() {
@@ -51,6 +61,7 @@ fn never_twice() {
         );
         assert_eq!(rig.upstream.take().len(), 2);
     }
+    assert_eq!(["stalled", "replaced"].map(|outcome| rig.retries(outcome)), [6.0, 0.0]);
 }
 
 #[test]
