@@ -36,6 +36,9 @@ pub(crate) fn splice(
 fn say_once(overlay: &mut Overlay<'_>, incoming: &Incoming<'_>, stored: &mut Vec<Digest>) {
     // A replacement is still made, or the caller's own section would stand.
     overlay.edits.retain(|(range, text)| !range.is_empty() || !stored.contains(&digest(text)));
+    if stored.contains(&digest(overlay.own_block)) {
+        overlay.own_block = "";
+    }
     if !overlay.suffixes.is_empty() && stored.last() == Some(&digest(overlay.suffixes)) {
         overlay.dynamic = &overlay.dynamic[..overlay.dynamic.len() - overlay.suffixes.len()];
         overlay.suffixes = "";
@@ -44,7 +47,10 @@ fn say_once(overlay: &mut Overlay<'_>, incoming: &Incoming<'_>, stored: &mut Vec
     let mut blocks = incoming.body.blocks().iter().zip(incoming.system.blocks());
     let has_field = incoming.body.api().layout().system.is_some();
     if let Some((_, first)) = blocks.find(|(block, _)| has_field && block.message.is_some()) {
-        for (_, text) in overlay.edits.iter().filter(|(range, _)| range.start >= first.start) {
+        let edits = overlay.edits.iter().filter(|(range, _)| range.start >= first.start);
+        for text in
+            edits.map(|(_, text)| *text).chain([overlay.own_block]).filter(|it| !it.is_empty())
+        {
             stored.retain(|known| *known != digest(text));
             stored.insert(0, digest(text));
         }

@@ -114,7 +114,7 @@ impl<R: Renderer> Steps<'_, R> {
         let client = current.host().client_for(self.user_agent(), incoming.system.as_str());
         let mut exchange = self.begin(client, &incoming.model);
 
-        let (position, host) = self.identify(&incoming, client).await.unzip();
+        let (position, host) = self.identify(&incoming, client, current.host()).await.unzip();
         let host = host.unwrap_or_else(|| Arc::clone(current.host()));
         let is_side_call = client.is_coding_agent
             && incoming.body.tools().next().is_none()
@@ -186,9 +186,10 @@ impl<R: Renderer> Steps<'_, R> {
         &self,
         incoming: &Incoming<'_>,
         client: &ClientProfile,
+        host: &Host,
     ) -> Option<(Position, Arc<Host>)> {
-        let (system, scope) = (&incoming.system, Key::scope(&self.upstream.name, self.head));
-        let stable = text_digest(&system.as_str()[..system.boundary().stable_end]);
+        let scope = Key::scope(&self.upstream.name, self.head);
+        let stable = text_digest(&host.stable_text(client, &incoming.system));
         let clues =
             self.unblocked(|| Clues::of(scope, &self.head.headers, client, &incoming.body, stable));
         let Some(clues) = clues else {

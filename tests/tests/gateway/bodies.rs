@@ -47,18 +47,37 @@ fn escapes_and_blanks_survive_even_in_the_text_that_is_edited() {
 
 #[test]
 fn a_body_of_millions_of_tiny_values_takes_a_few_times_its_size() {
-    const MIB: usize = 8;
-    for (key, item) in [("messages", "0"), ("messages", "{}"), ("tools", "[]"), ("x", "\"\"")] {
+    const MIB: usize = 4;
+    for (start, item, end, is_overlaid) in [
+        (r#""messages":["#, "0", "]", true),
+        (r#""messages":["#, "{}", "]", true),
+        (r#""messages":[],"x":["#, "\"\"", "]", true),
+        (r#""messages":[],"tools":[{"x":["#, "0", "]}]", true),
+        (r#""messages":[],"response_format":["#, "0", "]", true),
+        (r#""messages":[],"tools":["#, r#"{"name":"a"}"#, "]", false),
+        (r#""messages":[{"role":"system","content":["#, r#"{"text":""}"#, "]}]", false),
+    ] {
         let rig = Rig::start("");
         let body = |count: usize| {
-            let list = vec![item; count].join(",");
-            format!(r#"{{"model":"gpt-5.4","messages":[],"{key}":[{list}]}}"#)
+            format!(r#"{{"model":"gpt-5.4",{start}{}{end}}}"#, vec![item; count].join(","))
         };
         rig.forwarded_text(Api::Chat, &body(1));
         let before = rig.server.memory_kib();
         let sent = rig.forwarded_text(Api::Chat, &body((MIB << 20) / (item.len() + 1)));
-        assert!(sent.contains("Output Contract"));
+        assert_eq!(sent.contains("Output Contract"), is_overlaid, "{start}");
         let times = (rig.server.peak_memory_kib() - before) / (MIB as u64 * 1024);
-        assert!(times < 8, "{key} of {item} took {times} times its size");
+        assert!(times < 8, "{start}{item} took {times} times its size");
+    }
+}
+
+#[test]
+fn a_body_is_read_up_to_the_limit_on_tools_and_system_blocks() {
+    let rig = Rig::start("");
+    for (tools, is_overlaid) in [(20_000, true), (20_001, false)] {
+        let body = format!(
+            r#"{{"model":"gpt-5.4","messages":[],"tools":[{}]}}"#,
+            vec!["{}"; tools].join(",")
+        );
+        assert_eq!(rig.forwarded_text(Api::Chat, &body).contains("Output Contract"), is_overlaid);
     }
 }

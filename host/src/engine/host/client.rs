@@ -31,6 +31,17 @@ impl Host {
         Ok(Audience { client: client.transpose()?, is_side_call: inputs.is_side_call })
     }
 
+    /// The part of a client's system text that decides the stable half.
+    #[cfg(feature = "server")]
+    pub(crate) fn stable_text<'a>(
+        &self,
+        client: &ClientProfile,
+        system: &'a SystemText,
+    ) -> std::borrow::Cow<'a, str> {
+        let fixed = self.shared.clients.fixed_blocks(Some(client), system.as_str());
+        CallerPrompt::cut(system, client.merge, &fixed).stable.text
+    }
+
     /// `None` if the overlay goes into our own prompt.
     pub(super) fn caller_prompt<'r>(
         &self,

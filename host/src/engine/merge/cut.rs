@@ -23,7 +23,7 @@ pub(crate) struct CallerPrompt<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StableText<'a> {
     pub(super) merge: Merge,
-    pub(super) text: Cow<'a, str>,
+    pub text: Cow<'a, str>,
     /// None, if the caller has only fixed blocks.
     pub(super) blocks: Vec<Range<usize>>,
     /// No edit reaches past this.

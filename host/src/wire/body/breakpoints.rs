@@ -88,7 +88,7 @@ impl<'d> Body<'d> {
         } else {
             json!({"type": "ephemeral"})
         };
-        splices.set(self.system_field()?.items().next()?, CACHE_CONTROL, mark);
+        splices.set(self.system_field?.items().next()?, CACHE_CONTROL, mark);
 
         (!dropped.is_empty()).then(|| {
             let dropped = counted(dropped.len(), "cache breakpoint");

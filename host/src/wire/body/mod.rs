@@ -20,10 +20,16 @@ use system::Block;
 pub use tail::Placement;
 pub(crate) use tail::{is_moving_context, is_tail};
 
+/// More than any provider takes.
+const MAX_TOOLS_AND_BLOCKS: usize = 20_000;
+
 /// A request body, captured or on its way to a provider.
 pub(crate) struct Body<'d> {
     api: Api,
     root: Json<'d>,
+    /// These two are found once, since a body can have any number of keys.
+    conversation: Json<'d>,
+    system_field: Option<Json<'d>>,
     /// The system field's, then those of the leading system messages. They are unescaped once.
     blocks: Vec<Block<'d>>,
 }
@@ -37,7 +43,15 @@ impl<'d> Body<'d> {
         let problem = if !root.is_object() {
             "not a JSON object".into()
         } else if conversation.is_array() || (layout.takes_plain_input && is_plain) {
-            let mut body = Self { api, root, blocks: Vec::new() };
+            let system_field = layout.system.and_then(|key| root.get(key).if_set());
+            let mut body = Self { api, root, conversation, system_field, blocks: Vec::new() };
+            // Each takes far more memory here than its smallest JSON does.
+            let parts = body.system_contents().flat_map(|it| it.items().chain([it]));
+            if parts.chain(body.tools()).nth(MAX_TOOLS_AND_BLOCKS).is_some() {
+                let message =
+                    format!("it has more than {MAX_TOOLS_AND_BLOCKS} tools and system blocks");
+                return Err(Error::new(Code::INVALID_BODY, message));
+            }
             body.blocks = body.read_blocks();
             return Ok(body);
         } else {
@@ -80,7 +94,7 @@ impl<'d> Body<'d> {
 
     /// A list, or else a string in place of one user message.
     pub fn conversation(&self) -> Json<'d> {
-        self.root.get(self.api.layout().conversation)
+        self.conversation
     }
 
     /// The system messages and the lists of tools that the conversation opens with.

@@ -39,8 +39,7 @@ impl Overlay<'_> {
 impl<'d> Body<'d> {
     /// The system field, then the leading system and developer messages.
     pub fn system_text(&self) -> Result<SystemText> {
-        let messages = self.leading().filter_map(|message| message.get("content").if_set());
-        let mut contents = self.system_field().into_iter().chain(messages);
+        let mut contents = self.system_contents();
         let is_empty_list = |content: Json<'_>| content.is_array() && content.items().count() == 0;
         // With no block to merge into, our text would take the place of whatever is there.
         if self.blocks.is_empty() && !contents.all(is_empty_list) {
@@ -122,7 +121,7 @@ impl<'d> Body<'d> {
                 let gap = if is_first && has_text { PARAGRAPH } else { "" };
                 edits.extend([gap, suffixes].map(|text| (usize::MAX..usize::MAX, text)));
             }
-            let string = block.part.map_or(self.content_of(block), |part| part.get("text"));
+            let string = block.part.map_or_else(|| self.content_of(block), |part| part.get("text"));
             splices.edit_text(string, edits);
         }
         for together in emptied.chunk_by(|a, b| a.message == b.message) {
@@ -162,10 +161,8 @@ impl<'d> Body<'d> {
     }
 
     fn content_of(&self, block: &Block<'d>) -> Json<'d> {
-        match block.message {
-            Some(message) => message.get("content"),
-            None => self.root.get(self.api.layout().system.unwrap_or_default()),
-        }
+        let content = block.message.map(|message| message.get("content"));
+        content.or(self.system_field).expect("a block is in a message or in the system field")
     }
 
     /// Providers refuse empty text, so a message or a field that held only `blocks` goes with them.

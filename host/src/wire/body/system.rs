@@ -22,12 +22,14 @@ impl<'d> Body<'d> {
         &self.blocks
     }
 
-    pub(super) fn system_field(&self) -> Option<Json<'d>> {
-        self.root.get(self.api.layout().system?).if_set()
+    /// The system field, then the content of each leading system message.
+    pub(super) fn system_contents(&self) -> impl Iterator<Item = Json<'d>> + use<'d> {
+        let messages = self.leading().filter_map(|message| message.get("content").if_set());
+        self.system_field.into_iter().chain(messages)
     }
 
     pub(super) fn read_blocks(&self) -> Vec<Block<'d>> {
-        let field = self.system_field().into_iter();
+        let field = self.system_field.into_iter();
         let mut blocks: Vec<_> = field.flat_map(|content| blocks_of(content, None)).collect();
         for message in self.leading() {
             blocks.extend(blocks_of(message.get("content"), Some(message)));

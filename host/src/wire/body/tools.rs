@@ -4,9 +4,6 @@ use super::Body;
 use crate::wire::api::{CACHE_CONTROL, is_namespace};
 use crate::wire::document::{Json, Splices};
 
-/// More than any provider takes. Sorting a list of millions would cost many times its size.
-const MAX_SORTED_TOOLS: usize = 10_000;
-
 impl<'d> Body<'d> {
     /// Those that come before the history, with each namespace followed by its members. Tools that
     /// a later item adds are part of the history, so they change neither the overlay nor the prefix.
@@ -44,9 +41,7 @@ impl<'d> Body<'d> {
     /// Sorts by name. A breakpoint goes on covering the tools that it covered, so no tool crosses one.
     pub fn sort_tools(&self, splices: &mut Splices<'d>) {
         let list = self.root.get("tools");
-        if list.items().nth(MAX_SORTED_TOOLS).is_some() {
-            return;
-        }
+
         let mut tools: Vec<Json<'d>> = list.items().collect();
         for run in tools.split_inclusive_mut(|tool| tool.get(CACHE_CONTROL).is_set()) {
             let marked = run[run.len() - 1];

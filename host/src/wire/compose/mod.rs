@@ -127,7 +127,7 @@ fn edited(
     edit: impl for<'d> FnOnce(&Body<'d>, &mut Splices<'d>),
 ) -> Result<String> {
     let document = Document::parse_wrapped(text)?;
-    let mut splices = document.splices();
+    let mut splices = document.splices().indented();
     edit(&Body::new(api, document.root())?, &mut splices);
     Ok(splices.apply())
 }

@@ -23,6 +23,8 @@ pub(crate) use splices::Splices;
 /// Below serde_json's own limit, with room for the levels that we put around a caller's JSON.
 const MAX_DEPTH: usize = 100;
 const WRAPPING_DEPTH: usize = 10;
+/// A value takes about a hundred bytes in a tree, and as few as two in its text.
+const MAX_TREE_VALUES: usize = 50_000;
 
 #[derive(Debug)]
 pub(crate) struct Document<'a> {
@@ -199,9 +201,13 @@ impl<'d> Json<'d> {
         Err(Error::new(Code::INVALID_BODY, problem))
     }
 
-    /// As a tree, to compare with another. A number that a tree cannot hold becomes a string.
+    /// As a tree, to compare with another. A number that a tree cannot hold becomes a string, and
+    /// so does anything with too many values in it.
     pub fn to_value(self) -> Value {
-        if self.is_object() {
+        let size = |index: u32| self.document.next_after(index as usize) - index as usize;
+        if self.index.map_or(0, size) > MAX_TREE_VALUES {
+            self.raw().into()
+        } else if self.is_object() {
             let fields = self.fields();
             fields.map(|(key, value)| (key.text().unwrap_or_default(), value.to_value())).collect()
         } else if self.is_array() {

@@ -12,6 +12,7 @@ pub(crate) struct Splices<'d> {
     document: &'d Document<'d>,
     /// By the byte at which each starts.
     by_start: BTreeMap<usize, Splice<'d>>,
+    is_indented: bool,
 }
 
 enum Splice<'d> {
@@ -39,13 +40,29 @@ const END: usize = usize::MAX;
 
 impl<'d> Splices<'d> {
     pub(super) fn new(document: &'d Document<'d>) -> Self {
-        Self { document, by_start: BTreeMap::new() }
+        Self { document, by_start: BTreeMap::new(), is_indented: false }
+    }
+
+    /// For a document that we indented, so that new values are indented too.
+    pub fn indented(self) -> Self {
+        Self { is_indented: true, ..self }
+    }
+
+    /// `new` as it is written `levels` below the line on which `at` starts.
+    fn write(&self, new: &Fragment<'_>, at: Json<'d>, levels: usize) -> String {
+        if !self.is_indented {
+            return new.to_string();
+        }
+        let line = self.document.text[..at.range().start].rsplit('\n').next().unwrap_or_default();
+        let indent = line.len() - line.trim_start_matches(' ').len() + 2 * levels;
+        format!("{new:#}").replace('\n', &format!("\n{:indent$}", ""))
     }
 
     pub fn replace<'f>(&mut self, value: Json<'d>, with: impl Into<Fragment<'f>>) {
         let Range { start, end } = value.range();
         if value.is_present() {
-            self.by_start.insert(start, Splice::Bytes { end, with: with.into().to_string() });
+            self.by_start
+                .insert(start, Splice::Bytes { end, with: self.write(&with.into(), value, 0) });
         }
     }
 
@@ -96,9 +113,10 @@ impl<'d> Splices<'d> {
         if old.is_present() {
             return self.replace(old, value);
         }
+        let value = self.write(&value.into(), object, 1);
         if let Some(members) = object.is_object().then(|| self.members(object)).flatten() {
             members.added.retain(|(known, _)| known != key);
-            members.added.push((key.into(), value.into().to_string()));
+            members.added.push((key.into(), value));
         }
     }
 
@@ -117,9 +135,10 @@ impl<'d> Splices<'d> {
 
     /// Adds an item before `before`, or else last. Items added at one place keep their order.
     pub fn insert(&mut self, array: Json<'d>, before: Option<Json<'d>>, item: &Fragment<'_>) {
+        let item = self.write(item, array, 1);
         if let Some(members) = array.is_array().then(|| self.members(array)).flatten() {
             let place = before.map_or(END, |before| before.range().start);
-            members.inserted.push((place, item.to_string()));
+            members.inserted.push((place, item));
         }
     }
 

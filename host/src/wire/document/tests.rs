@@ -175,6 +175,24 @@ fn of_a_repeated_key_the_last_is_read_and_all_are_removed() {
 }
 
 #[test]
+fn in_an_indented_document_new_values_are_indented_too() {
+    let text = format!("{:#}", json!({"a": [{"b": 1}], "c": 2}));
+    let (document, new) = (Document::parse(&text).unwrap(), json!({"n": [1]}));
+    let (root, mut splices) = (document.root(), document.splices().indented());
+    splices.insert(root.get("a"), None, &new.clone().into());
+    ["c", "d"].into_iter().for_each(|key| splices.set(root, key, new.clone()));
+    assert_eq!(splices.apply(), format!("{:#}", json!({"a": [{"b": 1}, new], "c": new, "d": new})));
+}
+
+#[test]
+fn too_many_values_for_a_tree_are_compared_as_written() {
+    for (count, is_tree) in [(MAX_TREE_VALUES - 1, true), (MAX_TREE_VALUES, false)] {
+        let text = json!(vec![0; count]).to_string();
+        assert_eq!(Document::parse(&text).unwrap().root().to_value().is_array(), is_tree);
+    }
+}
+
+#[test]
 fn nesting_is_taken_up_to_the_limit() {
     let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
     assert!(Document::parse(&nested(MAX_DEPTH)).is_ok());
