@@ -35,17 +35,19 @@ use crate::wire::document::Document;
 const LARGE_BODY_BYTES: usize = 256 << 10;
 
 impl Gateway {
-    /// Sends a client's request on, with the overlays if it is to a model API.
+    /// Sends a client's request on, with the overlays if it is to a model API. `refuse` words
+    /// an error for the client.
     pub async fn forward(
         self: &Arc<Self>,
         renderer: &impl Renderer,
         head: &Parts,
         route: Route,
         payload: Payload,
-    ) -> Result<Response> {
+        refuse: impl FnOnce(Error) -> Response,
+    ) -> Response {
         let Route { upstream, endpoint, outbound } = route;
         let Some(endpoint) = endpoint else {
-            return outbound.send(payload.original).await.map(pass_on);
+            return outbound.send(payload.original).await.map_or_else(refuse, pass_on);
         };
         let listing = CaptureListing {
             number: self.arrivals.fetch_add(1, Ordering::Relaxed) + 1,
@@ -70,18 +72,7 @@ impl Gateway {
             }
             Err(error) => Err(error),
         };
-        let failure = match &answer {
-            Ok(response) => Some(response.status())
-                .filter(|it| !it.is_success())
-                .map(|it| it.as_u16().to_string()),
-            Err(error) => Some(error.code().to_string()),
-        };
-        if let Some((row, failure)) = steps.trace.row.as_ref().zip(failure) {
-            row.count_error(&failure);
-        }
-        let mut response = answer?;
-        steps.trace.write(response.headers_mut());
-        Ok(response)
+        steps.trace.finish(answer, refuse)
     }
 }
 
@@ -118,6 +109,7 @@ impl<R: Renderer> Steps<'_, R> {
         let host = host.unwrap_or_else(|| Arc::clone(current.host()));
         let is_side_call = client.is_coding_agent
             && incoming.body.tools().next().is_none()
+            && incoming.body.stored_history().is_none()
             && self.endpoint.purpose == Purpose::Turn
             && position.as_ref().is_none_or(|position| position.previous.is_none());
         self.trace.listing.side_call = is_side_call;

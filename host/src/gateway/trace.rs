@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, HeaderValue};
+use axum::response::Response;
 
 use super::status::CaptureListing;
 use super::traffic::Row;
-use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 
 pub(crate) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
 const PLUGINS_HEADER: &str = "x-prompt-host-plugins";
@@ -34,8 +35,29 @@ impl Trace {
         notable.for_each(|found| self.note(found.code));
     }
 
+    /// Counts a failure, and gives the client's reply with our headers on it.
+    pub fn finish(
+        mut self,
+        answer: Result<Response>,
+        refuse: impl FnOnce(Error) -> Response,
+    ) -> Response {
+        let failure = match &answer {
+            Ok(response) if response.status().is_success() => None,
+            Ok(response) => Some(response.status().as_str().to_owned()),
+            Err(error) => Some(error.code().to_string()),
+        };
+        // Taken, so that an error is not counted as a problem too.
+        if let Some((row, failure)) = self.row.take().zip(failure) {
+            row.count_error(&failure);
+        }
+        let mut response =
+            answer.inspect_err(|error| self.note(error.code())).unwrap_or_else(refuse);
+        self.write(response.headers_mut());
+        response
+    }
+
     /// An upstream that is another gateway has headers of these names, which ours replace.
-    pub fn write(&self, headers: &mut HeaderMap) {
+    fn write(&self, headers: &mut HeaderMap) {
         let CaptureListing { client, plugins, problems, .. } = &self.listing;
         for (name, text) in [
             (CLIENT_HEADER, client.clone()),

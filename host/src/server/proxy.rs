@@ -18,7 +18,7 @@ use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
 use crate::gateway::{Codings, Endpoint, Renderer};
 use crate::wire::api::Api;
-use crate::wire::reply::Failure;
+use crate::wire::reply::ErrorReply;
 
 pub(super) fn routes() -> Router<Arc<Service>> {
     Router::new()
@@ -51,7 +51,7 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
             Some(codings) => service.decode_body(body, codings).await?,
             None => body.into(),
         };
-        gateway.forward(&*service, &head, route, payload).await
+        Ok(gateway.forward(&*service, &head, route, payload, |error| refusal(&head, &error)).await)
     };
     forwarding.await.unwrap_or_else(|error| refusal(&head, &error))
 }
@@ -60,7 +60,7 @@ pub(super) fn refusal(head: &Parts, error: &Error) -> Response {
     let speaks_anthropic = head.headers.contains_key("anthropic-version");
     let likeliest = if speaks_anthropic { Api::Anthropic } else { Api::Chat };
     let api = Endpoint::of(head).map_or(likeliest, |endpoint| endpoint.api);
-    let failure = Failure::new(status_of(error.code()).as_u16(), error);
+    let failure = ErrorReply::new(status_of(error.code()).as_u16(), error);
     error_response(error.code(), Json(api.replies().error_body(&failure)))
 }
 

@@ -27,21 +27,21 @@ pub(crate) trait Replies: Sync {
         false
     }
 
-    fn error_body(&self, failure: &Failure) -> Value;
+    fn error_body(&self, failure: &ErrorReply) -> Value;
 
     /// The last event of a stream that failed after its status was sent. `number` is its place in
     /// the stream, for an API that numbers its events.
-    fn error_event(&self, failure: &Failure, number: u64) -> Event;
+    fn error_event(&self, failure: &ErrorReply, number: u64) -> Event;
 }
 
 /// One of our errors, on its way to a client.
-pub(crate) struct Failure {
+pub(crate) struct ErrorReply {
     pub status: u16,
     pub code: Code,
     pub message: String,
 }
 
-impl Failure {
+impl ErrorReply {
     pub fn new(status: u16, error: &Error) -> Self {
         let causes: String =
             error.causes().iter().map(|cause| format!("; {}", cause.message)).collect();

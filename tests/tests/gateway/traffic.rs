@@ -82,7 +82,8 @@ fn traffic_is_split_by_upstream_client_and_model_with_its_errors() {
     let (rig, api) = (Rig::start_in(dir, "", &[]), Api::Chat);
     let body = api.request("gpt-5.4", "hi", false);
     rig.exchange(api, &[("user-agent", "QwenCode/0.24.4")], &body, &api.reply(DONE));
-    rig.server.post("/to/down/v1/chat/completions", &body).has_status(502);
+    let failed = rig.server.post("/to/down/v1/chat/completions", &body).has_status(502);
+    assert_eq!(failed.header("x-prompt-host-problem"), "section-replaced,upstream-unreachable");
     rig.upstream.then(Script::stream(&api.events(DONE)[..1]));
     rig.post(api, &api.request("a\"b\\\n<i>", "hi", true));
     rig.upstream.then(Script::stream(&api.events(DONE)[..1]));

@@ -16,7 +16,7 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::gateway::commentary::CommentaryFilter;
 use crate::gateway::upstream::failure;
 use crate::wire::document::Document;
-use crate::wire::reply::{Ending, Failure, Reply};
+use crate::wire::reply::{Ending, ErrorReply, Reply};
 use crate::wire::sse::{Event, Splitter};
 
 /// While events are held back, a comment this often keeps proxies from closing the connection.
@@ -44,7 +44,7 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
             (Ok(Some(event)), None) => (vec![event], false),
             (Err(error), _) => {
                 note_late_failure(&call.exchange.row, &error);
-                let (failure, number) = (Failure::new(502, &error), reader.summary.next_number);
+                let (failure, number) = (ErrorReply::new(502, &error), reader.summary.next_number);
                 let event = call.api.replies().error_event(&failure, number);
                 (filter.as_mut().map_or_else(|| vec![event.clone()], |it| it.filter(&event)), true)
             }

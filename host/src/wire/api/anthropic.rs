@@ -115,7 +115,7 @@ mod replies {
     use super::Anthropic;
     use crate::wire::api::is_thinking;
     use crate::wire::document::Json;
-    use crate::wire::reply::{Failure, Replies, Reply};
+    use crate::wire::reply::{ErrorReply, Replies, Reply};
     use crate::wire::sse::Event;
 
     impl Replies for Anthropic {
@@ -144,7 +144,7 @@ mod replies {
             true
         }
 
-        fn error_body(&self, Failure { status, code, message }: &Failure) -> Value {
+        fn error_body(&self, ErrorReply { status, code, message }: &ErrorReply) -> Value {
             let kind = match status {
                 401 => "authentication_error",
                 403 => "permission_error",
@@ -158,7 +158,7 @@ mod replies {
             json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
         }
 
-        fn error_event(&self, failure: &Failure, _: u64) -> Event {
+        fn error_event(&self, failure: &ErrorReply, _: u64) -> Event {
             Event::new(Some("error"), &self.error_body(failure).to_string())
         }
     }

@@ -91,7 +91,7 @@ mod replies {
 
     use super::Chat;
     use crate::wire::document::Json;
-    use crate::wire::reply::{Failure, Replies, Reply};
+    use crate::wire::reply::{ErrorReply, Replies, Reply};
     use crate::wire::sse::Event;
 
     impl Replies for Chat {
@@ -108,11 +108,11 @@ mod replies {
             true
         }
 
-        fn error_body(&self, failure: &Failure) -> Value {
+        fn error_body(&self, failure: &ErrorReply) -> Value {
             failure.in_openai_shape()
         }
 
-        fn error_event(&self, failure: &Failure, _: u64) -> Event {
+        fn error_event(&self, failure: &ErrorReply, _: u64) -> Event {
             Event::new(None, &self.error_body(failure).to_string())
         }
     }

@@ -119,7 +119,7 @@ mod replies {
 
     use super::Responses;
     use crate::wire::document::Json;
-    use crate::wire::reply::{Failure, Replies, Reply};
+    use crate::wire::reply::{ErrorReply, Replies, Reply};
     use crate::wire::sse::Event;
 
     impl Replies for Responses {
@@ -153,11 +153,11 @@ mod replies {
             }
         }
 
-        fn error_body(&self, failure: &Failure) -> Value {
+        fn error_body(&self, failure: &ErrorReply) -> Value {
             failure.in_openai_shape()
         }
 
-        fn error_event(&self, failure: &Failure, number: u64) -> Event {
+        fn error_event(&self, failure: &ErrorReply, number: u64) -> Event {
             // The event is flat, but the official client raises only on an `error` key.
             let event = json!({
                 "type": "error",
