@@ -2,6 +2,8 @@
 
 mod anthropic;
 mod chat;
+#[cfg(all(test, feature = "server"))]
+mod reply_tests;
 mod responses;
 
 use std::borrow::Cow;
