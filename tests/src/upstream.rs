@@ -110,20 +110,25 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn start() -> Self {
+        Self::answering(|_| Script::head(418, &[]))
+    }
+
+    /// A stand-in that asks `unscripted` what to do with each request that has no script.
+    pub fn answering(unscripted: impl Fn(&Received) -> Script + Clone + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let url = format!("http://{}", listener.local_addr().expect("it is bound"));
         let shared = Arc::<Mutex<Shared>>::default();
         let for_listener = Arc::clone(&shared);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let shared = Arc::clone(&for_listener);
-                std::thread::spawn(move || answer(stream, &shared));
+                let (shared, unscripted) = (Arc::clone(&for_listener), unscripted.clone());
+                std::thread::spawn(move || answer(stream, &shared, unscripted));
             }
         });
         Self { url, shared }
     }
 
-    /// Adds the answer to one more request. A request with none gets status 418.
+    /// Adds the answer to one more request. After [`Self::start`], one with none gets status 418.
     pub fn then(&self, script: Script) -> &Self {
         self.shared.lock().expect("no thread panicked").scripts.push_back(script);
         self
@@ -143,19 +148,24 @@ impl Upstream {
     }
 }
 
-fn answer(mut stream: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
+fn answer(
+    mut stream: TcpStream,
+    shared: &Mutex<Shared>,
+    unscripted: impl Fn(&Received) -> Script,
+) -> Option<()> {
     stream.set_read_timeout(Some(TIMEOUT)).ok()?;
     let received = read_request(&stream)?;
     let script = {
         let mut shared = shared.lock().ok()?;
+        let script = shared.scripts.pop_front().unwrap_or_else(|| unscripted(&received));
         shared.received.push(received);
-        shared.scripts.pop_front().unwrap_or_else(|| Script::head(418, &[]))
+        script
     };
     for step in script.0 {
         match step {
             Step::Write(text) => stream.write_all(text.as_bytes()).ok()?,
             Step::Pause(until) => until.recv_timeout(TIMEOUT).ok()?,
-            Step::Keep => return answer(stream, shared),
+            Step::Keep => return answer(stream, shared, unscripted),
             Step::Linger(hung_up) => {
                 stream.read(&mut [0]).ok().filter(|count| *count == 0)?;
                 hung_up.send(()).ok()?;

@@ -1,0 +1,91 @@
+//! Real agents, set up as docs/agents.md says, in front of the real gateway and a stand-in provider.
+
+mod agent;
+mod checks;
+mod namespace;
+mod provider;
+mod recipe;
+mod story;
+mod system_text;
+
+use agent::{Agent, CLAUDE_CODE, CODEX, OPENCLAW, OPENCODE, PI, QWEN_CODE};
+use story::Story;
+
+/// Plays the story with the agent's recipe, after `changes` to it, and checks what holds for all.
+fn play(agent: &'static Agent, changes: &[(&str, &str)]) -> Story {
+    let story = Story::play(agent, changes);
+    checks::captures_are_what_the_provider_got(&story);
+    checks::each_session_keeps_its_version(&story);
+    checks::status_counts_the_sessions(&story);
+    checks::status_and_diff_find_the_same_breaks(&story);
+    if agent.is_coding_agent() {
+        checks::only_our_block_and_suffix_are_added(&story);
+    }
+    story
+}
+
+/// A test that runs in a network namespace of its own.
+macro_rules! offline_test {
+    ($name:ident, $body:block) => {
+        #[test]
+        #[ignore = "needs Node 24, the agents of .ci/tools, and unshare"]
+        fn $name() {
+            namespace::with_only_loopback(stringify!($name), || $body);
+        }
+    };
+}
+
+offline_test!(codex, {
+    play(&CODEX, &[]);
+});
+
+offline_test!(codex_with_its_tools_in_the_input, {
+    let story = play(&CODEX, &[("gpt-5.4", "gpt-5.6-sol")]);
+    assert_eq!(story.turns[0][0].sent["input"][0]["type"], "additional_tools");
+});
+
+offline_test!(claude_code, {
+    play(&CLAUDE_CODE, &[]);
+});
+
+offline_test!(claude_code_with_another_vendors_model, {
+    let story = play(&CLAUDE_CODE, &[("claude-sonnet-4-6", "mimo-v2-pro")]);
+    assert_eq!(story.turns[0][0].sent["messages"][1]["role"], "system");
+});
+
+offline_test!(opencode_on_responses, {
+    checks::titles_get_no_overlay(&play(&OPENCODE, &[]));
+});
+
+offline_test!(opencode_on_chat, {
+    let story = play(&OPENCODE, &[("@ai-sdk/openai", "@ai-sdk/openai-compatible")]);
+    checks::titles_get_no_overlay(&story);
+});
+
+offline_test!(pi, {
+    play(&PI, &[]);
+});
+
+offline_test!(qwen_code, {
+    play(&QWEN_CODE, &[]);
+});
+
+offline_test!(openclaw_on_chat, {
+    let story = play(&OPENCLAW, &[]);
+    let body = &story.turns[0][0].received;
+    assert!(body["prompt_cache_key"].is_string(), "`supportsPromptCacheKey` did nothing");
+    assert_eq!(body["reasoning_effort"], "low");
+});
+
+offline_test!(openclaw_on_responses, {
+    play(&OPENCLAW, &[("openai-completions", "openai-responses")]);
+});
+
+offline_test!(openclaw_on_messages, {
+    let changes = [
+        ("openai-completions", "anthropic-messages"),
+        ("/to/openai/v1", "/to/anthropic"),
+        ("gpt-5.4", "claude-sonnet-4-6"),
+    ];
+    play(&OPENCLAW, &changes);
+});
