@@ -178,8 +178,11 @@ impl Program {
 
 /// The end of the log, where a panic or an uncaught exception leaves its message.
 fn log_excerpt(log: &str) -> String {
-    // JavaScript and Python follow an exception's message with a stack and their runtime's own abort.
-    let is_exception = |line: &&str| line.contains("Error: ") || line.contains("Exception: ");
+    // JavaScript, Python and Go follow the message with a stack or their runtime's own abort.
+    let is_exception = |line: &&str| {
+        ["Error: ", "Exception: "].iter().any(|name| line.contains(name))
+            || ["panic: ", "fatal error: "].iter().any(|start| line.starts_with(start))
+    };
     // A JavaScript value of the wrong shape is reported with no exception's name, above its stack.
     let from_end = || log.lines().rev().filter(|line| !line.trim().is_empty());
     let above_stack = from_end().skip_while(|line| line.trim() != "Stack:").nth(1);

@@ -1,6 +1,8 @@
 //! The clocks and random numbers that a guest sees. None of them is real.
 
-use wasmtime::component::{ComponentType, Lower};
+use std::time::Duration;
+
+use super::clock::Clock;
 
 /// Decides where a guest's clocks and random numbers start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,8 +14,7 @@ pub(crate) enum Seed {
 }
 
 pub(super) struct Environment {
-    pub wall_clock: Datetime,
-    pub monotonic_nanos: u64,
+    pub clock: Clock,
     random_state: u64,
 }
 
@@ -23,16 +24,13 @@ impl Environment {
             Seed::Fixed => 0,
             Seed::Varied(index) => u64::from(index) + 1,
         };
-        Self {
-            // From 2000-01-01T00:00:00Z, in steps that change every field of the date and time.
-            // They wrap within a century, since some runtimes overflow in 2262.
-            wall_clock: Datetime {
-                seconds: 946_684_800 + step * 995_550_443 % 3_000_000_000,
-                nanoseconds: (step * 456_789_123 % 1_000_000_000) as u32,
-            },
-            monotonic_nanos: step * 86_399_123_456_789,
-            random_state: step,
-        }
+        // From 2000-01-01T00:00:00Z, in steps that change every field of the date and time.
+        // They wrap within a century, since some runtimes overflow in 2262.
+        let wall = Duration::new(
+            946_684_800 + step * 995_550_443 % 3_000_000_000,
+            (step * 456_789_123 % 1_000_000_000) as u32,
+        );
+        Self { clock: Clock::new(wall, step * 86_399_123_456_789), random_state: step }
     }
 
     /// SplitMix64.
@@ -43,16 +41,4 @@ impl Environment {
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ (mixed >> 31)
     }
-
-    /// A sleep returns at once, with the clock moved on, so that a guest that checks is satisfied.
-    pub fn sleep_until(&mut self, nanos: u64) {
-        self.monotonic_nanos = self.monotonic_nanos.max(nanos);
-    }
-}
-
-#[derive(Clone, Copy, ComponentType, Lower)]
-#[component(record)]
-pub(super) struct Datetime {
-    pub seconds: u64,
-    pub nanoseconds: u32,
 }

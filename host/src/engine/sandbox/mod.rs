@@ -3,6 +3,7 @@
 //! This is the only module that names wasmtime.
 
 mod call;
+mod clock;
 mod code_cache;
 mod contract;
 mod engine;

@@ -10,8 +10,9 @@ use wasmtime::component::{
 };
 use wasmtime::{Result, StoreContextMut};
 
+use super::clock::Datetime;
 use super::contract::Interface;
-use super::environment::{Datetime, Environment};
+use super::environment::Environment;
 use super::guest::{Guest, charge};
 use crate::base::diagnostic::{Code, Error};
 use crate::base::text::printable;
@@ -19,14 +20,10 @@ use crate::base::text::printable;
 const MAX_WRITE_BYTES: u64 = 64 << 10;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
-/// Streams, pollables and all other resources are this one type, which holds nothing.
+/// Streams, pollables and all other resources are this one type. A timer's holds its id, and
+/// every other holds 0.
 struct StubResource;
 type Handle = Resource<StubResource>;
-
-fn sleep_until(environment: &mut Environment, nanos: u64) -> Handle {
-    environment.sleep_until(nanos);
-    handle()
-}
 
 fn handle() -> Handle {
     Resource::new_own(0)
@@ -46,7 +43,7 @@ type Streamed<T> = std::result::Result<T, StreamError>;
 
 pub(super) fn linker_for(component: &Component) -> Result<Linker<Guest>> {
     let engine = component.engine();
-    let mut linker = Linker::new(engine);
+    let mut linker = Linker::<Guest>::new(engine);
     for (import, item) in component.component_type().imports(engine) {
         let ComponentItem::ComponentInstance(interface) = item.ty else {
             continue;
@@ -58,7 +55,10 @@ pub(super) fn linker_for(component: &Component) -> Result<Linker<Guest>> {
                     instance.resource(
                         name,
                         ResourceType::host::<StubResource>(),
-                        |mut store, _| charge(&mut store, 0),
+                        |mut store, id| {
+                            store.data_mut().environment.clock.drop_timer(id);
+                            charge(&mut store, 0)
+                        },
                     )?;
                 }
                 ComponentItem::ComponentFunc(_) => {
@@ -103,20 +103,19 @@ impl Import<'_, '_> {
                 self.instance.func_new(self.name, |_, _, _, _| wasmtime::bail!("it called exit"))
             }
 
-            ("clocks/wall-clock", "now") => self.answer(|environment, ()| environment.wall_clock),
+            ("clocks/wall-clock", "now") => self.answer(|environment, ()| environment.clock.wall()),
             ("clocks/wall-clock", "resolution") => {
                 self.constant(|| Datetime { seconds: 0, nanoseconds: 1 })
             }
             ("clocks/monotonic-clock", "now") => {
-                self.answer(|environment, ()| environment.monotonic_nanos)
+                self.answer(|environment, ()| environment.clock.monotonic())
             }
             ("clocks/monotonic-clock", "resolution") => self.constant(|| 1_u64),
-            ("clocks/monotonic-clock", "subscribe-instant") => {
-                self.answer(|environment, (when,)| sleep_until(environment, when))
-            }
+            ("clocks/monotonic-clock", "subscribe-instant") => self
+                .answer(|environment, (when,)| Handle::new_own(environment.clock.timer_at(when))),
             ("clocks/monotonic-clock", "subscribe-duration") => {
                 self.answer(|environment, (nanos,)| {
-                    sleep_until(environment, environment.monotonic_nanos.saturating_add(nanos))
+                    Handle::new_own(environment.clock.timer_after(nanos))
                 })
             }
 
@@ -130,17 +129,29 @@ impl Import<'_, '_> {
             ("random/insecure-seed", _) => self
                 .answer(|environment, ()| (environment.next_random(), environment.next_random())),
 
-            ("io/poll", "pollable.ready") => self.answer(|_, _: (Handle,)| true),
-            ("io/poll", "pollable.block") => self.wrap(|_, _: (Handle,)| Ok(())),
+            ("io/poll", "pollable.ready") => {
+                self.answer(|environment, (one,): (Handle,)| environment.clock.is_ready(one.rep()))
+            }
+            ("io/poll", "pollable.block") => self.wrap(|store, (one,): (Handle,)| {
+                store.data_mut().environment.clock.wait_for_any(&[one.rep()]);
+                Ok(())
+            }),
             ("io/poll", "poll") => self.wrap(|store, (all,): (Vec<Handle>,)| {
                 charge(store, all.len() * 64)?;
-                Ok(((0..all.len() as u32).collect::<Vec<_>>(),))
+                let ids: Vec<_> = all.iter().map(Handle::rep).collect();
+                Ok((store.data_mut().environment.clock.wait_for_any(&ids),))
             }),
             ("io/streams", "input-stream.subscribe" | "output-stream.subscribe") => {
                 self.answer(|_, _: (Handle,)| handle())
             }
             ("io/streams", "input-stream.read" | "input-stream.blocking-read") => {
                 self.answer(|_, _: (Handle, u64)| Streamed::<Vec<u8>>::Err(StreamError::Closed))
+            }
+            ("io/streams", "input-stream.skip" | "input-stream.blocking-skip") => {
+                self.answer(|_, _: (Handle, u64)| Streamed::<u64>::Err(StreamError::Closed))
+            }
+            ("io/streams", "output-stream.splice" | "output-stream.blocking-splice") => {
+                self.answer(|_, _: (Handle, Handle, u64)| Streamed::<u64>::Err(StreamError::Closed))
             }
             ("io/streams", "output-stream.check-write") => {
                 self.answer(|_, _: (Handle,)| Streamed::Ok(MAX_WRITE_BYTES))
@@ -153,6 +164,13 @@ impl Import<'_, '_> {
                     Ok((Streamed::Ok(write_log(store, &bytes)?),))
                 })
             }
+            (
+                "io/streams",
+                "output-stream.write-zeroes" | "output-stream.blocking-write-zeroes-and-flush",
+            ) => self.wrap(|store, (_, count): (Handle, u64)| {
+                wasmtime::ensure!(count <= MAX_WRITE_BYTES, "it wrote {count} zeroes at once");
+                Ok((Streamed::Ok(write_log(store, &vec![0; count as usize])?),))
+            }),
 
             _ => {
                 let called = printable(&format!("{interface}#{function}"), 160);
