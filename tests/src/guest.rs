@@ -84,13 +84,21 @@ impl Guest {
         Self { wit: Some(edit(CONTRACT)), ..self }
     }
 
+    /// The module with no WIT in it, as a toolchain that knows no components makes it.
+    pub fn bare_module(&self) -> Vec<u8> {
+        wat::parse_str(self.wat()).expect("the guest is valid WAT")
+    }
+
     pub fn module(&self) -> Vec<u8> {
-        let mut module = wat::parse_str(self.wat()).expect("the guest is valid WAT");
+        self.module_in_world(if self.turn_aware { "turn-aware-overlay" } else { "overlay" })
+    }
+
+    pub fn module_in_world(&self, world: &str) -> Vec<u8> {
+        let mut module = self.bare_module();
         let mut resolve = Resolve::new();
         let package = resolve
             .push_str("plugin.wit", self.wit.as_deref().unwrap_or(CONTRACT))
             .expect("valid WIT");
-        let world = if self.turn_aware { "turn-aware-overlay" } else { "overlay" };
         let world = resolve.select_world(&[package], Some(world)).expect("the world exists");
         embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
             .expect("the world is embedded");

@@ -1,5 +1,7 @@
 //! `host build`: from a guest's WebAssembly and its `plugin.toml` to a plugin file.
 
+mod component;
+mod prerequisites;
 mod toolchain;
 
 use std::path::{Path, PathBuf};
@@ -92,7 +94,7 @@ fn markdown_plugin(path: &Path, limits: &Limits) -> Result<Option<PathBuf>> {
 fn pack(wasm: &[u8], manifest: &str) -> Result<Plugin> {
     let encoded;
     let component = if Parser::is_core_wasm(wasm) {
-        encoded = to_component(wasm)?;
+        encoded = component::from_module(wasm)?;
         &encoded
     } else {
         wasm
@@ -108,15 +110,4 @@ fn pack(wasm: &[u8], manifest: &str) -> Result<Plugin> {
     let data = table.to_string().into_bytes().into();
     CustomSection { name: MANIFEST_SECTION.into(), data }.append_to_component(&mut bytes);
     Plugin::from_component(bytes.into())
-}
-
-fn to_component(module: &[u8]) -> Result<Vec<u8>> {
-    let encoder = wit_component::ComponentEncoder::default().validate(true).module(module);
-    encoder.and_then(|mut encoder| encoder.encode()).map_err(|error| {
-        Error::new(
-            Code::CONTRACT_MISMATCH,
-            format!("this module cannot become a component: {error:#}"),
-        )
-        .with_hint("build it for wasm32-unknown-unknown, with bindings generated from plugin.wit")
-    })
 }
