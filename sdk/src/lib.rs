@@ -29,7 +29,7 @@ mod input;
 mod output;
 
 pub use input::{Context, Mode, Turn};
-pub use output::{Contribution, Section, TurnContribution};
+pub use output::{Contribution, Effort, Section, TurnContribution, Verbosity};
 
 /// Any error will do: the host shows its message to the operator.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

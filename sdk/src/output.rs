@@ -101,3 +101,105 @@ impl TurnContribution {
         self
     }
 }
+
+/// How hard a model reasons, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is the providers' own word")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// How much a model writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is the providers' own word")]
+pub enum Verbosity {
+    Low,
+    Medium,
+    High,
+}
+
+macro_rules! hint_setters {
+    ($contribution:ty) => {
+        /// The hints that the host knows. `host validate` checks their ranges.
+        impl $contribution {
+            /// Suggests how hard the model reasons.
+            #[must_use]
+            pub fn reasoning_effort(self, effort: Effort) -> Self {
+                let word = match effort {
+                    Effort::None => "none",
+                    Effort::Minimal => "minimal",
+                    Effort::Low => "low",
+                    Effort::Medium => "medium",
+                    Effort::High => "high",
+                    Effort::Xhigh => "xhigh",
+                    Effort::Max => "max",
+                };
+                self.hint("reasoning-effort", word)
+            }
+
+            /// Suggests how much the model writes.
+            #[must_use]
+            pub fn verbosity(self, verbosity: Verbosity) -> Self {
+                let word = match verbosity {
+                    Verbosity::Low => "low",
+                    Verbosity::Medium => "medium",
+                    Verbosity::High => "high",
+                };
+                self.hint("verbosity", word)
+            }
+
+            /// Suggests a temperature, from 0 to 2.
+            #[must_use]
+            pub fn temperature(self, temperature: f64) -> Self {
+                self.hint("temperature", temperature.to_string())
+            }
+
+            /// Suggests a `top_p`, above 0 and up to 1.
+            #[must_use]
+            pub fn top_p(self, top_p: f64) -> Self {
+                self.hint("top-p", top_p.to_string())
+            }
+
+            /// Suggests a `top_k`, from 0.
+            #[must_use]
+            pub fn top_k(self, top_k: u32) -> Self {
+                self.hint("top-k", top_k.to_string())
+            }
+
+            /// Suggests a `min_p`, from 0 to 1.
+            #[must_use]
+            pub fn min_p(self, min_p: f64) -> Self {
+                self.hint("min-p", min_p.to_string())
+            }
+
+            /// Suggests a presence penalty, from -2 to 2.
+            #[must_use]
+            pub fn presence_penalty(self, penalty: f64) -> Self {
+                self.hint("presence-penalty", penalty.to_string())
+            }
+
+            /// Suggests whether the model may call several tools in one reply.
+            #[must_use]
+            pub fn parallel_tool_calls(self, allowed: bool) -> Self {
+                self.hint("parallel-tool-calls", if allowed { "true" } else { "false" })
+            }
+
+            /// Suggests that thinking be on or off.
+            #[must_use]
+            pub fn thinking(self, on: bool) -> Self {
+                self.hint("thinking", if on { "on" } else { "off" })
+            }
+        }
+    };
+}
+
+hint_setters!(Contribution);
+hint_setters!(TurnContribution);
