@@ -130,7 +130,8 @@ impl Guest {
                      (i32.add (global.get $heap) (i32.add (local.get $size) (i32.const 7))))))
                  (func (export "prompt-host:plugin/resolve-system-prompt-contribution@1.0.0#resolve")
                    (param i32 i32) (param $model i32) (param $model_len i32) (param $mode i32)
-                   (param i32 i32 i32 i32) (param $settings i32) (param i32 i32 i32) (result i32)
+                   (param i32 i32) (param $tools i32) (param $tool_count i32)
+                   (param $settings i32) (param i32 i32 i32) (result i32)
                    (local $i i32) {on_call} (i32.const {stable}))
                  {})"#,
             turn_export.unwrap_or_default()

@@ -12,5 +12,6 @@ pub(crate) mod plugin;
 pub(crate) mod prompt;
 pub(crate) mod request;
 pub(crate) mod sandbox;
+pub(crate) mod template;
 pub(crate) mod trust;
 pub(crate) mod workspace;

@@ -1,15 +1,15 @@
-//! What each model caches and takes: our dated table, under the operator's `[models]`.
+//! What each model caches and takes: the operator's `[models]`, our dated table, then plugins' `[model]`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::api::{Api, Caching};
-use super::hint::{Effort, Hint};
+use super::hint::{Effort, Hint, ThinkingField};
 use crate::base::diagnostic::Code;
 use crate::base::glob::Patterns;
 use crate::base::model_id::ModelId;
@@ -51,11 +51,23 @@ words! {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a number of tokens, or \"unknown\"")]
 enum Minimum {
     Tokens(usize),
     Unknown(Unknown),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+struct Temperature(f64);
+
+impl TryFrom<f64> for Temperature {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        (0.0..=2.0).contains(&number).then_some(Self(number)).ok_or("expected a number from 0 to 2")
+    }
 }
 
 /// Facts about models, by glob of their ids. For each key, the first table that has it wins.
@@ -72,7 +84,7 @@ impl TryFrom<IndexMap<String, ModelFacts>> for ModelOverrides {
 }
 
 /// What a model caches and takes.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct ModelFacts {
     /// The shortest prefix that is cached, in tokens, or `"unknown"`.
@@ -81,6 +93,28 @@ pub(crate) struct ModelFacts {
     efforts: Option<Vec<Effort>>,
     /// Whether it takes OpenAI's `verbosity`.
     verbosity: Option<bool>,
+    /// The field that switches its thinking, or `"none"`.
+    thinking: Option<ThinkingField>,
+    /// Whether it takes the hint `temperature`.
+    temperature: Option<bool>,
+    /// Whether it takes the hint `top-p`.
+    top_p: Option<bool>,
+    /// Whether it takes the hint `top-k`.
+    top_k: Option<bool>,
+    /// Whether it takes the hint `min-p`.
+    min_p: Option<bool>,
+    /// Whether it takes the hint `presence-penalty`.
+    presence_penalty: Option<bool>,
+    /// Whether it takes the hint `parallel-tool-calls`.
+    parallel_tool_calls: Option<bool>,
+    /// The highest temperature that it takes.
+    max_temperature: Option<Temperature>,
+    /// `false` if it refuses an effort together with a temperature or another sampling setting.
+    effort_with_sampling: Option<bool>,
+    /// `false` if it refuses sampling settings while it thinks.
+    sampling_with_thinking: Option<bool>,
+    /// `false` if it refuses a temperature together with a top-p.
+    temperature_with_top_p: Option<bool>,
     /// Whether it takes OpenAI's explicit cache breakpoints.
     breakpoints: Option<bool>,
     /// `false` if Chat Completions refuses an effort together with tools.
@@ -104,22 +138,43 @@ impl ModelFacts {
         let own = overrides.0.iter();
         let own = own.filter(|(glob, _)| glob.matches(&id) || glob.matches(&unaliased));
         let ours = BUILT_IN.models.0.iter().filter(|(glob, _)| glob.matches(&id));
-        own.chain(ours).fold(Self::default(), |known, (_, more)| Self {
-            cache_minimum: known.cache_minimum.or(more.cache_minimum),
-            efforts: known.efforts.or_else(|| more.efforts.clone()),
-            verbosity: known.verbosity.or(more.verbosity),
-            breakpoints: known.breakpoints.or(more.breakpoints),
-            chat_effort_with_tools: known.chat_effort_with_tools.or(more.chat_effort_with_tools),
-            chat_tools_need_effort_none: known
+        own.chain(ours).map(|(_, facts)| facts).fold(Self::default(), Self::or)
+    }
+
+    /// These facts, and those of `more` where these are silent.
+    pub fn or(self, more: &Self) -> Self {
+        Self {
+            efforts: self.efforts.or_else(|| more.efforts.clone()),
+            apis: self.apis.or_else(|| more.apis.clone()),
+            thinking: self.thinking.or(more.thinking),
+            temperature: self.temperature.or(more.temperature),
+            top_p: self.top_p.or(more.top_p),
+            top_k: self.top_k.or(more.top_k),
+            min_p: self.min_p.or(more.min_p),
+            presence_penalty: self.presence_penalty.or(more.presence_penalty),
+            parallel_tool_calls: self.parallel_tool_calls.or(more.parallel_tool_calls),
+            max_temperature: self.max_temperature.or(more.max_temperature),
+            effort_with_sampling: self.effort_with_sampling.or(more.effort_with_sampling),
+            sampling_with_thinking: self.sampling_with_thinking.or(more.sampling_with_thinking),
+            temperature_with_top_p: self.temperature_with_top_p.or(more.temperature_with_top_p),
+            cache_minimum: self.cache_minimum.or(more.cache_minimum),
+            verbosity: self.verbosity.or(more.verbosity),
+            breakpoints: self.breakpoints.or(more.breakpoints),
+            chat_effort_with_tools: self.chat_effort_with_tools.or(more.chat_effort_with_tools),
+            chat_tools_need_effort_none: self
                 .chat_tools_need_effort_none
                 .or(more.chat_tools_need_effort_none),
-            max_effort_without_thinking: known
+            max_effort_without_thinking: self
                 .max_effort_without_thinking
                 .or(more.max_effort_without_thinking),
-            chat_max_effort: known.chat_max_effort.or(more.chat_max_effort),
-            late_system: known.late_system.or(more.late_system),
-            apis: known.apis.or_else(|| more.apis.clone()),
-        })
+            chat_max_effort: self.chat_max_effort.or(more.chat_max_effort),
+            late_system: self.late_system.or(more.late_system),
+        }
+    }
+
+    /// The keys that are given, as TOML.
+    pub fn given(&self) -> toml::Table {
+        toml::Table::try_from(self).unwrap_or_default()
     }
 
     fn speaks(&self, api: Api) -> bool {
@@ -157,6 +212,22 @@ impl ModelFacts {
         self.efforts.iter().flatten().any(|known| *known == effort)
     }
 
+    pub(super) fn takes_effort_with_sampling(&self) -> bool {
+        self.effort_with_sampling != Some(false)
+    }
+
+    pub(super) fn takes_sampling_with_thinking(&self) -> bool {
+        self.sampling_with_thinking != Some(false)
+    }
+
+    pub(super) fn takes_temperature_with_top_p(&self) -> bool {
+        self.temperature_with_top_p != Some(false)
+    }
+
+    pub(super) fn thinking_field(&self) -> Option<ThinkingField> {
+        self.thinking
+    }
+
     pub(super) fn takes_without_thinking(&self, effort: Effort) -> bool {
         self.max_effort_without_thinking.is_none_or(|highest| effort <= highest)
     }
@@ -169,9 +240,20 @@ impl ModelFacts {
         asked: Hint,
         fits: impl Fn(Effort) -> bool,
     ) -> Option<Hint> {
+        let if_taken = |fact: Option<bool>| (fact == Some(true)).then_some(asked);
         match asked {
             _ if !self.speaks(api) => None,
-            Hint::Verbosity(_) => (self.verbosity == Some(true)).then_some(asked),
+            Hint::Verbosity(_) => if_taken(self.verbosity),
+            Hint::Thinking(_) => self.thinking.map(|_| asked),
+            Hint::Temperature(asked) => {
+                let highest = self.max_temperature.map_or(asked, |it| it.0);
+                if_taken(self.temperature).map(|_| Hint::Temperature(asked.min(highest)))
+            }
+            Hint::TopP(_) => if_taken(self.top_p),
+            Hint::TopK(_) => if_taken(self.top_k),
+            Hint::MinP(_) => if_taken(self.min_p),
+            Hint::PresencePenalty(_) => if_taken(self.presence_penalty),
+            Hint::ParallelToolCalls(_) => if_taken(self.parallel_tool_calls),
             Hint::Effort(asked) => {
                 let highest =
                     self.chat_max_effort.filter(|_| api == Api::Chat).unwrap_or(Effort::Max);

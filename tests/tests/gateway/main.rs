@@ -15,6 +15,7 @@ mod failures;
 mod forwarding;
 mod identity;
 mod merging;
+mod model_card;
 mod openclaw;
 mod provider_rules;
 mod retry;

@@ -9,6 +9,7 @@ mod diff_settings;
 mod field_cases;
 mod formats;
 mod hints;
+mod model_cards;
 mod omissions;
 mod openapi;
 mod refusals;

@@ -4,13 +4,13 @@ super::code::codes! {
         => "give a body of Anthropic Messages, OpenAI Responses or Chat Completions, as it was sent";
     UNKNOWN_HINT = "unknown-hint":
         "A plugin gave a request hint, or a value for one, that this host does not know. It is not sent."
-        => "docs/providers.md lists the hints; to silence it, add `request_hints` to `deny` under `[plugins.NAME]`";
+        => "docs/model-cards.md lists the hints; to silence it, add `request_hints` to `deny` under `[plugins.NAME]`";
     HINT_NOT_SENT = "hint-not-sent":
-        "A request hint is left out, because the caller set that field or the model is not known to take it."
-        => "if the model does take it, say so under `[models.\"GLOB\"]` in host.toml";
+        "A request hint is left out, because the caller set that field, or the model is not known to take it in this request."
+        => "if the model does take it, say so under `[model]` in the plugin's manifest, or `[models.\"GLOB\"]` in host.toml";
     HINT_ADJUSTED = "hint-adjusted":
-        "The model is not known to take the reasoning effort that a plugin asked for, so the nearest is sent."
-        => "if the model does take it, set `efforts` under `[models.\"GLOB\"]` in host.toml";
+        "The model is not known to take the reasoning effort or the temperature that a plugin asked for, so the nearest is sent."
+        => "if the model does take it, set `efforts` or `max-temperature` under `[models.\"GLOB\"]` in host.toml";
     BELOW_CACHE_MINIMUM = "below-cache-minimum":
         "The tools and the stable half are too short for the provider to cache on their own."
         => "a prompt this short costs little; if the figure is out of date, set `cache-minimum` under `[models.\"GLOB\"]`";

@@ -17,6 +17,15 @@ super::code::codes! {
     MODEL_NOT_COVERED = "model-not-covered":
         "`host validate` could not make up a model id that one of the manifest's globs takes."
         => "correct the glob, or add a case with a model that it takes";
+    SPELLING_NOT_COVERED = "spelling-not-covered":
+        "A manifest's globs take a model, but not as Ollama, Bedrock or a GGUF file would name it."
+        => "if the model is served under such a name, add a glob for it to `models`";
+    INVALID_TEMPLATE = "invalid-template":
+        "A Markdown plugin with `template = true` has a placeholder that is unknown, or that cannot stand where it does."
+        => "docs/model-cards.md lists the placeholders; a setting is `{{setting:KEY}}`, and `\\{{` gives two braces";
+    TEMPLATE_OFF = "template-off":
+        "A Markdown plugin has placeholders or settings, but is no template, so its text is sent as it is written."
+        => "put `template = true` at the top of its front matter, or `template = false` if the text is meant as it is";
     NOTHING_CONTRIBUTED = "nothing-contributed":
         "A plugin returned no text and no hint in any call that `host validate` made."
         => "add its text, or a case with the input that it reacts to";

@@ -28,6 +28,9 @@ pub(crate) struct Args {
     after: PathBuf,
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: ReportFormat,
+    /// For plugins: also try these tools, as JSON (repeatable)
+    #[arg(long, value_name = "FILE")]
+    tools: Vec<PathBuf>,
     #[command(flatten)]
     config: ConfigArgs,
 }
@@ -36,6 +39,10 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         match (is_plugin(&self.before), is_plugin(&self.after)) {
             (true, true) => plugins::run(&self),
+            (false, false) if !self.tools.is_empty() => {
+                Err(Usage("--tools is for two plugins; a render or a body has its own".into())
+                    .into())
+            }
             (false, false) => requests::run(&self),
             _ => Err(Usage(
                 "give two plugins (.wasm or .md), or two renders or request bodies".into(),

@@ -12,7 +12,8 @@ use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, exit_code, print, print_sty
 use crate::cli::vendor::quoted;
 
 pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
-    let diff = PluginTester::new(&args.config.builder())?.compare(&args.before, &args.after)?;
+    let tester = PluginTester::new(&args.config.builder())?.with_tools(&args.tools)?;
+    let diff = tester.compare(&args.before, &args.after)?;
     match args.format {
         ReportFormat::Json => print(&to_json(&diff))?,
         ReportFormat::Text => print_styled(&to_text(&diff))?,
@@ -32,7 +33,9 @@ fn to_text(diff: &PluginDiff) -> String {
     if diff.truncated {
         text += "\nmore changes are not shown\n";
     }
-    text + "\n" + &verdict(diff) + "\n"
+    text += &format!("\n{DIM}sampled: {}\n", diff.sampled);
+    text += &format!("other inputs may differ; add them with --tools or in `[[cases]]`{DIM:#}\n");
+    text + &verdict(diff) + "\n"
 }
 
 fn change_text(change: &TextChange) -> String {
@@ -64,9 +67,12 @@ fn verdict(diff: &PluginDiff) -> String {
                 "{WARN}cache: lost once for any model or provider that the plugin now takes or leaves; none of those tried loses it{WARN:#}"
             );
         }
-        (true, true) => "cache: kept; the text is the same",
+        (true, true) if diff.manifest.iter().any(|change| change.key.starts_with("model.")) => {
+            "cache: no text changes for the inputs sampled, but `[model]` changes the request, which may be billed again once"
+        }
+        (true, true) => "cache: kept for the inputs sampled; none of them shows a change",
         (true, false) => {
-            "cache: the stable half is kept; the history behind it may be billed again once"
+            "cache: the stable half is kept for the inputs sampled; the history behind it may be billed again once"
         }
     };
     let caveat =

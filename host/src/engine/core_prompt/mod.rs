@@ -1,8 +1,5 @@
 //! Our own prompt: which sections there are, in which zone and modes, and their wording.
 
-mod template;
-mod values;
-
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
@@ -11,9 +8,9 @@ use crate::engine::config::{CONFIG_BYTES, SectionsConfig};
 use crate::engine::merge::{Half, Overlay, Slot, Source, with_heading};
 use crate::engine::plugin::Part;
 use crate::engine::request::Mode;
+pub(crate) use crate::engine::template::{Fact, StableValues, TurnValues};
+use crate::engine::template::{Query, Template};
 use crate::engine::workspace::InjectedFile;
-use template::Template;
-pub(crate) use values::{Fact, StableValues, TurnValues};
 
 const BOTH: &[Mode] = &[Mode::Full, Mode::Minimal];
 const FULL: &[Mode] = &[Mode::Full];
@@ -216,6 +213,8 @@ impl Section {
 fn check_replacement(ours: &Template, theirs: &Template, is_stable: bool) -> Result<()> {
     let problem = if theirs.is_empty() {
         "it has no text; to leave a section out, list it in `drop`".into()
+    } else if theirs.queries().any(|query| matches!(query, Query::Setting(..))) {
+        "only a plugin has settings".into()
     } else if let Some(fact) = theirs.facts().find(|fact| is_stable && fact.is_dynamic()) {
         format!("`{{{{{fact}}}}}` can change between turns, so a stable section cannot use it")
     } else if let Some(fact) =

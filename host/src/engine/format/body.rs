@@ -19,9 +19,12 @@ use crate::wire::hint::GivenHint;
 use crate::wire::models::ModelFacts;
 
 impl Host {
-    /// What `model` caches and takes, by the operator's tables and then ours.
-    pub(crate) fn model_facts(&self, model: &str) -> ModelFacts {
-        ModelFacts::of(model, &self.config().aliases, &self.config().models)
+    /// What `model` caches and takes, by the operator's tables, then ours, then those of the
+    /// plugins in `prompt`.
+    pub(crate) fn model_facts(&self, model: &str, prompt: &Prompt) -> ModelFacts {
+        let known = ModelFacts::of(model, &self.config().aliases, &self.config().models);
+        let declared = prompt.stable.applied.iter().filter_map(|it| it.active.model_facts());
+        declared.fold(known, ModelFacts::or)
     }
 
     pub(super) fn compose(
@@ -39,7 +42,7 @@ impl Host {
         let parts = Parts {
             api,
             model: &request.stable.model,
-            facts: &self.model_facts(&request.stable.model),
+            facts: &self.model_facts(&request.stable.model, prompt),
             stable: prompt.stable(),
             dynamic: prompt.dynamic(),
             hints: prompt.given_hints(),

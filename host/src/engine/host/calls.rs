@@ -62,7 +62,10 @@ impl Host {
                     .or_else(|| self.kept_from(audience, active.plugin.name()))
                 {
                     Some(reason) => Err(Exclusion::Skipped(reason)),
-                    None => self.apply(active, context, personality, &mut stable.diagnostics)?,
+                    None => {
+                        let context = active.plugin.with_facts(context, &stable.values);
+                        self.apply(active, &context, personality, &mut stable.diagnostics)?
+                    }
                 },
             };
             let (status, reason) = match outcome {
@@ -114,7 +117,10 @@ impl Host {
         let withheld = withhold(name, &mut contribution, unwanted);
         let reason = withheld.first().map(|first| first.message[name.len() + 2..].to_owned());
         diagnostics.extend(withheld);
-        if contribution.is_empty() && !active.plugin.is_turn_aware() {
+        if contribution.is_empty()
+            && !active.plugin.is_turn_aware()
+            && active.model_facts().is_none()
+        {
             let reason = reason.unwrap_or_else(|| "it contributes nothing to this request".into());
             return Ok(Err(Exclusion::Skipped(reason)));
         }

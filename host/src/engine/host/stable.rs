@@ -35,6 +35,10 @@ impl Host {
             extra: client.into_iter().collect(),
         };
         let personality = inputs.personality.unwrap_or(profile.personality);
+        // Templates show these. Beside the caller's own prompt, the request's facts are not used.
+        let facts =
+            if core.is_some() { profile.facts.clone() } else { inputs.facts.or(&profile.facts) };
+        stable.values = StableValues::new(&facts, Vec::new(), &self.config().aliases);
         let applied = self.call_plugins(&mut stable, &context, personality, audience)?;
         let contributors = || applied.iter().map(|applied| &applied.contributor);
         let mut overlay = Overlay::of(contributors());
@@ -77,6 +81,8 @@ impl StableHalf {
         let mode = self.mode;
         let facts = inputs.facts.or(&profile.facts);
         self.values = StableValues::new(&facts, context.tools, &host.config().aliases);
+        self.values.set_named(context.extra.iter().map(|it| (&*it.key, &*it.value)));
+        self.values.set(Fact::Mode, mode.as_str());
         self.values.set(Fact::Agent, context.agent);
         self.values.set(Fact::Provider, context.provider);
         self.values.set(Fact::Model, context.model);

@@ -18,7 +18,10 @@ pub(crate) fn check_cases(plugin: &Plugin, sandbox: &Sandbox) -> Result<(), Fail
 /// The case's stable call.
 pub(crate) fn probe_of(manifest: &Manifest, case: &Case) -> Probe {
     let probe = Probe::new(manifest, &case.model, case.provider.as_deref());
-    Probe { mode: case.mode, settings: case.settings.clone(), ..probe }
+    let probe = probe.with_tools(case.client.as_deref(), &case.tools);
+    let agent = case.agent.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    let agent = agent.map_or_else(|| probe.agent.clone(), String::from);
+    Probe { mode: case.mode, agent, settings: case.settings.clone(), ..probe }
 }
 
 pub(crate) fn run_case(runner: &mut Runner<'_>, case: &Case) -> Result<(), Failure> {

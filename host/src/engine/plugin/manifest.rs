@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use semver::{Version, VersionReq};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::hints::HintValue;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::glob::Patterns;
 use crate::base::model_id::ModelId;
@@ -14,6 +17,7 @@ use crate::base::suggest::did_you_mean;
 use crate::base::text::{byte_size, printable};
 use crate::engine::request::{Mode, Turn, check_name};
 use crate::engine::sandbox::wit;
+use crate::wire::models::ModelFacts;
 
 /// Every manifest in a directory is parsed at start-up, so none may be slow.
 const MAX_MANIFEST_BYTES: usize = 64 << 10;
@@ -31,6 +35,14 @@ pub(crate) struct Manifest {
     pub(crate) version: Version,
     #[serde(default)]
     pub(crate) description: String,
+    /// The terms on which it may be used, such as `Apache-2.0`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) license: Option<String>,
+    /// Where to read about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) homepage: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) authors: Vec<String>,
     /// Globs of model ids. Default: all.
     pub(crate) models: Option<Patterns>,
     /// Default: all.
@@ -44,6 +56,16 @@ pub(crate) struct Manifest {
     /// Stay off until the operator enables the plugin.
     #[serde(default)]
     pub(crate) opt_in: bool,
+    /// In a Markdown plugin: whether `{{...}}` is a placeholder. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) template: Option<bool>,
+    /// In a Markdown plugin: defaults for the model request.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) hints: BTreeMap<String, HintValue>,
+    /// What its models take, where neither the operator nor the host says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(serialize_with = "given_facts", deserialize_with = "table_of_facts")]
+    pub(crate) model: Option<ModelFacts>,
     #[serde(default)]
     pub(crate) settings: BTreeMap<String, Setting>,
     /// Run by `host validate`, and before a reload goes live.
@@ -73,6 +95,15 @@ pub(crate) struct Case {
     pub provider: Option<String>,
     #[serde(default)]
     pub mode: Mode,
+    /// Default: `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The name of a client profile, such as `codex`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    /// The names of the callable tools.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
     #[serde(default)]
     pub turn: Turn,
     #[serde(default)]
@@ -96,8 +127,14 @@ pub(crate) struct Build {
 }
 
 impl Manifest {
+    /// A component's.
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        Self::parse_with(text, &[])
+        let manifest = Self::parse_with(text, &[])?;
+        if manifest.template.is_some() || !manifest.hints.is_empty() {
+            let error = invalid("`template` and `[hints]` are only for Markdown plugins");
+            return Err(error.with_hint("remove them, and return the hints from the plugin's code"));
+        }
+        Ok(manifest)
     }
 
     /// `defaults` are for the keys that `text` leaves out.
@@ -132,6 +169,7 @@ impl Manifest {
             ));
         }
         self.check_counts()?;
+        self.check_credits()?;
         for (key, setting) in &self.settings {
             if let Err(error) = setting.accept(key, setting.default_value()) {
                 return Err(invalid(format!("the default does not fit `values`: {error}")));
@@ -140,6 +178,22 @@ impl Manifest {
         for (index, case) in self.cases.iter().enumerate() {
             let checked = self.settings_with(&case.settings).and_then(|_| case.check());
             checked.map_err(|error| invalid(format!("`cases[{index}]`: {error}")))?;
+        }
+        Ok(())
+    }
+
+    fn check_credits(&self) -> Result<()> {
+        let license = self.license.iter().map(|text| ("license", text));
+        let homepage = self.homepage.iter().map(|text| ("homepage", text));
+        for (key, text) in
+            license.chain(homepage).chain(self.authors.iter().map(|it| ("authors", it)))
+        {
+            check_name(key, text).map_err(|error| invalid(error.to_string()))?;
+        }
+        let is_web =
+            |url: &str| ["https://", "http://"].iter().any(|it| url.to_lowercase().starts_with(it));
+        if !self.homepage.as_deref().is_none_or(is_web) {
+            return Err(invalid("`homepage` must start with `https://` or `http://`"));
         }
         Ok(())
     }
@@ -205,6 +259,9 @@ impl Case {
     fn check(&self) -> Result<()> {
         check_name("model", self.model.trim())?;
         check_name("provider", self.provider.as_deref().unwrap_or_default())?;
+        check_name("agent", self.agent.as_deref().unwrap_or_default())?;
+        check_name("client", self.client.as_deref().unwrap_or_default())?;
+        self.tools.iter().try_for_each(|name| check_name("tools", name))?;
         if self.model.trim().is_empty() {
             return Err(invalid("`model` is empty"));
         }
@@ -291,6 +348,28 @@ fn semantic_version<'de, D: Deserializer<'de>>(from: D) -> Result<Version, D::Er
         let example = nearest.as_deref().unwrap_or("1.0.0");
         serde::de::Error::custom(format!("{text:?} is not a semantic version, as \"{example}\" is"))
     })
+}
+
+/// `model` is one letter from `models`, so anything but a table is taken for that typo.
+fn table_of_facts<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ModelFacts>, D::Error> {
+    struct Table;
+
+    impl<'de> Visitor<'de> for Table {
+        type Value = ModelFacts;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a table of what the family takes; did you mean `models`?")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<ModelFacts, A::Error> {
+            ModelFacts::deserialize(MapAccessDeserializer::new(map))
+        }
+    }
+    from.deserialize_map(Table).map(Some)
+}
+
+fn given_facts<S: Serializer>(facts: &Option<ModelFacts>, to: S) -> Result<S::Ok, S::Error> {
+    facts.as_ref().map(ModelFacts::given).serialize(to)
 }
 
 fn invalid(message: impl Into<String>) -> Error {

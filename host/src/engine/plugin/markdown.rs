@@ -1,12 +1,16 @@
 //! Plugins with no code: a manifest between `+++` lines, then text under headings.
 
-use super::{Manifest, Part};
+use std::ops::Range;
+
+use super::template::{Templates, parse_line};
+use super::{Manifest, Part, hints};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::decode_lossy;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::markdown::{Heading, Outline, hashed_heading, hashed_headings};
-use crate::base::text::{line_of, normalize, printable};
+use crate::base::text::{byte_size, line_of, normalize, printable};
 use crate::engine::sandbox::wit;
+use crate::engine::template::Template;
 
 const FENCE: &str = "+++";
 
@@ -21,12 +25,25 @@ const HEADINGS: [Part; 5] = [
     Part::DynamicSuffix,
 ];
 
+/// Every line of a template is weighed in every call.
+const MAX_TEMPLATE_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub(super) enum Markdown {
+    Text {
+        contribution: wit::Contribution,
+        /// The first line that would hold a placeholder, were this a template.
+        placeholder_line: Option<usize>,
+    },
+    Template(Templates),
+}
+
 pub(super) fn has_front_matter(bytes: &[u8]) -> bool {
     let (text, _) = decode_lossy(bytes);
     text.trim_start().split(['\r', '\n']).next().map(str::trim_end) == Some(FENCE)
 }
 
-pub(super) fn parse(text: &str, default_name: &str) -> Result<(Manifest, wit::Contribution)> {
+pub(super) fn parse(text: &str, default_name: &str) -> Result<(Manifest, Markdown)> {
     // Blank lines above the front matter stay, so that errors give the file's lines.
     let above = text.split(FENCE).next().unwrap_or_default().matches('\n').count();
     let text = "\n".repeat(above) + &normalize(text).replacen(FENCE, "", 1);
@@ -39,10 +56,110 @@ pub(super) fn parse(text: &str, default_name: &str) -> Result<(Manifest, wit::Co
     let manifest = Manifest::parse_with(&text[..end], &defaults)?;
     let body_start = end + FENCE.len();
     check_heading_forms(&text, body_start)?;
-    Ok((manifest, split_body(&text, body_start)?))
+    let parts = split_body(&text, body_start)?;
+    let read = if manifest.template == Some(true) { as_template } else { as_text };
+    let markdown = read(&manifest, &text, &text[..end], &parts)?;
+    Ok((manifest, markdown))
 }
 
-fn split_body(text: &str, body_start: usize) -> Result<wit::Contribution> {
+/// Where each part's text is in the file. The text before any heading comes first.
+type Parts = [(Part, Range<usize>)];
+
+fn as_text(manifest: &Manifest, text: &str, front_matter: &str, parts: &Parts) -> Result<Markdown> {
+    let mut contribution = contribution_of(text, parts);
+    for (key, value) in &manifest.hints {
+        let checked = match value.choices().as_slice() {
+            [value] if !value.contains("{{") => {
+                hints::check(key, Some(value)).map(|()| value.clone())
+            }
+            _ => Err(Error::new(
+                Code::INVALID_MANIFEST,
+                "a list or a placeholder needs `template = true`",
+            )),
+        };
+        let value = checked.map_err(|error| error.at(hints::place(front_matter, key)))?;
+        contribution.request_hints.push(wit::Entry { key: key.clone(), value });
+    }
+    let has_placeholder = |line: &str| {
+        line.contains("{{")
+            && Template::parse(line, false).is_ok_and(|it| it.queries().next().is_some())
+    };
+    let first = lines_of(text, parts).find(|(.., line)| has_placeholder(line));
+    Ok(Markdown::Text { contribution, placeholder_line: first.map(|(_, number, _)| number) })
+}
+
+fn as_template(
+    manifest: &Manifest,
+    text: &str,
+    front_matter: &str,
+    parts: &Parts,
+) -> Result<Markdown> {
+    if text.len() > MAX_TEMPLATE_BYTES {
+        let message =
+            format!("the template is larger than the limit of {}", byte_size(MAX_TEMPLATE_BYTES));
+        return Err(
+            Error::new(Code::INVALID_TEMPLATE, message).with_hint("split it into several plugins")
+        );
+    }
+    let mut all_hints = Vec::new();
+    for (key, value) in &manifest.hints {
+        let parse = |choice: &String| {
+            let template = parse_line(choice, Part::RequestHints, manifest)?;
+            hints::check(key, template.fixed_text().as_deref()).map(|()| template)
+        };
+        let choices =
+            hints::check(key, None).and_then(|()| value.choices().iter().map(parse).collect());
+        all_hints.push((
+            key.clone(),
+            choices.map_err(|error| error.at(hints::place(front_matter, key)))?,
+        ));
+    }
+    for (part, number, line) in lines_of(text, parts) {
+        let checked = parse_line(line, part, manifest).and_then(|it| check_tested_heading(&it));
+        checked.map_err(|error| error.at(format_args!("line {number}")))?;
+    }
+    Templates::new(&contribution_of(text, parts), all_hints).map(Markdown::Template)
+}
+
+/// With a test beside it, a part's heading would pass as text.
+fn check_tested_heading(line: &Template) -> Result<()> {
+    let text = line.queries().next().and_then(|_| line.fixed_text()).unwrap_or_default();
+    match hashed_headings(text.trim()).into_iter().find_map(|it| part_like(&id_of(&it), 0)) {
+        Some(part) => {
+            let error =
+                Error::new(Code::INVALID_TEMPLATE, format!("`# {part}` cannot have a test"));
+            Err(error.with_hint("put the test on each line under the heading"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Each line of text, with its part and its number in the file.
+fn lines_of<'a>(text: &'a str, parts: &'a Parts) -> impl Iterator<Item = (Part, usize, &'a str)> {
+    parts.iter().flat_map(move |(part, span)| {
+        let lines = (line_of(text, span.start)..).zip(text[span.clone()].lines());
+        lines.map(move |(number, line)| (*part, number, line))
+    })
+}
+
+fn contribution_of(text: &str, parts: &Parts) -> wit::Contribution {
+    let mut contribution = wit::Contribution::empty();
+    let mut prefixes = Vec::new();
+    for (part, span) in parts {
+        let text = &text[span.clone()];
+        match part {
+            Part::StablePrefix => prefixes.push(text.trim()),
+            Part::DynamicSuffix => contribution.dynamic_suffix = Some(text.into()),
+            section => contribution
+                .section_overrides
+                .push(wit::SectionOverride { section: section.to_string(), text: text.into() }),
+        }
+    }
+    contribution.stable_prefix = Some(prefixes.join("\n\n"));
+    contribution
+}
+
+fn split_body(text: &str, body_start: usize) -> Result<Vec<(Part, Range<usize>)>> {
     let body = &text[body_start..];
     let mut marks = Vec::new();
     for heading in hashed_headings(body) {
@@ -57,22 +174,14 @@ fn split_body(text: &str, body_start: usize) -> Result<wit::Contribution> {
         }
         marks.push((part, heading.span));
     }
-    let mut end = body.len();
-    let mut contribution = wit::Contribution::empty();
-    let mut prefix = "";
-    for (part, span) in marks.into_iter().rev() {
-        let text = &body[span.end..end];
-        end = span.start;
-        match part {
-            Part::StablePrefix => prefix = text,
-            Part::DynamicSuffix => contribution.dynamic_suffix = Some(text.into()),
-            section => contribution
-                .section_overrides
-                .push(wit::SectionOverride { section: section.to_string(), text: text.into() }),
+    let mut parts = vec![(Part::StablePrefix, body_start..text.len())];
+    for (part, heading) in marks {
+        if let Some((_, above)) = parts.last_mut() {
+            above.end = body_start + heading.start;
         }
+        parts.push((part, body_start + heading.end..text.len()));
     }
-    contribution.stable_prefix = Some(format!("{}\n\n{}", body[..end].trim(), prefix.trim()));
-    Ok(contribution)
+    Ok(parts)
 }
 
 /// Refuses a part's heading that is underlined or has no space after its `#`: it would pass as text.

@@ -5,14 +5,17 @@ pub(crate) mod cases;
 mod contribution;
 mod directory;
 mod embedded;
+mod hints;
 mod manifest;
 mod markdown;
 mod outline;
 pub(crate) mod probe;
 mod rules;
 mod set;
+mod template;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -23,12 +26,14 @@ use crate::base::files::{decode, read_bytes};
 use crate::engine::config::Limits;
 pub(crate) use crate::engine::config::Part;
 use crate::engine::sandbox::{Call, Failure, OnceVerdict, Program, Sandbox, Seed, wit};
+use crate::engine::template::{StableValues, Template};
 pub(crate) use bundled::bundled;
 pub(crate) use cases::check_cases;
 pub(crate) use contribution::Contribution;
 pub(crate) use directory::scan_directory;
 pub(crate) use embedded::embedded;
 pub(crate) use manifest::{Build, Case, Manifest, check_plugin_name};
+use markdown::Markdown;
 pub(crate) use outline::{MANIFEST_SECTION, Outline};
 pub(crate) use set::{ActivePlugin, Candidate, Entry, Exclusion, PluginSet};
 
@@ -87,7 +92,7 @@ pub(crate) struct Plugin {
 
 enum Body {
     Component { outline: Outline, program: OnceVerdict<Program> },
-    Markdown(wit::Contribution),
+    Markdown(Markdown),
 }
 
 impl Plugin {
@@ -154,7 +159,50 @@ impl Plugin {
     }
 
     pub(crate) fn is_turn_aware(&self) -> bool {
-        self.outline().is_some_and(Outline::is_turn_aware)
+        match &self.body {
+            Body::Component { outline, .. } => outline.is_turn_aware(),
+            Body::Markdown(Markdown::Template(templates)) => templates.is_turn_aware(),
+            Body::Markdown(Markdown::Text { .. }) => false,
+        }
+    }
+
+    /// Its parts and hints, if it is a template.
+    pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
+        let templates = match &self.body {
+            Body::Markdown(Markdown::Template(templates)) => Some(templates.all()),
+            _ => None,
+        };
+        templates.into_iter().flatten()
+    }
+
+    /// What suggests that a Markdown plugin which does not say was meant as a template.
+    pub(crate) fn sign_of_template(&self) -> Option<String> {
+        let Body::Markdown(Markdown::Text { placeholder_line, .. }) = &self.body else {
+            return None;
+        };
+        let braces = placeholder_line
+            .map(|line| format!("the braces on line {line} reach the model as they are"));
+        let settings =
+            (!self.manifest.settings.is_empty()).then(|| "its `[settings]` change nothing".into());
+        braces.or(settings).filter(|_| self.manifest.template.is_none())
+    }
+
+    /// `context`, with those of the operator's facts that its templates use. Code gets none.
+    pub(crate) fn with_facts<'a>(
+        &self,
+        context: &'a wit::Context,
+        facts: &StableValues,
+    ) -> Cow<'a, wit::Context> {
+        let mut context = Cow::Borrowed(context);
+        for fact in self.templates().flat_map(Template::facts).collect::<BTreeSet<_>>() {
+            if let Some(value) = facts.get(fact, None) {
+                context
+                    .to_mut()
+                    .extra
+                    .push(wit::Entry { key: fact.to_string(), value: value.into() });
+            }
+        }
+        context
     }
 
     /// Compiles and links the code, unless that is done. A plugin stays with the first sandbox
@@ -188,8 +236,12 @@ impl Plugin {
     ) -> Call<Contribution> {
         let raw = match (self.program(sandbox), &self.body) {
             (Ok(Some(program)), _) => program.call(context, turn, seed),
-            (Ok(None), Body::Markdown(text)) if turn.is_none() => {
-                Call::without_code(Ok(text.clone()))
+            (Ok(None), Body::Markdown(Markdown::Text { contribution, .. })) if turn.is_none() => {
+                Call::without_code(Ok(contribution.clone()))
+            }
+            (Ok(None), Body::Markdown(Markdown::Template(templates))) => {
+                let text = templates.call(context, turn, sandbox.limits().text_bytes);
+                Call::without_code(text.map_err(Failure::Plugin))
             }
             (Ok(None), _) => Call::without_code(Ok(wit::Contribution::empty())),
             (Err(error), _) => Call::without_code(Err(error)),

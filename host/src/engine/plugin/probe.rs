@@ -8,6 +8,7 @@ use crate::base::text::printable;
 use crate::engine::plugin::{Contribution, Manifest, Plugin};
 use crate::engine::request::{DEFAULT_AGENT, Mode, Turn};
 use crate::engine::sandbox::{Failure, Sandbox, Seed, Usage, wit};
+use crate::engine::template::Fact;
 use crate::wire::hint::Hint;
 
 /// One fault shows in many calls, so a check keeps only so many different ones.
@@ -22,6 +23,8 @@ pub(crate) struct Probe {
     pub agent: String,
     /// Sorted.
     pub tools: Vec<String>,
+    /// The client, and the operator's facts that a template uses.
+    pub facts: BTreeMap<Fact, String>,
     /// Those left out have their defaults.
     pub settings: BTreeMap<String, String>,
     /// `None` for the stable call.
@@ -38,9 +41,21 @@ impl Probe {
             mode: Mode::Full,
             agent: DEFAULT_AGENT.into(),
             tools: Vec::new(),
+            facts: BTreeMap::new(),
             settings: BTreeMap::new(),
             turn: None,
         }
+    }
+
+    /// The same, for this client and with these tools.
+    pub fn with_tools(
+        mut self,
+        client: Option<&str>,
+        tools: impl IntoIterator<Item = impl ToString>,
+    ) -> Self {
+        let tools: BTreeSet<String> = tools.into_iter().map(|name| name.to_string()).collect();
+        self.facts.extend(client.map(|name| (Fact::Client, name.trim().to_lowercase())));
+        Self { tools: tools.into_iter().collect(), ..self }
     }
 
     pub fn in_turn(&self, turn: &Turn) -> Self {
@@ -69,6 +84,7 @@ impl fmt::Display for Probe {
         facts.extend((!self.provider.is_empty()).then(|| format!("provider {}", self.provider)));
         facts.extend((self.mode != Mode::Full).then(|| format!("mode {}", self.mode)));
         facts.extend((self.agent != DEFAULT_AGENT).then(|| format!("agent {}", self.agent)));
+        facts.extend(self.facts.iter().map(|(fact, value)| format!("{fact} {value}")));
         facts.extend((!self.tools.is_empty()).then(|| format!("tools {}", self.tools.join("+"))));
         facts.extend(self.settings.iter().map(|(key, value)| format!("{key}={value}")));
         let turn = self.turn.as_ref().and_then(|turn| serde_json::to_string(turn).ok());
@@ -115,7 +131,11 @@ impl<'a> Runner<'a> {
                 .manifest
                 .settings_with(&probe.settings)
                 .map_err(Failure::Plugin)?,
-            extra: Vec::new(),
+            extra: probe
+                .facts
+                .iter()
+                .map(|(fact, value)| wit::Entry { key: fact.to_string(), value: value.clone() })
+                .collect(),
         };
         let turn = probe.turn.as_ref().map(|turn| wit::Turn::of(turn, true));
         let call = self.plugin.call(self.sandbox, &context, turn.as_ref(), seed);

@@ -9,8 +9,10 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::glob::Patterns;
 use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
+use crate::engine::config::Part;
 use crate::engine::config::PluginConfig;
 use crate::engine::sandbox::wit;
+use crate::wire::models::ModelFacts;
 
 /// A plugin file as it was read.
 #[derive(Clone)]
@@ -106,6 +108,12 @@ impl ActivePlugin {
 
     pub fn priority(&self) -> i32 {
         self.config.priority.unwrap_or(self.plugin.manifest.priority)
+    }
+
+    /// Its `[model]`, which shapes a request as its hints do, and is denied with them.
+    pub fn model_facts(&self) -> Option<&ModelFacts> {
+        let is_denied = self.config.deny.contains(&Part::RequestHints);
+        self.plugin.manifest.model.as_ref().filter(|_| !is_denied)
     }
 
     /// `None` for all models.

@@ -38,7 +38,12 @@ fn through_gateway(client: &str, api: Api, body: &Value, placement: Placement) -
     let request = Request::new("m").client(client).system_text(body.system_text().unwrap());
     let prompt = HOST.render(&request).unwrap();
     let mut splices = document.splices();
-    body.overlay(&mut splices, &prompt.overlay().unwrap(), placement, &HOST.model_facts("m"));
+    body.overlay(
+        &mut splices,
+        &prompt.overlay().unwrap(),
+        placement,
+        &HOST.model_facts("m", &prompt),
+    );
     serde_json::from_str(&splices.apply()).unwrap()
 }
 

@@ -5,11 +5,11 @@ use serde_json::Value;
 #[cfg(feature = "server")]
 use super::Purpose;
 use super::{
-    CACHE_CONTROL, CACHE_SALT, Caching, Layout, MisplacedSystem, Reach, Requests, Setting,
+    CACHE_CONTROL, CACHE_SALT, Caching, Field, Layout, MisplacedSystem, Reach, Requests, Setting,
     StoredHistory, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, is_system,
 };
 use crate::wire::document::{Fragment, Json};
-use crate::wire::hint::EFFORT;
+use crate::wire::hint::{EFFORT, Hint, PARALLEL_TOOL_CALLS, TEMPERATURE, TOP_K, TOP_P};
 
 /// The API requires the field. Every current model takes this much, and its SDKs send it unstreamed.
 const MAX_TOKENS: u64 = 8192;
@@ -40,7 +40,13 @@ impl Requests for Anthropic {
             takes_prefill: true,
             misplaced_system: MisplacedSystem::Leading,
             caching: Caching::Explicit,
-            hints: &[(EFFORT, &["output_config", "effort"])],
+            hints: &[
+                (EFFORT, &["output_config", "effort"]),
+                (TEMPERATURE, &["temperature"]),
+                (TOP_P, &["top_p"]),
+                (TOP_K, &["top_k"]),
+                (PARALLEL_TOOL_CALLS, &["tool_choice", "disable_parallel_tool_use"]),
+            ],
             prefix_settings: PREFIX_SETTINGS,
         }
     }
@@ -63,20 +69,32 @@ impl Requests for Anthropic {
 
     #[cfg(feature = "server")]
     fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
-        purpose == Purpose::Turn || hint == EFFORT
+        purpose == Purpose::Turn || ![TEMPERATURE, TOP_P, TOP_K].contains(&hint)
     }
 
-    fn hint_rival(&self, hint: &str, body: Json<'_>) -> Option<&'static str> {
+    fn hint_rival(&self, hint: Hint, body: Json<'_>) -> Option<&'static str> {
+        let is_without_thinking = match hint {
+            Hint::Effort(_) => {
+                body.at(&["thinking", "type"]).is_any_of(&["disabled", "between_tools"])
+            }
+            Hint::Thinking(on) => !on,
+            Hint::ParallelToolCalls(_) => {
+                return body.at(&["tool_choice", "type"]).is("none").then_some("tool_choice");
+            }
+            _ => false,
+        };
         // Without thinking, a message's effort must be the same as the request's.
         let mut messages = body.get("messages").items();
-        let is_fixed = hint == EFFORT
-            && self.switches_thinking_off(body)
+        let is_fixed = is_without_thinking
             && messages.any(|message| message.at(&["output_config", "effort"]).is_set());
         is_fixed.then_some("messages[].output_config")
     }
 
-    fn switches_thinking_off(&self, body: Json<'_>) -> bool {
-        body.at(&["thinking", "type"]).is_any_of(&["disabled", "between_tools"])
+    fn hint_fields(&self, path: &'static [&'static str], hint: Hint, body: Json<'_>) -> Vec<Field> {
+        let Hint::ParallelToolCalls(allowed) = hint else { return vec![(path, hint.value())] };
+        let kind: Field = (&["tool_choice", "type"], "auto".into());
+        let kind = (!body.get("tool_choice").is_set()).then_some(kind);
+        kind.into_iter().chain([(path, (!allowed).into())]).collect()
     }
 
     fn stored_history<'d>(&self, body: Json<'d>) -> Option<StoredHistory<'d>> {

@@ -9,7 +9,10 @@ use super::{
     Setting, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, first_in_use, first_set, is_system,
 };
 use crate::wire::document::{Fragment, Json};
-use crate::wire::hint::{EFFORT, VERBOSITY};
+use crate::wire::hint::{
+    EFFORT, Hint, MIN_P, PARALLEL_TOOL_CALLS, PRESENCE_PENALTY, TEMPERATURE, TOP_K, TOP_P,
+    VERBOSITY,
+};
 
 const PREFIX_SETTINGS: &[Setting] = &[
     Setting::new(&["reasoning_effort"], Reach::Everything),
@@ -48,7 +51,16 @@ impl Requests for Chat {
             takes_prefill: true,
             misplaced_system: MisplacedSystem::All,
             caching: Caching::Automatic { always_keyed: false },
-            hints: &[(EFFORT, &["reasoning_effort"]), (VERBOSITY, &["verbosity"])],
+            hints: &[
+                (EFFORT, &["reasoning_effort"]),
+                (VERBOSITY, &["verbosity"]),
+                (TEMPERATURE, &["temperature"]),
+                (TOP_P, &["top_p"]),
+                (TOP_K, &["top_k"]),
+                (MIN_P, &["min_p"]),
+                (PRESENCE_PENALTY, &["presence_penalty"]),
+                (PARALLEL_TOOL_CALLS, &["parallel_tool_calls"]),
+            ],
             prefix_settings: PREFIX_SETTINGS,
         }
     }
@@ -74,14 +86,16 @@ impl Requests for Chat {
         SystemSlot { role: Some("system"), in_parts: has_breakpoints }
     }
 
-    fn hint_rival(&self, hint: &str, body: Json<'_>) -> Option<&'static str> {
-        // OpenAI refuses sampling settings beside an effort. `reasoning` is how routers spell one.
-        let sampling =
+    fn hint_rival(&self, hint: Hint, body: Json<'_>) -> Option<&'static str> {
+        // This is how routers spell both.
+        first_set(body, &["reasoning"])
+            .filter(|_| matches!(hint, Hint::Effort(_) | Hint::Thinking(_)))
+    }
+
+    fn sampling_field(&self, body: Json<'_>) -> Option<&'static str> {
+        let others =
             ["logprobs", "top_logprobs", "logit_bias", "frequency_penalty", "presence_penalty"];
-        first_set(body, &["temperature", "top_p", "reasoning"])
-            .or_else(|| first_in_use(body, &sampling))
-            .or_else(|| body.at(&["thinking", "type"]).is("disabled").then_some("thinking"))
-            .filter(|_| hint == EFFORT)
+        first_set(body, &["temperature", "top_p"]).or_else(|| first_in_use(body, &others))
     }
 }
 

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::document::{Fragment, Json};
-use super::hint::Effort;
+use super::hint::{Effort, Hint};
 #[cfg(feature = "server")]
 use super::reply::Replies;
 use crate::base::keyword::keywords;
@@ -62,6 +62,9 @@ impl Api {
     }
 }
 
+/// The path to a field of a request, and a value for it.
+pub(crate) type Field = (&'static [&'static str], Value);
+
 /// Where an API's requests keep things.
 pub(crate) struct Layout {
     /// The paths, after `/v1/`, that take such a request.
@@ -82,7 +85,8 @@ pub(crate) struct Layout {
     /// Which of a conversation's system messages it has no place for, unless the model's facts say.
     pub misplaced_system: MisplacedSystem,
     pub caching: Caching,
-    /// The field of each request hint that it takes, by the hint's key.
+    /// The field of each request hint that it takes, by the hint's key. That of `thinking` is a fact
+    /// of the model.
     pub hints: &'static [(&'static str, &'static [&'static str])],
     /// The fields that a provider writes into the prompt.
     pub prefix_settings: &'static [Setting],
@@ -246,16 +250,27 @@ pub(crate) trait Requests {
     }
 
     /// The caller's field beside which the API would refuse this hint.
-    fn hint_rival(&self, _hint: &str, _body: Json<'_>) -> Option<&'static str> {
+    fn hint_rival(&self, _hint: Hint, _body: Json<'_>) -> Option<&'static str> {
         None
+    }
+
+    /// The caller's field that steers sampling, which some models refuse beside an effort.
+    fn sampling_field(&self, body: Json<'_>) -> Option<&'static str> {
+        first_set(body, &["temperature", "top_p"])
+    }
+
+    /// What to write for a hint whose field is at `path`.
+    fn hint_fields(
+        &self,
+        path: &'static [&'static str],
+        hint: Hint,
+        _body: Json<'_>,
+    ) -> Vec<Field> {
+        vec![(path, hint.value())]
     }
 
     /// Whether the rest of the body rules out this effort, for any model.
     fn refuses_effort(&self, _effort: Effort, _body: Json<'_>) -> bool {
-        false
-    }
-
-    fn switches_thinking_off(&self, _body: Json<'_>) -> bool {
         false
     }
 }

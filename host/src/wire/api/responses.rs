@@ -8,7 +8,7 @@ use super::{
     first_set, has_role, is_message,
 };
 use crate::wire::document::{Fragment, Json};
-use crate::wire::hint::{EFFORT, Effort, VERBOSITY};
+use crate::wire::hint::{EFFORT, Effort, Hint, PARALLEL_TOOL_CALLS, TEMPERATURE, TOP_P, VERBOSITY};
 
 const PREFIX_SETTINGS: &[Setting] = &[
     Setting::new(&["reasoning", "effort"], Reach::Everything),
@@ -19,6 +19,8 @@ const PREFIX_SETTINGS: &[Setting] = &[
     Setting::new(&["prompt"], Reach::Everything),
     SERVICE_TIER,
     PARALLEL_CALLS,
+    Setting::new(&["thinking"], Reach::History),
+    Setting::new(&["enable_thinking"], Reach::Everything),
     TEMPLATE_ARGUMENTS,
     CACHE_SALT,
 ];
@@ -42,7 +44,13 @@ impl Requests for Responses {
             takes_prefill: false,
             misplaced_system: MisplacedSystem::None,
             caching: Caching::Automatic { always_keyed: true },
-            hints: &[(EFFORT, &["reasoning", "effort"]), (VERBOSITY, &["text", "verbosity"])],
+            hints: &[
+                (EFFORT, &["reasoning", "effort"]),
+                (VERBOSITY, &["text", "verbosity"]),
+                (TEMPERATURE, &["temperature"]),
+                (TOP_P, &["top_p"]),
+                (PARALLEL_TOOL_CALLS, &["parallel_tool_calls"]),
+            ],
             prefix_settings: PREFIX_SETTINGS,
         }
     }
@@ -89,21 +97,23 @@ impl Requests for Responses {
     fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
         match purpose {
             Purpose::Turn => true,
-            Purpose::TokenCount => [EFFORT, VERBOSITY].contains(&hint),
+            Purpose::TokenCount => [EFFORT, VERBOSITY, PARALLEL_TOOL_CALLS].contains(&hint),
             Purpose::Compaction => hint == EFFORT,
         }
     }
 
-    fn hint_rival(&self, hint: &str, body: Json<'_>) -> Option<&'static str> {
-        // OpenAI refuses sampling settings beside an effort.
+    fn hint_rival(&self, hint: Hint, body: Json<'_>) -> Option<&'static str> {
+        let is_persistent = body.at(&["reasoning", "experimental", "persistent"]).is_set();
+        (is_persistent && matches!(hint, Hint::Effort(_)))
+            .then_some("reasoning.experimental.persistent")
+    }
+
+    fn sampling_field(&self, body: Json<'_>) -> Option<&'static str> {
         let wants_logprobs =
             body.get("include").items().any(|it| it.is("message.output_text.logprobs"));
-        let is_persistent = body.at(&["reasoning", "experimental", "persistent"]).is_set();
         first_set(body, &["temperature", "top_p"])
             .or_else(|| first_in_use(body, &["top_logprobs"]))
             .or(wants_logprobs.then_some("include"))
-            .or(is_persistent.then_some("reasoning.experimental.persistent"))
-            .filter(|_| hint == EFFORT)
     }
 
     fn refuses_effort(&self, effort: Effort, body: Json<'_>) -> bool {

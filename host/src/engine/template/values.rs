@@ -12,6 +12,8 @@ keywords! {
         Agent = "agent",
         Model = "model",
         Provider = "provider",
+        Mode = "mode",
+        Client = "client",
         Tools = "tools",
         Skills = "skills",
         Aliases = "aliases",
@@ -38,18 +40,26 @@ keywords! {
         CutFiles = "cut-files",
         Channel = "channel",
         Capabilities = "capabilities",
+        Date = "date",
+        Phase = "phase",
         Context = "context",
         Runtime = "runtime",
     }
 }
 
 impl Fact {
-    pub(super) fn is_dynamic(self) -> bool {
+    pub fn is_dynamic(self) -> bool {
         self >= Self::HeartbeatFile
     }
 
+    /// Whether it comes from the workspace's files or the conversation, which no plugin is shown.
+    pub fn is_kept_from_plugins(self) -> bool {
+        let of_files = matches!(self, Self::Files | Self::Soul | Self::Heartbeats | Self::CutFiles);
+        of_files || self.is_content() && self != Self::Voice
+    }
+
     /// Whether it carries someone's instructions, which a new wording must not lose.
-    pub(super) fn is_content(self) -> bool {
+    pub fn is_content(self) -> bool {
         matches!(
             self,
             Self::Skills | Self::HeartbeatFile | Self::Brief | Self::Context | Self::Voice
@@ -57,11 +67,18 @@ impl Fact {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct StableValues {
     facts: [Option<String>; Fact::Runtime as usize + 1],
     /// Sorted.
     tools: Vec<String>,
+    /// A plugin's own.
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Default for StableValues {
+    fn default() -> Self {
+        Self { facts: std::array::from_fn(|_| None), tools: Vec::new(), settings: BTreeMap::new() }
+    }
 }
 
 impl StableValues {
@@ -103,10 +120,19 @@ impl StableValues {
         self.facts[fact as usize] = Some(value.into()).filter(|value| !value.is_empty());
     }
 
+    /// Sets each value whose key is a placeholder's name.
+    pub fn set_named<'a>(&mut self, values: impl Iterator<Item = (&'a str, &'a str)>) {
+        for (key, value) in values {
+            Fact::from_word(key).into_iter().for_each(|fact| self.set(fact, value));
+        }
+    }
+
     pub fn get<'a>(&'a self, fact: Fact, turn: Option<&'a TurnValues<'_>>) -> Option<&'a str> {
         let value = match fact {
             Fact::Channel => turn?.channel,
             Fact::Capabilities => Some(turn?.capabilities.as_str()),
+            Fact::Date => turn?.date,
+            Fact::Phase => turn?.phase,
             Fact::Context => Some(turn?.context.as_str()),
             Fact::Runtime => Some(turn?.runtime.as_str()),
             Fact::CutFiles if !turn?.shows_notice => None,
@@ -127,6 +153,8 @@ impl StableValues {
 
 pub(crate) struct TurnValues<'a> {
     channel: Option<&'a str>,
+    date: Option<&'a str>,
+    phase: Option<&'a str>,
     capabilities: String,
     context: String,
     runtime: String,
@@ -137,6 +165,8 @@ impl<'a> TurnValues<'a> {
     pub fn new(turn: &'a Turn, stable: &StableValues, shows_notice: bool) -> Self {
         let mut values = Self {
             channel: turn.channel(),
+            date: turn.date.as_deref(),
+            phase: turn.phase.map(|phase| phase.as_str()),
             capabilities: turn.capabilities().join(","),
             context: normalize(turn.context.as_deref().unwrap_or_default()),
             runtime: String::new(),

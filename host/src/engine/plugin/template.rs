@@ -1,0 +1,161 @@
+//! A Markdown plugin's parts and hints as templates: what they may use, and what they give a call.
+
+use std::collections::BTreeMap;
+
+use super::{Manifest, Part};
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::suggest::did_you_mean;
+use crate::base::text::{byte_size, printable};
+use crate::engine::request::{Facts, Phase, Turn};
+use crate::engine::sandbox::wit;
+use crate::engine::template::{Fact, Query, StableValues, Template, TurnValues};
+
+/// A Markdown plugin with `template = true`.
+#[derive(Clone)]
+pub(crate) struct Templates {
+    parts: Vec<(Part, Template)>,
+    /// Of each hint's values, the first that is not left out counts.
+    hints: Vec<(String, Vec<Template>)>,
+    is_turn_aware: bool,
+}
+
+impl Templates {
+    /// Each line of `text` has passed [`parse_line`].
+    pub(super) fn new(
+        text: &wit::Contribution,
+        hints: Vec<(String, Vec<Template>)>,
+    ) -> Result<Self> {
+        let mut parts = Vec::new();
+        for (part, text) in
+            [(Part::StablePrefix, &text.stable_prefix), (Part::DynamicSuffix, &text.dynamic_suffix)]
+        {
+            parts.push((part, Template::parse(text.as_deref().unwrap_or_default(), false)?));
+        }
+        for section in &text.section_overrides {
+            // A heading with nothing left under it must not replace the section.
+            let text = section.text.trim();
+            let has_heading = text.starts_with("## ") && text.contains('\n');
+            parts.push((Part::section(&section.section)?, Template::parse(text, has_heading)?));
+        }
+        let is_turn_aware = parts.iter().any(|(_, part)| part.facts().any(Fact::is_dynamic));
+        Ok(Self { parts, hints, is_turn_aware })
+    }
+
+    pub fn is_turn_aware(&self) -> bool {
+        self.is_turn_aware
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Template> {
+        let hints = self.hints.iter().flat_map(|(_, values)| values);
+        self.parts.iter().map(|(_, part)| part).chain(hints)
+    }
+
+    /// The stable call, or a turn's. A suffix that shows the turn is written whole in the second.
+    pub(super) fn call(
+        &self,
+        context: &wit::Context,
+        turn: Option<&wit::Turn>,
+        max_bytes: usize,
+    ) -> Result<wit::Contribution> {
+        let (values, turn) = (values_of(context), turn.map(turn_of));
+        let turn = turn.as_ref().map(|turn| TurnValues::new(turn, &values, false));
+        // A long setting may be shown many times, so the text is measured before it is written.
+        let mut bytes = 0;
+        let mut write = |template: &Template| {
+            bytes += template.text_bytes(&values, turn.as_ref());
+            if bytes > max_bytes {
+                let message =
+                    format!("its text is longer than the limit of {}", byte_size(max_bytes));
+                return Err(Error::new(Code::TEXT_LIMIT, message));
+            }
+            let mut text = String::new();
+            template.write(&mut text, &values, turn.as_ref());
+            Ok(text)
+        };
+        let mut contribution = wit::Contribution::empty();
+        for (part, template) in &self.parts {
+            let is_for_turn = *part == Part::DynamicSuffix && self.is_turn_aware;
+            match part {
+                _ if is_for_turn != turn.is_some() => {}
+                Part::StablePrefix => contribution.stable_prefix = Some(write(template)?),
+                Part::DynamicSuffix => contribution.dynamic_suffix = Some(write(template)?),
+                _ => contribution.section_overrides.push(wit::SectionOverride {
+                    section: part.to_string(),
+                    text: write(template)?,
+                }),
+            }
+        }
+        for (key, choices) in self.hints.iter().filter(|_| turn.is_none()) {
+            if let Some(choice) = choices.iter().find(|it| it.text_bytes(&values, None) > 0) {
+                contribution
+                    .request_hints
+                    .push(wit::Entry { key: key.clone(), value: write(choice)? });
+            }
+        }
+        Ok(contribution)
+    }
+}
+
+fn values_of(context: &wit::Context) -> StableValues {
+    let mut values = StableValues::new(&Facts::default(), context.tools.clone(), &BTreeMap::new());
+    values.set_named(context.extra.iter().map(|it| (&*it.key, &*it.value)));
+    values.set(Fact::Agent, &context.agent);
+    values.set(Fact::Provider, &context.provider);
+    values.set(Fact::Model, &context.model);
+    values.set(Fact::Mode, if context.mode == wit::PromptMode::Full { "full" } else { "minimal" });
+    values.settings =
+        context.settings.iter().map(|it| (it.key.clone(), it.value.clone())).collect();
+    values
+}
+
+fn turn_of(turn: &wit::Turn) -> Turn {
+    Turn {
+        channel: turn.channel.clone(),
+        capabilities: turn.capabilities.clone(),
+        phase: turn.phase.as_ref().and_then(|phase| phase.parse().ok()),
+        date: turn.date.clone(),
+        ..Turn::default()
+    }
+}
+
+/// One line of `part`, or one value of a hint.
+pub(super) fn parse_line(line: &str, part: Part, manifest: &Manifest) -> Result<Template> {
+    let invalid = |problem: String| Error::new(Code::INVALID_TEMPLATE, printable(&problem, 600));
+    let template = Template::parse(line, false).map_err(|error| invalid(error.to_string()))?;
+    if let Some(fact) = template.facts().find(|fact| fact.is_kept_from_plugins()) {
+        return Err(invalid(format!(
+            "`{{{{{fact}}}}}` comes from the workspace or the conversation, which a plugin is not shown"
+        )));
+    }
+    if let Some(fact) = template.facts().find(|it| it.is_dynamic() && part != Part::DynamicSuffix) {
+        let problem = format!(
+            "`{{{{{fact}}}}}` changes from turn to turn, so it cannot be in `{part}`, which is stable"
+        );
+        return Err(invalid(problem).with_hint("use it only under `# dynamic_suffix`"));
+    }
+    let problem = template.queries().find_map(|query| never_holds(query, manifest));
+    problem.map_or(Ok(template), |problem| Err(invalid(problem)))
+}
+
+/// Why no request could give `query` a value.
+fn never_holds(query: &Query, manifest: &Manifest) -> Option<String> {
+    let none_of = |what: &str, value: &str, known: Vec<&str>| {
+        (!known.contains(&value))
+            .then(|| format!("{what} cannot be {value:?}; {}", did_you_mean(value, known)))
+    };
+    match query {
+        Query::Setting(key, wanted) => {
+            let Some(setting) = manifest.settings.get(key) else {
+                let advice = did_you_mean(key, manifest.settings.keys().map(String::as_str));
+                return Some(format!("`[settings]` has no `{key}`; {advice}"));
+            };
+            let known = setting.values.as_ref()?.iter().map(String::as_str).collect();
+            none_of(&format!("setting `{key}`"), wanted.as_ref()?, known)
+        }
+        Query::Equals(Fact::Mode, mode) => none_of("`mode`", mode, vec!["full", "minimal"]),
+        Query::Equals(Fact::Phase, phase) => {
+            Phase::from_word(phase).err().map(|why| format!("`phase`: {why}"))
+        }
+        _ => None,
+    }
+}
