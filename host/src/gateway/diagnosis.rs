@@ -57,6 +57,8 @@ pub(crate) struct Sent {
     pub system: String,
     /// Whether the stable part of that has changed since the previous turn.
     pub has_new_system: bool,
+    /// Whether its headings and its cache boundary mean anything to us.
+    pub has_sections: bool,
     /// What the client's operator can do about a change in that.
     pub system_change_fix: Option<String>,
 }
@@ -170,13 +172,22 @@ fn describe_system(
     let byte = change.byte.map(|byte| format!("; as sent, byte {byte}")).unwrap_or_default();
     // Advice for an id or the attribution is already of that very text.
     let is_specific = matches!(change.cause, CacheCause::Id | CacheCause::Attribution);
-    let own_fix = sent.system_change_fix.as_deref().filter(|_| !is_specific);
+    let unsplit =
+        "keep the system text the same for a whole session, and put what changes in a message";
+    let own_fix = sent
+        .system_change_fix
+        .as_deref()
+        .or((!sent.has_sections).then_some(unsplit))
+        .filter(|_| !is_specific);
     let client_fix = own_fix.unwrap_or(change.fix).into();
     let same = sent.system.lines().enumerate().filter(|(_, own)| *own == line);
     if let Some((index, _)) = same.take(repeats + 1).last() {
         let start: usize = sent.system.split_inclusive('\n').take(index).map(str::len).sum();
         let above = hashed_headings(&sent.system).take_while(|it| it.span.start <= start);
-        let section = above.last().map(|heading| format!(" `{}`", printable(heading.title, 120)));
+        let section = above
+            .last()
+            .filter(|_| sent.has_sections)
+            .map(|heading| format!(" `{}`", printable(heading.title, 120)));
         let place =
             format!("system{}, the client's line {}{byte}", section.unwrap_or_default(), index + 1);
         return (place, client_fix);

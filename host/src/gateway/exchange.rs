@@ -24,6 +24,8 @@ pub(crate) struct Exchange {
     turn: Option<Box<PendingTurn>>,
     /// Whether the upstream has answered with success, and so has cached the request.
     pub is_accepted: bool,
+    /// Those that the client has been given so far.
+    ids: Vec<String>,
 }
 
 struct PendingTurn {
@@ -44,7 +46,7 @@ enum State {
 
 impl Exchange {
     pub fn new(row: Arc<Row>) -> Self {
-        Self { row, turn: None, is_accepted: false }
+        Self { row, turn: None, is_accepted: false, ids: Vec::new() }
     }
 
     /// Makes it a turn of a conversation. `number` is the request's.
@@ -65,11 +67,27 @@ impl Exchange {
             Some(Box::new(PendingTurn { ledger, number, position, sent, stored_overlay, state }));
     }
 
+    /// For a stream, which its client may leave at any event.
+    pub fn progressed(&mut self, reply: &Reply) {
+        if self.ids.len() != reply.ids.len() {
+            self.ids.clone_from(&reply.ids);
+        }
+    }
+
+    /// The upstream failed after its status was sent, so the client will ask again.
+    pub fn failed(&mut self, error: &str) {
+        self.row.count_error(error);
+        self.is_accepted = false;
+    }
+
     /// Await it before the client has the reply's end, so that its next request finds this turn.
     pub async fn replied(&mut self, reply: &Reply) {
+        if reply.is_error {
+            return self.failed("error-reply");
+        }
         let usage = self.row.count_reply(reply.usage());
         if let Some(turn) = &mut self.turn {
-            turn.record(&self.row, Some(reply), usage).await;
+            turn.record(&self.row, &reply.ids, Some(&reply.text), usage).await;
         }
     }
 }
@@ -81,14 +99,20 @@ impl Drop for Exchange {
         if let Some(mut turn) = self.turn.take().filter(|turn| self.is_accepted && is_owed(turn))
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            let row = Arc::clone(&self.row);
-            runtime.spawn(async move { turn.record(&row, None, None).await });
+            let (row, ids) = (Arc::clone(&self.row), std::mem::take(&mut self.ids));
+            runtime.spawn(async move { turn.record(&row, &ids, None, None).await });
         }
     }
 }
 
 impl PendingTurn {
-    async fn record(&mut self, row: &Row, reply: Option<&Reply>, usage: Option<Usage>) {
+    async fn record(
+        &mut self,
+        row: &Row,
+        ids: &[String],
+        text: Option<&str>,
+        usage: Option<Usage>,
+    ) {
         if let State::Comparing(comparing) = &mut self.state {
             self.state = match comparing.await {
                 Ok(Some(comparison)) => State::Recorded(self.conclude(comparison, row, usage)),
@@ -96,7 +120,7 @@ impl PendingTurn {
             };
         }
         if let State::Recorded(turn) = &self.state {
-            self.ledger.conversations.record(&self.position, Arc::clone(turn), reply).await;
+            self.ledger.conversations.record(&self.position, Arc::clone(turn), ids, text).await;
         }
     }
 
@@ -121,7 +145,8 @@ impl PendingTurn {
                 request: self.number,
             });
         }
-        let turn = position.turn(digests, std::mem::take(&mut self.stored_overlay), usage);
+        let plugins = self.sent.prompt.applied_plugins().map(|it| it.name().into()).collect();
+        let turn = position.turn(digests, plugins, std::mem::take(&mut self.stored_overlay), usage);
         self.ledger.diagnosis.keep_body(turn.line, turn.id, &self.sent);
         Arc::new(turn)
     }

@@ -15,8 +15,8 @@ use crate::engine::config::gateway::DEFAULT_UPSTREAM;
 use crate::wire::api::{Api, Purpose};
 use crate::wire::body::Body;
 
-/// What clients put between their base URL and an API's path: a second `/v1`, and Azure's `/openai`.
-const FILLER_SEGMENTS: [&str; 2] = ["v1/", "openai/"];
+/// What clients put between their base URL and an API's path: a second `/v1` or `/`, and Azure's `/openai`.
+const FILLER_SEGMENTS: [&str; 3] = ["v1/", "openai/", "/"];
 
 pub(crate) struct Route {
     pub upstream: Arc<Upstream>,

@@ -22,13 +22,13 @@ use super::trace::Trace;
 use super::upstream::Upstream;
 use super::{Gateway, Renderer};
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::engine::config::clients::ClientProfile;
+use crate::engine::config::clients::{ClientProfile, Merge};
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::wire::api::Purpose;
 use crate::wire::body::{Body, latest_user_text};
-use crate::wire::cache::digests::{Digest, text_digest};
+use crate::wire::cache::digests::Digest;
 use crate::wire::document::Document;
 
 /// A body that takes about a millisecond to read.
@@ -105,13 +105,9 @@ impl<R: Renderer> Steps<'_, R> {
         let client = current.host().client_for(self.user_agent(), incoming.system.as_str());
         let mut exchange = self.begin(client, &incoming.model);
 
-        let (position, host) = self.identify(&incoming, client, current.host()).await.unzip();
+        let (mut position, host) = self.identify(&incoming, client, current.host()).await.unzip();
         let host = host.unwrap_or_else(|| Arc::clone(current.host()));
-        let is_side_call = client.is_coding_agent
-            && incoming.body.tools().next().is_none()
-            && incoming.body.stored_history().is_none()
-            && self.endpoint.purpose == Purpose::Turn
-            && position.as_ref().is_none_or(|position| position.previous.is_none());
+        let is_side_call = self.is_side_call(&incoming.body, client, position.as_mut());
         self.trace.listing.side_call = is_side_call;
 
         let (request, asked) = self.unblocked(|| self.request(&incoming, client, &host))?;
@@ -133,6 +129,7 @@ impl<R: Renderer> Steps<'_, R> {
                 prompt,
                 system: system.into(),
                 has_new_system: position.has_new_system(),
+                has_sections: client.merge == Merge::Sections,
                 system_change_fix: client.system_change_fix.clone(),
             };
             // Observing indexes the body again, so this index goes first.
@@ -160,6 +157,8 @@ impl<R: Renderer> Steps<'_, R> {
         }
         tracing::warn!(
             api = self.endpoint.api.as_str(),
+            // What follows a quote may be the client's text.
+            cause = cause.to_string().split('"').next(),
             "a body cannot be read, so it goes on bare"
         );
         Ok(Outgoing { body: self.bytes.clone(), asked: None, exchange })
@@ -181,14 +180,35 @@ impl<R: Renderer> Steps<'_, R> {
         host: &Host,
     ) -> Option<(Position, Arc<Host>)> {
         let scope = Key::scope(&self.upstream.name, self.head);
-        let stable = text_digest(&host.stable_text(client, &incoming.system));
-        let clues =
-            self.unblocked(|| Clues::of(scope, &self.head.headers, client, &incoming.body, stable));
+        let stable = host.stable_text(client, &incoming.system);
+        let clues = self
+            .unblocked(|| Clues::of(scope, &self.head.headers, client, &incoming.body, &stable));
         let Some(clues) = clues else {
             self.gateway.unfollowed.inc();
             return None;
         };
         Some(self.gateway.ledger.conversations.identify(clues).await)
+    }
+
+    /// A coding agent's request with no tools is a side call, unless it is about a known line. One
+    /// that is, with a system text of its own, such as for a summary, is no turn of that line.
+    fn is_side_call(
+        &self,
+        body: &Body<'_>,
+        client: &ClientProfile,
+        position: Option<&mut Position>,
+    ) -> bool {
+        let is_aside = client.is_coding_agent
+            && body.tools().next().is_none()
+            && body.stored_history().is_none()
+            && self.endpoint.purpose == Purpose::Turn;
+        let Some(position) = position.filter(|position| position.is_continuation) else {
+            return is_aside;
+        };
+        if is_aside && position.has_new_system() {
+            position.branch_off();
+        }
+        false
     }
 
     /// What to render, and the user's message if the reply may need a retry.

@@ -94,6 +94,8 @@ pub(crate) struct Reply {
     max_chars: usize,
     /// Its own id first, if it has one, and then those of its tool calls. A client sends them back.
     pub ids: Vec<String>,
+    /// The upstream gave an error, under a status of success.
+    pub is_error: bool,
     has_own_id: bool,
     /// It holds a tool call, or something else that is neither text nor reasoning.
     pub acts: bool,
@@ -119,6 +121,7 @@ impl Reply {
             text,
             max_chars,
             ids,
+            is_error: false,
             has_own_id,
             acts,
             has_choices,
@@ -131,6 +134,7 @@ impl Reply {
     }
 
     pub fn read_body(&mut self, body: &Document<'_>) {
+        self.is_error = body.root().get("error").is_set();
         self.api.read_body(body.root(), self);
     }
 
@@ -146,7 +150,7 @@ impl Reply {
         if data.trim() == "[DONE]" {
             self.closed = true;
         } else if kind == "error" || json.is_some_and(|json| json.get("error").is_set()) {
-            (self.ending, self.closed) = (Ending::Stopped, true);
+            (self.ending, self.closed, self.is_error) = (Ending::Stopped, true, true);
         } else if let Some(json) = json {
             self.api.read_event(&kind, json, self);
         }
@@ -154,6 +158,7 @@ impl Reply {
 
     /// Compatible servers borrow each other's words, so all are known on every API.
     pub(super) fn read_stop(&mut self, reason: Json<'_>) {
+        self.is_error |= reason.is_any_of(&["failed", "error"]);
         self.ending = match reason.text().as_deref() {
             _ if self.ending == Ending::Stopped => return,
             None | Some("") => return,

@@ -37,7 +37,11 @@ fn no_credential_is_captured_from_a_header_the_query_or_the_body() {
     let mut body = api.request("gpt-5.4", "hi", false);
     let schema = json!({"properties": {"headers": {"type": "string"}}});
     body["api_key"] = "secret-1".into();
-    body["mcp_servers"] = json!([{"name": "a", "authorization_token": "secret-2"}]);
+    body["mcp_servers"] = json!([{"url": "https://u:secret-2@mcp.invalid/?t=secret-2", "authorization_token": "secret-2"}]);
+    body["data_sources"] = json!([{"parameters": {"authentication": {"key": "secret-7"}}}]);
+    body["extra"] = json!({"apiKey": "secret-8", "AWS_SECRET_ACCESS_KEY": "secret-9"});
+    let listed = json!({"type": "additional_tools", "tools": [{"type": "mcp", "Authorization": "secret-10"}]});
+    api.messages(&mut body).insert(0, listed);
     body["tools"] = json!([
         {"type": "mcp", "authorization": "secret-3", "headers": {"x-key": "secret-4"}},
         {"type": "function", "name": "fetch", "parameters": schema},
@@ -47,7 +51,7 @@ fn no_credential_is_captured_from_a_header_the_query_or_the_body() {
     rig.server
         .send("POST", "/v1/responses?key=secret-6", &headers, &body.to_string())
         .has_status(200);
-    assert_eq!(rig.upstream.take_one().body.matches("secret-").count(), 4);
+    assert_eq!(rig.upstream.take_one().body.matches("secret-").count(), 10);
 
     rig.dir.run(&format!("status --url {} --capture out", rig.server.url)).succeeds();
     for file in ["0001-received.json", "0001-sent.json", "index.json"] {

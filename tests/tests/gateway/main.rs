@@ -14,6 +14,7 @@ mod errors;
 mod failures;
 mod forwarding;
 mod identity;
+mod lookalikes;
 mod merging;
 mod model_card;
 mod openclaw;

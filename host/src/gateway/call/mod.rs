@@ -19,7 +19,6 @@ use super::exchange::Exchange;
 use super::headers::{drop_stale, reply_headers};
 use super::narration::MAX_ANNOUNCEMENT_CHARS;
 use super::route::Endpoint;
-use super::traffic::Row;
 use super::upstream::Outbound;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
@@ -119,9 +118,11 @@ impl Call {
 }
 
 /// For a failure after the status was sent, which the caller of [`Call::run`] does not see.
-fn note_late_failure(row: &Row, error: &Error) {
-    tracing::warn!(code = error.code().as_str(), "stream failed");
-    row.count_error(error.code().as_str());
+/// Gives the code to count.
+fn log_late_failure(error: &Error) -> &'static str {
+    let code = error.code().as_str();
+    tracing::warn!(code, "stream failed");
+    code
 }
 
 /// The bytes to send, and the JSON that they hold if we can read it.

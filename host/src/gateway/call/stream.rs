@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::retry::{Retry, RetryOutcome, may_become_narration};
-use super::{Call, Kind, check_size, note_late_failure, sent_by};
+use super::{Call, Kind, check_size, log_late_failure, sent_by};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::gateway::commentary::CommentaryFilter;
 use crate::gateway::upstream::failure;
@@ -43,7 +43,7 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
             (Ok(Some(event)), Some(filter)) => (filter.filter(&event), false),
             (Ok(Some(event)), None) => (vec![event], false),
             (Err(error), _) => {
-                note_late_failure(&call.exchange.row, &error);
+                call.exchange.failed(log_late_failure(&error));
                 let (failure, number) = (ErrorReply::new(502, &error), reader.summary.next_number);
                 let event = call.api.replies().error_event(&failure, number);
                 (filter.as_mut().map_or_else(|| vec![event.clone()], |it| it.filter(&event)), true)
@@ -186,6 +186,7 @@ impl Reader {
 
     /// Clients leave at the last event, so there may be no later chance.
     async fn record_if_over(&mut self, call: &mut Call, has_ended: bool) {
+        call.exchange.progressed(&self.summary);
         if (self.summary.closed || has_ended) && !std::mem::replace(&mut self.is_recorded, true) {
             call.exchange.replied(&self.summary).await;
         }

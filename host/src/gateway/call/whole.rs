@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 
-use super::{Call, Kind, RetryOutcome, check_size, note_late_failure, sent_by};
+use super::{Call, Kind, RetryOutcome, check_size, log_late_failure, sent_by};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::gateway::commentary::strip_body;
 use crate::gateway::headers::{drop_stale, reply_headers};
@@ -38,7 +38,7 @@ pub(super) async fn relay(mut call: Call, reply: reqwest::Response) -> Result<Re
     let body = stream::iter(first).chain(pieces).map(move |piece| match piece {
         Piece::Blanks(blanks) => Ok(blanks),
         Piece::Rest(rest) => {
-            rest.map(|(_, body)| body.into()).inspect_err(|it| note_late_failure(&row, it))
+            rest.map(|(_, body)| body.into()).inspect_err(|it| row.count_error(log_late_failure(it)))
         }
     });
     Ok((early_headers, HttpBody::from_stream(body)).into_response())

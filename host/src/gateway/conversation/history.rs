@@ -8,7 +8,6 @@ use crate::wire::body::Body;
 use crate::wire::body::history::{is_from_model, upstream_ids};
 use crate::wire::cache::digests::{Digest, chain, message_digest, text_digest};
 use crate::wire::document::Json;
-use crate::wire::reply::Reply;
 
 /// Past this, a history is not followed: its digests would take many times the body's size.
 pub(crate) const MAX_MESSAGES: usize = 100_000;
@@ -17,6 +16,8 @@ const MAX_ANSWERS: usize = 32;
 const MAX_IDS: usize = 16;
 /// A reply is known by its start, since no more of it is kept.
 const ANSWER_CHARS: usize = 200;
+/// A shorter reply, such as "Done.", is given in many conversations.
+const MIN_DISTINCT_CHARS: usize = 40;
 
 pub(crate) struct History {
     /// What its keys are derived from: the session, or else the credential.
@@ -24,48 +25,79 @@ pub(crate) struct History {
     is_in_session: bool,
     /// Of the caller's stable system text. It only tells apart conversations that are alike in all else.
     pub system: Digest,
-    digests: Vec<Digest>,
+    /// The same without its digits, so whatever the time. Only a first turn is found by it.
+    undated_system: Option<Digest>,
+    pub digests: Vec<Digest>,
     /// The hash chain of the first N digests is at N.
     chains: Vec<Digest>,
     /// The latest first.
     answers: Vec<Answer>,
-    /// Of the ids that the upstream gave, the latest first.
-    id_keys: Vec<Key>,
+    /// The latest first.
+    ids: Vec<String>,
 }
 
 /// One of the model's turns.
+#[derive(Clone, Copy)]
 struct Answer {
     /// Its first message, and so the length of the request that it answered.
     start: usize,
-    /// The message after it.
-    end: usize,
     words: Digest,
+    is_distinct: bool,
+}
+
+/// The keys by which a request may find an earlier turn, each list with the likeliest first.
+pub(super) struct Lookups {
+    /// Of ids that no other conversation has.
+    pub ids: Vec<Key>,
+    /// Of ids such as `call_0`, which some servers give in every conversation.
+    pub counters: Vec<Key>,
+    /// Of each earlier request that this one may extend or repeat.
+    pub prefixes: Vec<Key>,
+    /// Of replies that say by themselves which conversation they are from.
+    pub replies: Vec<Key>,
+    /// Of each reply together with the message before it.
+    pub pairs: Vec<Key>,
+}
+
+impl Answer {
+    /// Clients trim and join a reply's parts in their own ways, so blanks do not count.
+    fn new(start: usize, text: &str) -> Self {
+        let words: String =
+            text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS).collect();
+        let is_distinct = words.chars().count() >= MIN_DISTINCT_CHARS;
+        Self { start, words: text_digest(&words), is_distinct }
+    }
 }
 
 impl History {
     /// `messages` are the body's history, without any that moves from turn to turn.
-    pub fn new(base: Key, is_in_session: bool, system: Digest, messages: &[Json<'_>]) -> Self {
+    pub fn new(base: Key, is_in_session: bool, system: &str, messages: &[Json<'_>]) -> Self {
         let digests: Vec<Digest> = messages.iter().map(|it| message_digest(*it)).collect();
         let later = digests.iter().scan(0, |all, digest| {
             *all = chain(*all, *digest);
             Some(*all)
         });
+        let chains = [0].into_iter().chain(later).collect();
         let (mut answers, mut ids, mut end) = (Vec::new(), Vec::new(), messages.len());
         for run in messages.chunk_by(|a, b| is_from_model(*a) == is_from_model(*b)).rev() {
             let start = end - run.len();
             if answers.len() == MAX_ANSWERS {
                 break;
             } else if is_from_model(run[0]) {
-                let text: String = run.iter().filter_map(|it| text_of(*it)).collect();
-                answers.push(Answer { start, end, words: words_digest(&text) });
-                let room = MAX_IDS - ids.len();
-                ids.extend(run.iter().flat_map(|item| upstream_ids(*item)).take(room));
+                let own_ids = run.iter().flat_map(|item| upstream_ids(*item));
+                ids.extend(own_ids.take(MAX_IDS - ids.len()).map(Cow::into_owned));
+                // A greeting at the start and a prefill at the end are the client's own words.
+                if start > 0 && end < messages.len() {
+                    let text: String = run.iter().filter_map(|it| text_of(*it)).collect();
+                    answers.push(Answer::new(start, &text));
+                }
             }
             end = start;
         }
-        let id_keys = ids.iter().map(|id| base.with_upstream_id(id)).collect();
-        let chains = [0].into_iter().chain(later).collect();
-        Self { base, is_in_session, system, digests, chains, answers, id_keys }
+        let undated = || text_digest(&system.replace(|c: char| c.is_ascii_digit(), ""));
+        let undated_system = (answers.len() <= 1).then(undated);
+        let system = text_digest(system);
+        Self { base, is_in_session, system, undated_system, digests, chains, answers, ids }
     }
 
     /// The messages of `body` that say which conversation it is. `None` if there are too many.
@@ -75,9 +107,8 @@ impl History {
         }
         let plain = Some(body.conversation()).filter(|input| input.is_text());
         let mut messages: Vec<Json<'d>> = plain.into_iter().chain(body.history()).collect();
-        let moves = |text: Cow<'_, str>| moving.is_some_and(|start| text.starts_with(start));
-        if moving.is_some() {
-            messages.retain(|message| !text_of(*message).is_some_and(moves));
+        if let Some(start) = moving {
+            messages.retain(|it| !text_of(*it).is_some_and(|text| text.starts_with(start)));
         }
         Some(messages)
     }
@@ -87,80 +118,90 @@ impl History {
         (self.digests.len(), self.chains[self.digests.len()])
     }
 
-    /// Whether it starts with this other history, and has one of the model's turns to show for it.
-    pub fn extends(&self, (length, chain): (usize, Digest)) -> bool {
-        length > 0 && !self.answers.is_empty() && self.chains.get(length) == Some(&chain)
+    /// Whether it is that other history, with no more than one turn of the model's after it.
+    pub fn directly_follows(&self, (length, chain): (usize, Digest)) -> bool {
+        length > 0
+            && !self.answers.is_empty()
+            && self.chains.get(length) == Some(&chain)
+            && self.answers.get(1).is_none_or(|earlier| earlier.start < length)
     }
 
-    /// Whether the model has had no more than one turn since the first `length` messages.
-    pub fn directly_follows(&self, length: usize) -> bool {
-        self.answers.get(1).is_none_or(|earlier| earlier.start < length)
-    }
-
-    pub fn first_message(&self) -> Option<Digest> {
-        self.digests.first().copied()
-    }
-
-    pub fn id_keys(&self) -> &[Key] {
-        &self.id_keys
-    }
-
-    /// Of each earlier request that this one may extend or repeat, the likeliest first.
-    pub fn prefix_keys(&self) -> Vec<Key> {
-        let mut keys = Vec::new();
+    pub(super) fn lookups(&self) -> Lookups {
+        let ids = |are_counters: bool| {
+            let alike = self.ids.iter().filter(|id| is_counter(id) == are_counters);
+            alike.map(|id| self.base.with_upstream_id(id)).collect()
+        };
+        let mut prefixes = Vec::new();
         if let Some((latest, earlier)) = self.answers.split_first() {
-            keys.extend(self.keys_of(self.digests.len(), None));
-            keys.extend(self.keys_of(latest.start, Some(latest.words)));
-            keys.extend(earlier.iter().map(|answer| self.prefix_key(answer.start)));
+            prefixes.extend(self.prefix_keys(self.digests.len(), None));
+            prefixes.extend(self.prefix_keys(latest.start, Some(latest.words)));
+            for answer in earlier {
+                // A history that was edited must share a turn of the model's, and not just its opening.
+                let bare = self.base.with_digest("history", self.chains[answer.start]);
+                match self.is_opening(answer.start) {
+                    true => prefixes.extend(self.narrowed(bare.with_digest("reply", answer.words))),
+                    false => prefixes.push(bare),
+                }
+            }
         }
-        keys
+        Lookups {
+            ids: ids(false),
+            counters: ids(true),
+            prefixes,
+            replies: self.answers.iter().filter_map(|it| self.reply_key(it)).collect(),
+            pairs: self.answers.iter().map(|it| self.pair_key(it)).collect(),
+        }
     }
 
-    /// Of the model's turns, for a history whose start has changed.
-    pub fn answer_keys(&self) -> Vec<Key> {
-        self.answers.iter().filter_map(|answer| self.answer_key(answer)).collect()
-    }
-
-    /// All that a later request may find this one by.
-    pub fn keys_to_file(&self, reply: Option<&Reply>) -> Vec<Key> {
-        let words = reply.map(|reply| words_digest(&reply.text));
-        let ids = reply.into_iter().flat_map(|reply| &reply.ids).take(MAX_IDS);
+    /// All that a later request may find this one by. `text` is the reply's, if that was read.
+    pub fn keys_to_file(&self, ids: &[String], text: Option<&str>) -> Vec<Key> {
+        let ids = ids.iter().take(MAX_IDS);
         let mut keys: Vec<Key> = ids.map(|id| self.base.with_upstream_id(id)).collect();
         if !self.digests.is_empty() {
-            let length = self.digests.len();
-            let replied = words.map(|words| Answer { start: length, end: length, words });
-            keys.extend(self.keys_of(length, words));
-            let answers = self.answers.first().into_iter().chain(&replied);
-            keys.extend(answers.filter_map(|answer| self.answer_key(answer)));
+            let reply = text.map(|text| Answer::new(self.digests.len(), text));
+            keys.extend(self.prefix_keys(self.digests.len(), reply.map(|it| it.words)));
+            keys.extend(self.answers.first().into_iter().chain(&reply).map(|it| self.pair_key(it)));
+            // Outside a session, an answer that the upstream did not give may be a shared example.
+            let earlier = self.answers.first().filter(|_| self.is_in_session);
+            keys.extend(earlier.into_iter().chain(&reply).filter_map(|it| self.reply_key(it)));
         }
         keys
     }
 
-    fn prefix_key(&self, length: usize) -> Key {
-        self.base.with_digest("history", self.chains[length])
+    /// Whether the first `length` messages are words that any conversation might open with.
+    fn is_opening(&self, length: usize) -> bool {
+        !self.is_in_session && self.answers.last().is_none_or(|first| length <= first.start)
     }
 
-    /// Many conversations open with the same words, so the reply and the system text narrow the key.
-    /// A client may change either, so the wider keys follow.
-    fn keys_of(&self, length: usize, reply: Option<Digest>) -> impl Iterator<Item = Key> {
-        let bare = self.prefix_key(length);
-        let replied = reply.map(|words| bare.with_digest("reply", words));
-        let both = |key: Key| [key.with_digest("system", self.system), key];
-        replied.into_iter().chain([bare]).flat_map(both)
+    /// The reply and the system text narrow a history's key. A client may change either, so wider
+    /// keys follow.
+    fn prefix_keys(&self, length: usize, reply: Option<Digest>) -> Vec<Key> {
+        let bare = self.base.with_digest("history", self.chains[length]);
+        let replied = reply.map(|words| self.narrowed(bare.with_digest("reply", words)));
+        let widest = match self.undated_system.filter(|_| self.is_opening(length)) {
+            Some(undated) => bare.with_digest("undated", undated),
+            None => bare,
+        };
+        replied.into_iter().flatten().chain([self.narrowed(bare)[0], widest]).collect()
     }
 
-    /// A few common words say little outside a session, so there the next message counts too.
-    fn answer_key(&self, answer: &Answer) -> Option<Key> {
-        let key = self.base.with_digest("answer", answer.words);
-        match self.is_in_session {
-            true => (answer.words != words_digest("")).then_some(key),
-            false => Some(key.with_digest("next", *self.digests.get(answer.end)?)),
-        }
+    fn narrowed(&self, key: Key) -> [Key; 2] {
+        [key.with_digest("system", self.system), key]
+    }
+
+    fn reply_key(&self, answer: &Answer) -> Option<Key> {
+        let is_telling =
+            answer.is_distinct || (self.is_in_session && answer.words != text_digest(""));
+        is_telling.then(|| self.base.with_digest("answer", answer.words))
+    }
+
+    fn pair_key(&self, answer: &Answer) -> Key {
+        self.base.with_digest("pair", chain(self.digests[answer.start - 1], answer.words))
     }
 }
 
-/// Clients trim and join a reply's parts in their own ways, so blanks do not count.
-fn words_digest(text: &str) -> Digest {
-    let start = text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS);
-    text_digest(&start.collect::<String>())
+/// Whether an id's only digits are one or two at its end.
+fn is_counter(id: &str) -> bool {
+    let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
+    (1..=2).contains(&(id.len() - name.len())) && !name.contains(|c: char| c.is_ascii_digit())
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 
 use super::key::Key;
-use super::store::{Conversation, Found, Store, Turn};
+use super::store::{Filed, Found, Store, Turn};
 
 /// Sub-agents and forks of one conversation. The one that has been idle longest goes first.
 const MAX_LINES: usize = 64;
@@ -17,7 +17,7 @@ const TURNS_PER_LINE: usize = 2;
 /// About those of its last 32 turns.
 const KEYS_PER_LINE: usize = 256;
 /// A key's entries in its line and in the index, with the index's spare room.
-const KEY_BYTES: usize = 160;
+const KEY_BYTES: usize = 200;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {
@@ -64,6 +64,7 @@ struct Link {
     conversation: Key,
     line: Key,
     turn: Key,
+    filed: Filed,
 }
 
 /// Some conversations, by last use, and their size.
@@ -104,10 +105,10 @@ impl Store for MemoryStore {
         Box::pin(ready(()))
     }
 
-    fn conversations(&self) -> BoxFuture<'_, Vec<Conversation>> {
+    fn conversations(&self) -> BoxFuture<'_, Vec<Arc<Turn>>> {
         let state = self.unexpired();
         let newest = state.conversations.values().filter_map(|it| it.lines.back()?.turns.back());
-        Box::pin(ready(newest.map(|turn| turn.conversation.clone()).collect()))
+        Box::pin(ready(newest.cloned().collect()))
     }
 }
 
@@ -116,13 +117,17 @@ impl State {
         let link = self.index.get(key)?;
         let lines = &self.conversations.get(&link.conversation)?.lines;
         let turns = &lines.iter().rfind(|line| line.id == link.line)?.turns;
-        let newest = turns.back()?;
-        let turn = turns.iter().find(|turn| turn.id == link.turn).unwrap_or(newest);
-        Some(Found { turn: Arc::clone(turn), newest: Arc::clone(newest) })
+        let turn = turns.iter().find(|turn| turn.id == link.turn).cloned();
+        Some(Found { filed: link.filed, turn, newest: Arc::clone(turns.back()?) })
     }
 
     fn insert(&mut self, turn: Arc<Turn>, keys: Vec<Key>) {
-        let link = Link { conversation: turn.conversation.id, line: turn.line, turn: turn.id };
+        let link = Link {
+            conversation: turn.conversation.id,
+            line: turn.line,
+            turn: turn.id,
+            filed: turn.filed,
+        };
         let scope = turn.conversation.scope;
         let mut lines = self.take(link.conversation).map(|kept| kept.lines).unwrap_or_default();
         let known =
@@ -210,6 +215,7 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
+    use crate::gateway::conversation::store::Conversation;
     use crate::wire::api::Api;
     use crate::wire::body::Body;
     use crate::wire::cache::digests::PrefixDigests;
@@ -236,8 +242,8 @@ mod tests {
                 id: Key(id),
                 conversation,
                 line: Key(line),
-                history: (0, 0),
-                system: 0,
+                filed: Filed { history: (0, 0), system: 0 },
+                plugins: Vec::new(),
                 sent: PrefixDigests::after(None, &Body::new(Api::Chat, document.root()).unwrap())
                     .0
                     .into(),
@@ -248,9 +254,9 @@ mod tests {
         }
 
         /// The ids of the turn that `key` leads to, and of the newest of its line.
-        fn leads_to(&self, key: u128) -> Option<(u128, u128)> {
+        fn leads_to(&self, key: u128) -> Option<(Option<u128>, u128)> {
             let found = self.find(&[Key(key)]).now_or_never().unwrap().remove(0)?;
-            Some((found.turn.id.0, found.newest.id.0))
+            Some((found.turn.map(|turn| turn.id.0), found.newest.id.0))
         }
 
         fn kept(&self, ids: std::ops::Range<u128>) -> Vec<u128> {
@@ -263,8 +269,8 @@ mod tests {
         let store = MemoryStore::new(ROOMY);
         let last = KEYS_PER_LINE as u128;
         (0..=last).for_each(|id| store.add(0, 0, 0, id));
-        assert_eq!(store.leads_to(last - 1), Some((last - 1, last)));
-        assert_eq!([store.leads_to(1), store.leads_to(0)], [Some((last, last)), None]);
+        assert_eq!(store.leads_to(last - 1), Some((Some(last - 1), last)));
+        assert_eq!([store.leads_to(1), store.leads_to(0)], [Some((None, last)), None]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Which conversation a request belongs to, and which earlier turn it follows.
 
+mod ancestry;
 mod history;
 mod key;
 mod memory;
@@ -15,12 +16,13 @@ use crate::engine::live::{Lease, LiveHost};
 use crate::wire::api::StoredHistory;
 use crate::wire::body::Body;
 use crate::wire::cache::digests::{Digest, PrefixDigests};
-use crate::wire::reply::{Reply, Usage};
-use history::History;
+use crate::wire::reply::Usage;
+use ancestry::{Ancestry, Candidates};
+use history::{History, Lookups};
 pub(crate) use key::Key;
 use memory::{Bounds, MemoryStore};
 pub(crate) use store::Turn;
-use store::{Conversation, Found, Store};
+use store::{Conversation, Filed, Store};
 
 const CONVERSATION_HEADER: &str = "x-prompt-host-conversation";
 const STORE_BYTES: usize = 128 << 20;
@@ -37,10 +39,12 @@ pub(crate) struct Conversations {
 pub(crate) struct Clues {
     scope: Key,
     session: Option<Key>,
-    /// For a history that the provider keeps: the key of the reply that the request follows.
-    follows: Option<Key>,
+    /// For a history that the provider keeps: the keys of what the request follows.
+    follows: Vec<Key>,
     /// Whether that is the name of the provider's conversation, which every request repeats.
     is_named: bool,
+    /// Whether the provider can keep its history.
+    may_be_stored: bool,
     history: History,
 }
 
@@ -50,18 +54,20 @@ pub(crate) struct Position {
     pub line: Key,
     /// The turn whose cache it can use.
     pub previous: Option<Arc<Turn>>,
+    /// Whether it shares a turn with a line that was known.
+    pub is_continuation: bool,
     clues: Clues,
 }
 
 impl Clues {
-    /// `system` is the digest of the caller's stable system text. `None` for a history that is too
+    /// `system` is the caller's stable system text. `None` for a history that is too
     /// long to follow.
     pub fn of(
         scope: Key,
         headers: &axum::http::HeaderMap,
         client: &ClientProfile,
         body: &Body<'_>,
-        system: Digest,
+        system: &str,
     ) -> Option<Self> {
         let names =
             [CONVERSATION_HEADER].into_iter().chain(client.session_headers.iter().map(|it| &**it));
@@ -72,16 +78,22 @@ impl Clues {
             session = session.or(Some(scope.with("conversation", id.as_bytes())));
         }
         let base = session.unwrap_or(scope);
-        let follows = stored.as_ref().map(|stored| match stored {
-            StoredHistory::AfterReply(id) | StoredHistory::Named(id) => base.with_upstream_id(id),
-        });
+        // The reply that it follows may have been given outside this session.
+        let follows = match &stored {
+            Some(StoredHistory::AfterReply(id)) => {
+                vec![base.with_upstream_id(id), scope.with_upstream_id(id)]
+            }
+            Some(StoredHistory::Named(id)) => vec![base.with_upstream_id(id)],
+            None => Vec::new(),
+        };
         let messages = match stored {
             Some(_) => Vec::new(),
             None => History::messages_of(body, client.moving_message.as_deref())?,
         };
         let history = History::new(base, session.is_some(), system, &messages);
         let is_named = matches!(stored, Some(StoredHistory::Named(_)));
-        Some(Self { scope, session, follows, is_named, history })
+        let may_be_stored = body.api().layout().system.is_some();
+        Some(Self { scope, session, follows, is_named, may_be_stored, history })
     }
 }
 
@@ -98,20 +110,18 @@ impl Conversations {
 
     /// A request's place, and a host with the plugins that its conversation began with.
     pub async fn identify(&self, clues: Clues) -> (Position, Arc<Host>) {
-        let history = &clues.history;
-        let ids: Vec<Key> = clues.follows.iter().chain(history.id_keys()).copied().collect();
-        let groups =
-            [ids, history.prefix_keys(), history.answer_keys(), Vec::from_iter(clues.session)];
+        let Lookups { ids, counters, prefixes, replies, pairs } = clues.history.lookups();
+        let (follows, session) = (clues.follows.clone(), Vec::from_iter(clues.session));
+        let groups = [follows, ids, counters, prefixes, replies, pairs, session];
         let mut answers = self.store.find(&groups.concat()).await.into_iter();
-        let [by_id, by_prefix, by_answer, by_session] =
+        let [follows, ids, counters, prefixes, replies, pairs, session] =
             groups.map(|keys| answers.by_ref().take(keys.len()).flatten().collect::<Vec<_>>());
 
-        let (previous, is_fork) = match clues.follows {
-            Some(_) => by_id.first().map(Found::as_parent),
-            None => previous_turn(&clues, &by_id, &by_prefix, &by_answer),
-        }
-        .unzip();
-        let known = previous.as_ref().or(by_session.first().map(|found| &found.newest));
+        let candidates = Candidates { ids, counters, prefixes, replies, pairs };
+        let ancestry =
+            follows.first().map(Ancestry::child_of).or_else(|| candidates.ancestry(&clues.history));
+        let known =
+            ancestry.as_ref().map(|it| &it.relative).or(session.first().map(|it| &it.newest));
         let mut conversation = known.map_or_else(
             || self.start(clues.session.unwrap_or_else(Key::unique), clues.scope),
             |turn| turn.conversation.clone(),
@@ -120,9 +130,14 @@ impl Conversations {
             conversation = self.start(conversation.id, conversation.scope);
         }
         let (host, lease) = self.live.host_for(&conversation.lease);
-        let line = previous.as_ref().filter(|_| is_fork == Some(false)).map(|turn| turn.line);
-        let conversation = Conversation { lease, ..conversation };
-        (Position { conversation, line: line.unwrap_or_else(Key::unique), previous, clues }, host)
+        let position = Position {
+            conversation: Conversation { lease, ..conversation },
+            line: ancestry.as_ref().and_then(|it| it.line).unwrap_or_else(Key::unique),
+            is_continuation: ancestry.is_some(),
+            previous: ancestry.and_then(|it| it.previous),
+            clues,
+        };
+        (position, host)
     }
 
     fn start(&self, id: Key, scope: Key) -> Conversation {
@@ -133,29 +148,41 @@ impl Conversations {
         conversation.leased_at.elapsed().unwrap_or_default() >= self.lifetime
     }
 
-    /// Keeps a request that the upstream took. `reply` is `None` if that was not read to its end.
-    pub async fn record(&self, position: &Position, turn: Arc<Turn>, reply: Option<&Reply>) {
+    /// Keeps a request that the upstream took. `ids` are its reply's, its own first. `text` is `None`
+    /// if the reply was not read to its end.
+    pub async fn record(
+        &self,
+        position: &Position,
+        turn: Arc<Turn>,
+        ids: &[String],
+        text: Option<&str>,
+    ) {
         let clues = &position.clues;
-        let mut keys = clues.history.keys_to_file(reply);
+        let mut keys = clues.history.keys_to_file(ids, text);
         keys.extend(clues.session);
-        keys.extend(clues.follows.filter(|_| clues.is_named));
+        keys.extend(clues.follows.iter().filter(|_| clues.is_named));
+        let own_id = ids.first().filter(|_| clues.may_be_stored && clues.session.is_some());
+        keys.extend(own_id.map(|id| clues.scope.with_upstream_id(id)));
         self.store.insert(turn, keys).await;
     }
 
-    /// How many conversations are kept, and how many of them hold each `name@version`.
+    /// How many conversations are kept, and how many of them hold each `name@version` that
+    /// applies to them.
     pub async fn census(&self) -> (usize, BTreeMap<String, usize>) {
-        let conversations = self.store.conversations().await;
-        let mut leases: HashMap<&Lease, usize> = HashMap::new();
-        for conversation in conversations.iter().filter(|it| !self.has_lapsed(it)) {
-            *leases.entry(&conversation.lease).or_default() += 1;
+        let turns = self.store.conversations().await;
+        let mut alike: HashMap<(&Lease, &[String]), usize> = HashMap::new();
+        for turn in turns.iter().filter(|it| !self.has_lapsed(&it.conversation)) {
+            *alike.entry((&turn.conversation.lease, &turn.plugins)).or_default() += 1;
         }
         let mut held = BTreeMap::new();
-        for (lease, count) in leases {
-            for plugin in self.live.host_for(lease).1.plugins() {
+        for ((lease, applied), count) in alike {
+            let applies =
+                |it: &String| applied.iter().any(|name| it.split('@').next() == Some(name));
+            for plugin in self.live.host_for(lease).1.plugins().filter(applies) {
                 *held.entry(plugin).or_default() += count;
             }
         }
-        (conversations.len(), held)
+        (turns.len(), held)
     }
 }
 
@@ -166,13 +193,19 @@ impl Position {
 
     /// Whether the client's own stable text is not what it was in the previous turn.
     pub fn has_new_system(&self) -> bool {
-        self.previous.as_ref().is_some_and(|turn| turn.system != self.clues.history.system)
+        self.previous.as_ref().is_some_and(|turn| turn.filed.system != self.clues.history.system)
+    }
+
+    /// For a request that only borrows a line's history, and leaves its cache as it is.
+    pub fn branch_off(&mut self) {
+        (self.line, self.previous) = (Key::unique(), None);
     }
 
     /// The request in this position, as a store keeps it.
     pub fn turn(
         &self,
         sent: PrefixDigests,
+        plugins: Vec<String>,
         stored_overlay: Vec<Digest>,
         usage: Option<Usage>,
     ) -> Turn {
@@ -180,43 +213,11 @@ impl Position {
             id: Key::unique(),
             conversation: self.conversation.clone(),
             line: self.line,
-            history: self.clues.history.whole(),
-            system: self.clues.history.system,
+            filed: Filed { history: self.clues.history.whole(), system: self.clues.history.system },
+            plugins,
             sent: Arc::new(sent),
             stored_overlay,
             usage,
         }
     }
-}
-
-impl Found {
-    /// The turn, and whether another request has followed it already, so that this one is a fork.
-    fn as_parent(&self) -> (Arc<Turn>, bool) {
-        (Arc::clone(&self.turn), self.turn.id != self.newest.id)
-    }
-}
-
-/// The turn that a request with a history of its own follows, and whether it forks from there.
-fn previous_turn(
-    clues: &Clues,
-    by_id: &[Found],
-    by_prefix: &[Found],
-    by_answer: &[Found],
-) -> Option<(Arc<Turn>, bool)> {
-    let history = &clues.history;
-    // Content goes first where it is exact, since some servers give every reply the same ids.
-    let extended = by_id.iter().chain(by_prefix).filter(|it| history.extends(it.turn.history));
-    let parents = extended.filter(|it| history.directly_follows(it.turn.history.0));
-    // Of equals the last wins, and the likeliest is first.
-    let rank = |it: &&Found| (it.turn.system == history.system, it.turn.history.0);
-    if let Some(parent) = parents.rev().max_by_key(rank) {
-        return Some(parent.as_parent());
-    }
-    // The history has been edited, so it goes on from the end of the line that it shares a turn with.
-    let is_trimmed_from = |found: &&Found| {
-        history.first_message().is_some_and(|first| found.newest.sent.has_later_message(first))
-    };
-    let by_answer = by_answer.iter().filter(|it| clues.session.is_some() || is_trimmed_from(it));
-    let shared = by_id.iter().chain(by_prefix).chain(by_answer).next()?;
-    Some((Arc::clone(&shared.newest), false))
 }

@@ -27,10 +27,9 @@ pub(crate) struct Turn {
     pub conversation: Conversation,
     /// The turns that extend each other's history share one. A sub-agent or a fork has its own.
     pub line: Key,
-    /// The number of the client's messages, and the hash chain of their digests.
-    pub history: (usize, Digest),
-    /// Of the client's own system text, down to its cache boundary.
-    pub system: Digest,
+    pub filed: Filed,
+    /// The names of the plugins that applied.
+    pub plugins: Vec<String>,
     /// Of the request as the upstream got it.
     pub sent: Arc<PrefixDigests>,
     /// Of each text of ours in a message that the provider keeps.
@@ -38,11 +37,21 @@ pub(crate) struct Turn {
     pub usage: Option<Usage>,
 }
 
+/// What a key still tells of its turn when that is no longer kept.
+#[derive(Clone, Copy)]
+pub(crate) struct Filed {
+    /// The number of the client's messages, and the hash chain of their digests.
+    pub history: (usize, Digest),
+    /// Of the client's own system text, down to its cache boundary.
+    pub system: Digest,
+}
+
 /// Where a key leads.
 #[derive(Clone)]
 pub(crate) struct Found {
-    /// The turn that was last filed under the key, or `newest` if that is no longer kept.
-    pub turn: Arc<Turn>,
+    pub filed: Filed,
+    /// The turn that was last filed under the key, if it is still kept.
+    pub turn: Option<Arc<Turn>>,
     /// Of that turn's line.
     pub newest: Arc<Turn>,
 }
@@ -56,6 +65,6 @@ pub(crate) trait Store: Send + Sync {
     /// is inserted again, for the second reply's keys.
     fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()>;
 
-    /// Each conversation that is kept, as of its newest turn.
-    fn conversations(&self) -> BoxFuture<'_, Vec<Conversation>>;
+    /// The newest turn of each conversation that is kept.
+    fn conversations(&self) -> BoxFuture<'_, Vec<Arc<Turn>>>;
 }

@@ -104,9 +104,8 @@ impl PrefixDigests {
         }
     }
 
-    /// Whether a history that opens with this message is this one with its start dropped.
-    pub fn has_later_message(&self, digest: Digest) -> bool {
-        self.messages.iter().skip(1).any(|message| *message == digest)
+    pub fn messages(&self) -> &[Digest] {
+        &self.messages
     }
 
     /// Roughly the memory that it takes.

@@ -1,0 +1,79 @@
+//! Which of the turns that a request's keys lead to is the one that it follows.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::history::History;
+use super::key::Key;
+use super::store::{Found, Turn};
+
+/// What each list of a history's lookups led to.
+pub(super) struct Candidates {
+    pub ids: Vec<Found>,
+    pub counters: Vec<Found>,
+    pub prefixes: Vec<Found>,
+    pub replies: Vec<Found>,
+    pub pairs: Vec<Found>,
+}
+
+pub(super) struct Ancestry {
+    /// A turn of the request's conversation.
+    pub relative: Arc<Turn>,
+    /// The turn whose cache it can use, if that is still kept.
+    pub previous: Option<Arc<Turn>>,
+    /// `None` for a fork, which starts a line of its own.
+    pub line: Option<Key>,
+}
+
+impl Ancestry {
+    /// For a request that directly follows the turn that was found.
+    pub fn child_of(found: &Found) -> Self {
+        let is_newest = found.turn.as_ref().is_some_and(|turn| turn.id == found.newest.id);
+        Self {
+            relative: Arc::clone(found.turn.as_ref().unwrap_or(&found.newest)),
+            previous: found.turn.clone(),
+            line: is_newest.then_some(found.newest.line),
+        }
+    }
+}
+
+impl Candidates {
+    pub fn ancestry(&self, history: &History) -> Option<Ancestry> {
+        self.parent(history).map(Ancestry::child_of).or_else(|| {
+            let newest = self.edited_line(history)?;
+            let (relative, line) = (Arc::clone(newest), Some(newest.line));
+            Some(Ancestry { relative, previous: Some(Arc::clone(newest)), line })
+        })
+    }
+
+    /// The request that this one extends by a turn, or repeats.
+    fn parent(&self, history: &History) -> Option<&Found> {
+        let found = self.ids.iter().chain(&self.prefixes).chain(&self.counters);
+        let parents = found.filter(|it| history.directly_follows(it.filed.history));
+        // Of equals the last wins, and the likeliest is first.
+        parents.rev().max_by_key(|it| (it.filed.system == history.system, it.filed.history.0))
+    }
+
+    /// The end of the line that an edited history shares a turn with, and the most messages.
+    fn edited_line(&self, history: &History) -> Option<&Arc<Turn>> {
+        let counters = self.counters.iter().filter(|it| it.newest.filed.system == history.system);
+        // One short exchange may be in many conversations. It counts with a second of the same
+        // line, or if the history is that line's with its start dropped.
+        let pairs = self.pairs.iter().filter(|it| {
+            let later = it.newest.sent.messages().get(1..).unwrap_or_default();
+            self.pairs.iter().filter(|other| other.newest.line == it.newest.line).count() > 1
+                || history.digests.first().is_some_and(|first| later.contains(first))
+        });
+        let sure = self.ids.iter().chain(&self.prefixes).chain(&self.replies);
+        let mut lines = HashSet::new();
+        let ends = sure.chain(counters).chain(pairs).map(|found| &found.newest);
+        let ends: Vec<&Arc<Turn>> = ends.filter(|turn| lines.insert(turn.line)).collect();
+        if ends.len() < 2 {
+            return ends.first().copied();
+        }
+        let own: HashSet<_> = history.digests.iter().collect();
+        let shared =
+            |turn: &&Arc<Turn>| turn.sent.messages().iter().filter(|it| own.contains(it)).count();
+        ends.into_iter().rev().max_by_key(shared)
+    }
+}
