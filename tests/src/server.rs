@@ -75,6 +75,8 @@ impl Server {
     /// A client with connections of its own, for which no status is an error.
     pub fn client() -> Agent {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
+        // The server may close a connection after a refusal, and `ureq` does not send again.
+        let config = config.max_idle_connections(0);
         config.max_redirects(0).timeout_global(Some(TIMEOUT)).build().into()
     }
 

@@ -83,6 +83,10 @@ pub(super) fn error_response(code: Code, body: impl IntoResponse) -> Response {
     if response.status() == StatusCode::SERVICE_UNAVAILABLE {
         response.headers_mut().insert(header::RETRY_AFTER, 1.into());
     }
+    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        // The rest of the body is not read, so the connection cannot take another request.
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     if response.status() == StatusCode::UPGRADE_REQUIRED {
         // This status must name the protocol to use.
         response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("HTTP/1.1"));

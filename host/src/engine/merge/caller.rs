@@ -14,7 +14,6 @@ pub(super) const CLOSE: &str = "</provider_overlay>";
 
 /// One change to the caller's text after its fixed blocks. It never spans two blocks.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the gateway splices"))]
 pub(crate) struct Edit {
     pub range: Range<usize>,
     /// With the line ends that set it apart.

@@ -37,9 +37,9 @@ pub(super) async fn relay(mut call: Call, reply: reqwest::Response) -> Result<Re
     }
     let body = stream::iter(first).chain(pieces).map(move |piece| match piece {
         Piece::Blanks(blanks) => Ok(blanks),
-        Piece::Rest(rest) => {
-            rest.map(|(_, body)| body.into()).inspect_err(|it| row.count_error(log_late_failure(it)))
-        }
+        Piece::Rest(rest) => rest
+            .map(|(_, body)| body.into())
+            .inspect_err(|it| row.count_error(log_late_failure(it))),
     });
     Ok((early_headers, HttpBody::from_stream(body)).into_response())
 }
