@@ -17,6 +17,8 @@ mod cli;
 mod engine;
 #[cfg(feature = "server")]
 mod gateway;
+#[cfg(unix)]
+mod runner;
 #[cfg(feature = "server")]
 mod server;
 mod tools;

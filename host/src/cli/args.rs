@@ -64,7 +64,7 @@ pub(crate) struct HostArgs {
     enable: Vec<String>,
     /// Switch a plugin off (repeatable)
     #[arg(long, value_name = "NAME")]
-    disable: Vec<String>,
+    pub disable: Vec<String>,
     /// Fail on any warning
     #[arg(long)]
     pub strict: bool,

@@ -10,6 +10,8 @@ pub mod fuzz;
 mod list;
 mod output;
 mod render;
+#[cfg(unix)]
+mod run;
 mod service;
 mod table;
 mod vendor;
@@ -39,6 +41,8 @@ enum Command {
     List(list::Args),
     Context(context::Args),
     Diff(diff::Args),
+    #[cfg(unix)]
+    Run(run::Args),
     #[command(flatten)]
     Vendor(vendor::Command),
     #[command(flatten)]
@@ -53,6 +57,8 @@ pub fn run_command_line() -> ExitCode {
         Command::Check(args) => args.run(),
         Command::Context(args) => args.run(),
         Command::Diff(args) => args.run(),
+        #[cfg(unix)]
+        Command::Run(args) => args.run(),
         Command::Vendor(command) => command.run(),
         Command::Service(command) => command.run(),
         Command::Completions(args) => args.run(),

@@ -1,8 +1,8 @@
 //! Holds `docs/diagnostics.md` to the tables of codes.
 
 use super::{
-    Code, core_codes, gateway_codes, plugin_codes, provider_codes, server_codes, vendor_codes,
-    workspace_codes,
+    Code, core_codes, gateway_codes, plugin_codes, provider_codes, runner_codes, server_codes,
+    vendor_codes, workspace_codes,
 };
 use crate::base::testing::repo;
 
@@ -24,6 +24,7 @@ fn code_reference() -> String {
         ("Provider requests and caching", provider_codes::ALL),
         ("Trust and the service", server_codes::ALL),
         ("The gateway", gateway_codes::ALL),
+        ("Stages", runner_codes::ALL),
     ];
     let mut page = String::new();
     for (title, codes) in areas {

@@ -1,0 +1,15 @@
+//! `host run`: a job as stages, each a fresh run of the user's agent in a folder of its own.
+
+mod attempt;
+mod brief;
+mod command;
+pub(crate) mod folder;
+pub(crate) mod history;
+mod inputs;
+pub(crate) mod job;
+pub(crate) mod plan;
+mod process;
+pub(crate) mod report;
+pub(crate) mod run;
+mod signals;
+mod store;

@@ -1,0 +1,157 @@
+//! The run's folder on disk. Each record is replaced in one step, and only after the files that it
+//! speaks of are whole, so a kill at any point leaves a state to go on from.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::history::Attempt;
+use super::plan::Plan;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::digest::fingerprint;
+use crate::base::files::{read_text, write_atomically};
+use crate::base::parse::from_json;
+use crate::engine::request::Phase;
+
+/// Of the whole folder.
+const VERSION: u64 = 1;
+const HEADER: &str = "run.json";
+const STAGES: &str = "stages";
+const RESULTS: &str = "results";
+const MAX_RECORD_BYTES: usize = 256 << 20;
+/// A killed run's guards hold the lock until they have ended its agents.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    version: u64,
+    /// A digest of the plan's values.
+    plan: String,
+    /// The stable half of every `system.md`.
+    pub stable: String,
+    /// How many runs in this folder have come to their end with a failed stage.
+    pub round: u64,
+}
+
+pub(super) struct Store {
+    dir: PathBuf,
+    pub lock: File,
+    pub header: Header,
+}
+
+impl Store {
+    pub fn open(dir: &Path, plan: &Plan, stable: &str, resume: bool) -> Result<Self> {
+        let lock = lock(dir)?;
+        let (path, plan) = (dir.join(HEADER), fingerprint(&to_json(plan)));
+        let refuse = |code, problem: &str| Err(Error::new(code, problem).at(dir.display()));
+        let header = if !path.exists() {
+            if let Some(name) = [STAGES, RESULTS].iter().find(|name| dir.join(name).exists()) {
+                return refuse(Code::RUN_FOLDER_TAKEN, &format!("it has {name}/ but no {HEADER}"));
+            }
+            let header = Header { version: VERSION, plan, stable: stable.into(), round: 0 };
+            write_atomically(&path, to_json(&header).as_bytes())?;
+            header
+        } else if resume {
+            let version = &read::<serde_json::Value>(&path)?["version"];
+            if *version != VERSION {
+                let problem = format!("its format is {version}, and this release reads {VERSION}");
+                return refuse(Code::RUN_UNREADABLE, &problem);
+            }
+            let header: Header = read(&path)?;
+            if header.plan != plan {
+                return refuse(Code::PLAN_CHANGED, "the plan has changed since this run began");
+            }
+            header
+        } else {
+            return refuse(Code::RUN_FOLDER_TAKEN, "it holds an earlier run");
+        };
+        Ok(Self { dir: dir.into(), lock, header })
+    }
+
+    /// Gives the failed stages their attempts back, for the next `--resume`.
+    pub fn end_round(&mut self) -> Result<()> {
+        self.header.round += 1;
+        write_atomically(&self.dir.join(HEADER), to_json(&self.header).as_bytes())
+    }
+
+    pub fn attempts(&self, stage: &str) -> Result<Vec<Attempt>> {
+        let path = self.attempts_file(stage);
+        if path.exists() { read(&path) } else { Ok(Vec::new()) }
+    }
+
+    pub fn record(&self, stage: &str, attempts: &[Attempt]) -> Result<()> {
+        let folder = self.dir.join(STAGES).join(stage);
+        fs::create_dir_all(&folder).map_err(write_failed(&folder))?;
+        write_atomically(&self.attempts_file(stage), to_json(&attempts).as_bytes())
+    }
+
+    fn attempts_file(&self, stage: &str) -> PathBuf {
+        self.dir.join(STAGES).join(stage).join("attempts.json")
+    }
+
+    /// Where a passed attempt's `output.md` and `outputs` are kept.
+    pub fn kept(&self, stage: &str, phase: Option<Phase>, number: usize) -> PathBuf {
+        attempt_folder(&self.dir, stage, phase, number).with_extension("kept")
+    }
+
+    /// Where they move to once the whole stage has passed.
+    pub fn result(&self, stage: &str) -> PathBuf {
+        self.dir.join(RESULTS).join(stage)
+    }
+
+    /// May be called again for a stage that is done.
+    pub fn publish(&self, stage: &str, kept: &Path) -> Result<()> {
+        if !kept.exists() {
+            return Ok(());
+        }
+        let result = self.result(stage);
+        let moved =
+            fs::create_dir_all(self.dir.join(RESULTS)).and_then(|()| fs::rename(kept, &result));
+        moved.map_err(write_failed(&result))
+    }
+}
+
+pub(super) fn attempt_folder(
+    dir: &Path,
+    stage: &str,
+    phase: Option<Phase>,
+    number: usize,
+) -> PathBuf {
+    dir.join(STAGES)
+        .join(stage)
+        .join(format!("{}-{number}", phase.map_or("attempt", Phase::as_str)))
+}
+
+pub(super) fn write_failed(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::new(Code::WRITE_FAILED, error.to_string()).at(path.display())
+}
+
+fn lock(dir: &Path) -> Result<File> {
+    let opened = fs::create_dir_all(dir)
+        .and_then(|()| File::options().create(true).append(true).open(dir.join("run.lock")));
+    let (file, started) = (opened.map_err(write_failed(dir))?, Instant::now());
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(write_failed(dir)(error)),
+            Err(TryLockError::WouldBlock) if started.elapsed() > LOCK_TIMEOUT => {
+                let error = Error::new(Code::RUN_FOLDER_TAKEN, "another run is using it");
+                return Err(error.at(dir.display()).with_hint("wait, or give another `--dir`"));
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_TIMEOUT / 50),
+        }
+    }
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = read_text(path, MAX_RECORD_BYTES)?;
+    from_json(&text, Code::RUN_UNREADABLE).map_err(|error| error.at(path.display()))
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("plain data with string keys")
+}
