@@ -5,6 +5,7 @@ mod checks;
 mod namespace;
 mod provider;
 mod recipe;
+mod stages;
 mod story;
 mod system_text;
 
@@ -88,4 +89,16 @@ offline_test!(openclaw_on_messages, {
         ("gpt-5.4", "claude-sonnet-4-6"),
     ];
     play(&OPENCLAW, &changes);
+});
+
+offline_test!(codex_in_a_sandwich, {
+    stages::complete_a_sandwich(&CODEX, "/reasoning/effort");
+});
+
+offline_test!(claude_code_in_a_sandwich, {
+    stages::complete_a_sandwich(&CLAUDE_CODE, "/output_config/effort");
+});
+
+offline_test!(opencode_in_a_sandwich, {
+    stages::complete_a_sandwich(&OPENCODE, "/reasoning/effort");
 });

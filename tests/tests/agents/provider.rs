@@ -18,10 +18,15 @@ struct ToolCall {
 }
 
 pub fn reply(request: &Received, note: &Path) -> Script {
+    reply_with(request, note, ANSWER)
+}
+
+/// As [`reply`], for an `answer` that holds [`ANSWER`] and more.
+pub fn reply_with(request: &Received, note: &Path, answer: &str) -> Script {
     let body = request.json();
     let has_read = request.body.matches(PREAMBLE).count() > request.body.matches(ANSWER).count();
     let call = if has_read { None } else { call_to_read(&body, note) };
-    let (model, text) = (&body["model"], if call.is_some() { PREAMBLE } else { ANSWER });
+    let (model, text) = (&body["model"], if call.is_some() { PREAMBLE } else { answer });
     let tokens = request.body.len() / BYTES_PER_TOKEN;
     let frames = match request.target.split('?').next().unwrap() {
         "POST /v1/chat/completions" => chat(model, tokens, text, call),
