@@ -61,6 +61,7 @@ pub(crate) struct Sent {
     pub has_sections: bool,
     /// What the client's operator can do about a change in that.
     pub system_change_fix: Option<String>,
+    pub moving_message: Option<String>,
 }
 
 /// What is known of a request's cache before its reply.
@@ -85,7 +86,8 @@ impl Diagnosis {
     /// Compares `sent` with the `previous` turn. `None` if our splices left no body to read.
     pub fn compare(&self, previous: Option<&Turn>, sent: &Sent) -> Option<Comparison> {
         let document = Document::from_bytes(&sent.body).ok()?;
-        let body = Body::new(sent.api, document.root()).ok()?;
+        let mut body = Body::new(sent.api, document.root()).ok()?;
+        body.moving_message.clone_from(&sent.moving_message);
         let (digests, found) = PrefixDigests::after(previous.map(|turn| &*turn.sent), &body);
         let finding = previous.zip(found).map(|(previous, found)| {
             let Break { change, line, lost_bytes, cached_bytes } = found;
@@ -102,7 +104,8 @@ impl Diagnosis {
     fn compare_texts(&self, previous: &Turn, later: &Body<'_>) -> Option<CacheChange> {
         let kept = self.bodies.get(&previous.line).filter(|kept| kept.turn == previous.id)?;
         let document = Document::from_bytes(&kept.bytes).ok()?;
-        let earlier = Body::new(kept.api, document.root()).ok()?;
+        let mut earlier = Body::new(kept.api, document.root()).ok()?;
+        earlier.moving_message.clone_from(&later.moving_message);
         compare_bodies(&earlier, later).breaking_change().cloned()
     }
 

@@ -98,11 +98,12 @@ impl<R: Renderer> Steps<'_, R> {
             Ok(document) => document,
             Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
         };
-        let incoming = match self.unblocked(|| self.read(&document)) {
+        let mut incoming = match self.unblocked(|| self.read(&document)) {
             Ok(incoming) => incoming,
             Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
         };
         let client = current.host().client_for(self.user_agent(), incoming.system.as_str());
+        incoming.body.moving_message.clone_from(&client.moving_message);
         let mut exchange = self.begin(client, &incoming.model);
 
         let (mut position, host) = self.identify(&incoming, client, current.host()).await.unzip();
@@ -122,6 +123,7 @@ impl<R: Renderer> Steps<'_, R> {
         if let Some(position) = position.filter(|_| is_turn) {
             self.trace.listing.conversation = Some(position.conversation().label());
             self.trace.listing.line = Some(position.line.label());
+            // The braces move it whole, which ends its borrow of the document.
             let Incoming { system, .. } = { incoming };
             let sent = Sent {
                 api: self.endpoint.api,
@@ -131,6 +133,7 @@ impl<R: Renderer> Steps<'_, R> {
                 has_new_system: position.has_new_system(),
                 has_sections: client.merge == Merge::Sections,
                 system_change_fix: client.system_change_fix.clone(),
+                moving_message: client.moving_message.clone(),
             };
             // Observing indexes the body again, so this index goes first.
             drop(document);

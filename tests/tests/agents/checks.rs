@@ -52,10 +52,7 @@ pub fn status_and_diff_find_the_same_breaks(story: &Story) {
     // Known from the agent's ways, so that the two cannot agree by both being blind.
     let after_the_edit = story.agent.edits_break_the_cache.then_some(story.turns[1][0].number);
     let expected = Vec::from_iter(after_the_edit.map(|it| (it, Value::from("system-changed"))));
-    // OpenClaw's context message moves to the end of each request, which is an edit too.
-    let may_move = |cause: &Value| !story.agent.is_coding_agent() && cause == "history-edited";
-    let others: Vec<_> = diffed.iter().filter(|(_, cause)| !may_move(cause)).cloned().collect();
-    assert_eq!(others, expected, "the breaks that `host diff` finds");
+    assert_eq!(diffed, expected, "the breaks that `host diff` finds");
 
     let status = story.status();
     let breaks = status["cache"]["breaks"].as_array().unwrap();
@@ -66,7 +63,7 @@ pub fn status_and_diff_find_the_same_breaks(story: &Story) {
         assert_eq!(found["client"], story.agent.client);
         assert!(found["tokens"].as_u64() > Some(0), "{found:#}");
         let names_the_agent = found["fix"].as_str().unwrap().contains(story.agent.title);
-        assert!(names_the_agent || may_move(&found["cause"]), "{found:#}");
+        assert!(names_the_agent, "{found:#}");
     }
 }
 

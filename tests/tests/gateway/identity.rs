@@ -15,7 +15,7 @@ fn reply(api: Api, part: Part, id: &str) -> Value {
 }
 
 impl Rig {
-    fn say(&self, api: Api, headers: &[(&str, &str)], body: &Value) {
+    pub(crate) fn say(&self, api: Api, headers: &[(&str, &str)], body: &Value) {
         self.exchange(api, headers, body, &reply(api, Part::Text("Done."), "same"));
     }
 

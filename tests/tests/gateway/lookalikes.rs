@@ -1,6 +1,6 @@
 //! Histories that resemble each other, and those whose start changes.
 
-use prompt_host_tests::Script;
+use prompt_host_tests::{Scratch, Script};
 use serde_json::{Value, json};
 
 use crate::Rig;
@@ -109,4 +109,18 @@ fn a_turn_that_fails_under_status_200_is_an_error_and_no_conversation() {
         rig.status()["traffic"][0]["errors"],
         json!({"error-reply": 2, "upstream-cut-off": 1})
     );
+}
+
+#[test]
+fn the_moving_message_of_a_profile_of_ones_own_is_no_break() {
+    let dir = Scratch::new();
+    dir.write("host.toml", "[clients.mine]\nuser-agent = [\"mine/*\"]\nmoving-message = \"<ctx>\"");
+    let rig = Rig::start_in(dir, "", &[]);
+    let mut history = vec![said("system", "Help."), said("user", "hi")];
+    for turn in 0..3 {
+        let messages = [&history[..], &[said("user", &format!("<ctx>{turn}"))]].concat();
+        rig.say(API, &[("user-agent", "mine/1")], &json!({"model": "x", "messages": messages}));
+        history.extend([said("assistant", "Done."), said("user", &format!("Step {turn}."))]);
+    }
+    assert_eq!(rig.counts(), (1, 0));
 }

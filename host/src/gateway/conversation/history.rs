@@ -101,16 +101,12 @@ impl History {
     }
 
     /// The messages of `body` that say which conversation it is. `None` if there are too many.
-    pub fn messages_of<'d>(body: &Body<'d>, moving: Option<&str>) -> Option<Vec<Json<'d>>> {
+    pub fn messages_of<'d>(body: &Body<'d>) -> Option<Vec<Json<'d>>> {
         if body.history().nth(MAX_MESSAGES).is_some() {
             return None;
         }
         let plain = Some(body.conversation()).filter(|input| input.is_text());
-        let mut messages: Vec<Json<'d>> = plain.into_iter().chain(body.history()).collect();
-        if let Some(start) = moving {
-            messages.retain(|it| !text_of(*it).is_some_and(|text| text.starts_with(start)));
-        }
-        Some(messages)
+        Some(plain.into_iter().chain(body.history()).filter(|it| !body.is_moving(*it)).collect())
     }
 
     /// How many messages it has, and their hash chain.

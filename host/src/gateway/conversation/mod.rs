@@ -88,7 +88,7 @@ impl Clues {
         };
         let messages = match stored {
             Some(_) => Vec::new(),
-            None => History::messages_of(body, client.moving_message.as_deref())?,
+            None => History::messages_of(body)?,
         };
         let history = History::new(base, session.is_some(), system, &messages);
         let is_named = matches!(stored, Some(StoredHistory::Named(_)));

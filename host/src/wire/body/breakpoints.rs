@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Body, is_moving_context};
+use super::Body;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::text::counted;
 use crate::wire::api::{CACHE_BREAKPOINT, CACHE_CONTROL, has_breakpoint, is_thinking, message};
@@ -49,7 +49,7 @@ impl<'d> Body<'d> {
         } else {
             self.insert_messages(splices, before, vec![added]);
             let earlier = self.history().take_while(|message| Some(*message) != before);
-            let earlier = earlier.filter(|message| !is_moving_context(*message));
+            let earlier = earlier.filter(|message| !self.is_moving(*message));
             let contents = earlier.filter_map(|it| self.api.requests().markable_content(it));
             let ends = contents.filter_map(|content| {
                 content.items().filter(takes_one).last().or(is_text(content).then_some(content))

@@ -18,7 +18,8 @@ use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use breakpoints::openai_breakpoint;
 use system::Block;
 pub use tail::Placement;
-pub(crate) use tail::{is_moving_context, is_tail};
+use tail::is_moving_context;
+pub(crate) use tail::is_tail;
 
 /// More than any provider takes.
 const MAX_TOOLS_AND_BLOCKS: usize = 20_000;
@@ -32,6 +33,8 @@ pub(crate) struct Body<'d> {
     system_field: Option<Json<'d>>,
     /// The system field's, then those of the leading system messages. They are unescaped once.
     blocks: Vec<Block<'d>>,
+    /// How a message starts that this body's client moves to the end on each turn.
+    pub moving_message: Option<String>,
 }
 
 impl<'d> Body<'d> {
@@ -44,7 +47,8 @@ impl<'d> Body<'d> {
             "not a JSON object".into()
         } else if conversation.is_array() || (layout.takes_plain_input && is_plain) {
             let system_field = layout.system.and_then(|key| root.get(key).if_set());
-            let mut body = Self { api, root, conversation, system_field, blocks: Vec::new() };
+            let (blocks, moving_message) = (Vec::new(), None);
+            let mut body = Self { api, root, conversation, system_field, blocks, moving_message };
             // Each takes far more memory here than its smallest JSON does.
             let parts = body.system_contents().flat_map(|it| it.items().chain([it]));
             if parts.chain(body.tools()).nth(MAX_TOOLS_AND_BLOCKS).is_some() {
@@ -66,6 +70,12 @@ impl<'d> Body<'d> {
 
     pub fn root(&self) -> Json<'d> {
         self.root
+    }
+
+    /// Whether a message is the client's own kind of tail. OpenClaw's is known without a profile.
+    pub fn is_moving(&self, message: Json<'_>) -> bool {
+        let starts = |start: &str| text_of(message).is_some_and(|text| text.starts_with(start));
+        self.moving_message.as_deref().is_some_and(starts) || is_moving_context(message)
     }
 
     /// As the caller wrote it. Empty if the body names none.

@@ -19,7 +19,7 @@ use crate::wire::api::{
     Api, BREAKPOINT_KEYS, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching, has_breakpoint,
     has_role,
 };
-use crate::wire::body::{Body, is_moving_context, is_tail};
+use crate::wire::body::{Body, is_tail};
 use crate::wire::document::Json;
 use crate::wire::system_text::SystemText;
 
@@ -93,7 +93,7 @@ impl<'a> Prefix<'a> {
         let mut left_out = split_tail(&mut messages, body.api());
         let (mut moving, mut kept) = (Vec::new(), 0);
         left_out.extend(messages.extract_if(.., |message| {
-            let is_moving = is_moving_context(*message);
+            let is_moving = body.is_moving(*message);
             if is_moving {
                 moving.push(kept)
             } else {
