@@ -27,7 +27,8 @@ pub(crate) fn splice(
     let Incoming { document, body, model, .. } = incoming;
     let mut overlay = prompt.overlay()?.for_endpoint(body.api(), purpose);
     say_once(&mut overlay, incoming, stored);
-    let (mut splices, facts) = (document.splices(), host.model_facts(model, prompt));
+    let (mut splices, facts) =
+        (document.splices(), host.model_facts(model, prompt, Some(body.api())));
     let diagnostics = body.overlay(&mut splices, &overlay, placement, &facts);
     Some(Spliced { body: splices.apply(), diagnostics })
 }

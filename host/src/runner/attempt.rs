@@ -98,11 +98,15 @@ impl<'a> Workplace<'a> {
         for (name, text) in [(INPUT, self.job.brief(self.index, step)), (SYSTEM, system)] {
             self.write(name, text).map_err(write_failed(&self.folder))?;
         }
-        for (name, source) in &task.inputs.files {
+        // Verify gets `outputs` from execute alone, which may have removed or renamed some.
+        let is_given = |name: &Path| {
+            step.phase != Some(Phase::Verify) || !folder::is_output(name, &task.outputs)
+        };
+        for (name, source) in task.inputs.files.iter().filter(|(name, _)| is_given(name)) {
             self.copy_in(source, name)?;
         }
         if let Some(before) = self.job.plan.stage_before(self.index) {
-            self.hand_over(&self.store.result(&before.name), brief::PREVIOUS)?;
+            self.hand_over(&self.store.result(&before.name), brief::PREVIOUS, is_given)?;
         }
         let (phase, name) = match step.phase {
             Some(Phase::Execute) => (Some(Phase::Plan), brief::PLAN),
@@ -110,15 +114,17 @@ impl<'a> Workplace<'a> {
             _ => return Ok(()),
         };
         let number = last_passed(earlier, phase).unwrap_or_default();
-        self.hand_over(&self.store.kept(self.stage(), phase, number), name)
+        self.hand_over(&self.store.kept(self.stage(), phase, number), name, |_| true)
     }
 
     /// A result's files keep their paths, and its `output.md` becomes `handover/NAME`.
-    fn hand_over(&self, result: &Path, name: &str) -> Result<()> {
+    fn hand_over(&self, result: &Path, name: &str, is_given: impl Fn(&Path) -> bool) -> Result<()> {
         for file in folder::list(result).map_err(write_failed(result))? {
-            let is_output = file == Path::new(OUTPUT);
-            let target = if is_output { Path::new(HANDOVER).join(name) } else { file.clone() };
-            self.copy_in(&result.join(file), &target)?;
+            if file == Path::new(OUTPUT) {
+                self.copy_in(&result.join(file), &Path::new(HANDOVER).join(name))?;
+            } else if is_given(&file) {
+                self.copy_in(&result.join(&file), &file)?;
+            }
         }
         Ok(())
     }

@@ -99,15 +99,15 @@ pub(super) fn outputs(folder: &Path, globs: &GlobSet) -> Result<Vec<PathBuf>, Fa
         return Ok(Vec::new());
     }
     let mut names = list(folder).map_err(|error| unusable("the folder", &error))?;
-    names.retain(|name| !is_reserved(name) && name.ancestors().any(|it| is_named(it, globs)));
+    names.retain(|name| !is_reserved(name) && is_output(name, globs));
     for name in &names {
         open_regular(&folder.join(name)).map_err(|error| unusable(name, &error))?;
     }
     Ok(names)
 }
 
-fn is_named(path: &Path, globs: &GlobSet) -> bool {
-    !path.as_os_str().is_empty() && globs.is_match(path)
+pub(super) fn is_output(name: &Path, globs: &GlobSet) -> bool {
+    name.ancestors().any(|path| !path.as_os_str().is_empty() && globs.is_match(path))
 }
 
 /// All but the folders below `root`, relative to it and sorted. Links are not followed.

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::folder::is_reserved;
+use super::store::holds_a_run;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::suggest::nearest;
 use crate::base::text::printable;
@@ -19,7 +20,7 @@ pub(super) struct Inputs {
 }
 
 impl Inputs {
-    /// `run_dir` is left out of any folder that holds it.
+    /// `run_dir`, and any earlier run's folder, is left out of a folder that holds it.
     pub fn find(given: &[String], plan_dir: &Path, run_dir: &Path) -> Result<Self> {
         let (mut inputs, run_dir) = (Self::default(), run_dir.canonicalize().ok());
         for path in given {
@@ -49,7 +50,9 @@ impl Inputs {
         if real.is_dir() {
             if above.contains(&real) {
                 return refuse("is a link to a folder that holds it");
-            } else if run_dir == Some(&real) {
+            } else if run_dir == Some(&real) && above.is_empty() {
+                return refuse("is the run's own folder; give another `--dir`");
+            } else if run_dir == Some(&real) || (!above.is_empty() && holds_a_run(&real)) {
                 return Ok(());
             }
             above.push(real);

@@ -23,7 +23,7 @@ const LOG_PART_BYTES: usize = 512 << 10;
 
 /// Kills the groups when its standard input closes, which happens however `host` dies.
 const GUARD: &str =
-    "trap '' HUP INT TERM; read -r child; read -r end; kill -s KILL -- -$child; kill -s KILL 0";
+    "trap '' HUP INT TERM; read -r groups; read -r end; kill -s KILL -- $groups; kill -s KILL 0";
 
 /// What a command writes to one pipe.
 pub(super) struct Stream {
@@ -86,7 +86,7 @@ pub(super) fn run(
     if !group.has_exited() {
         group.signal(Signal::KILL);
     }
-    let status = group.wait();
+    let status = group.wait(lock);
     // An open pipe also gives away a child that has left the group.
     let is_clean =
         poll(streams, GRACE, |streams| group.is_empty() && streams.iter().all(|it| !it.is_open));
@@ -136,11 +136,42 @@ fn poll(
     }
 }
 
+/// Leads a new group, and shares the run's lock, so no resumed run meets an agent of a killed one.
+struct Guard(Child);
+
+impl Guard {
+    fn start(lock: &File) -> io::Result<Self> {
+        Command::new("/bin/sh")
+            .args(["-c", GUARD])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(lock.try_clone()?)
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map(Self)
+    }
+
+    /// Names the groups that it kills besides its own.
+    fn watch(&mut self, groups: &[Pid]) {
+        let ids: Vec<String> =
+            groups.iter().map(|id| format!("-{}", id.as_raw_nonzero())).collect();
+        if let Some(to_guard) = &mut self.0.stdin {
+            to_guard.write_all(format!("{}\n", ids.join(" ")).as_bytes()).ok();
+        }
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
 struct Group {
     /// The guard's group, and the one that the command may found for itself, as `timeout` does.
     ids: [Pid; 2],
-    /// Leads the group, and shares the run's lock, so no resumed run meets an agent of a killed one.
-    guard: Child,
+    guard: Option<Guard>,
     child: Child,
 }
 
@@ -149,23 +180,12 @@ impl Group {
         // Orphans then come to us. A container's first process may leave them as zombies for good.
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
-        let mut guard = Command::new("/bin/sh")
-            .args(["-c", GUARD])
-            .env_clear()
-            .stdin(Stdio::piped())
-            .stdout(lock.try_clone()?)
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        let id = Pid::from_child(&guard);
-        let child = match command.process_group(id.as_raw_nonzero().get()).spawn() {
-            Ok(child) => child,
-            Err(error) => return guard.wait().and(Err(error)),
-        };
-        if let Some(to_guard) = &mut guard.stdin {
-            to_guard.write_all(format!("{}\n", child.id()).as_bytes()).ok();
-        }
-        Ok(Self { ids: [id, Pid::from_child(&child)], guard, child })
+        let mut guard = Guard::start(lock)?;
+        let id = Pid::from_child(&guard.0);
+        let child = command.process_group(id.as_raw_nonzero().get()).spawn()?;
+        let own = Pid::from_child(&child);
+        guard.watch(&[own]);
+        Ok(Self { ids: [id, own], guard: Some(guard), child })
     }
 
     fn has_exited(&mut self) -> bool {
@@ -178,9 +198,11 @@ impl Group {
         }
     }
 
-    /// Also dismisses the guard, so that only the command's children are left in the group.
-    fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.guard.kill().and_then(|()| self.guard.wait()).ok();
+    /// A guard outside the group takes over, so that only the command's children are left in it.
+    fn wait(&mut self, lock: &File) -> io::Result<ExitStatus> {
+        let mut outside = Guard::start(lock).ok();
+        outside.iter_mut().for_each(|guard| guard.watch(&self.ids));
+        self.guard = outside;
         self.child.wait()
     }
 

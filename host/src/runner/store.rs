@@ -20,6 +20,7 @@ use crate::engine::request::Phase;
 /// Of the whole folder.
 const VERSION: u64 = 1;
 const HEADER: &str = "run.json";
+const LOCK: &str = "run.lock";
 const STAGES: &str = "stages";
 const RESULTS: &str = "results";
 const MAX_RECORD_BYTES: usize = 256 << 20;
@@ -45,13 +46,16 @@ pub(super) struct Store {
 
 impl Store {
     pub fn open(dir: &Path, plan: &Plan, stable: &str, resume: bool) -> Result<Self> {
-        let lock = lock(dir)?;
         let (path, plan) = (dir.join(HEADER), fingerprint(&to_json(plan)));
+        let taken = [STAGES, RESULTS].into_iter().find(|name| dir.join(name).exists());
+        if let Some(name) = taken.filter(|_| !path.exists()) {
+            let error =
+                Error::new(Code::RUN_FOLDER_TAKEN, format!("it has {name}/ but no {HEADER}"));
+            return Err(error.at(dir.display()).with_hint("give another `--dir`"));
+        }
+        let lock = lock(dir)?;
         let refuse = |code, problem: &str| Err(Error::new(code, problem).at(dir.display()));
         let header = if !path.exists() {
-            if let Some(name) = [STAGES, RESULTS].iter().find(|name| dir.join(name).exists()) {
-                return refuse(Code::RUN_FOLDER_TAKEN, &format!("it has {name}/ but no {HEADER}"));
-            }
             let header = Header { version: VERSION, plan, stable: stable.into(), round: 0 };
             write_atomically(&path, to_json(&header).as_bytes())?;
             header
@@ -130,9 +134,13 @@ pub(super) fn write_failed(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::new(Code::WRITE_FAILED, error.to_string()).at(path.display())
 }
 
+pub(super) fn holds_a_run(dir: &Path) -> bool {
+    [HEADER, LOCK].iter().all(|name| dir.join(name).is_file())
+}
+
 fn lock(dir: &Path) -> Result<File> {
     let opened = fs::create_dir_all(dir)
-        .and_then(|()| File::options().create(true).append(true).open(dir.join("run.lock")));
+        .and_then(|()| File::options().create(true).append(true).open(dir.join(LOCK)));
     let (file, started) = (opened.map_err(write_failed(dir))?, Instant::now());
     loop {
         match file.try_lock() {

@@ -141,8 +141,16 @@ impl ModelFacts {
         own.chain(ours).map(|(_, facts)| facts).fold(Self::default(), Self::or)
     }
 
+    /// The same with a plugin's table. Its `apis` limit that table alone.
+    pub fn or_declared(self, declared: &Self, api: Option<Api>) -> Self {
+        match api.is_none_or(|api| declared.speaks(api)) {
+            true => Self { apis: self.apis.clone(), ..self.or(declared) },
+            false => self,
+        }
+    }
+
     /// These facts, and those of `more` where these are silent.
-    pub fn or(self, more: &Self) -> Self {
+    fn or(self, more: &Self) -> Self {
         Self {
             efforts: self.efforts.or_else(|| more.efforts.clone()),
             apis: self.apis.or_else(|| more.apis.clone()),
@@ -230,6 +238,25 @@ impl ModelFacts {
 
     pub(super) fn takes_without_thinking(&self, effort: Effort) -> bool {
         self.max_effort_without_thinking.is_none_or(|highest| effort <= highest)
+    }
+
+    /// Where `api` takes a hint, if it has a field for it.
+    pub(super) fn hint_field(
+        &self,
+        api: Api,
+        key: &str,
+        hint: Hint,
+    ) -> Option<&'static [&'static str]> {
+        match hint {
+            Hint::Thinking(_) => self.thinking.and_then(ThinkingField::path),
+            _ => api.layout().hints.iter().find(|(own, _)| *own == key).map(|(_, path)| *path),
+        }
+    }
+
+    /// Whether a request that sets nothing itself would be sent the hint.
+    pub fn takes_hint(&self, api: Api, key: &str, hint: Hint) -> bool {
+        self.hint_field(api, key, hint).is_some()
+            && self.nearest_hint(api, hint, |_| true).is_some()
     }
 
     /// `asked`, or the nearest that the model takes and that `fits` the rest of the request.

@@ -207,3 +207,18 @@ fn a_component_with_the_sdks_setters_and_a_model_table_fills_every_field() {
     });
     assert_eq!(fields(&scratch, "openai-chat", "acme-1", &json!({})), expected);
 }
+
+#[test]
+fn a_plugin_adds_no_field_for_a_model_that_we_know() {
+    let scratch = card(TAKES_ALL, "reasoning-effort = \"high\"\nverbosity = \"low\"");
+    for (format, model) in [("openai-chat", "gpt-4o"), ("anthropic", "claude-haiku-4-5")] {
+        assert_eq!(fields(&scratch, format, model, &json!({})), json!({}), "{model}");
+    }
+}
+
+#[test]
+fn a_plugins_apis_limit_its_own_table_alone() {
+    let scratch = card("top-p = true\napis = [\"anthropic\"]", "temperature = 0.5\ntop-p = 0.9");
+    configure(&scratch, "[models.m]\ntemperature = true");
+    assert_eq!(fields(&scratch, "openai-chat", "m", &json!({})), json!({"temperature": 0.5}));
+}

@@ -174,3 +174,21 @@ fn the_example_runs() {
     assert_eq!(run.says(&["duplicates are left"]).stdout, "4 names are left.\n");
     assert_eq!(dir.read("out/results/tidy/names.txt"), "Ada\nKenji\nMira\nTomas\n");
 }
+
+#[test]
+fn verify_does_not_get_back_an_input_that_execute_renamed() {
+    let agent = "case $PHASE in plan) echo Rename;; execute) mv old.py new.py; echo Renamed;;
+        *) [ ! -e old.py ] && [ -e new.py ] && [ -e spec.txt ] && echo PASS;; esac";
+    let keys = "inputs = ['old.py', 'spec.txt']\noutputs = ['*.py']";
+    let dir = job("sandwich", &stage("s", keys), agent);
+    dir.write("old.py", "").write("spec.txt", "").run("run plan.toml").succeeds();
+}
+
+#[test]
+fn no_runs_folder_is_an_input() {
+    let dir = job("serial", &stage("s", "inputs = ['.']"), "ls");
+    dir.run("run plan.toml").succeeds();
+    let listed = dir.run("run plan.toml --dir again").succeeds().stdout;
+    assert!(listed.contains("agent.sh") && !listed.contains("runs"), "{listed}");
+    dir.run("run plan.toml --dir .").exits(1).says(&["the run's own folder"]);
+}

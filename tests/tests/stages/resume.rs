@@ -134,3 +134,16 @@ fn a_folder_is_not_used_for_another_run_plan_or_format() {
     }
     assert_eq!(lines(&dir, "log"), ["ran"]);
 }
+
+#[test]
+fn a_child_does_not_outlive_a_run_that_is_killed_while_it_waits_for_that_child() {
+    let dir = job("serial", &stages(&["s"]), &format!("{START_CHILD}\necho done"));
+    make_lifeline(&dir);
+    let mut child = start(&dir, &[]);
+    wait_until(|| !lines(&dir, "children").is_empty());
+    // By now the agent has most likely ended. At any other moment the child must end too.
+    std::thread::sleep(Duration::from_millis(300));
+    child.kill().unwrap();
+    finish(child);
+    assert_all_have_ended(&dir);
+}

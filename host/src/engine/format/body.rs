@@ -20,11 +20,11 @@ use crate::wire::models::ModelFacts;
 
 impl Host {
     /// What `model` caches and takes, by the operator's tables, then ours, then those of the
-    /// plugins in `prompt`.
-    pub(crate) fn model_facts(&self, model: &str, prompt: &Prompt) -> ModelFacts {
+    /// plugins in `prompt` that hold on `api`.
+    pub(crate) fn model_facts(&self, model: &str, prompt: &Prompt, api: Option<Api>) -> ModelFacts {
         let known = ModelFacts::of(model, &self.config().aliases, &self.config().models);
         let declared = prompt.stable.applied.iter().filter_map(|it| it.active.model_facts());
-        declared.fold(known, ModelFacts::or)
+        declared.fold(known, |all, own| all.or_declared(own, api))
     }
 
     pub(super) fn compose(
@@ -42,7 +42,7 @@ impl Host {
         let parts = Parts {
             api,
             model: &request.stable.model,
-            facts: &self.model_facts(&request.stable.model, prompt),
+            facts: &self.model_facts(&request.stable.model, prompt, Some(api)),
             stable: prompt.stable(),
             dynamic: prompt.dynamic(),
             hints: prompt.given_hints(),

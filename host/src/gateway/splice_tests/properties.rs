@@ -42,7 +42,7 @@ fn through_gateway(client: &str, api: Api, body: &Value, placement: Placement) -
         &mut splices,
         &prompt.overlay().unwrap(),
         placement,
-        &HOST.model_facts("m", &prompt),
+        &HOST.model_facts("m", &prompt, None),
     );
     serde_json::from_str(&splices.apply()).unwrap()
 }

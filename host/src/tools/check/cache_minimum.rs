@@ -17,7 +17,8 @@ pub(super) fn cache_minimum_warning(
 ) -> Option<Diagnostic> {
     let model = printable(request.stable.model.trim(), 100);
     let date = table_date();
-    let Some(minimum) = host.model_facts(&request.stable.model, prompt).cache_minimum() else {
+    let Some(minimum) = host.model_facts(&request.stable.model, prompt, None).cache_minimum()
+    else {
         let message = format!("the cache minimum of {model} is unknown (the table is of {date})");
         return Some(Diagnostic::info(Code::CACHE_MINIMUM_UNKNOWN, message));
     };

@@ -37,10 +37,7 @@ impl Filler<'_, '_> {
             };
             fits_thinking && !api.requests().refuses_effort(effort, root)
         };
-        let path = match asked {
-            Hint::Thinking(_) => self.facts.thinking_field().and_then(ThinkingField::path),
-            _ => self.body.hint_field(key),
-        };
+        let path = self.facts.hint_field(api, key, asked);
         let Some((path, hint)) = path.zip(self.facts.nearest_hint(api, asked, fits)) else {
             return Err(format!("{} is not known to take it on {api}", self.body.model()));
         };
