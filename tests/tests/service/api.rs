@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use prompt_host_tests::{Guest, Scratch, repo};
+use prompt_host_tests::{Guest, Scratch, Script, Upstream, repo};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -89,7 +89,10 @@ fn references(value: &Value) -> Vec<&str> {
 #[test]
 fn the_openapi_document_describes_the_routes_and_their_answers() {
     let scratch = set_up("");
-    let server = scratch.serve("");
+    let upstream = Upstream::answering(|_| Script::json(200, &json!({})));
+    let server = scratch.serve(&format!("--capture 1 --upstream {}", upstream.url));
+    let turn = r#"{"model": "a", "messages": []}"#;
+    server.send("POST", "/v1/chat/completions", &[], turn).has_status(200);
     let document = server.get("/openapi.json").has_status(200).json();
     let resolve = |reference: &str| document.pointer(&reference[1..]).expect(reference);
     let types: Vec<&Value> = references(&document).into_iter().map(resolve).collect();
@@ -98,7 +101,7 @@ fn the_openapi_document_describes_the_routes_and_their_answers() {
     let mut fields_checked = 0;
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
-            let path = path.replace("{file}", "request.json");
+            let path = path.replace("{file}", "request.json").replace("{number}", "1");
             let reply = server.send(&method.to_uppercase(), &path, &[], r#"{"model": "a"}"#);
             let reply = reply.has_status(200);
             let schema =
