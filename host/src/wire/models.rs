@@ -249,7 +249,7 @@ impl ModelFacts {
     ) -> Option<&'static [&'static str]> {
         match hint {
             Hint::Thinking(_) => self.thinking.and_then(ThinkingField::path),
-            _ => api.layout().hints.iter().find(|(own, _)| *own == key).map(|(_, path)| *path),
+            _ => api.hint_field(key),
         }
     }
 

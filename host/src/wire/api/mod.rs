@@ -33,6 +33,11 @@ keywords! {
 }
 
 impl Api {
+    /// The path of its field for a hint, if it has one.
+    pub(super) fn hint_field(self, key: &str) -> Option<&'static [&'static str]> {
+        self.layout().hints.iter().find(|(hint, _)| *hint == key).map(|(_, path)| *path)
+    }
+
     /// In the order in which they are tried on a body whose API is not known.
     pub const ALL: [Self; 3] = [Self::Responses, Self::Chat, Self::Anthropic];
 

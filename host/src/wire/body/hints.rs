@@ -68,7 +68,8 @@ impl Filler<'_, '_> {
             }
             Hint::Thinking(on) => {
                 let switch = THINKING_SWITCHES.into_iter().find(|path| root.at(path).is_present());
-                let effort = self.body.hint_field(EFFORT).filter(|_| self.reasons() == Some(!on));
+                let effort =
+                    self.body.api.hint_field(EFFORT).filter(|_| self.reasons() == Some(!on));
                 let sampling = || {
                     let is_refused = on && !self.facts.takes_sampling_with_thinking();
                     ["temperature", "top_p", "top_k"]
@@ -93,7 +94,7 @@ impl Filler<'_, '_> {
         let (api, facts, has_tools) =
             (self.body.api, self.facts, self.body.tools().next().is_some());
         let has = |key| {
-            self.body.hint_field(key).is_some_and(|path| {
+            self.body.api.hint_field(key).is_some_and(|path| {
                 self.body.root.at(path).is_set()
                     || self.fields.iter().any(|(sent, _)| *sent == path)
             })
@@ -138,7 +139,7 @@ impl Filler<'_, '_> {
     /// Whether the effort that the caller or a hint has set is more than `none`.
     fn reasons(&self) -> Option<bool> {
         let root = self.body.root;
-        let own = self.body.hint_field(EFFORT).and_then(|path| root.at(path).if_set());
+        let own = self.body.api.hint_field(EFFORT).and_then(|path| root.at(path).if_set());
         let callers = own.or(root.at(&["reasoning", "effort"]).if_set());
         let hinted = |hint: &Hint| {
             if let Hint::Effort(it) = hint { Some(*it != Effort::None) } else { None }
@@ -230,7 +231,7 @@ impl<'d> Body<'d> {
         if facts.takes_effort_with_tools(self.api) || self.root.get("reasoning").is_set() {
             return None;
         }
-        let path = self.tools().next().and(self.hint_field(EFFORT))?;
+        let path = self.tools().next().and(self.api.hint_field(EFFORT))?;
         let (given, needs_none) = (self.root.at(path), facts.tools_need_effort_none(self.api));
         if given.is(Effort::None.as_str()) || !(given.is_set() || needs_none) {
             return None;
@@ -249,10 +250,6 @@ impl<'d> Body<'d> {
             );
             Diagnostic::warning(Code::TOOLS_NEED_RESPONSES, message)
         })
-    }
-
-    fn hint_field(&self, key: &str) -> Option<&'static [&'static str]> {
-        self.api.layout().hints.iter().find(|(hint, _)| *hint == key).map(|(_, path)| *path)
     }
 
     /// Whether the caller left this field to us. A null field is its choice too.
