@@ -2,6 +2,7 @@
 
 pub(crate) mod diagnostic;
 pub(crate) mod digest;
+pub(crate) mod effort;
 pub(crate) mod files;
 pub(crate) mod glob;
 pub(crate) mod keyword;

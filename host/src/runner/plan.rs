@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::effort::Effort;
 use crate::base::files::read_text;
 use crate::base::parse::from_toml;
 use crate::base::text::{normalize, printable};
@@ -23,19 +24,6 @@ words! {
         Serial = "serial",
         FanOut = "fan-out",
         Sandwich = "sandwich",
-    }
-}
-
-words! {
-    /// The values of the `reasoning-effort` hint.
-    pub(crate) enum Effort {
-        None = "none",
-        Minimal = "minimal",
-        Low = "low",
-        Medium = "medium",
-        High = "high",
-        Xhigh = "xhigh",
-        Max = "max",
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
+pub(crate) use crate::base::effort::Effort;
 use crate::base::keyword::keywords;
 use crate::base::suggest::did_you_mean;
 
@@ -31,19 +32,6 @@ pub(crate) const KEYS: [&str; 9] = [
 ];
 
 const MAX_TOP_K: u32 = 1_000_000;
-
-keywords! {
-    /// How hard a model reasons, from least to most.
-    pub(crate) enum Effort {
-        None = "none",
-        Minimal = "minimal",
-        Low = "low",
-        Medium = "medium",
-        High = "high",
-        Xhigh = "xhigh",
-        Max = "max",
-    }
-}
 
 keywords! {
     /// How much a model writes.
