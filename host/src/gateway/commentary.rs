@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::append::{HiddenItem, Unseen};
 use crate::wire::document::{Document, Json, Splices};
 use crate::wire::sse::Event;
 
@@ -27,14 +28,38 @@ fn remove_commentary<'d>(splices: &mut Splices<'d>, output: Json<'d>) {
     commentary.for_each(|item| splices.remove_item(output, item));
 }
 
-/// A whole response without its commentary, or `None` if it is to stay as it is.
-pub(super) fn strip_body(body: &[u8]) -> Option<Vec<u8>> {
+/// A reply's commentary, with the place of each among its other items.
+#[derive(Default)]
+struct Hidden {
+    items: Vec<Unseen>,
+    shown: usize,
+    reasoning: usize,
+}
+
+impl Hidden {
+    fn read(&mut self, item: Json<'_>) {
+        match role_of(item) {
+            Role::Shown => self.shown += 1,
+            Role::Reasoning => self.reasoning += 1,
+            Role::Commentary => self.items.push(Unseen::Commentary(HiddenItem {
+                json: item.raw().into(),
+                shown_before: self.shown,
+                reasoning_before: self.reasoning,
+            })),
+        }
+    }
+}
+
+/// A whole response without its commentary, and that. `None` if it is to stay as it is.
+pub(super) fn strip_body(body: &[u8]) -> Option<(Vec<u8>, Vec<Unseen>)> {
     let response = Document::from_bytes(body).ok()?;
     let (output, mut splices) = (response.root().get("output"), response.splices());
     let has = |role: Role| output.items().any(|item| role_of(item) == role);
     (has(Role::Commentary) && has(Role::Shown)).then(|| {
         remove_commentary(&mut splices, output);
-        splices.apply().into()
+        let mut hidden = Hidden::default();
+        output.items().for_each(|item| hidden.read(item));
+        (splices.apply().into(), hidden.items)
     })
 }
 
@@ -47,6 +72,8 @@ pub(super) struct CommentaryFilter {
     held: Vec<Event>,
     has_shown: bool,
     sent: u64,
+    done: Hidden,
+    has_ended: bool,
 }
 
 impl CommentaryFilter {
@@ -63,6 +90,11 @@ impl CommentaryFilter {
             self.has_shown |= role == Role::Shown;
             if role == Role::Commentary { &mut self.hidden } else { &mut self.passed }.push(index);
         }
+        if kind.is("response.output_item.done") {
+            self.done.read(json.get("item"));
+        }
+        self.has_ended =
+            kind.is_any_of(&["response.completed", "response.incomplete", "response.failed"]);
         if self.has_shown {
             self.held.clear();
         }
@@ -76,12 +108,18 @@ impl CommentaryFilter {
             return vec![event.clone()];
         }
         let mut events = Vec::new();
-        if kind.is_any_of(&["response.completed", "response.incomplete", "response.failed"]) {
+        if self.has_ended {
             events = self.release();
             self.reorder_output(&mut splices, json.at(&["response", "output"]));
         }
         events.push(self.renumber(event, json, splices));
         events
+    }
+
+    /// At the reply's last event, the commentary that the client will never get.
+    pub fn take_unseen(&mut self) -> Vec<Unseen> {
+        let is_final = self.has_ended && self.has_shown;
+        if is_final { std::mem::take(&mut self.done.items) } else { Vec::new() }
     }
 
     /// The commentary of a turn that showed nothing else, as its last items.

@@ -27,7 +27,7 @@ const KEPT_BREAKS: usize = 20;
 const ROUNDING_TOKENS: u64 = 128;
 const MIN_EVICTION_TOKENS: u64 = 1000;
 /// For an upstream that reports no usage.
-const BYTES_PER_TOKEN: usize = 4;
+pub(super) const BYTES_PER_TOKEN: usize = 4;
 
 pub(crate) struct Diagnosis {
     bodies: Memo<Key, KeptBody>,
@@ -74,6 +74,7 @@ pub(crate) struct Finding {
     pub cause: &'static str,
     pub place: String,
     pub fix: String,
+    pub is_in_system: bool,
     lost_bytes: usize,
     cached_bytes: usize,
 }
@@ -96,7 +97,8 @@ impl Diagnosis {
                 Some((line, repeats)) => describe_system(&change, &line, repeats, sent),
                 None => (describe(&change), change.fix.into()),
             };
-            Finding { cause: change.cause.as_str(), place, fix, lost_bytes, cached_bytes }
+            let (cause, is_in_system) = (change.cause.as_str(), change.part == RequestPart::System);
+            Finding { cause, place, fix, is_in_system, lost_bytes, cached_bytes }
         });
         Some(Comparison { digests, finding })
     }
@@ -212,6 +214,13 @@ impl Finding {
     fn evicted() -> Self {
         let fix = "the provider dropped it or routed elsewhere; ask for a longer cache lifetime, or send a cache key";
         let place = "the request did not change".into();
-        Self { cause: "evicted", place, fix: fix.into(), lost_bytes: 0, cached_bytes: 0 }
+        Self {
+            cause: "evicted",
+            place,
+            fix: fix.into(),
+            is_in_system: false,
+            lost_bytes: 0,
+            cached_bytes: 0,
+        }
     }
 }

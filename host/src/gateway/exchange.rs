@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use tokio::task::JoinHandle;
 
-use super::conversation::{Conversations, Position, Turn};
-use super::diagnosis::{Comparison, Diagnosis, Sent, verdict};
+use super::append::{Appended, CacheOutcome, Tally, Unseen};
+use super::conversation::{Answered, Conversations, Position, Provenance, Turn};
+use super::diagnosis::{BYTES_PER_TOKEN, Comparison, Diagnosis, Finding, Sent, verdict};
 use super::status::{CacheBreak, seconds_since_1970};
 use super::traffic::Row;
+use super::turn_log::{TurnLog, TurnReport};
 use crate::wire::cache::digests::Digest;
 use crate::wire::reply::{Reply, Usage};
 
@@ -15,6 +17,8 @@ use crate::wire::reply::{Reply, Usage};
 pub(crate) struct Ledger {
     pub conversations: Conversations,
     pub diagnosis: Diagnosis,
+    pub tally: Tally,
+    pub turns: TurnLog,
 }
 
 /// One call of a model API, from when it is sent. It is told how each attempt ends.
@@ -24,53 +28,52 @@ pub(crate) struct Exchange {
     turn: Option<Box<PendingTurn>>,
     /// Whether the upstream has answered with success, and so has cached the request.
     pub is_accepted: bool,
-    /// Those that the client has been given so far.
-    ids: Vec<String>,
+    /// What the client has been given so far.
+    given: Answered,
+}
+
+/// A request that is a turn of a conversation.
+pub(crate) struct Followed {
+    /// The request's.
+    pub number: u64,
+    pub position: Position,
+    pub stored_overlay: Vec<Digest>,
+    pub appended: Option<Appended>,
 }
 
 struct PendingTurn {
     ledger: Arc<Ledger>,
-    number: u64,
-    position: Position,
+    followed: Followed,
     sent: Arc<Sent>,
-    stored_overlay: Vec<Digest>,
     state: State,
 }
 
 enum State {
     /// The comparison runs while the upstream works.
     Comparing(JoinHandle<Option<Comparison>>),
-    Recorded(Arc<Turn>),
+    Concluded(Box<Turn>),
     Dropped,
 }
 
 impl Exchange {
     pub fn new(row: Arc<Row>) -> Self {
-        Self { row, turn: None, is_accepted: false, ids: Vec::new() }
+        Self { row, turn: None, is_accepted: false, given: Answered::default() }
     }
 
-    /// Makes it a turn of a conversation. `number` is the request's.
-    pub fn follow(
-        &mut self,
-        ledger: Arc<Ledger>,
-        number: u64,
-        position: Position,
-        sent: Sent,
-        stored_overlay: Vec<Digest>,
-    ) {
+    /// Makes it a turn of a conversation.
+    pub fn follow(&mut self, ledger: Arc<Ledger>, followed: Followed, sent: Sent) {
         let sent = Arc::new(sent);
         let (of, previous, body) =
-            (Arc::clone(&ledger), position.previous.clone(), Arc::clone(&sent));
+            (Arc::clone(&ledger), followed.position.previous.clone(), Arc::clone(&sent));
         let compare = move || of.diagnosis.compare(previous.as_deref(), &body);
         let state = State::Comparing(tokio::task::spawn_blocking(compare));
-        self.turn =
-            Some(Box::new(PendingTurn { ledger, number, position, sent, stored_overlay, state }));
+        self.turn = Some(Box::new(PendingTurn { ledger, followed, sent, state }));
     }
 
     /// For a stream, which its client may leave at any event.
     pub fn progressed(&mut self, reply: &Reply) {
-        if self.ids.len() != reply.ids.len() {
-            self.ids.clone_from(&reply.ids);
+        if self.given.ids.len() != reply.ids.len() {
+            self.given = Answered { text: None, ..Answered::by(reply) };
         }
     }
 
@@ -86,9 +89,21 @@ impl Exchange {
             return self.failed("error-reply");
         }
         let usage = self.row.count_reply(reply.usage());
+        self.given = Answered::by(reply);
         if let Some(turn) = &mut self.turn {
-            turn.record(&self.row, &reply.ids, Some(&reply.text), usage).await;
+            turn.record(&self.row, &self.given, usage).await;
         }
+    }
+
+    /// Under append-only, has later requests repeat what the client will not send back. Await it
+    /// before the client has the reply's end.
+    pub async fn keep(&mut self, unseen: Vec<Unseen>) {
+        let Some(turn) = self.turn.as_mut().filter(|_| !unseen.is_empty()) else { return };
+        let Followed { appended: Some(appended), position, .. } = &mut turn.followed else {
+            return;
+        };
+        unseen.into_iter().for_each(|it| appended.record.add(position.history().whole(), it));
+        turn.store(&self.given).await;
     }
 }
 
@@ -99,55 +114,95 @@ impl Drop for Exchange {
         if let Some(mut turn) = self.turn.take().filter(|turn| self.is_accepted && is_owed(turn))
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            let (row, ids) = (Arc::clone(&self.row), std::mem::take(&mut self.ids));
-            runtime.spawn(async move { turn.record(&row, &ids, None, None).await });
+            let (row, given) = (Arc::clone(&self.row), std::mem::take(&mut self.given));
+            runtime.spawn(async move { turn.record(&row, &given, None).await });
         }
     }
 }
 
 impl PendingTurn {
-    async fn record(
-        &mut self,
-        row: &Row,
-        ids: &[String],
-        text: Option<&str>,
-        usage: Option<Usage>,
-    ) {
+    async fn record(&mut self, row: &Row, answered: &Answered, usage: Option<Usage>) {
         if let State::Comparing(comparing) = &mut self.state {
             self.state = match comparing.await {
-                Ok(Some(comparison)) => State::Recorded(self.conclude(comparison, row, usage)),
+                Ok(Some(comparison)) => State::Concluded(self.conclude(comparison, row, usage)),
                 _ => State::Dropped,
             };
         }
-        if let State::Recorded(turn) = &self.state {
-            self.ledger.conversations.record(&self.position, Arc::clone(turn), ids, text).await;
+        self.store(answered).await;
+    }
+
+    async fn store(&self, answered: &Answered) {
+        if let State::Concluded(turn) = &self.state {
+            let Followed { position, appended, .. } = &self.followed;
+            let turn = Turn {
+                head: appended.as_ref().map(|it| Arc::clone(&it.head)),
+                record: appended.as_ref().map(|it| Arc::new(it.record.clone())),
+                ..Turn::clone(turn)
+            };
+            self.ledger.conversations.record(position, turn, answered).await;
         }
     }
 
-    /// Reports any break, and gives the turn to keep.
-    fn conclude(&mut self, comparison: Comparison, row: &Row, usage: Option<Usage>) -> Arc<Turn> {
-        let (Comparison { digests, finding }, position) = (comparison, &self.position);
-        if let Some((finding, tokens)) =
-            position.previous.as_ref().and_then(|it| verdict(finding, it, usage))
-        {
-            row.count_break(finding.cause, tokens);
-            let [upstream, client, model] = row.names();
-            self.ledger.diagnosis.report(CacheBreak {
-                time: seconds_since_1970(),
-                model,
-                cause: finding.cause.into(),
-                place: finding.place,
-                fix: finding.fix,
-                tokens,
-                upstream,
-                client,
-                conversation: position.conversation().label(),
-                request: self.number,
-            });
-        }
+    /// Counts and reports the turn, and gives it as it is to be kept.
+    fn conclude(&mut self, comparison: Comparison, row: &Row, usage: Option<Usage>) -> Box<Turn> {
+        let stored_overlay = std::mem::take(&mut self.followed.stored_overlay);
+        let Comparison { digests, finding } = comparison;
+        let Followed { number, position, appended, .. } = &self.followed;
+        let found = position.previous.as_ref().and_then(|it| verdict(finding, it, usage));
+        let cache_break = found.map(|(finding, tokens)| self.report(finding, tokens, row));
+        let saved_tokens = self.saved_tokens(usage);
+        appended.iter().for_each(|it| self.ledger.tally.count_turn(it, saved_tokens));
+        self.ledger.turns.log(TurnReport {
+            request: *number,
+            time: seconds_since_1970(),
+            conversation: position.conversation(),
+            line: position.line,
+            names: row.names(),
+            usage,
+            cache_break,
+            outcome: appended.as_ref().map(|it| it.outcome),
+            rebase: appended.as_ref().and_then(|it| it.rebase),
+            saved_tokens,
+        });
         let plugins = self.sent.prompt.applied_plugins().map(|it| it.name().into()).collect();
-        let turn = position.turn(digests, plugins, std::mem::take(&mut self.stored_overlay), usage);
+        let turn = position.turn(digests, plugins, stored_overlay, usage);
         self.ledger.diagnosis.keep_body(turn.line, turn.id, &self.sent);
-        Arc::new(turn)
+        Box::new(turn)
+    }
+
+    fn report(&self, finding: Finding, tokens: u64, row: &Row) -> CacheBreak {
+        let Followed { number, position, appended, .. } = &self.followed;
+        row.count_break(finding.cause, tokens);
+        let had_no_head = appended.as_ref().is_none_or(|it| it.outcome == CacheOutcome::Unproven);
+        if finding.is_in_system && had_no_head && position.holds_history() {
+            let is_proven = matches!(position.provenance, Provenance::Proven(_));
+            self.ledger.tally.count_missed(tokens, is_proven);
+        }
+        let [upstream, client, model] = row.names();
+        let found = CacheBreak {
+            time: seconds_since_1970(),
+            model,
+            cause: finding.cause.into(),
+            place: finding.place,
+            fix: finding.fix,
+            tokens,
+            upstream,
+            client,
+            conversation: position.conversation().label(),
+            request: *number,
+        };
+        self.ledger.diagnosis.report(found.clone());
+        found
+    }
+
+    /// Of the cached tokens, those behind the place where the request's own text had changed.
+    fn saved_tokens(&self, usage: Option<Usage>) -> u64 {
+        let Followed { position, appended, .. } = &self.followed;
+        let earlier_input = || Some(position.previous.as_ref()?.usage?.input);
+        let cached = usage.and_then(|usage| usage.cached).or_else(earlier_input);
+        let cached = cached.unwrap_or((self.sent.body.len() / BYTES_PER_TOKEN) as u64);
+        let input = usage.map_or(cached, |usage| usage.input);
+        let spared_share = appended.as_ref().map_or(0.0, |it| it.spared_share);
+        cached.saturating_sub((input as f64 * (1.0 - spared_share)).ceil() as u64)
     }
 }

@@ -1,6 +1,6 @@
 //! Which headers cross the gateway, in each direction.
 
-use axum::http::{HeaderMap, HeaderName, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 
 const OUR_HEADERS: &str = "x-prompt-host-";
 
@@ -66,4 +66,15 @@ fn end_to_end(headers: &HeaderMap, is_dropped: impl Fn(&HeaderName, &[u8]) -> bo
             && !is_dropped(name, value.as_bytes())
     });
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// Adds `item` to the comma-separated list in the header `name`, unless it is there.
+pub(super) fn add_to_list(headers: &mut HeaderMap, (name, item): (&'static str, &str)) {
+    let lines = headers.get_all(name).iter().map(|line| line.as_bytes());
+    let mut items: Vec<&[u8]> = lines.flat_map(|it| it.split(|byte| *byte == b',')).collect();
+    if !items.iter().any(|known| known.trim_ascii() == item.as_bytes()) {
+        items.push(item.as_bytes());
+        let list = HeaderValue::from_bytes(&items.join(&b','));
+        headers.insert(name, list.expect("it joins valid values"));
+    }
 }

@@ -1,5 +1,6 @@
 //! The gateway: forwards `/v1` to the operator's upstream, with the overlays merged in on the way.
 
+mod append;
 mod call;
 mod capture;
 mod commentary;
@@ -24,6 +25,7 @@ pub(crate) mod status;
 mod steps;
 mod trace;
 mod traffic;
+mod turn_log;
 mod upstream;
 
 use std::sync::Arc;
@@ -42,6 +44,7 @@ use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::wire::api::Api;
 use crate::wire::body::Placement;
+use append::Tally;
 pub(crate) use capture::Captures;
 pub(crate) use connections::http_client;
 use conversation::Conversations;
@@ -59,6 +62,7 @@ pub(crate) use splice::overlaid;
 use status::{CacheStatus, TrafficStatus};
 pub(crate) use trace::PROBLEM_HEADER;
 use traffic::Traffic;
+use turn_log::TurnLog;
 
 /// What the gateway needs of the server around it.
 pub(crate) trait Renderer: Sync {
@@ -75,6 +79,7 @@ pub(crate) trait Renderer: Sync {
 pub(crate) struct Gateway {
     pub upstreams: Upstreams,
     placement: Placement,
+    is_append_only: bool,
     retries_narration: bool,
     hold_timeout: Duration,
     buffers_commentary: bool,
@@ -100,19 +105,21 @@ impl Gateway {
         if options.retry_narration {
             narration::prepare();
         }
-        let conversations = Conversations::new(
-            live.clone(),
-            options.max_conversations,
-            options.conversation_lifetime,
-        );
+        let ledger = Ledger {
+            conversations: Conversations::open(live.clone(), &options, registry)?,
+            diagnosis: Diagnosis::new(),
+            tally: Tally::register(options.append_only, registry),
+            turns: TurnLog::default(),
+        };
         Ok(Arc::new(Self {
             upstreams: options.upstreams,
             placement: options.placement,
+            is_append_only: options.append_only,
             retries_narration: options.retry_narration,
             hold_timeout: options.hold_timeout,
             buffers_commentary: options.buffer_commentary,
             live,
-            ledger: Arc::new(Ledger { conversations, diagnosis: Diagnosis::new() }),
+            ledger: Arc::new(ledger),
             traffic: Traffic::register(registry),
             captures: Captures::new(options.capture),
             arrivals: AtomicU64::new(0),
@@ -151,6 +158,8 @@ impl Gateway {
             leases,
             breaks: self.ledger.diagnosis.breaks(),
             traffic,
+            append_only: self.ledger.tally.status(),
+            store: self.ledger.conversations.store_status(),
         }
     }
 

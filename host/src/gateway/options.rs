@@ -18,6 +18,10 @@ const CONVERSATION_LIFETIME_SECONDS: u64 = 86_400;
 pub(crate) struct GatewayOptions {
     pub upstreams: Upstreams,
     pub placement: Placement,
+    pub append_only: bool,
+    pub single_user: bool,
+    /// `None` for memory.
+    pub state: Option<String>,
     pub retry_narration: bool,
     /// The longest that a stream is held back for a retry.
     pub hold_timeout: Duration,
@@ -46,6 +50,9 @@ impl GatewayOptions {
         Ok(Some(Self {
             upstreams: Upstreams::new(upstreams),
             placement: flags.placement.or(table.placement).unwrap_or_default(),
+            append_only: flags.append_only.or(table.append_only).unwrap_or(false),
+            single_user: flags.single_user.or(table.single_user).unwrap_or(false),
+            state: flags.state.clone().or_else(|| table.state.clone()),
             retry_narration: flags.retry_narration.or(table.retry_narration).unwrap_or(false),
             hold_timeout: seconds(flags.hold_timeout.or(table.hold_timeout), HOLD_TIMEOUT_SECONDS),
             buffer_commentary: flags.buffer_commentary.or(table.buffer_commentary).unwrap_or(false),

@@ -34,6 +34,38 @@ pub(crate) struct CacheStatus {
     pub traffic: Vec<TrafficStatus>,
     /// The latest, newest first.
     pub breaks: Vec<CacheBreak>,
+    #[serde(default)]
+    pub append_only: AppendOnlyStatus,
+    #[serde(default)]
+    pub store: StoreStatus,
+}
+
+/// What `--append-only` has done, or could have done. Every count of tokens is an estimate.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct AppendOnlyStatus {
+    pub enabled: bool,
+    /// Cached tokens that the clients' own system text would have lost.
+    pub saved_tokens: u64,
+    /// While it is off: the most that it would have saved.
+    pub savable_tokens: u64,
+    /// Tokens that it could save only with a session header or `--single-user`.
+    pub unproven_tokens: u64,
+    /// By their `X-Prompt-Host-Cache`.
+    pub turns: BTreeMap<String, u64>,
+    /// By reason.
+    pub rebases: BTreeMap<String, u64>,
+}
+
+/// Where conversations are kept.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct StoreStatus {
+    /// `memory`, `sqlite` or `redis`.
+    pub kind: String,
+    /// Reads and writes that failed, or took too long.
+    pub failures: u64,
+    pub last_failure: Option<String>,
 }
 
 /// One client's use of one model at one upstream.

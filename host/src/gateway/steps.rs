@@ -8,11 +8,12 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
 
+use super::append::{Appended, Appender};
 use super::call::{Call, Outgoing, pass_on};
 use super::conversation::{Clues, Key, Position};
 use super::decode::Payload;
 use super::diagnosis::Sent;
-use super::exchange::Exchange;
+use super::exchange::{Exchange, Followed};
 use super::narration::asks_for_work;
 use super::read::{Incoming, with_facts};
 use super::route::{Endpoint, Route};
@@ -27,7 +28,7 @@ use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::wire::api::Purpose;
-use crate::wire::body::{Body, latest_user_text};
+use crate::wire::body::{Body, Placement, latest_user_text};
 use crate::wire::cache::digests::Digest;
 use crate::wire::document::Document;
 
@@ -54,7 +55,7 @@ impl Gateway {
             time: seconds_since_1970(),
             ..CaptureListing::default()
         };
-        let trace = Trace { listing, row: None };
+        let trace = Trace { listing, row: None, cache: None };
         let mut steps = Steps {
             gateway: self,
             renderer,
@@ -117,7 +118,25 @@ impl<R: Renderer> Steps<'_, R> {
         let previous = position.as_ref().and_then(|position| position.previous.as_ref());
         let previous = previous.filter(|_| incoming.body.stored_history().is_some());
         let mut stored = previous.map(|turn| turn.stored_overlay.clone()).unwrap_or_default();
-        let body = self.splice(&incoming, &host, &prompt, &mut stored)?;
+        let appending = position.as_ref().filter(|position| {
+            self.gateway.is_append_only && !is_side_call && position.holds_history()
+        });
+        // A tail is gone by the next turn, so with a head to keep, the dynamic half is part of that.
+        let placement = match appending {
+            Some(position) if position.is_provable() => Placement::System,
+            _ => self.gateway.placement,
+        };
+        let mut body = self.splice(&incoming, &host, &prompt, placement, &mut stored)?;
+        let appended = appending.and_then(|position| {
+            let (live, Endpoint { api, purpose, .. }) = (&self.gateway.live, self.endpoint);
+            let (host, prompt, model) = (&*host, &prompt, &*incoming.model);
+            let (api, purpose) = (*api, *purpose);
+            self.append(
+                &Appender { live, host, prompt, client, position, api, purpose, model },
+                &mut body,
+            )
+        });
+        let drops_thinking = appended.as_ref().is_some_and(|it| it.drops_thinking);
 
         let is_turn = self.endpoint.purpose == Purpose::Turn && !is_side_call;
         if let Some(position) = position.filter(|_| is_turn) {
@@ -137,10 +156,11 @@ impl<R: Renderer> Steps<'_, R> {
             };
             // Observing indexes the body again, so this index goes first.
             drop(document);
-            let (ledger, number) = (Arc::clone(&self.gateway.ledger), self.trace.listing.number);
-            exchange.follow(ledger, number, position, sent, stored);
+            let number = self.trace.listing.number;
+            let followed = Followed { number, position, stored_overlay: stored, appended };
+            exchange.follow(Arc::clone(&self.gateway.ledger), followed, sent);
         }
-        Ok(Outgoing { body, asked, exchange })
+        Ok(Outgoing { body, asked, exchange, drops_thinking })
     }
 
     fn read<'d>(&self, document: &'d Document<'d>) -> Result<Incoming<'d>> {
@@ -164,7 +184,7 @@ impl<R: Renderer> Steps<'_, R> {
             cause = cause.to_string().split('"').next(),
             "a body cannot be read, so it goes on bare"
         );
-        Ok(Outgoing { body: self.bytes.clone(), asked: None, exchange })
+        Ok(Outgoing { body: self.bytes.clone(), asked: None, exchange, drops_thinking: false })
     }
 
     fn begin(&mut self, client: &ClientProfile, model: &str) -> Exchange {
@@ -258,12 +278,13 @@ impl<R: Renderer> Steps<'_, R> {
         incoming: &Incoming<'_>,
         host: &Host,
         prompt: &Prompt,
+        placement: Placement,
         stored: &mut Vec<Digest>,
     ) -> Result<Bytes> {
         let is_overlaid = prompt.applied_plugins().next().is_some();
         let outcome = if is_overlaid { "overlaid" } else { "no-plugin" };
         self.gateway.count_request(self.endpoint.api, outcome);
-        let (placement, purpose) = (self.gateway.placement, self.endpoint.purpose);
+        let purpose = self.endpoint.purpose;
         let spliced = is_overlaid
             .then(|| self.unblocked(|| splice(incoming, host, prompt, placement, purpose, stored)));
         let Some(spliced) = spliced.flatten() else {
@@ -273,6 +294,15 @@ impl<R: Renderer> Steps<'_, R> {
         self.trace.note_all(&spliced.diagnostics);
         host.enforce_strict(spliced.diagnostics.iter())?;
         Ok(spliced.body.into())
+    }
+
+    fn append(&mut self, appender: &Appender<'_>, body: &mut Bytes) -> Option<Appended> {
+        let (appended, changed) = self.unblocked(|| appender.append(body))?;
+        if let Some(changed) = changed {
+            *body = changed.into();
+        }
+        self.trace.cache = Some(appended.outcome);
+        Some(appended)
     }
 
     fn capture(&self, sent: &[u8]) {

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
 
+use super::append::CacheOutcome;
 use super::status::CaptureListing;
 use super::traffic::Row;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 
 pub(crate) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
 const PLUGINS_HEADER: &str = "x-prompt-host-plugins";
+const CACHE_HEADER: &str = "x-prompt-host-cache";
 const CLIENT_HEADER: &str = "x-prompt-host-client";
 
 /// These are no warnings, but they say that text was replaced, or why none was added.
@@ -20,6 +22,8 @@ pub(super) struct Trace {
     pub listing: CaptureListing,
     /// Set once the client and the model are known.
     pub row: Option<Arc<Row>>,
+    /// Set where append-only applies.
+    pub cache: Option<CacheOutcome>,
 }
 
 impl Trace {
@@ -63,6 +67,7 @@ impl Trace {
             (CLIENT_HEADER, client.clone()),
             (PLUGINS_HEADER, plugins.join(",")),
             (PROBLEM_HEADER, problems.join(",")),
+            (CACHE_HEADER, self.cache.map(|it| it.to_string()).unwrap_or_default()),
         ] {
             headers.remove(name);
             if let Some(value) = HeaderValue::try_from(text).ok().filter(|it| !it.is_empty()) {

@@ -127,6 +127,10 @@ pub(crate) struct ModelFacts {
     max_effort_without_thinking: Option<Effort>,
     /// Whether it takes a system message after the conversation has begun.
     late_system: Option<bool>,
+    /// `false` if it refuses a user's message directly after a tool's result.
+    user_after_tool: Option<bool>,
+    /// Whether it refuses its own thinking blocks behind a prefix that has changed.
+    binds_thinking: Option<bool>,
     /// The APIs on which it takes those fields. Default: all.
     apis: Option<Vec<Api>>,
 }
@@ -177,6 +181,8 @@ impl ModelFacts {
                 .or(more.max_effort_without_thinking),
             chat_max_effort: self.chat_max_effort.or(more.chat_max_effort),
             late_system: self.late_system.or(more.late_system),
+            user_after_tool: self.user_after_tool.or(more.user_after_tool),
+            binds_thinking: self.binds_thinking.or(more.binds_thinking),
         }
     }
 
@@ -206,6 +212,16 @@ impl ModelFacts {
     /// `None` if that is not known.
     pub fn takes_late_system(&self, api: Api) -> Option<bool> {
         self.late_system.filter(|_| self.speaks(api))
+    }
+
+    #[cfg(feature = "server")]
+    pub(super) fn takes_user_after_tool(&self) -> bool {
+        self.user_after_tool != Some(false)
+    }
+
+    #[cfg(feature = "server")]
+    pub(super) fn binds_thinking(&self) -> bool {
+        self.binds_thinking == Some(true)
     }
 
     pub(super) fn takes_effort_with_tools(&self, api: Api) -> bool {

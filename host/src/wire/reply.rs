@@ -94,6 +94,8 @@ pub(crate) struct Reply {
     max_chars: usize,
     /// Its own id first, if it has one, and then those of its tool calls. A client sends them back.
     pub ids: Vec<String>,
+    /// That of its last tool call.
+    pub last_call: Option<String>,
     /// The upstream gave an error, under a status of success.
     pub is_error: bool,
     has_own_id: bool,
@@ -121,6 +123,7 @@ impl Reply {
             text,
             max_chars,
             ids,
+            last_call: None,
             is_error: false,
             has_own_id,
             acts,
@@ -213,6 +216,13 @@ impl Reply {
     }
 
     pub(super) fn read_call_id(&mut self, id: Json<'_>) {
+        if let Some(id) = id.text().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())) {
+            self.last_call = Some(id.into());
+        }
+        self.read_item_id(id);
+    }
+
+    pub(super) fn read_item_id(&mut self, id: Json<'_>) {
         if self.ids.len() - usize::from(self.has_own_id) < MAX_CALL_IDS {
             self.ids.extend(self.unseen(id));
         }

@@ -17,6 +17,15 @@ pub(crate) struct GatewayArgs {
     /// Where the dynamic half goes: `system`, or `tail` for after the history [default: system]
     #[arg(long)]
     placement: Option<Placement>,
+    /// Keep each conversation's first system text, and add what changes at the end of its history
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    append_only: Option<bool>,
+    /// All requests with one key are one user's, so a history shows whose conversation it is
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    single_user: Option<bool>,
+    /// Keep conversations in a SQLite file, or in Valkey or Redis at redis://HOST [default: memory]
+    #[arg(long, value_name = "FILE|URL")]
+    state: Option<String>,
     /// Ask once more when a reply only announces work and calls no tool
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     retry_narration: Option<bool>,
@@ -46,6 +55,9 @@ impl From<GatewayArgs> for GatewayConfig {
             upstream: flags.upstream,
             provider: flags.provider,
             placement: flags.placement,
+            append_only: flags.append_only,
+            single_user: flags.single_user,
+            state: flags.state,
             retry_narration: flags.retry_narration,
             hold_timeout: flags.hold_timeout,
             buffer_commentary: flags.buffer_commentary,

@@ -81,6 +81,11 @@ pub(crate) struct ClientProfile {
 }
 
 impl ClientProfile {
+    #[cfg(feature = "server")]
+    pub fn is_recognised(&self) -> bool {
+        self.name != OTHER
+    }
+
     /// The keys of `own`, and those of `bundled` where it has none.
     fn new(name: &ClientName, own: ClientConfig, bundled: ClientConfig) -> Self {
         let fixed_blocks = own.fixed_blocks.or(bundled.fixed_blocks).unwrap_or_default();

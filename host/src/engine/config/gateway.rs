@@ -22,6 +22,12 @@ pub(crate) struct GatewayConfig {
     pub provider: Option<String>,
     /// Where the dynamic half goes. Default: `system`.
     pub placement: Option<Placement>,
+    /// Keep each conversation's first system text, and add what changes at the end of its history.
+    pub append_only: Option<bool>,
+    /// All requests with one key are one user's, so a history shows whose conversation it is.
+    pub single_user: Option<bool>,
+    /// Where conversations are kept: a SQLite file, or a `redis://` URL. Default: in memory.
+    pub state: Option<String>,
     /// Ask once more when a reply only announces work and calls no tool.
     pub retry_narration: Option<bool>,
     /// Seconds that a stream may be held back for that. Default: 30.

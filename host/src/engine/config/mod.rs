@@ -72,7 +72,7 @@ pub(crate) struct AgentConfig {
 }
 
 /// The operator's say over one plugin.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct PluginConfig {
     /// Default: true, unless the manifest says `opt-in`.

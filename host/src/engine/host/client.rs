@@ -42,6 +42,13 @@ impl Host {
         CallerPrompt::cut(system, client.merge, &fixed).stable.text
     }
 
+    /// How many bytes at the start of a client's system text pass untouched.
+    #[cfg(feature = "server")]
+    pub(crate) fn fixed_length(&self, client: &ClientProfile, system: &SystemText) -> usize {
+        let fixed = self.shared.clients.fixed_blocks(Some(client), system.as_str());
+        CallerPrompt::cut(system, client.merge, &fixed).fixed.len()
+    }
+
     /// `None` if the overlay goes into our own prompt.
     pub(super) fn caller_prompt<'r>(
         &self,

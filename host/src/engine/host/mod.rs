@@ -1,5 +1,7 @@
 //! A host: plugins, workspaces and configuration, read once and then fixed.
 
+#[cfg(feature = "server")]
+mod basis;
 mod builder;
 mod calls;
 mod client;

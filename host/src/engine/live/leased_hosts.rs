@@ -16,7 +16,7 @@ const MAX_CACHED_LEASES: usize = 256;
 pub(super) struct LeasedHosts {
     host: Arc<Host>,
     lease: Lease,
-    retained: RetainedPlugins,
+    pub retained: RetainedPlugins,
     by_lease: Cache<Lease, (Arc<Host>, Lease)>,
 }
 

@@ -101,6 +101,11 @@ impl RetainedPlugins {
         standing
     }
 
+    #[cfg(feature = "server")]
+    pub fn has_served(&self, name: &str, sha256: &str) -> bool {
+        self.served.iter().any(|id| id.name == name && id.sha256 == sha256)
+    }
+
     /// Of the plugins in use.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.versions.keys()

@@ -16,13 +16,14 @@ use tokio::sync::mpsc;
 use super::Gateway;
 use super::decode::{Codings, Payload};
 use super::exchange::Exchange;
-use super::headers::{drop_stale, reply_headers};
+use super::headers::{add_to_list, drop_stale, reply_headers};
 use super::narration::MAX_ANNOUNCEMENT_CHARS;
 use super::route::Endpoint;
 use super::upstream::Outbound;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
 use crate::wire::api::{Api, Purpose};
+use crate::wire::body::binding::BINDING_BETA;
 use crate::wire::document::Document;
 use crate::wire::reply::Reply;
 use retry::{Retry, RetryOutcome};
@@ -37,6 +38,8 @@ pub(crate) struct Outgoing {
     pub exchange: Exchange,
     /// The user's latest message, if tools are offered and it may ask for work.
     pub asked: Option<String>,
+    /// Whether we made it ask the provider to drop thinking blocks that no longer fit.
+    pub drops_thinking: bool,
 }
 
 pub(crate) struct Call {
@@ -54,10 +57,13 @@ impl Call {
         gateway: Arc<Gateway>,
         endpoint: &Endpoint,
         mut outbound: Outbound,
-        Outgoing { body, exchange, asked }: Outgoing,
+        Outgoing { body, exchange, asked, drops_thinking }: Outgoing,
         payload: Payload,
     ) -> Result<Response> {
         let (body, plain) = choose_body(body, payload, &mut outbound.headers);
+        if drops_thinking {
+            add_to_list(&mut outbound.headers, BINDING_BETA);
+        }
         if endpoint.purpose != Purpose::Turn {
             return outbound.send(body).await.map(pass_on);
         }
@@ -112,7 +118,10 @@ impl Call {
         again.filter(|reply| Kind::of(reply, || kind) == kind)
     }
 
-    fn count_retry(&self, outcome: RetryOutcome) {
+    async fn conclude_retry(&mut self, retry: Retry, outcome: RetryOutcome) {
+        if outcome != RetryOutcome::Failed {
+            self.exchange.keep(vec![retry.unseen()]).await;
+        }
         self.gateway.retries.get_or_create(&[("outcome", outcome.to_string())]).inc();
     }
 }

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::base::keyword::keywords;
+use crate::gateway::append::Unseen;
 use crate::gateway::narration::is_narration;
 use crate::wire::api::{Api, message};
 use crate::wire::body::Body;
@@ -27,6 +28,7 @@ keywords! {
 pub(super) struct Retry {
     /// The user's latest message.
     asked: String,
+    narration: String,
     pub body: Bytes,
 }
 
@@ -38,9 +40,15 @@ impl Retry {
         }
         let document = Document::from_bytes(sent).ok()?;
         let mut splices = document.splices();
-        let added = vec![message("assistant", first.text.trim()), message("user", NUDGE)];
+        let narration = first.text.trim();
+        let added = vec![message("assistant", narration), message("user", NUDGE)];
         Body::new(api, document.root()).ok()?.insert_messages(&mut splices, None, added);
-        Some(Self { asked, body: splices.apply().into() })
+        Some(Self { asked, narration: narration.into(), body: splices.apply().into() })
+    }
+
+    /// The two messages that it added.
+    pub fn unseen(self) -> Unseen {
+        Unseen::Retry { narration: self.narration, nudge: NUDGE.into() }
     }
 
     /// `second` is whole.

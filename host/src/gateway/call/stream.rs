@@ -49,6 +49,9 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
                 (filter.as_mut().map_or_else(|| vec![event.clone()], |it| it.filter(&event)), true)
             }
         };
+        if let Some(filter) = &mut filter {
+            call.exchange.keep(filter.take_unseen()).await;
+        }
         for Event(bytes) in events {
             if client.send(bytes).await.is_err() {
                 return;
@@ -71,7 +74,8 @@ async fn settle(call: &mut Call, reader: &mut Reader, client: &mpsc::Sender<Byte
         return;
     };
     let second = read_retry(call, &retry, client, deadline).await;
-    call.count_retry(second.as_ref().map_or(RetryOutcome::Failed, |(_, outcome)| *outcome));
+    let outcome = second.as_ref().map_or(RetryOutcome::Failed, |(_, outcome)| *outcome);
+    call.conclude_retry(retry, outcome).await;
     if let Some((second, RetryOutcome::Replaced | RetryOutcome::Stalled)) = second {
         *reader = second;
     }

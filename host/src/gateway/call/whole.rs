@@ -57,10 +57,12 @@ async fn settle(
             None => None,
         };
         let outcome = second.as_ref().map_or(RetryOutcome::Failed, |it| retry.judge(&it.summary));
-        call.count_retry(outcome);
+        call.conclude_retry(retry, outcome).await;
         whole = second.filter(|_| outcome != RetryOutcome::Failed).unwrap_or(whole);
     }
-    if let Some(stripped) = call.hides_commentary().then(|| strip_body(&whole.body)).flatten() {
+    let stripped = call.hides_commentary().then(|| strip_body(&whole.body)).flatten();
+    if let Some((stripped, unseen)) = stripped {
+        call.exchange.keep(unseen).await;
         drop_stale(&mut whole.headers);
         whole.body = stripped;
     }

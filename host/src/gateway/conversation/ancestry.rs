@@ -35,15 +35,18 @@ impl Ancestry {
             line: is_newest.then_some(found.newest.line),
         }
     }
+
+    /// For a request that continues the line of `newest` with an edited history.
+    pub fn edit_of(newest: &Arc<Turn>) -> Self {
+        let (relative, line) = (Arc::clone(newest), Some(newest.line));
+        Self { relative, previous: Some(Arc::clone(newest)), line }
+    }
 }
 
 impl Candidates {
     pub fn ancestry(&self, history: &History) -> Option<Ancestry> {
-        self.parent(history).map(Ancestry::child_of).or_else(|| {
-            let newest = self.edited_line(history)?;
-            let (relative, line) = (Arc::clone(newest), Some(newest.line));
-            Some(Ancestry { relative, previous: Some(Arc::clone(newest)), line })
-        })
+        let child = self.parent(history).map(Ancestry::child_of);
+        child.or_else(|| self.edited_line(history).map(Ancestry::edit_of))
     }
 
     /// The request that this one extends by a turn, or repeats.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::key::Key;
 use crate::wire::api::text_of;
 use crate::wire::body::Body;
-use crate::wire::body::history::{is_from_model, upstream_ids};
+use crate::wire::body::history::{is_from_model, last_call_id, upstream_ids};
 use crate::wire::cache::digests::{Digest, chain, message_digest, text_digest};
 use crate::wire::document::Json;
 
@@ -21,7 +21,7 @@ const MIN_DISTINCT_CHARS: usize = 40;
 
 pub(crate) struct History {
     /// What its keys are derived from: the session, or else the credential.
-    base: Key,
+    pub(super) base: Key,
     is_in_session: bool,
     /// Of the caller's stable system text. It only tells apart conversations that are alike in all else.
     pub system: Digest,
@@ -34,6 +34,8 @@ pub(crate) struct History {
     answers: Vec<Answer>,
     /// The latest first.
     ids: Vec<String>,
+    /// The id of its last tool call.
+    pub(super) last_call: Option<String>,
 }
 
 /// One of the model's turns.
@@ -97,7 +99,19 @@ impl History {
         let undated = || text_digest(&system.replace(|c: char| c.is_ascii_digit(), ""));
         let undated_system = (answers.len() <= 1).then(undated);
         let system = text_digest(system);
-        Self { base, is_in_session, system, undated_system, digests, chains, answers, ids }
+        let from_model = messages.iter().rev().filter(|message| is_from_model(**message));
+        let last_call = from_model.filter_map(|it| last_call_id(*it)).next().map(Cow::into_owned);
+        Self {
+            base,
+            is_in_session,
+            system,
+            undated_system,
+            digests,
+            chains,
+            answers,
+            ids,
+            last_call,
+        }
     }
 
     /// The messages of `body` that say which conversation it is. `None` if there are too many.
@@ -114,12 +128,30 @@ impl History {
         (self.digests.len(), self.chains[self.digests.len()])
     }
 
+    /// The hash chain of its first `length` messages.
+    pub fn chain(&self, length: usize) -> Option<Digest> {
+        self.chains.get(length).copied()
+    }
+
+    pub fn starts_with(&self, (length, chain): (usize, Digest)) -> bool {
+        self.chain(length) == Some(chain)
+    }
+
+    pub fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
     /// Whether it is that other history, with no more than one turn of the model's after it.
-    pub fn directly_follows(&self, (length, chain): (usize, Digest)) -> bool {
-        length > 0
-            && !self.answers.is_empty()
-            && self.chains.get(length) == Some(&chain)
-            && self.answers.get(1).is_none_or(|earlier| earlier.start < length)
+    pub fn directly_follows(&self, other: (usize, Digest)) -> bool {
+        other.0 > 0
+            && self.has_answers()
+            && self.starts_with(other)
+            && !self.skips_turns_after(other)
+    }
+
+    /// Whether it is that other history, with more than one.
+    pub fn skips_turns_after(&self, other: (usize, Digest)) -> bool {
+        self.starts_with(other) && self.answers.get(1).is_some_and(|it| it.start >= other.0)
     }
 
     pub(super) fn lookups(&self) -> Lookups {
@@ -197,7 +229,7 @@ impl History {
 }
 
 /// Whether an id's only digits are one or two at its end.
-fn is_counter(id: &str) -> bool {
+pub(super) fn is_counter(id: &str) -> bool {
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
     (1..=2).contains(&(id.len() - name.len())) && !name.contains(|c: char| c.is_ascii_digit())
 }

@@ -11,7 +11,7 @@ use crate::wire::cache::digests::Digest;
 const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 const CREDENTIAL_PARAMETERS: [&str; 3] = ["key", "api-key", "api_key"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Key(pub u128);
 
 impl Key {

@@ -3,26 +3,32 @@
 mod ancestry;
 mod history;
 mod key;
-mod memory;
+mod proof;
 mod store;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use prometheus_client::registry::Registry;
+
+use super::options::GatewayOptions;
+use super::status::StoreStatus;
+use crate::base::diagnostic::Result;
 use crate::engine::config::clients::ClientProfile;
 use crate::engine::host::Host;
 use crate::engine::live::{Lease, LiveHost};
 use crate::wire::api::StoredHistory;
 use crate::wire::body::Body;
 use crate::wire::cache::digests::{Digest, PrefixDigests};
-use crate::wire::reply::Usage;
+use crate::wire::reply::{Reply, Usage};
 use ancestry::{Ancestry, Candidates};
 use history::{History, Lookups};
 pub(crate) use key::Key;
-use memory::{Bounds, MemoryStore};
+pub(crate) use proof::Provenance;
+use proof::{Evidence, MIN_PROOF_CHARS, claim_key, proof_key};
 pub(crate) use store::Turn;
-use store::{Conversation, Filed, Store};
+use store::{Bounds, Conversation, Filed, Store};
 
 const CONVERSATION_HEADER: &str = "x-prompt-host-conversation";
 const STORE_BYTES: usize = 128 << 20;
@@ -33,6 +39,7 @@ pub(crate) struct Conversations {
     store: Box<dyn Store>,
     /// How long a lease holds.
     lifetime: Duration,
+    is_single_user: bool,
 }
 
 /// What a request shows of its conversation.
@@ -45,7 +52,27 @@ pub(crate) struct Clues {
     is_named: bool,
     /// Whether the provider can keep its history.
     may_be_stored: bool,
+    /// Whether the provider keeps these messages for later turns.
+    is_stored: bool,
+    evidence: Evidence,
     history: History,
+}
+
+/// What a reply leaves for its conversation to be found by.
+#[derive(Default)]
+pub(crate) struct Answered {
+    /// Its own first.
+    pub ids: Vec<String>,
+    pub last_call: Option<String>,
+    /// `None` if it was not read to its end.
+    pub text: Option<String>,
+}
+
+impl Answered {
+    pub fn by(reply: &Reply) -> Self {
+        let text = Some(reply.text.clone());
+        Self { ids: reply.ids.clone(), last_call: reply.last_call.clone(), text }
+    }
 }
 
 /// A request's place among the conversations.
@@ -56,6 +83,7 @@ pub(crate) struct Position {
     pub previous: Option<Arc<Turn>>,
     /// Whether it shares a turn with a line that was known.
     pub is_continuation: bool,
+    pub provenance: Provenance,
     clues: Clues,
 }
 
@@ -93,33 +121,72 @@ impl Clues {
         let history = History::new(base, session.is_some(), system, &messages);
         let is_named = matches!(stored, Some(StoredHistory::Named(_)));
         let may_be_stored = body.api().layout().system.is_some();
-        Some(Self { scope, session, follows, is_named, may_be_stored, history })
+        let is_stored = body.api().requests().keeps_messages(body.root());
+        let evidence = match named {
+            Some(session) if session.len() >= MIN_PROOF_CHARS => Evidence::Ancestry,
+            _ if client.is_recognised() => Evidence::NewestCall,
+            _ => Evidence::Nothing,
+        };
+        Some(Self {
+            scope,
+            session,
+            follows,
+            is_named,
+            may_be_stored,
+            is_stored,
+            evidence,
+            history,
+        })
     }
 }
 
 impl Conversations {
-    pub fn new(live: LiveHost, max_conversations: usize, lifetime: Duration) -> Self {
+    pub fn open(live: LiveHost, options: &GatewayOptions, registry: &mut Registry) -> Result<Self> {
+        let lifetime = options.conversation_lifetime;
         let bounds = Bounds {
-            conversations: max_conversations,
+            conversations: options.max_conversations,
             bytes: STORE_BYTES,
             bytes_per_credential: STORE_BYTES / 2,
             idle: lifetime.max(MIN_IDLE),
         };
-        Self { live, store: Box::new(MemoryStore::new(bounds)), lifetime }
+        let store = store::open(options.state.as_deref(), bounds, registry)?;
+        Ok(Self { live, store, lifetime, is_single_user: options.single_user })
+    }
+
+    pub fn store_status(&self) -> StoreStatus {
+        self.store.status()
     }
 
     /// A request's place, and a host with the plugins that its conversation began with.
-    pub async fn identify(&self, clues: Clues) -> (Position, Arc<Host>) {
+    pub async fn identify(&self, mut clues: Clues) -> (Position, Arc<Host>) {
+        if self.is_single_user {
+            clues.evidence = Evidence::Ancestry;
+        }
+        let last_call = clues.history.last_call.as_ref();
+        let claim = last_call.map(|id| claim_key(clues.history.base, id));
         let Lookups { ids, counters, prefixes, replies, pairs } = clues.history.lookups();
         let (follows, session) = (clues.follows.clone(), Vec::from_iter(clues.session));
-        let groups = [follows, ids, counters, prefixes, replies, pairs, session];
-        let mut answers = self.store.find(&groups.concat()).await.into_iter();
-        let [follows, ids, counters, prefixes, replies, pairs, session] =
+        let groups =
+            [follows, ids, counters, prefixes, replies, pairs, session, Vec::from_iter(claim)];
+        let answers = self.store.find(&groups.concat()).await;
+        let has_failed = answers.is_none();
+        let mut answers = answers.into_iter().flatten();
+        let [follows, ids, counters, prefixes, replies, pairs, session, claimed] =
             groups.map(|keys| answers.by_ref().take(keys.len()).flatten().collect::<Vec<_>>());
 
         let candidates = Candidates { ids, counters, prefixes, replies, pairs };
-        let ancestry =
+        let mut ancestry =
             follows.first().map(Ancestry::child_of).or_else(|| candidates.ancestry(&clues.history));
+        let claim = claim.zip(claimed.first());
+        let provenance = match clues.evidence.weigh(&clues.history, claim, &mut ancestry) {
+            Provenance::Opening => Provenance::Opening,
+            _ if has_failed && clues.evidence != Evidence::Nothing => Provenance::StoreFailed,
+            provenance => provenance,
+        };
+        // A line with text of its own is left to the requests that can prove it.
+        if let (Provenance::Unproven, Some(resembled)) = (&provenance, &mut ancestry) {
+            resembled.line = resembled.line.filter(|_| resembled.relative.head.is_none());
+        }
         let known =
             ancestry.as_ref().map(|it| &it.relative).or(session.first().map(|it| &it.newest));
         let mut conversation = known.map_or_else(
@@ -135,6 +202,7 @@ impl Conversations {
             line: ancestry.as_ref().and_then(|it| it.line).unwrap_or_else(Key::unique),
             is_continuation: ancestry.is_some(),
             previous: ancestry.and_then(|it| it.previous),
+            provenance,
             clues,
         };
         (position, host)
@@ -148,22 +216,27 @@ impl Conversations {
         conversation.leased_at.elapsed().unwrap_or_default() >= self.lifetime
     }
 
-    /// Keeps a request that the upstream took. `ids` are its reply's, its own first. `text` is `None`
-    /// if the reply was not read to its end.
-    pub async fn record(
-        &self,
-        position: &Position,
-        turn: Arc<Turn>,
-        ids: &[String],
-        text: Option<&str>,
-    ) {
-        let clues = &position.clues;
-        let mut keys = clues.history.keys_to_file(ids, text);
+    /// Keeps a request that the upstream took.
+    pub async fn record(&self, position: &Position, mut turn: Turn, answered: &Answered) {
+        let (clues, ids) = (&position.clues, &answered.ids);
+        if clues.evidence == Evidence::NewestCall {
+            turn.newest_call = match (&answered.last_call, &position.provenance) {
+                (Some(id), _) => proof_key(clues.history.base, id),
+                (None, Provenance::Proven(source)) => source.newest_call,
+                (None, _) => None,
+            };
+        }
+        // Text that no request could ever claim is not kept.
+        if clues.evidence != Evidence::Ancestry && turn.newest_call.is_none() {
+            (turn.head, turn.record) = (None, None);
+        }
+        let mut keys = clues.history.keys_to_file(ids, answered.text.as_deref());
+        keys.extend(turn.newest_call);
         keys.extend(clues.session);
         keys.extend(clues.follows.iter().filter(|_| clues.is_named));
         let own_id = ids.first().filter(|_| clues.may_be_stored && clues.session.is_some());
         keys.extend(own_id.map(|id| clues.scope.with_upstream_id(id)));
-        self.store.insert(turn, keys).await;
+        self.store.insert(Arc::new(turn), keys).await;
     }
 
     /// How many conversations are kept, and how many of them hold each `name@version` that
@@ -191,6 +264,26 @@ impl Position {
         self.conversation.id
     }
 
+    pub fn history(&self) -> &History {
+        &self.clues.history
+    }
+
+    /// Whether the request holds all of its history, and the provider keeps none.
+    pub fn holds_history(&self) -> bool {
+        !self.clues.is_stored
+    }
+
+    /// Whether it has been proved, or its conversation's later turns are sure to be.
+    pub fn is_provable(&self) -> bool {
+        self.clues.evidence == Evidence::Ancestry
+            || matches!(self.provenance, Provenance::Proven(_))
+    }
+
+    /// Whether the lease that `earlier` held has not run out since.
+    pub fn shares_lease_with(&self, earlier: &Turn) -> bool {
+        self.conversation.leased_at == earlier.conversation.leased_at
+    }
+
     /// Whether the client's own stable text is not what it was in the previous turn.
     pub fn has_new_system(&self) -> bool {
         self.previous.as_ref().is_some_and(|turn| turn.filed.system != self.clues.history.system)
@@ -198,7 +291,7 @@ impl Position {
 
     /// For a request that only borrows a line's history, and leaves its cache as it is.
     pub fn branch_off(&mut self) {
-        (self.line, self.previous) = (Key::unique(), None);
+        (self.line, self.previous, self.provenance) = (Key::unique(), None, Provenance::Opening);
     }
 
     /// The request in this position, as a store keeps it.
@@ -218,6 +311,9 @@ impl Position {
             sent: Arc::new(sent),
             stored_overlay,
             usage,
+            newest_call: None,
+            head: None,
+            record: None,
         }
     }
 }

@@ -185,7 +185,7 @@ mod replies {
         if !item.get("type").is_any_of(&["message", "reasoning"]) {
             reply.acts = true;
             reply.read_call_id(item.get("call_id"));
-            reply.read_call_id(item.get("id"));
+            reply.read_item_id(item.get("id"));
         }
     }
 }

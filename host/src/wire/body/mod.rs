@@ -1,6 +1,10 @@
 //! A request body of a model API: what it says, and the splices that change it.
 
+#[cfg(feature = "server")]
+pub(crate) mod binding;
 mod breakpoints;
+#[cfg(feature = "server")]
+pub(crate) mod head;
 mod hints;
 #[cfg(feature = "server")]
 pub(crate) mod history;
@@ -8,6 +12,8 @@ pub(crate) mod history;
 pub(crate) mod overlay;
 mod system;
 mod tail;
+#[cfg(feature = "server")]
+pub(crate) mod timeline;
 mod tools;
 
 use std::borrow::Cow;

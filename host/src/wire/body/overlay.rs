@@ -160,7 +160,7 @@ impl<'d> Body<'d> {
         }
     }
 
-    fn content_of(&self, block: &Block<'d>) -> Json<'d> {
+    pub(super) fn content_of(&self, block: &Block<'d>) -> Json<'d> {
         let content = block.message.map(|message| message.get("content"));
         content.or(self.system_field).expect("a block is in a message or in the system field")
     }

@@ -164,6 +164,11 @@ impl<'d> Splices<'d> {
         }
     }
 
+    #[cfg(feature = "server")]
+    pub fn is_empty(&self) -> bool {
+        self.by_start.is_empty()
+    }
+
     /// The document, with the changes made.
     pub fn apply(&self) -> String {
         let added = self.by_start.values().map(|splice| match splice {

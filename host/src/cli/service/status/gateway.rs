@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::base::text::counted;
 use crate::cli::table::{Cell, table};
-use crate::gateway::status::{CacheBreak, CacheStatus, TrafficStatus, seconds_since_1970};
+use crate::gateway::status::{
+    AppendOnlyStatus, CacheBreak, CacheStatus, StoreStatus, TrafficStatus, seconds_since_1970,
+};
 
 const BREAKS_SHOWN: usize = 3;
 
@@ -31,14 +33,46 @@ pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
         (!cache.breaks.is_empty()).then(|| break_table(&cache.breaks, verbose)),
     ];
     let tables: String = tables.iter().flatten().flat_map(|table| ["\n", table]).collect();
-    format!("\ncache hit rate: {rate} ({requests}{failed}; {conversations})\n{tables}")
+    let notes = append_only_lines(&cache.append_only) + &store_line(&cache.store);
+    format!("\ncache hit rate: {rate} ({requests}{failed}; {conversations})\n{notes}{tables}")
+}
+
+fn append_only_lines(status: &AppendOnlyStatus) -> String {
+    let AppendOnlyStatus { enabled, saved_tokens, savable_tokens, unproven_tokens, .. } = status;
+    let mut lines = vec![match enabled {
+        true => format!("append-only: on; it saved {saved_tokens} tokens (an estimate)"),
+        false => format!(
+            "append-only: off; it would have saved up to {savable_tokens} tokens (an estimate)"
+        ),
+    }];
+    if *unproven_tokens > 0 {
+        lines.push(format!(
+            "  up to {unproven_tokens} more with a session header or --single-user (an estimate)"
+        ));
+    }
+    let counts = [("turns", &status.turns), ("rebases", &status.rebases)];
+    let counts = counts.into_iter().filter(|(_, counts)| !counts.is_empty());
+    lines.extend(counts.map(|(name, counts)| format!("  {name}: {}", tally(counts))));
+    lines.join("\n") + "\n"
+}
+
+fn store_line(StoreStatus { kind, failures, last_failure }: &StoreStatus) -> String {
+    match last_failure {
+        Some(last) => {
+            format!("state: {kind}; {}, the last: {last}\n", counted(*failures as usize, "failure"))
+        }
+        None if kind == "memory" || kind.is_empty() => String::new(),
+        None => format!("state: {kind}\n"),
+    }
+}
+
+fn tally(counts: &BTreeMap<String, u64>) -> String {
+    let each = counts.iter().map(|(name, count)| format!("{name} x{count}"));
+    each.collect::<Vec<_>>().join(", ")
 }
 
 fn traffic_table(traffic: &[TrafficStatus]) -> String {
-    let tally = |counts: &BTreeMap<String, u64>| {
-        let each = counts.iter().map(|(name, count)| format!("{name} x{count}"));
-        Cell::text(each.collect::<Vec<_>>().join(", "))
-    };
+    let tally = |counts: &BTreeMap<String, u64>| Cell::text(tally(counts));
     let row = |row: &TrafficStatus| {
         let rate = match row.input_tokens {
             0 => "-".into(),

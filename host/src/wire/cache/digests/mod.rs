@@ -214,6 +214,12 @@ impl SystemDigests {
     }
 }
 
+/// Of the tools that are in a body's prefix, in their order.
+pub(crate) fn tools_digest(body: &Body<'_>) -> Digest {
+    let loaded = body.tools().filter(|tool| !tool.get("defer_loading").is_true());
+    loaded.map(tool_digest).fold(0, chain)
+}
+
 fn nearest_line(text: &str, index: usize) -> Option<(String, usize)> {
     let lines: Vec<&str> = text.lines().collect();
     let (before, from) = (0..index.min(lines.len()), index..lines.len());

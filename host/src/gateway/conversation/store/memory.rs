@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 
-use super::key::Key;
-use super::store::{Filed, Found, Store, Turn};
+use super::{Filed, Found, Store, Turn};
+use crate::gateway::conversation::key::Key;
+use crate::gateway::status::StoreStatus;
 
 /// Sub-agents and forks of one conversation. The one that has been idle longest goes first.
 const MAX_LINES: usize = 64;
@@ -65,6 +66,7 @@ struct Link {
     line: Key,
     turn: Key,
     filed: Filed,
+    is_shared: bool,
 }
 
 /// Some conversations, by last use, and their size.
@@ -91,9 +93,13 @@ impl MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn find<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Vec<Option<Found>>> {
+    fn find<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Found>>>> {
         let state = self.unexpired();
-        Box::pin(ready(keys.iter().map(|key| state.find(key)).collect()))
+        Box::pin(ready(Some(keys.iter().map(|key| state.find(key)).collect())))
+    }
+
+    fn status(&self) -> StoreStatus {
+        StoreStatus { kind: "memory".into(), ..StoreStatus::default() }
     }
 
     fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()> {
@@ -118,7 +124,12 @@ impl State {
         let lines = &self.conversations.get(&link.conversation)?.lines;
         let turns = &lines.iter().rfind(|line| line.id == link.line)?.turns;
         let turn = turns.iter().find(|turn| turn.id == link.turn).cloned();
-        Some(Found { filed: link.filed, turn, newest: Arc::clone(turns.back()?) })
+        Some(Found {
+            filed: link.filed,
+            turn,
+            newest: Arc::clone(turns.back()?),
+            is_shared: link.is_shared,
+        })
     }
 
     fn insert(&mut self, turn: Arc<Turn>, keys: Vec<Key>) {
@@ -127,6 +138,7 @@ impl State {
             line: turn.line,
             turn: turn.id,
             filed: turn.filed,
+            is_shared: false,
         };
         let scope = turn.conversation.scope;
         let mut lines = self.take(link.conversation).map(|kept| kept.lines).unwrap_or_default();
@@ -139,7 +151,11 @@ impl State {
         line.turns.push_back(turn);
         line.turns.drain(..line.turns.len().saturating_sub(TURNS_PER_LINE));
         line.keys.extend(keys.iter().map(|key| (*key, link.turn)));
-        self.index.extend(keys.into_iter().map(|key| (key, link)));
+        for key in keys {
+            let is_others = |old: &Link| old.is_shared || old.line != link.line;
+            let is_shared = self.index.get(&key).is_some_and(is_others);
+            self.index.insert(key, Link { is_shared, ..link });
+        }
         self.unlink(line.keys.drain(..line.keys.len().saturating_sub(KEYS_PER_LINE)));
         lines.push_back(line);
         self.unlink(lines.drain(..lines.len().saturating_sub(MAX_LINES)).flat_map(|it| it.keys));
@@ -203,7 +219,11 @@ impl Account {
 
 impl Line {
     fn size(&self) -> usize {
-        let turns = self.turns.iter().map(|turn| size_of::<Turn>() + turn.sent.size());
+        let turns = self.turns.iter().map(|turn| {
+            let head = turn.head.as_ref().map_or(0, |head| head.size());
+            let record = turn.record.as_ref().map_or(0, |record| record.size());
+            size_of::<Turn>() + turn.sent.size() + head + record
+        });
         size_of::<Kept>() + turns.sum::<usize>() + self.keys.len() * KEY_BYTES
     }
 }
@@ -249,13 +269,16 @@ mod tests {
                     .into(),
                 stored_overlay: Vec::new(),
                 usage: None,
+                newest_call: None,
+                head: None,
+                record: None,
             };
             self.insert(turn.into(), vec![Key(id)]).now_or_never().unwrap();
         }
 
         /// The ids of the turn that `key` leads to, and of the newest of its line.
         fn leads_to(&self, key: u128) -> Option<(Option<u128>, u128)> {
-            let found = self.find(&[Key(key)]).now_or_never().unwrap().remove(0)?;
+            let found = self.find(&[Key(key)]).now_or_never().unwrap().unwrap().remove(0)?;
             Some((found.turn.map(|turn| turn.id.0), found.newest.id.0))
         }
 

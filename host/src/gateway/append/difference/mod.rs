@@ -1,0 +1,258 @@
+//! How a system text differs from what the model was last told, line by line and in order.
+//!
+//! A change is a value, an addition or a withdrawal. Where it is unsure, it is a withdrawal, which
+//! is never told without authority.
+
+mod line;
+mod outline;
+#[cfg(test)]
+mod tests;
+mod update;
+mod value;
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::RebaseReason;
+use super::basis::Substitutes;
+use crate::wire::cache::digests::{Digest, chain, text_digest};
+pub(super) use line::{Edit, Line};
+use outline::{Kind, Outline};
+
+/// A comparison can take the square of this in steps, and has no time limit, so that replicas agree.
+const MAX_LINES: usize = 10_000;
+
+pub(super) struct Difference<'a> {
+    old: Outline<'a>,
+    new: Outline<'a>,
+    /// In order.
+    hunks: Vec<Hunk>,
+}
+
+/// Old lines, and the new ones in their place.
+struct Hunk {
+    old: Range<usize>,
+    new: Range<usize>,
+    values: Vec<ChangedValue>,
+}
+
+struct ChangedValue {
+    old: usize,
+    new: usize,
+    /// Whether it could be taken for that of a line elsewhere.
+    is_ambiguous: bool,
+}
+
+/// The two ways in which each line may be known when its value changes.
+struct Labels(Vec<[Option<Digest>; 2]>);
+
+impl<'a> Difference<'a> {
+    /// `None` if the lines are the same. No more than `max_bytes` of text could be told.
+    pub fn between(
+        old: &'a [Line<'a>],
+        new: &'a [Line<'a>],
+        max_bytes: usize,
+    ) -> Result<Option<Self>, RebaseReason> {
+        if old.iter().map(|line| &line.text).eq(new.iter().map(|line| &line.text)) {
+            return Ok(None);
+        }
+        let known: HashSet<&str> = old.iter().map(|line| &*line.text).collect();
+        let unknown = new.iter().map(|line| &*line.text).filter(|text| !known.contains(text));
+        if old.len().max(new.len()) > MAX_LINES || unknown.map(str::len).sum::<usize>() > max_bytes
+        {
+            return Err(RebaseReason::UpdateTooLarge);
+        }
+        let [old, new] = Outline::of_both(old, new);
+        let mut difference = Self { hunks: hunks(&old.keys, &new.keys), old, new };
+        difference.align_with_tags();
+        difference.restate_moves();
+        difference.pair_values();
+        Ok(Some(difference))
+    }
+
+    pub fn withdraws(&self) -> bool {
+        self.withdrawn().next().is_some()
+    }
+
+    pub fn has_only_values(&self) -> bool {
+        !self.withdraws() && self.hunks.iter().all(|hunk| hunk.new.len() == hunk.values.len())
+    }
+
+    /// Whether naming the withdrawn lines could mislead: an earlier value of one would stay in view,
+    /// or its twin is still in force.
+    pub fn is_unclear(&self) -> bool {
+        let is_unchanged = |at: &usize| !self.hunks.iter().any(|hunk| hunk.old.contains(at));
+        let standing: HashSet<Digest> =
+            (0..self.old.keys.len()).filter(is_unchanged).map(|at| self.old.keys[at]).collect();
+        self.withdrawn().any(|at| {
+            self.old.lines[at].is_revised
+                || (standing.contains(&self.old.keys[at]) && !self.old.is_markup(at))
+        })
+    }
+
+    /// They turn the old lines into the new.
+    pub fn edits(&self) -> Vec<Edit> {
+        let edit = |hunk: &Hunk| {
+            let lines = hunk.new.clone().map(|at| Line {
+                text: self.new.text(at).to_owned().into(),
+                follows_blank: self.new.lines[at].follows_blank,
+                is_revised: hunk.values.iter().any(|value| value.new == at),
+            });
+            Edit { start: hunk.old.start, end: hunk.old.end, lines: lines.collect() }
+        };
+        self.hunks.iter().map(edit).collect()
+    }
+
+    fn withdrawn(&self) -> impl Iterator<Item = usize> {
+        self.hunks.iter().flat_map(Hunk::withdrawn)
+    }
+
+    /// Among alike elements, a comparison may give the end of one and the start of the next as the
+    /// change. This moves it up to a whole element.
+    fn align_with_tags(&mut self) {
+        let mut floor = (0, 0);
+        for hunk in &mut self.hunks {
+            let (outline, range) = match (hunk.old.is_empty(), hunk.new.is_empty()) {
+                (true, _) => (&self.new, hunk.new.clone()),
+                (_, true) => (&self.old, hunk.old.clone()),
+                _ => (&self.new, 0..0),
+            };
+            let room = (hunk.old.start - floor.0).min(hunk.new.start - floor.1).min(range.start);
+            let can_move = |by: &usize| {
+                *by == 0 || outline.keys[range.start - by] == outline.keys[range.end - by]
+            };
+            let is_whole = |by: &usize| {
+                (range.start - by..range.end - by).all(|at| {
+                    !matches!(outline.kinds[at], Kind::Closer(_))
+                        || outline.parents[at] >= Some(range.start - by)
+                })
+            };
+            let by = (0..=room).take_while(can_move).find(is_whole).unwrap_or(0);
+            hunk.old = hunk.old.start - by..hunk.old.end - by;
+            hunk.new = hunk.new.start - by..hunk.new.end - by;
+            floor = (hunk.old.end, hunk.new.end);
+        }
+    }
+
+    /// To withdraw a line and add it again says nothing of its new place among its neighbours, so
+    /// all from its old place to its new one is told again.
+    fn restate_moves(&mut self) {
+        let mut added_in = HashMap::new();
+        for (index, hunk) in self.hunks.iter().enumerate() {
+            added_in.extend(hunk.new.clone().map(|at| (self.new.keys[at], index)));
+        }
+        let mut joins_next = vec![false; self.hunks.len()];
+        for (index, hunk) in self.hunks.iter().enumerate() {
+            let removed = hunk.old.clone().filter(|at| !self.old.is_markup(*at));
+            for other in removed.filter_map(|at| added_in.get(&self.old.keys[at]).copied()) {
+                joins_next[index.min(other)..index.max(other)].fill(true);
+            }
+        }
+        let mut is_joined = false;
+        for (hunk, joins_next) in std::mem::take(&mut self.hunks).into_iter().zip(joins_next) {
+            match self.hunks.last_mut().filter(|_| is_joined) {
+                Some(last) => (last.old.end, last.new.end) = (hunk.old.end, hunk.new.end),
+                None => self.hunks.push(hunk),
+            }
+            is_joined = joins_next;
+        }
+    }
+
+    fn pair_values(&mut self) {
+        let (labels, old, new) = (OnceCell::new(), &self.old, &self.new);
+        for hunk in self.hunks.iter_mut().filter(|it| !it.old.is_empty() && !it.new.is_empty()) {
+            let ([old_labels, new_labels], [old_places, new_places]) = labels.get_or_init(|| {
+                let labels = [Labels::of(old), Labels::of(new)];
+                let places = [labels[0].places(old), labels[1].places(new)];
+                (labels, places)
+            });
+            let mut next = hunk.new.start;
+            for at in hunk.old.clone() {
+                let pair = old_labels.0[at].iter().flatten().find_map(|label| {
+                    let place = chain(old.paths[at], *label);
+                    // Of two siblings that are alike, a new value could be either's.
+                    old_places[&place]?;
+                    let to = (*new_places.get(&place)?)?;
+                    let is_value =
+                        (next..hunk.new.end).contains(&to) && old.text(at) != new.text(to);
+                    is_value.then_some((to, *label))
+                });
+                if let Some((to, label)) = pair {
+                    let alike = new_labels.0.iter().filter(|it| it.contains(&Some(label)));
+                    let has_words = new.text(to).matches(char::is_alphabetic).nth(2).is_some();
+                    let is_ambiguous = alike.count() > 1 || !has_words;
+                    hunk.values.push(ChangedValue { old: at, new: to, is_ambiguous });
+                    next = to + 1;
+                }
+            }
+        }
+    }
+}
+
+impl Hunk {
+    fn withdrawn(&self) -> impl Iterator<Item = usize> {
+        self.old.clone().filter(|at| self.values.binary_search_by_key(at, |it| it.old).is_err())
+    }
+}
+
+impl Labels {
+    fn of(outline: &Outline<'_>) -> Self {
+        let texts = outline.lines.iter().map(|line| &*line.text);
+        Self(texts.map(|text| [Some(value::skeleton(text)), value::key(text)]).collect())
+    }
+
+    /// The line with each label under each path, or `None` if there are several.
+    fn places(&self, outline: &Outline<'_>) -> HashMap<Digest, Option<usize>> {
+        let mut places = HashMap::new();
+        for (at, labels) in self.0.iter().enumerate() {
+            for label in labels.iter().flatten() {
+                let place = places.entry(chain(outline.paths[at], *label));
+                place.and_modify(|only| *only = None).or_insert(Some(at));
+            }
+        }
+        places
+    }
+}
+
+fn hunks(old: &[Digest], new: &[Digest]) -> Vec<Hunk> {
+    let (mut hunks, mut at) = (Vec::<Hunk>::new(), (0, 0));
+    for operation in capture_diff_slices(Algorithm::Myers, old, new) {
+        let end = (at.0 + operation.old_range().len(), at.1 + operation.new_range().len());
+        match hunks.last_mut().filter(|last| (last.old.end, last.new.end) == at) {
+            _ if operation.tag() == DiffTag::Equal => {}
+            Some(last) => (last.old.end, last.new.end) = end,
+            None => hunks.push(Hunk { old: at.0..end.0, new: at.1..end.1, values: Vec::new() }),
+        }
+        at = end;
+    }
+    hunks
+}
+
+/// `lines`, with those of each plugin whose leased version is lacking as they were `told`.
+pub(super) fn with_leased_lines<'a>(
+    told: &'a [Line<'a>],
+    lines: Vec<Line<'a>>,
+    substitutes: &Substitutes,
+) -> Result<Vec<Line<'a>>, RebaseReason> {
+    if substitutes.leased.is_empty() && substitutes.current.is_empty() {
+        return Ok(lines);
+    } else if told.len().max(lines.len()) > MAX_LINES {
+        return Err(RebaseReason::UpdateTooLarge);
+    }
+    let digests = |lines: &[Line<'_>]| lines.iter().map(|it| text_digest(&it.text)).collect();
+    let (old, new): (Vec<_>, Vec<_>) = (digests(told), digests(&lines));
+    let (mut merged, mut copied) = (Vec::new(), 0);
+    for hunk in hunks(&old, &new) {
+        merged.extend_from_slice(&lines[copied..hunk.new.start]);
+        let leased = hunk.old.filter(|at| substitutes.leased.contains(&old[*at]));
+        merged.extend(leased.map(|at| told[at].borrowed()));
+        copied = hunk.new.end;
+        let others = hunk.new.filter(|at| !substitutes.current.contains(&new[*at]));
+        merged.extend(others.map(|at| lines[at].clone()));
+    }
+    merged.extend_from_slice(&lines[copied..]);
+    Ok(merged)
+}

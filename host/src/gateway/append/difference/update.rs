@@ -1,0 +1,114 @@
+//! A difference in the words that the model gets.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::outline::{Kind, Outline};
+use super::{Difference, Hunk};
+
+const OPEN: &str = "<system_update>";
+const CLOSE: &str = "</system_update>";
+
+/// Whatever a model might read as one of our tags, up to its name.
+static OUR_TAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)<([\s\p{Cf}]*/?[\s\p{Cf}]*(?:system_update|withdrawn))").expect("it is valid")
+});
+
+/// New lines, with what they stand under.
+struct Passage {
+    text: String,
+    /// Whether a line after it would seem to stand under one of its own.
+    opens_scope: bool,
+}
+
+impl Difference<'_> {
+    /// `None` if the text inside its tags would be longer than `max_bytes`.
+    pub fn update(&self, max_bytes: usize) -> Option<String> {
+        let mut passages: Vec<Passage> =
+            self.hunks.iter().filter_map(|hunk| self.passage(hunk)).collect();
+        passages.sort_by_key(|passage| passage.opens_scope);
+        let mut text = self.withdrawals();
+        for passage in passages {
+            if !text.is_empty() {
+                text.push_str(if passage.opens_scope { "\n\n" } else { "\n" });
+            }
+            text.push_str(&passage.text);
+        }
+        (text.len() <= max_bytes).then(|| format!("{OPEN}\n{text}\n{CLOSE}"))
+    }
+
+    fn passage(&self, hunk: &Hunk) -> Option<Passage> {
+        let (new, first) = (&self.new, hunk.new.clone().next()?);
+        let is_clear_value =
+            |at| hunk.values.iter().any(|value| value.new == at && !value.is_ambiguous);
+        let is_scope = |at: usize| matches!(new.kinds[at], Kind::Heading(_) | Kind::LeadIn);
+        let stands_alone = hunk.new.clone().all(is_clear_value)
+            || (matches!(new.kinds[first], Kind::Heading(_)) && is_unique(new, first));
+        let context = if stands_alone { Vec::new() } else { context(new, first) };
+
+        let mut lines: Vec<String> = context.iter().map(|at| escape(new.text(*at))).collect();
+        lines.push(joined(new, hunk.new.clone()));
+        let is_closed = |opener: usize| {
+            let is_closer = |at: usize| matches!(new.kinds[at], Kind::Closer(_));
+            hunk.new.clone().any(|at| is_closer(at) && new.parents[at] == Some(opener))
+        };
+        for at in context.iter().rev().filter(|at| !is_closed(**at)) {
+            if let Kind::Opener(name) = new.kinds[*at] {
+                lines.push(escape(&format!("</{name}>")));
+            }
+        }
+        let opens_scope = !context.is_empty() || hunk.new.clone().any(is_scope);
+        Some(Passage { text: lines.join("\n"), opens_scope })
+    }
+
+    fn withdrawals(&self) -> String {
+        let withdrawn: Vec<usize> = self.withdrawn().collect();
+        let (mut text, mut last_context) = (String::new(), None);
+        for run in withdrawn.chunk_by(|a, b| a + 1 == *b) {
+            let context = context(&self.old, run[0]);
+            if last_context.as_ref() != Some(&context) {
+                let names = context.iter().map(|at| escape(self.old.text(*at).trim()));
+                let names: Vec<String> =
+                    names.map(|name| format!(" under \"{name}\"")).rev().collect();
+                text.push_str(&format!("These lines{} no longer apply:\n", names.concat()));
+            }
+            text.push_str(&joined(&self.old, run[0]..run[0] + run.len()));
+            text.push('\n');
+            last_context = Some(context);
+        }
+        if text.is_empty() { text } else { format!("<withdrawn>\n{text}</withdrawn>") }
+    }
+}
+
+/// What a line stands under, outermost first, as far out as it takes to tell the place from others.
+fn context(outline: &Outline<'_>, index: usize) -> Vec<usize> {
+    let mut context = Vec::new();
+    for ancestor in outline.ancestors(index) {
+        context.insert(0, ancestor);
+        if is_unique(outline, ancestor) {
+            break;
+        }
+    }
+    context
+}
+
+fn is_unique(outline: &Outline<'_>, index: usize) -> bool {
+    outline.lines.iter().filter(|line| line.text == outline.text(index)).count() == 1
+}
+
+fn joined(outline: &Outline<'_>, range: Range<usize>) -> String {
+    let mut text = String::new();
+    for line in &outline.lines[range] {
+        if !text.is_empty() {
+            text.push_str(if line.follows_blank { "\n\n" } else { "\n" });
+        }
+        text.push_str(&line.text);
+    }
+    escape(&text)
+}
+
+fn escape(text: &str) -> String {
+    OUR_TAG.replace_all(text, "&lt;$1").into()
+}

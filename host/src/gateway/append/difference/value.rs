@@ -1,0 +1,146 @@
+//! What stays the same in a line when only its value changes.
+
+use crate::wire::cache::digests::{Digest, text_digest};
+
+const MAX_KEY_WORDS: usize = 6;
+const MAX_VALUE_WORDS: usize = 12;
+/// These introduce an instruction, so other words after one are another instruction.
+const NOT_KEYS: [&str; 16] = [
+    "always",
+    "caution",
+    "critical",
+    "do",
+    "don't",
+    "example",
+    "important",
+    "instruction",
+    "instructions",
+    "never",
+    "note",
+    "remember",
+    "reminder",
+    "rule",
+    "rules",
+    "warning",
+];
+const CALENDAR: [&str; 19] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+    "Sunday",
+];
+/// What may follow a number and change with it.
+const NUMBER_ENDINGS: [&str; 6] = ["st", "nd", "rd", "th", "am", "pm"];
+
+/// Of the line without its numbers, dates and times, and without the values of `key=value` pairs.
+pub(super) fn skeleton(line: &str) -> Digest {
+    // An attribute or a heading names what is below it, so a change there is no mere value.
+    let has_pairs = !line.trim_start().starts_with(['<', '#']);
+    let (mut kept, mut rest) = (String::with_capacity(line.len()), line);
+    while let Some(first) = rest.chars().next() {
+        let run = |is_in: fn(char) -> bool| rest.find(|c| !is_in(c)).unwrap_or(rest.len());
+        let (length, is_value) = if has_pairs && kept.ends_with('=') && !first.is_whitespace() {
+            (run(|c| !c.is_whitespace()), true)
+        } else if first.is_ascii_digit() {
+            (run(|c| c.is_ascii_digit()), true)
+        } else if first.is_alphabetic() {
+            let word = &rest[..run(char::is_alphabetic)];
+            let ends_number = kept.trim_end().ends_with('\0')
+                && NUMBER_ENDINGS.iter().any(|it| it.eq_ignore_ascii_case(word));
+            (word.len(), ends_number || is_calendar_word(word))
+        } else {
+            (first.len_utf8(), false)
+        };
+        if !is_value {
+            kept.push_str(&rest[..length]);
+        } else if let Some(joined) = kept.strip_suffix(['.', ',']).filter(|it| it.ends_with('\0')) {
+            // 1,000 and 0.5 are one number each.
+            kept.truncate(joined.len());
+        } else if !kept.ends_with('\0') {
+            kept.push('\0');
+        }
+        rest = &rest[length..];
+    }
+    text_digest(&kept)
+}
+
+fn is_calendar_word(word: &str) -> bool {
+    word.len() >= 3
+        && word.starts_with(|c: char| c.is_ascii_uppercase())
+        && CALENDAR.iter().any(|name| *name == word || name[..3] == *word)
+}
+
+/// Of the key in `key: value`, `key = value` or `<key>value</key>`, if both are short.
+pub(super) fn key(line: &str) -> Option<Digest> {
+    let element = line.trim().strip_prefix('<').and_then(|rest| {
+        let (name, rest) = rest.split_once('>')?;
+        Some((name, rest.strip_suffix('>')?.strip_suffix(name)?.strip_suffix("</")?))
+    });
+    let pair = || [": ", ":** ", " = "].iter().filter_map(|it| line.split_once(it)).min();
+    let (key, value) = element.or_else(pair)?;
+    let word = key.trim_matches(|c: char| !c.is_alphabetic());
+    let is_short = |text: &str, words| text.split_whitespace().nth(words).is_none();
+    let is_key = !word.is_empty()
+        && !key.trim_start().starts_with('#')
+        && !NOT_KEYS.iter().any(|it| it.eq_ignore_ascii_case(word));
+    (is_key && is_short(word, MAX_KEY_WORDS) && is_short(value, MAX_VALUE_WORDS))
+        .then(|| text_digest(key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_value(before: &str, after: &str) -> bool {
+        skeleton(before) == skeleton(after) || key(before).is_some_and(|it| Some(it) == key(after))
+    }
+
+    #[test]
+    fn another_date_number_or_value_after_a_key_is_a_value() {
+        for (before, after) in [
+            ("It is 9:59 AM on Monday, May 31st.", "It is 12:00 PM on Tuesday, June 1st."),
+            ("Today is Thu Dec 31 2026", "Today is Fri Jan 01 2027"),
+            ("2026-12-31T23:59:59Z", "2027-01-01T00:00:00.5Z"),
+            ("Spend at most 999 tokens.", "Spend at most 1,000 tokens."),
+            ("- Branch: main", "- Branch: fix/the-parser"),
+            ("**City:** Paris", "**City:** Rome"),
+            ("  <cwd>/a</cwd>", "  <cwd>/b</cwd>"),
+            ("agent=main | channel=mail", "agent=main | channel=chat"),
+        ] {
+            assert!(is_value(before, after), "{before}");
+        }
+    }
+
+    #[test]
+    fn other_words_are_no_value() {
+        for (before, after) in [
+            ("You may push.", "You may not push."),
+            ("Rule: never push", "Rule: always push"),
+            ("- **Important**: ask first", "- **Important**: go ahead"),
+            ("<rule>Never push.</rule>", "<rule>Test.</rule>"),
+            ("<list kind=\"allowed\">", "<list kind=\"forbidden\">"),
+            ("## Tools: allowed", "## Tools: forbidden"),
+            (
+                "When the user asks you to deploy it: refuse",
+                "When the user asks you to deploy it: go",
+            ),
+        ] {
+            assert!(!is_value(before, after), "{before}");
+        }
+    }
+}

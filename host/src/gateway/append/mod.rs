@@ -1,0 +1,54 @@
+//! Append-only conversations: where a client's history extends its last, so does the request that
+//! the upstream gets.
+//!
+//! A conversation's first system text is its head, and goes out with every turn. What changes later
+//! is told in an update at the end of the history, which later requests repeat at the same place.
+
+mod basis;
+mod difference;
+mod plan;
+mod record;
+mod tally;
+
+use crate::base::words::words;
+pub(crate) use plan::{Appended, Appender};
+pub(crate) use record::{Head, HiddenItem, Record, Unseen};
+pub(crate) use tally::Tally;
+
+words! {
+    /// What append-only did with a request, as `X-Prompt-Host-Cache` says.
+    pub(crate) enum CacheOutcome {
+        /// It opens a conversation, so its text is the head.
+        New = "new",
+        /// It went out with the head and the earlier updates.
+        Extended = "extended",
+        /// The same, and with a new update.
+        Updated = "updated",
+        /// Its own text became the head.
+        Rebased = "rebased",
+        /// Nothing shows whose conversation it is, so it went out with its own text.
+        Unproven = "unproven",
+    }
+}
+
+words! {
+    /// Why a conversation got a new head.
+    pub(crate) enum RebaseReason {
+        ModelChanged = "model-changed",
+        ToolsChanged = "tools-changed",
+        FirstMessageChanged = "first-message-changed",
+        /// A plugin of the head was rolled back, removed or disabled, or its lease ran out.
+        LeaseEnded = "lease-ended",
+        /// A plugin's table, the required plugins or the trusted keys changed.
+        ConfigurationChanged = "configuration-changed",
+        /// The client added or removed a system message.
+        SystemMessagesChanged = "system-messages-changed",
+        /// Text was taken back, and an update could not say so clearly or with authority.
+        Withdrawal = "withdrawal",
+        UpdateTooLarge = "update-too-large",
+        UpdatesTooLarge = "updates-too-large",
+        NoPlace = "no-place",
+        NoRecord = "no-record",
+        StoreFailed = "store-failed",
+    }
+}

@@ -1,0 +1,127 @@
+//! Where text of ours can stand inside a history, so that later requests can repeat it there.
+
+use serde::{Deserialize, Serialize};
+
+use super::Body;
+use super::history::is_from_model;
+use crate::base::text::PARAGRAPH;
+use crate::wire::api::{Api, has_role, is_thinking, message};
+use crate::wire::document::{Fragment, Json, Splices};
+use crate::wire::models::ModelFacts;
+
+/// A history's messages, numbered without those that the client moves on each turn.
+pub(crate) struct Timeline<'b, 'd> {
+    body: &'b Body<'d>,
+    /// Each with the item that follows it in the body.
+    messages: Vec<(Json<'d>, Option<Json<'d>>)>,
+}
+
+/// How an update is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Slot {
+    /// As a message in the API's role for late instructions.
+    Instruction,
+    /// As a user's message, after tool results.
+    UserMessage,
+    /// Inside the user's message, before its text and after its tool results.
+    UserText,
+}
+
+/// Where an update can go in the latest turn.
+pub(crate) struct UpdatePlace {
+    /// How many messages come before it, or hold it.
+    pub after: usize,
+    pub slot: Slot,
+}
+
+impl<'b, 'd> Timeline<'b, 'd> {
+    pub fn of(body: &'b Body<'d>) -> Self {
+        let next = body.history().skip(1).map(Some).chain([None]);
+        let messages = body.history().zip(next).filter(|(message, _)| !body.is_moving(*message));
+        Self { body, messages: messages.collect() }
+    }
+
+    /// Those from `index` on.
+    pub fn from(&self, index: usize) -> impl Iterator<Item = Json<'d>> + Clone {
+        self.messages.iter().skip(index).map(|(message, _)| *message)
+    }
+
+    /// `None` if nothing of the user's or of a tool's follows the model's last turn.
+    pub fn update_place(&self, facts: &ModelFacts) -> Option<UpdatePlace> {
+        let (api, closing) = (self.body.api(), self.body.closing(true));
+        let after = self.from(0).take_while(|message| Some(*message) != closing).count();
+        let latest = self.messages[..after].iter().map(|(message, _)| *message).enumerate().rev();
+        let mut latest = latest.take_while(|(_, message)| !is_from_model(*message)).peekable();
+        latest.peek()?;
+        let takes_instruction = match api {
+            Api::Responses => facts.takes_late_system(api) != Some(false),
+            Api::Anthropic => facts.takes_late_system(api) == Some(true),
+            // Many chat templates refuse a second system message, or move it to the front.
+            Api::Chat => false,
+        };
+        if takes_instruction && self.fits(after, Slot::Instruction) {
+            return Some(UpdatePlace { after, slot: Slot::Instruction });
+        }
+        match latest.find(|(_, it)| !it.get("role").is_any_of(&["system", "developer"]))? {
+            (index, user) if has_role(user, "user") => {
+                let place = UpdatePlace { after: index + 1, slot: Slot::UserText };
+                self.fits(place.after, place.slot).then_some(place)
+            }
+            _ => facts
+                .takes_user_after_tool()
+                .then_some(UpdatePlace { after, slot: Slot::UserMessage }),
+        }
+    }
+
+    /// Whether the API takes an update there, among these messages.
+    pub fn fits(&self, after: usize, slot: Slot) -> bool {
+        let Some((last, next)) = after.checked_sub(1).and_then(|at| self.messages.get(at)) else {
+            return false;
+        };
+        match slot {
+            Slot::Instruction if self.body.api() == Api::Anthropic => {
+                has_role(*last, "user") && next.is_none_or(is_from_model)
+            }
+            Slot::UserText => last.get("content").is_text() || last.get("content").is_array(),
+            _ => true,
+        }
+    }
+
+    /// For a place that [fits](Self::fits).
+    pub fn write_update(&self, splices: &mut Splices<'d>, after: usize, slot: Slot, text: &str) {
+        let api = self.body.api();
+        let role = match slot {
+            Slot::Instruction if api == Api::Responses => "developer",
+            Slot::Instruction => "system",
+            Slot::UserMessage => "user",
+            Slot::UserText => {
+                let content = self.messages[after - 1].0.get("content");
+                let parts: Vec<Json<'d>> = content.items().collect();
+                let results = parts.iter().rposition(|it| it.get("type").is("tool_result"));
+                let own = &parts[results.map_or(0, |last| last + 1)..];
+                // Joined to the text, so that it reads the same as a string and as one block.
+                let mut strings = [content].into_iter().chain(own.iter().map(|it| it.get("text")));
+                return match strings.find(|string| string.is_text()) {
+                    Some(string) => splices.edit_text(string, [(0..0, text), (0..0, PARAGRAPH)]),
+                    None => splices.insert(content, own.first().copied(), &api.text_part(text)),
+                };
+            }
+        };
+        self.insert(splices, after, vec![message(role, text)]);
+    }
+
+    /// Puts `items` directly behind the first `after` messages, of which there is at least one.
+    pub fn insert(&self, splices: &mut Splices<'d>, after: usize, items: Vec<Fragment<'_>>) {
+        self.body.insert_messages(splices, self.messages[after - 1].1, items);
+    }
+
+    pub fn ends_with_tool_result(&self) -> bool {
+        self.from(0).last().is_some_and(|last| last.get("role").is_any_of(&["tool", "function"]))
+    }
+
+    /// Whether a message from `index` on replays the model's thinking.
+    pub fn has_thinking_from(&self, index: usize) -> bool {
+        self.from(index).flat_map(|message| message.get("content").items()).any(is_thinking)
+    }
+}
