@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::agent::API_KEY;
-use crate::story::{Capture, RULES, SUFFIX, Story, capture_file, prefix};
+use crate::setup::{RULES, SUFFIX, prefix};
+use crate::story::Story;
 use crate::system_text::parts;
 
 pub fn captures_are_what_the_provider_got(story: &Story) {
@@ -18,7 +19,7 @@ pub fn captures_are_what_the_provider_got(story: &Story) {
     for capture in captures {
         assert_eq!(capture.entry["client"], story.agent.client);
     }
-    for file in std::fs::read_dir(story.dir.path("captures")).unwrap() {
+    for file in std::fs::read_dir(story.setup.dir.path("captures")).unwrap() {
         assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains(API_KEY));
     }
 }
@@ -34,7 +35,7 @@ pub fn each_session_keeps_its_version(story: &Story) {
 }
 
 pub fn status_counts_the_sessions(story: &Story) {
-    assert_eq!(story.status()["cache"]["conversations"], 2);
+    assert_eq!(story.setup.status()["cache"]["conversations"], 2);
     let [first, second] = story.sessions();
     assert_ne!(first[0].entry["conversation"], second[0].entry["conversation"]);
     for session in [first, second] {
@@ -47,14 +48,14 @@ pub fn status_counts_the_sessions(story: &Story) {
 pub fn status_and_diff_find_the_same_breaks(story: &Story) {
     let pairs = story.sessions().into_iter().flat_map(|session| session.windows(2));
     let diffed: Vec<_> =
-        pairs.filter_map(|pair| break_between(story, &pair[0], &pair[1])).collect();
+        pairs.filter_map(|pair| story.setup.break_between(&pair[0], &pair[1])).collect();
 
     // Known from the agent's ways, so that the two cannot agree by both being blind.
     let after_the_edit = story.agent.edits_break_the_cache.then_some(story.turns[1][0].number);
     let expected = Vec::from_iter(after_the_edit.map(|it| (it, Value::from("system-changed"))));
     assert_eq!(diffed, expected, "the breaks that `host diff` finds");
 
-    let status = story.status();
+    let status = story.setup.status();
     let breaks = status["cache"]["breaks"].as_array().unwrap();
     let reported =
         breaks.iter().rev().map(|it| (it["request"].as_u64().unwrap(), it["cause"].clone()));
@@ -65,14 +66,6 @@ pub fn status_and_diff_find_the_same_breaks(story: &Story) {
         let names_the_agent = found["fix"].as_str().unwrap().contains(story.agent.title);
         assert!(names_the_agent, "{found:#}");
     }
-}
-
-/// The later request's number and the cause, if `host diff` says that the cache breaks.
-fn break_between(story: &Story, before: &Capture, after: &Capture) -> Option<(u64, Value)> {
-    let [old, new] = [before, after].map(|it| capture_file(it.number, "sent"));
-    let report = story.dir.run(&format!("diff {old} {new} --format json")).json();
-    let holds = report["holds"].as_bool().unwrap();
-    (!holds).then(|| (after.number, report["change"]["cause"].clone()))
 }
 
 pub fn only_our_block_and_suffix_are_added(story: &Story) {

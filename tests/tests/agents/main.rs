@@ -5,12 +5,21 @@ mod checks;
 mod namespace;
 mod provider;
 mod recipe;
+mod setup;
 mod stages;
 mod story;
 mod system_text;
 
 use agent::{Agent, CLAUDE_CODE, CODEX, OPENCLAW, OPENCODE, PI, QWEN_CODE};
 use story::Story;
+
+const OPENCODE_ON_CHAT: &[(&str, &str)] = &[("@ai-sdk/openai", "@ai-sdk/openai-compatible")];
+const OPENCLAW_ON_RESPONSES: &[(&str, &str)] = &[("openai-completions", "openai-responses")];
+const OPENCLAW_ON_MESSAGES: &[(&str, &str)] = &[
+    ("openai-completions", "anthropic-messages"),
+    ("/to/openai/v1", "/to/anthropic"),
+    ("gpt-5.4", "claude-sonnet-4-6"),
+];
 
 /// Plays the story with the agent's recipe, after `changes` to it, and checks what holds for all.
 fn play(agent: &'static Agent, changes: &[(&str, &str)]) -> Story {
@@ -59,7 +68,7 @@ offline_test!(opencode_on_responses, {
 });
 
 offline_test!(opencode_on_chat, {
-    let story = play(&OPENCODE, &[("@ai-sdk/openai", "@ai-sdk/openai-compatible")]);
+    let story = play(&OPENCODE, OPENCODE_ON_CHAT);
     checks::titles_get_no_overlay(&story);
 });
 
@@ -79,16 +88,11 @@ offline_test!(openclaw_on_chat, {
 });
 
 offline_test!(openclaw_on_responses, {
-    play(&OPENCLAW, &[("openai-completions", "openai-responses")]);
+    play(&OPENCLAW, OPENCLAW_ON_RESPONSES);
 });
 
 offline_test!(openclaw_on_messages, {
-    let changes = [
-        ("openai-completions", "anthropic-messages"),
-        ("/to/openai/v1", "/to/anthropic"),
-        ("gpt-5.4", "claude-sonnet-4-6"),
-    ];
-    play(&OPENCLAW, &changes);
+    play(&OPENCLAW, OPENCLAW_ON_MESSAGES);
 });
 
 offline_test!(codex_in_a_sandwich, {
