@@ -2,6 +2,7 @@
 
 mod answer;
 mod guest;
+pub mod inference;
 mod scratch;
 mod server;
 pub mod signed;

@@ -78,8 +78,10 @@ impl Scratch {
         command
     }
 
+    /// This package's build, or the binary that `HOST_UNDER_TEST` names.
     pub fn host(&self) -> Command {
-        let mut command = self.command(host_binary());
+        let given = std::env::var_os("HOST_UNDER_TEST").filter(|path| !path.is_empty());
+        let mut command = self.command(given.map_or_else(host_binary, PathBuf::from));
         command.arg0("host");
         command
     }

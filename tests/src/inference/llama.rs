@@ -1,0 +1,88 @@
+//! llama.cpp's `llama-server` on a free loopback port. `.ci/tools/llama.sh` installs it.
+
+use std::env;
+use std::fs::File;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use regex::Regex;
+
+use crate::{Scratch, Server};
+
+/// Only a hang takes this long.
+const TIMEOUT: Duration = Duration::from_secs(180);
+
+/// One slot and no second cache, so a request can reuse only what the one before it left.
+const CACHE_FLAGS: &str = "--parallel 1 --cache-ram 0 --ctx-size 4096 --slot-save-path .";
+
+/// Several threads would spin on a busy machine. conda-forge's build converts 16-bit floats in
+/// software, which makes a short batch three times as slow.
+const SPEED_FLAGS: &str = "--threads 1 --cache-type-k f32 --cache-type-v f32 --flash-attn off";
+
+/// Killed when it is dropped.
+pub struct LlamaServer {
+    /// Such as `http://127.0.0.1:40123`.
+    pub url: String,
+    child: Child,
+    dir: Scratch,
+}
+
+impl LlamaServer {
+    /// With SmolLM2-135M-Instruct.
+    pub fn start() -> Self {
+        Self::with_model_from("SMOLLM2_135M")
+    }
+
+    /// With the GGUF file that the environment variable names. Waits until the model is loaded.
+    pub fn with_model_from(variable: &str) -> Self {
+        let [program, model] = ["LLAMA_SERVER", variable].map(|name| {
+            env::var(name).unwrap_or_else(|_| panic!("{name} is not set: see .ci/tools/llama.sh"))
+        });
+        let dir = Scratch::new();
+        let log = File::create(dir.path("log")).expect("the log is made");
+        let child = Command::new(program)
+            .args(["--model", &model, "--host", "127.0.0.1", "--port", "0", "--offline"])
+            .args(CACHE_FLAGS.split(' ').chain(SPEED_FLAGS.split(' ')))
+            .current_dir(dir.path(""))
+            .env_clear()
+            .env("HOME", dir.path(""))
+            .stderr(log)
+            .spawn()
+            .expect("llama-server starts");
+        let mut server = Self { url: String::new(), child, dir };
+        server.url = server.wait_for_url();
+        server
+    }
+
+    fn wait_for_url(&mut self) -> String {
+        let listening = Regex::new(r"server is listening on (\S+)\n").expect("a valid pattern");
+        let started = Instant::now();
+        loop {
+            let log = std::fs::read(self.dir.path("log")).expect("the log is read");
+            let log = String::from_utf8_lossy(&log);
+            if let Some(found) = listening.captures(&log) {
+                return found[1].into();
+            }
+            let is_running = matches!(self.child.try_wait(), Ok(None));
+            assert!(is_running && started.elapsed() < TIMEOUT, "it did not start:\n{log}");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Starts `host serve` in `dir`, in front of this server.
+    pub fn behind_gateway(&self, dir: &Scratch, flags: &str) -> Server {
+        dir.serve(&format!("--upstream {}/v1 {flags}", self.url))
+    }
+
+    pub fn clear_cache(&self) {
+        let reply = Server::client().post(format!("{}/slots/0?action=erase", self.url)).send("");
+        assert_eq!(reply.expect("llama-server answers").status(), 200);
+    }
+}
+
+impl Drop for LlamaServer {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}

@@ -1,0 +1,9 @@
+//! A real inference server, a client that reads its figures, and a conversation to play on it.
+
+mod client;
+mod conversation;
+mod llama;
+
+pub use client::{ChatClient, Completion, message};
+pub use conversation::{Change, MAX_TURNS, play};
+pub use llama::LlamaServer;
