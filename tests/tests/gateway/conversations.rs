@@ -37,7 +37,7 @@ impl Rig {
         });
     }
 
-    fn put(&self, file: &str, text: &str) {
+    pub fn put(&self, file: &str, text: &str) {
         self.reloading(|dir| _ = dir.move_in(file, text));
     }
 

@@ -1,6 +1,7 @@
 //! The real `host serve --upstream`, between real HTTP clients and a stand-in provider.
 
 mod apis;
+mod append_only;
 mod bodies;
 mod capture;
 mod clients;

@@ -132,9 +132,10 @@ impl Appender<'_> {
             // Clients leave the tools out of a count or a compaction.
             basis.tools = earlier.basis.tools;
         }
-        earlier.basis.check(&basis)?;
+        // Plugins come first, since the tools are no longer sorted once the last one goes.
         let may_lack = self.position.shares_lease_with(source).then_some(self.live);
         let substitutes = PluginBasis::check_all(&head.plugins, self.prompt, self.host, may_lack)?;
+        earlier.basis.check(&basis)?;
         if !head.holders.iter().map(|it| &it.role).eq(current.holders.iter().map(|it| &it.role)) {
             return Err(RebaseReason::SystemMessagesChanged);
         }

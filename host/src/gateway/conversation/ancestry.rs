@@ -28,11 +28,10 @@ pub(super) struct Ancestry {
 impl Ancestry {
     /// For a request that directly follows the turn that was found.
     pub fn child_of(found: &Found) -> Self {
-        let is_newest = found.turn.as_ref().is_some_and(|turn| turn.id == found.newest.id);
         Self {
             relative: Arc::clone(found.turn.as_ref().unwrap_or(&found.newest)),
             previous: found.turn.clone(),
-            line: is_newest.then_some(found.newest.line),
+            line: is_newest(found).then_some(found.newest.line),
         }
     }
 
@@ -41,6 +40,10 @@ impl Ancestry {
         let (relative, line) = (Arc::clone(newest), Some(newest.line));
         Self { relative, previous: Some(Arc::clone(newest)), line }
     }
+}
+
+fn is_newest(found: &Found) -> bool {
+    found.turn.as_ref().is_some_and(|turn| turn.id == found.newest.id)
 }
 
 impl Candidates {
@@ -53,8 +56,13 @@ impl Candidates {
     fn parent(&self, history: &History) -> Option<&Found> {
         let found = self.ids.iter().chain(&self.prefixes).chain(&self.counters);
         let parents = found.filter(|it| history.directly_follows(it.filed.history));
+        // A turn that was asked again has given way to the one that took its place in the line.
+        let is_replaced =
+            |it: &Found| !is_newest(it) && it.newest.filed.history == it.filed.history;
+        let rank =
+            |it: &&Found| (!is_replaced(it), it.filed.system == history.system, it.filed.history.0);
         // Of equals the last wins, and the likeliest is first.
-        parents.rev().max_by_key(|it| (it.filed.system == history.system, it.filed.history.0))
+        parents.rev().max_by_key(rank)
     }
 
     /// The end of the line that an edited history shares a turn with, and the most messages.
