@@ -26,7 +26,8 @@ fn rebases_after(change: impl FnOnce(&mut Talk<'_>)) -> Value {
 
 #[test]
 fn each_reason_sends_the_clients_own_text_and_is_counted() {
-    let changes: [(&str, fn(&mut Talk<'_>)); 7] = [
+    type Change = fn(&mut Talk<'_>);
+    let changes: [(&str, Change); 7] = [
         ("model-changed", |talk| talk.body["model"] = "acme-2".into()),
         ("tools-changed", |talk| talk.body["tools"][0]["function"]["name"] = "write".into()),
         ("first-message-changed", |talk| talk.messages()[1]["content"] = "A summary.".into()),
