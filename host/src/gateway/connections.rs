@@ -72,11 +72,15 @@ impl Connections {
 
 /// A client that follows no redirect. Unless it `needs_tls`, the machine needs no certificates.
 pub(crate) fn http_client(needs_tls: bool) -> ClientBuilder {
+    choose_tls_provider();
+    let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
+    if needs_tls { builder } else { builder.tls_certs_only([]) }
+}
+
+pub(super) fn choose_tls_provider() {
     // An error says only that one is installed already.
     #[allow(deprecated, reason = "the other provider is a far larger C build")]
     rustls::crypto::ring::default_provider().install_default().ok();
-    let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
-    if needs_tls { builder } else { builder.tls_certs_only([]) }
 }
 
 /// The one that the environment names, as the client will choose it.

@@ -7,6 +7,7 @@ use super::route::Upstreams;
 use super::upstream::{Upstream, base_url};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::gateway::{DEFAULT_UPSTREAM, GatewayConfig};
+use crate::engine::config::state::State;
 use crate::engine::host::Host;
 use crate::wire::body::Placement;
 
@@ -21,7 +22,7 @@ pub(crate) struct GatewayOptions {
     pub append_only: bool,
     pub single_user: bool,
     /// `None` for memory.
-    pub state: Option<String>,
+    pub state: Option<State>,
     pub retry_narration: bool,
     /// The longest that a stream is held back for a retry.
     pub hold_timeout: Duration,

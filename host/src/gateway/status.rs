@@ -63,7 +63,9 @@ pub(crate) struct AppendOnlyStatus {
 pub(crate) struct StoreStatus {
     /// `memory`, `sqlite` or `redis`.
     pub kind: String,
-    /// Reads and writes that failed, or took too long.
+    /// Whether requests pass it over, after a failure, until it answers again.
+    pub unavailable: bool,
+    /// Reads and writes that failed, took too long or were passed over.
     pub failures: u64,
     pub last_failure: Option<String>,
 }

@@ -66,7 +66,7 @@ pub(crate) enum Ending {
 }
 
 /// Tokens of one request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Usage {
     /// It includes `cached` and `written`, whatever the API's own convention.
     pub input: u64,

@@ -22,6 +22,7 @@ mod openclaw;
 mod provider_rules;
 mod retry;
 mod routes;
+mod state;
 mod traffic;
 mod usage;
 mod waiting;

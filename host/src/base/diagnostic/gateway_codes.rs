@@ -17,6 +17,9 @@ super::code::codes! {
     NO_CA_CERTIFICATES = "no-ca-certificates":
         "An upstream or its proxy is reached over TLS, and the machine has no certificates to check it by."
         => "install the system's `ca-certificates` package, or set SSL_CERT_FILE to a PEM bundle";
+    STATE_UNUSABLE = "state-unusable":
+        "The file or the server that `--state` names cannot be opened, or holds what this release cannot use. It is left as it was."
+        => "check `--state`, or `state` under `[gateway]`; without it, conversations are kept in memory";
     UPSTREAM_UNREACHABLE = "upstream-unreachable":
         "The gateway could not connect to its upstream, or got no reply from it."
         => "check the upstream's URL, and that the provider is up";

@@ -57,7 +57,7 @@ impl From<GatewayArgs> for GatewayConfig {
             placement: flags.placement,
             append_only: flags.append_only,
             single_user: flags.single_user,
-            state: flags.state,
+            state: flags.state.map(Into::into),
             retry_narration: flags.retry_narration,
             hold_timeout: flags.hold_timeout,
             buffer_commentary: flags.buffer_commentary,

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::state::State;
 use crate::wire::body::Placement;
 
 /// The name that the upstream at `/v1` goes by.
@@ -27,7 +28,7 @@ pub(crate) struct GatewayConfig {
     /// All requests with one key are one user's, so a history shows whose conversation it is.
     pub single_user: Option<bool>,
     /// Where conversations are kept: a SQLite file, or a `redis://` URL. Default: in memory.
-    pub state: Option<String>,
+    pub state: Option<State>,
     /// Ask once more when a reply only announces work and calls no tool.
     pub retry_narration: Option<bool>,
     /// Seconds that a stream may be held back for that. Default: 30.

@@ -6,6 +6,7 @@ mod limits;
 pub(crate) mod openclaw;
 mod part;
 pub(crate) mod server;
+pub(crate) mod state;
 mod trust;
 
 use std::collections::BTreeMap;
@@ -199,5 +200,6 @@ impl Config {
             .chain(self.skills.dirs.iter_mut().flatten())
             .chain(self.sections.replace.values_mut())
             .for_each(|location| location.anchor(base));
+        self.gateway.state.iter_mut().for_each(|state| state.anchor(base));
     }
 }

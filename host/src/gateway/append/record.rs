@@ -90,7 +90,6 @@ impl Head {
     }
 
     /// The same for all heads with the same content, and for no others.
-    #[allow(dead_code, reason = "the stores use it next")]
     pub fn key(&self) -> Key {
         self.key
     }

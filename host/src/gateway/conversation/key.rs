@@ -1,8 +1,11 @@
 //! The keys that a store files turns under. None can be turned back into a credential or a text.
 
+use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::num::ParseIntError;
 
 use axum::http::request::Parts;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use crate::wire::cache::digests::Digest;
@@ -11,7 +14,9 @@ use crate::wire::cache::digests::Digest;
 const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 const CREDENTIAL_PARAMETERS: [&str; 3] = ["key", "api-key", "api_key"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+/// It is written as 32 hex digits, since few readers of JSON hold such a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub(crate) struct Key(pub u128);
 
 impl Key {
@@ -38,6 +43,10 @@ impl Key {
         self.with(kind, &digest.to_le_bytes())
     }
 
+    pub fn with_key(self, kind: &str, key: Self) -> Self {
+        self.with(kind, &key.0.to_le_bytes())
+    }
+
     /// For an id that the upstream gave. Some clients keep only its letters and digits.
     pub fn with_upstream_id(self, id: &str) -> Self {
         self.with("id", &id.bytes().filter(u8::is_ascii_alphanumeric).collect::<Vec<_>>())
@@ -53,5 +62,25 @@ impl Key {
     /// Enough of it to tell conversations apart in a report.
     pub fn label(self) -> String {
         format!("{:012x}", self.0 >> 80)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl From<Key> for String {
+    fn from(key: Key) -> Self {
+        key.to_string()
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = ParseIntError;
+
+    fn try_from(digits: String) -> Result<Self, ParseIntError> {
+        u128::from_str_radix(&digits, 16).map(Self)
     }
 }

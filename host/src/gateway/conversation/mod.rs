@@ -149,7 +149,7 @@ impl Conversations {
             bytes_per_credential: STORE_BYTES / 2,
             idle: lifetime.max(MIN_IDLE),
         };
-        let store = store::open(options.state.as_deref(), bounds, registry)?;
+        let store = store::open(options.state.as_ref(), bounds, registry)?;
         Ok(Self { live, store, lifetime, is_single_user: options.single_user })
     }
 

@@ -3,7 +3,10 @@
 use super::RequestPart;
 
 /// Places sort in the order that a provider reads them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Place {
     Start,
     Tool(usize),

@@ -56,10 +56,12 @@ fn append_only_lines(status: &AppendOnlyStatus) -> String {
     lines.join("\n") + "\n"
 }
 
-fn store_line(StoreStatus { kind, failures, last_failure }: &StoreStatus) -> String {
+fn store_line(StoreStatus { kind, unavailable, failures, last_failure }: &StoreStatus) -> String {
     match last_failure {
         Some(last) => {
-            format!("state: {kind}; {}, the last: {last}\n", counted(*failures as usize, "failure"))
+            let now = if *unavailable { ", unavailable" } else { "" };
+            let failures = counted(*failures as usize, "failure");
+            format!("state: {kind}{now}; {failures}, the last: {last}\n")
         }
         None if kind == "memory" || kind.is_empty() => String::new(),
         None => format!("state: {kind}\n"),

@@ -1,24 +1,46 @@
 //! What is kept of a conversation, and what any store of that must do.
 
+#[cfg(any(feature = "sqlite", feature = "redis"))]
+mod external;
+mod failure;
+mod index;
 mod memory;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
+use serde::{Deserialize, Serialize};
 
 use super::key::Key;
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::config::state::State;
 use crate::engine::live::Lease;
 use crate::gateway::append::{Head, Record};
 use crate::gateway::status::StoreStatus;
 use crate::wire::cache::digests::{Digest, PrefixDigests};
 use crate::wire::reply::Usage;
-pub(super) use memory::Bounds;
+
+const URL_FORM: &str = "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]";
+
+/// Gives the milliseconds since 1970.
+type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub conversations: usize,
+    pub bytes: usize,
+    pub bytes_per_credential: usize,
+    /// How long a conversation is kept after its last turn.
+    pub idle: Duration,
+}
 
 /// What all turns of a conversation share.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) struct Conversation {
     pub id: Key,
     /// Its upstream and its credential.
@@ -29,7 +51,10 @@ pub(crate) struct Conversation {
 
 /// One request that the upstream took. It holds text only under append-only. Only the request
 /// itself stores it, so forks, retries and replicas cannot overwrite each other's.
-#[derive(Clone)]
+///
+/// It is a stored format, with all that it holds. A new field needs `#[serde(default)]`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) struct Turn {
     pub id: Key,
     pub conversation: Conversation,
@@ -45,12 +70,14 @@ pub(crate) struct Turn {
     pub usage: Option<Usage>,
     /// What a later request of its line is proved by: the key of the line's newest tool call.
     pub newest_call: Option<Key>,
+    /// Stored apart, once for all turns that have it.
+    #[serde(skip)]
     pub head: Option<Arc<Head>>,
     pub record: Option<Arc<Record>>,
 }
 
 /// What a key still tells of its turn when that is no longer kept.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Filed {
     /// The number of the client's messages, and the hash chain of their digests.
     pub history: (usize, Digest),
@@ -70,6 +97,13 @@ pub(crate) struct Found {
     pub is_shared: bool,
 }
 
+/// What a census needs of a conversation's newest turn.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub conversation: Conversation,
+    pub plugins: Vec<String>,
+}
+
 /// A store may forget anything at any time. A request then starts a new conversation.
 pub(crate) trait Store: Send + Sync {
     /// One answer for each key, or `None` if the store failed.
@@ -79,20 +113,71 @@ pub(crate) trait Store: Send + Sync {
     /// is inserted again, for the second reply's keys.
     fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()>;
 
-    /// The newest turn of each conversation that is kept.
-    fn conversations(&self) -> BoxFuture<'_, Vec<Arc<Turn>>>;
+    /// One for each conversation that is kept, as far as the store answers.
+    fn conversations(&self) -> BoxFuture<'_, Vec<Summary>>;
 
     fn status(&self) -> StoreStatus;
 }
 
-/// `state` is the value of `--state`.
-pub(super) fn open(
-    state: Option<&str>,
-    bounds: Bounds,
-    _: &mut Registry,
-) -> Result<Box<dyn Store>> {
-    match state {
-        None => Ok(Box::new(memory::MemoryStore::new(bounds))),
-        Some(_) => Err(Error::new(Code::INVALID_OPTION, "this build keeps state only in memory")),
+impl Turn {
+    /// Roughly the memory that it takes, without its head.
+    fn size(&self) -> usize {
+        let record = self.record.as_ref().map_or(0, |record| record.size());
+        size_of::<Self>() + self.sent.size() + size_of_val(&*self.stored_overlay) + record
     }
+
+    fn summary(&self) -> Summary {
+        Summary { conversation: self.conversation.clone(), plugins: self.plugins.clone() }
+    }
+}
+
+impl Bounds {
+    fn idle_millis(&self) -> u64 {
+        self.idle.as_millis().try_into().unwrap_or(u64::MAX)
+    }
+}
+
+/// It blocks until the store has answered.
+#[cfg_attr(not(any(feature = "sqlite", feature = "redis")), expect(unused_variables))]
+pub(super) fn open(
+    state: Option<&State>,
+    bounds: Bounds,
+    registry: &mut Registry,
+) -> Result<Box<dyn Store>> {
+    let clock: Clock =
+        Arc::new(|| SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_millis() as u64));
+    match state {
+        None => Ok(Box::new(memory::MemoryStore::new(bounds, clock))),
+        Some(State::File(file)) if file.written.is_empty() => {
+            Err(unusable("the state file", "its name is empty"))
+        }
+        #[cfg(feature = "sqlite")]
+        Some(State::File(file)) => external::open_file(&file.path, bounds, clock, registry)
+            .map_err(|failure| {
+                unusable(&format!("the state file {}", file.path.display()), failure)
+            }),
+        #[cfg(not(feature = "sqlite"))]
+        Some(State::File(_)) => Err(left_out("a state file", "sqlite")),
+        Some(State::Server(url))
+            if !url.starts_with("redis://") && !url.starts_with("rediss://") =>
+        {
+            Err(unusable("the state server", format!("its URL is not {URL_FORM}"))
+                .with_hint("correct the URL; for a file with a colon in its name, start with `./`"))
+        }
+        #[cfg(feature = "redis")]
+        Some(State::Server(url)) => external::open_server(url, bounds, clock, registry)
+            .map_err(|failure| unusable("the state server", failure)),
+        #[cfg(not(feature = "redis"))]
+        Some(State::Server(_)) => Err(left_out("a state server", "redis")),
+    }
+}
+
+fn unusable(store: &str, reason: impl std::fmt::Display) -> Error {
+    Error::new(Code::STATE_UNUSABLE, format!("{store} cannot be used: {reason}"))
+}
+
+#[cfg(not(all(feature = "sqlite", feature = "redis")))]
+fn left_out(store: &str, feature: &str) -> Error {
+    unusable(store, format!("this build lacks the `{feature}` feature"))
+        .with_hint(format!("install prompt-host with `--features {feature}`"))
 }

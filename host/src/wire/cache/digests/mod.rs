@@ -7,6 +7,8 @@ mod tests;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::prefix::{Place, Prefix};
 use super::{CacheCause, CacheChange, RequestPart};
 use crate::base::text::line_of;
@@ -16,6 +18,9 @@ use crate::wire::document::Json;
 pub(crate) use json::{Digest, chain, message_digest, text_digest};
 use json::{piece_digests, tool_digest, unmarked_digest};
 
+/// The gateway's stores keep it, so a new field needs `#[serde(default)]`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) struct PrefixDigests {
     /// Of the model and the API.
     model: Digest,
@@ -35,7 +40,8 @@ pub(crate) struct PrefixDigests {
     bytes: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct SystemDigests {
     whole: Digest,
     /// Short, since they only say where the whole differs.

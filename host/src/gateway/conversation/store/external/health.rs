@@ -1,0 +1,113 @@
+//! Whether a store is in use, and the account of its failures.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tokio::sync::Notify;
+
+use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
+use crate::gateway::metrics::{Labels, add};
+use crate::gateway::status::StoreStatus;
+
+/// Between two warnings.
+const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(super) struct Health {
+    state: Mutex<State>,
+    /// Told when an outage begins.
+    pub outages: Notify,
+    failures: Family<Labels<1>, Counter>,
+    up: Gauge,
+}
+
+#[derive(Default)]
+struct State {
+    /// While there is one, no request waits for the store.
+    outage: Option<Failure>,
+    failures: u64,
+    last_failure: Option<String>,
+    warned_at: Option<Instant>,
+    /// Whether the log's last word is that the store is out.
+    is_logged_as_out: bool,
+}
+
+impl Health {
+    pub fn register(registry: &mut Registry) -> Self {
+        let help = "Reads and writes that the conversation store failed, by cause";
+        let failures = add(registry, "gateway_store_failures", help);
+        let up: Gauge = add(registry, "gateway_store_up", "Whether the store is in use");
+        up.set(1);
+        Self { state: Mutex::default(), outages: Notify::new(), failures, up }
+    }
+
+    /// The cause of the outage, if there is one.
+    pub fn check(&self) -> Result<()> {
+        self.state().outage.clone().map_or(Ok(()), Err)
+    }
+
+    /// For a read or a write that was lost.
+    pub fn count(&self, failure: &Failure) {
+        self.failures.get_or_create(&[("cause", label(failure.kind).into())]).inc();
+        self.state().failures += 1;
+    }
+
+    /// For a failure that the store has just shown.
+    pub fn note(&self, failure: &Failure) {
+        let mut state = self.state();
+        state.last_failure = Some(failure.to_string());
+        if is_outage(failure.kind) && state.outage.replace(failure.clone()).is_none() {
+            self.up.set(0);
+            self.outages.notify_one();
+        }
+        if state.warned_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+            (state.warned_at, state.is_logged_as_out) =
+                (Some(Instant::now()), state.outage.is_some());
+            let cause = label(failure.kind);
+            drop(state);
+            tracing::warn!(cause, "the conversation store failed, and requests go on: {failure}");
+        }
+    }
+
+    pub fn end_outage(&self) {
+        let mut state = self.state();
+        state.outage = None;
+        self.up.set(1);
+        if std::mem::take(&mut state.is_logged_as_out) {
+            drop(state);
+            tracing::info!("the conversation store is back");
+        }
+    }
+
+    pub fn status(&self, kind: &str) -> StoreStatus {
+        let state = self.state();
+        StoreStatus {
+            kind: kind.into(),
+            unavailable: state.outage.is_some(),
+            failures: state.failures,
+            last_failure: state.last_failure.clone(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A full store can still be read, and one that has dropped what was damaged is sound again.
+pub(super) fn is_outage(kind: Kind) -> bool {
+    !matches!(kind, Kind::Full | Kind::DamagedIndex | Kind::DamagedEntry)
+}
+
+fn label(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Down => "down",
+        Kind::Slow => "slow",
+        Kind::Full => "full",
+        Kind::Damaged | Kind::DamagedIndex | Kind::DamagedEntry => "damaged",
+        Kind::Newer => "newer",
+    }
+}
