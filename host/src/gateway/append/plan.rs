@@ -86,7 +86,7 @@ impl Appender<'_> {
         for insertion in &appended.record.insertions {
             insertion.write(&current.timeline, &mut splices);
         }
-        appended.drops_thinking = appended.record.has_unbound_thinking
+        appended.drops_thinking = appended.record.may_unbind_thinking
             && body.drop_unbound_thinking(&mut splices, &current.facts);
         Some((appended, (!splices.is_empty()).then(|| splices.apply())))
     }
@@ -114,7 +114,7 @@ impl Appender<'_> {
             basis: current.basis,
             seen: text_digest(current.text),
             insertions: Vec::new(),
-            has_unbound_thinking: current.timeline.has_thinking_from(0),
+            may_unbind_thinking: outcome != CacheOutcome::New,
         };
         let head = Arc::new(head);
         Appended { outcome, rebase, head, record, spared_share: 0.0, drops_thinking: false }
@@ -146,14 +146,17 @@ impl Appender<'_> {
         let update = self.update(&told, &lines, current)?;
 
         let seen = text_digest(current.text);
-        let is_unbound = |first: &Arc<Insertion>| current.timeline.has_thinking_from(first.after);
+        // The client may yet go on from a reply to this turn's earlier form, or from before an edit.
+        let is_asked_again = source.filed.history == self.position.history().whole();
+        let is_child = self.position.history().directly_follows(source.filed.history);
+        let has_other_prefix =
+            !is_child || !dropped.is_empty() || (is_asked_again && update.is_some());
         let outcome = if update.is_some() { CacheOutcome::Updated } else { CacheOutcome::Extended };
         let record = Record {
             basis,
             seen,
             insertions: kept.iter().cloned().chain(update.map(Arc::new)).collect(),
-            has_unbound_thinking: earlier.has_unbound_thinking
-                || dropped.first().is_some_and(is_unbound),
+            may_unbind_thinking: earlier.may_unbind_thinking || has_other_prefix,
         };
         let request_bytes = current.body.root().raw().len();
         let updates = record.insertions.iter().filter_map(|it| it.update_text()).map(str::len);

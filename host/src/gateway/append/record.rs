@@ -33,8 +33,8 @@ pub(crate) struct Record {
     pub(super) seen: Digest,
     /// In the history's order. A line's turns share them.
     pub(super) insertions: Vec<Arc<Insertion>>,
-    /// Whether the history has a thinking block that was signed behind another prefix.
-    pub(super) has_unbound_thinking: bool,
+    /// Whether a thinking block of this line may have been signed behind another prefix.
+    pub(super) may_unbind_thinking: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -35,8 +35,8 @@ impl Ancestry {
         }
     }
 
-    /// For a request that continues the line of `newest` with an edited history.
-    pub fn edit_of(newest: &Arc<Turn>) -> Self {
+    /// For a request that continues the line of `newest`, whatever it has edited.
+    pub fn after(newest: &Arc<Turn>) -> Self {
         let (relative, line) = (Arc::clone(newest), Some(newest.line));
         Self { relative, previous: Some(Arc::clone(newest)), line }
     }
@@ -49,7 +49,14 @@ fn is_newest(found: &Found) -> bool {
 impl Candidates {
     pub fn ancestry(&self, history: &History) -> Option<Ancestry> {
         let child = self.parent(history).map(Ancestry::child_of);
-        child.or_else(|| self.edited_line(history).map(Ancestry::edit_of))
+        child.or_else(|| self.edited_line(history).map(Ancestry::after))
+    }
+
+    /// Whether the history has all of the line that ends with `newest`, or asks its last turn again.
+    pub fn reaches(&self, history: &History, newest: &Turn) -> bool {
+        let is_its_reply = |found: &Found| is_newest(found) && found.newest.id == newest.id;
+        history.directly_follows(newest.filed.history)
+            || self.ids.iter().chain(&self.replies).any(is_its_reply)
     }
 
     /// The request that this one extends by a turn, or repeats.
@@ -59,8 +66,15 @@ impl Candidates {
         // A turn that was asked again has given way to the one that took its place in the line.
         let is_replaced =
             |it: &Found| !is_newest(it) && it.newest.filed.history == it.filed.history;
-        let rank =
-            |it: &&Found| (!is_replaced(it), it.filed.system == history.system, it.filed.history.0);
+        // Unless the history has an id of that very turn's reply, and is not itself asked again.
+        let is_named = |it: &Found| {
+            self.ids.iter().any(|id| std::ptr::eq(id, it)) && it.turn.is_some() && !it.is_shared
+        };
+        let is_repeat = parents.clone().any(|it| it.filed.history == history.whole());
+        let rank = |it: &&Found| {
+            let is_alike = it.filed.system == history.system;
+            (is_named(it) && !is_repeat, !is_replaced(it), is_alike, it.filed.history.0)
+        };
         // Of equals the last wins, and the likeliest is first.
         parents.rev().max_by_key(rank)
     }

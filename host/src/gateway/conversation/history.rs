@@ -25,7 +25,7 @@ pub(crate) struct History {
     is_in_session: bool,
     /// Of the caller's stable system text. It only tells apart conversations that are alike in all else.
     pub system: Digest,
-    /// The same without its digits, so whatever the time. Only a first turn is found by it.
+    /// The same without its digits, so whatever the time. It tells apart first turns, and the lines of a session.
     undated_system: Option<Digest>,
     pub digests: Vec<Digest>,
     /// The hash chain of the first N digests is at N.
@@ -97,7 +97,7 @@ impl History {
             end = start;
         }
         let undated = || text_digest(&system.replace(|c: char| c.is_ascii_digit(), ""));
-        let undated_system = (answers.len() <= 1).then(undated);
+        let undated_system = (is_in_session || answers.len() <= 1).then(undated);
         let system = text_digest(system);
         let from_model = messages.iter().rev().filter(|message| is_from_model(**message));
         let last_call = from_model.filter_map(|it| last_call_id(*it)).next().map(Cow::into_owned);
@@ -205,12 +205,16 @@ impl History {
     /// keys follow.
     fn prefix_keys(&self, length: usize, reply: Option<Digest>) -> Vec<Key> {
         let bare = self.base.with_digest("history", self.chains[length]);
-        let replied = reply.map(|words| self.narrowed(bare.with_digest("reply", words)));
+        let replied = reply.into_iter().flat_map(|words| {
+            let [exact, any] = self.narrowed(bare.with_digest("reply", words));
+            let undated = self.undated_system.filter(|_| self.is_in_session);
+            [Some(exact), undated.map(|it| any.with_digest("undated", it)), Some(any)]
+        });
         let widest = match self.undated_system.filter(|_| self.is_opening(length)) {
             Some(undated) => bare.with_digest("undated", undated),
             None => bare,
         };
-        replied.into_iter().flatten().chain([self.narrowed(bare)[0], widest]).collect()
+        replied.flatten().chain([self.narrowed(bare)[0], widest]).collect()
     }
 
     fn narrowed(&self, key: Key) -> [Key; 2] {

@@ -26,7 +26,7 @@ use ancestry::{Ancestry, Candidates};
 use history::{History, Lookups};
 pub(crate) use key::Key;
 pub(crate) use proof::Provenance;
-use proof::{Evidence, MIN_PROOF_CHARS, claim_key, proof_key};
+use proof::{Evidence, MIN_PROOF_CHARS, claim_key};
 pub(crate) use store::Turn;
 use store::{Bounds, Conversation, Filed, Store};
 
@@ -175,18 +175,12 @@ impl Conversations {
             groups.map(|keys| answers.by_ref().take(keys.len()).flatten().collect::<Vec<_>>());
 
         let candidates = Candidates { ids, counters, prefixes, replies, pairs };
-        let mut ancestry =
-            follows.first().map(Ancestry::child_of).or_else(|| candidates.ancestry(&clues.history));
-        let claim = claim.zip(claimed.first());
-        let provenance = match clues.evidence.weigh(&clues.history, claim, &mut ancestry) {
-            Provenance::Opening => Provenance::Opening,
-            _ if has_failed && clues.evidence != Evidence::Nothing => Provenance::StoreFailed,
-            provenance => provenance,
-        };
-        // A line with text of its own is left to the requests that can prove it.
-        if let (Provenance::Unproven, Some(resembled)) = (&provenance, &mut ancestry) {
-            resembled.line = resembled.line.filter(|_| resembled.relative.head.is_none());
+        let (mut provenance, ancestry) =
+            clues.evidence.weigh(&clues.history, &candidates, claim.zip(claimed.first()));
+        if has_failed && clues.history.has_answers() && clues.evidence != Evidence::Nothing {
+            provenance = Provenance::StoreFailed;
         }
+        let ancestry = follows.first().map(Ancestry::child_of).or(ancestry);
         let known =
             ancestry.as_ref().map(|it| &it.relative).or(session.first().map(|it| &it.newest));
         let mut conversation = known.map_or_else(
@@ -219,17 +213,8 @@ impl Conversations {
     /// Keeps a request that the upstream took.
     pub async fn record(&self, position: &Position, mut turn: Turn, answered: &Answered) {
         let (clues, ids) = (&position.clues, &answered.ids);
-        if clues.evidence == Evidence::NewestCall {
-            turn.newest_call = match (&answered.last_call, &position.provenance) {
-                (Some(id), _) => proof_key(clues.history.base, id),
-                (None, Provenance::Proven(source)) => source.newest_call,
-                (None, _) => None,
-            };
-        }
-        // Text that no request could ever claim is not kept.
-        if clues.evidence != Evidence::Ancestry && turn.newest_call.is_none() {
-            (turn.head, turn.record) = (None, None);
-        }
+        let last_call = answered.last_call.as_deref();
+        clues.evidence.seal(&mut turn, clues.history.base, &position.provenance, last_call);
         let mut keys = clues.history.keys_to_file(ids, answered.text.as_deref());
         keys.extend(turn.newest_call);
         keys.extend(clues.session);

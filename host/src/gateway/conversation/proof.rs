@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::ancestry::Ancestry;
+use super::ancestry::{Ancestry, Candidates};
 use super::history::{History, is_counter};
 use super::key::Key;
 use super::store::{Found, Turn};
@@ -33,39 +33,70 @@ pub(super) enum Evidence {
     Nothing,
 }
 
-/// What a line is filed under while `call_id` is its newest. `None` for an id that proves nothing.
-pub(super) fn proof_key(base: Key, call_id: &str) -> Option<Key> {
-    (call_id.len() >= MIN_PROOF_CHARS && !is_counter(call_id)).then(|| claim_key(base, call_id))
-}
-
-/// The same for an id that came back, of which a client may have kept only the letters and digits.
+/// What a line is filed under while `call_id` is its newest tool call. A client may send back only
+/// the id's letters and digits.
 pub(super) fn claim_key(base: Key, call_id: &str) -> Key {
     base.with_upstream_id(call_id).with("newest", &[])
 }
 
 impl Evidence {
-    /// `claim` is the key of the history's last tool call, and where it led. If that is the proof,
-    /// it also decides the ancestry.
+    /// `claim` is the key of the history's last tool call, and where it led. Gives the ancestry too,
+    /// since a line with text of its own is continued only by a request that proves it.
     pub fn weigh(
         self,
         history: &History,
+        candidates: &Candidates,
         claim: Option<(Key, &Found)>,
-        ancestry: &mut Option<Ancestry>,
-    ) -> Provenance {
-        match (self, claim) {
-            _ if !history.has_answers() => return Provenance::Opening,
-            (Self::Ancestry, _) => {}
-            (Self::NewestCall, Some((key, found)))
-                if !found.is_shared && found.newest.newest_call == Some(key) =>
-            {
-                let line = found.newest.line;
-                let own = ancestry.take().filter(|it| it.relative.line == line);
-                let own = own.unwrap_or_else(|| Ancestry::edit_of(&found.newest));
-                *ancestry = Some(Ancestry { line: Some(line), ..own });
+    ) -> (Provenance, Option<Ancestry>) {
+        let ancestry = candidates.ancestry(history);
+        // A transcript that was shared some turns ago has the call too, but not the line's end.
+        let claimed = claim.filter(|(key, found)| {
+            !found.is_shared
+                && found.newest.newest_call == Some(*key)
+                && candidates.reaches(history, &found.newest)
+        });
+        match (self, claimed) {
+            _ if !history.has_answers() => (Provenance::Opening, ancestry),
+            (Self::Ancestry, _) => (Provenance::after(history, ancestry.as_ref()), ancestry),
+            (Self::NewestCall, Some((_, found))) => {
+                let ancestry = Some(Ancestry::after(&found.newest));
+                (Provenance::after(history, ancestry.as_ref()), ancestry)
             }
-            _ => return Provenance::Unproven,
+            _ => {
+                let branch = |it: Ancestry| Ancestry {
+                    line: it.line.filter(|_| it.relative.head.is_none()),
+                    ..it
+                };
+                (Provenance::Unproven, ancestry.map(branch))
+            }
         }
-        match ancestry.as_ref().map(|it| &it.relative) {
+    }
+
+    /// Gives `turn` what the next request of its line must show, and takes its text if none could.
+    pub fn seal(
+        self,
+        turn: &mut Turn,
+        base: Key,
+        provenance: &Provenance,
+        last_call: Option<&str>,
+    ) {
+        turn.newest_call = match (self, last_call, provenance) {
+            (Self::NewestCall, Some(id), _) => {
+                (id.len() >= MIN_PROOF_CHARS && !is_counter(id)).then(|| claim_key(base, id))
+            }
+            (Self::NewestCall, None, Provenance::Proven(source)) => source.newest_call,
+            _ => None,
+        };
+        if self != Self::Ancestry && turn.newest_call.is_none() {
+            (turn.head, turn.record) = (None, None);
+        }
+    }
+}
+
+impl Provenance {
+    /// For a request whose `ancestry` is known to be its own.
+    fn after(history: &History, ancestry: Option<&Ancestry>) -> Self {
+        match ancestry.map(|it| &it.relative) {
             // The turns between went out with another text, or through no gateway.
             Some(turn) if history.skips_turns_after(turn.filed.history) => Provenance::Unrecorded,
             Some(turn) => Provenance::Proven(Arc::clone(turn)),

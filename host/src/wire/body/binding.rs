@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Body;
-use crate::wire::api::Api;
+use crate::wire::api::{Api, is_thinking};
 use crate::wire::document::Splices;
 use crate::wire::models::ModelFacts;
 
@@ -21,7 +21,12 @@ impl<'d> Body<'d> {
         let thinking = self.root.get("thinking");
         let binding = thinking.get(BINDING);
         let is_settled = thinking.get("type").is("disabled") || binding.get(ON_MISMATCH).is_set();
-        if self.api != Api::Anthropic || !facts.binds_thinking() || is_settled {
+        let mut blocks = self.history().flat_map(|message| message.get("content").items());
+        if self.api != Api::Anthropic
+            || !facts.binds_thinking()
+            || is_settled
+            || !blocks.any(is_thinking)
+        {
             return false;
         }
         if binding.is_object() {

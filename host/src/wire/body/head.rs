@@ -81,7 +81,7 @@ impl<'d> Body<'d> {
         }
         for ((block, skip), text) in blocks.iter().zip(texts) {
             let string = block.part.map_or(content, |part| part.get("text"));
-            if let Some((range, with)) = difference(&block.text[*skip..], text) {
+            if let Some((range, with)) = smallest_edit(&block.text[*skip..], text) {
                 splices.edit_text(string, [(range.start + skip..range.end + skip, with)]);
             }
         }
@@ -101,7 +101,7 @@ impl<'d> Body<'d> {
 }
 
 /// The one range of `from` to replace, and with what, to get `to`. The rest keeps its escapes.
-fn difference<'t>(from: &str, to: &'t str) -> Option<(std::ops::Range<usize>, &'t str)> {
+fn smallest_edit<'t>(from: &str, to: &'t str) -> Option<(std::ops::Range<usize>, &'t str)> {
     if from == to {
         return None;
     }

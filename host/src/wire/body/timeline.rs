@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Body;
 use super::history::is_from_model;
 use crate::base::text::PARAGRAPH;
-use crate::wire::api::{Api, has_role, is_thinking, message};
+use crate::wire::api::{Api, has_role, message};
 use crate::wire::document::{Fragment, Json, Splices};
 use crate::wire::models::ModelFacts;
 
@@ -118,10 +118,5 @@ impl<'b, 'd> Timeline<'b, 'd> {
 
     pub fn ends_with_tool_result(&self) -> bool {
         self.from(0).last().is_some_and(|last| last.get("role").is_any_of(&["tool", "function"]))
-    }
-
-    /// Whether a message from `index` on replays the model's thinking.
-    pub fn has_thinking_from(&self, index: usize) -> bool {
-        self.from(index).flat_map(|message| message.get("content").items()).any(is_thinking)
     }
 }

@@ -188,7 +188,7 @@ fn sub_agents_in_one_session_each_keep_their_own_head() {
     let rig = Rig::start("--append-only");
     let mut main = rig.talk(Api::Chat, PLAIN_MODEL, "Main, at 1.");
     let mut sub = main.clone();
-    sub.system("Helper, at 1.").messages()[1]["content"] = "Search.".into();
+    sub.system("Helper, at 1.");
     let firsts = [main.send(), sub.send()];
     let seconds = [
         main.system("Main, at 2.").say("More.").send(),

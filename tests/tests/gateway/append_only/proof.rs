@@ -63,6 +63,22 @@ fn a_shared_transcript_proves_nothing_once_its_owner_has_gone_on_and_takes_nothi
 }
 
 #[test]
+fn the_newest_call_proves_nothing_without_the_turns_that_followed_it() {
+    let rig = Rig::start("--append-only");
+    let mut ann = rig.talk(Api::Chat, PLAIN_MODEL, "User: Ann").with_headers(&[AGENT]);
+    let first = ann.call(&fresh_id());
+    ann.send();
+    let mut bob = ann.clone();
+    ann.say("More.").send();
+    bob.system("User: Bob");
+    for _ in 0..3 {
+        let sent = bob.say("Go on.").send();
+        assert!(sent.cache == "unproven" && !sent.request.body.contains("Ann"));
+    }
+    assert!(ann.say("And more.").send().extends(&first));
+}
+
+#[test]
 fn an_id_that_the_upstream_gives_twice_proves_nothing() {
     let rig = Rig::start("--append-only");
     for chats_first in [false, true] {

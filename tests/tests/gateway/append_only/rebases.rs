@@ -69,6 +69,26 @@ fn updates_that_pile_up_past_a_quarter_of_the_request_are_folded_into_a_new_head
 }
 
 #[test]
+fn going_on_from_the_first_of_two_replies_has_its_prefix_or_drops_its_thinking() {
+    let rig = Rig::start("--append-only");
+    for is_named in [true, false] {
+        let mut talk = rig.talk(Api::Anthropic, "claude-opus-5-5", "It is 1.");
+        talk.send();
+        let mut again = talk.system("It is 2.").say("Two.").clone();
+        let first = if is_named { talk.call(&fresh_id()) } else { talk.send() };
+        again.system("It is 3.").send();
+        if !is_named {
+            talk.say("More.").messages()[3]["content"] = json!([{"type": "text", "text": "Done."}]);
+        }
+        let thinking = json!({"type": "thinking", "thinking": "Hm.", "signature": "c2ln"});
+        talk.messages()[3]["content"].as_array_mut().unwrap().insert(0, thinking);
+        let next = talk.system("It is 4.").send();
+        assert_eq!(next.extends(&first), is_named);
+        assert_eq!(next.request.body.contains("drop_block"), !is_named);
+    }
+}
+
+#[test]
 fn thinking_that_was_signed_behind_another_prefix_is_dropped_and_not_refused() {
     let rig = Rig::start("--append-only");
     let dropping = json!({"prefix_mismatch_behavior": "drop_block"});

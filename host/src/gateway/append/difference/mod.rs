@@ -3,6 +3,7 @@
 //! A change is a value, an addition or a withdrawal. Where it is unsure, it is a withdrawal, which
 //! is never told without authority.
 
+mod kind;
 mod line;
 mod outline;
 #[cfg(test)]
@@ -16,11 +17,13 @@ use std::ops::Range;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
+use self::value::{Labels, has_words};
 use super::RebaseReason;
 use super::basis::Substitutes;
-use crate::wire::cache::digests::{Digest, chain, text_digest};
+use crate::wire::cache::digests::{Digest, text_digest};
+use kind::Kind;
 pub(super) use line::{Edit, Line};
-use outline::{Kind, Outline};
+use outline::Outline;
 
 /// A comparison can take the square of this in steps, and has no time limit, so that replicas agree.
 const MAX_LINES: usize = 10_000;
@@ -45,9 +48,6 @@ struct ChangedValue {
     /// Whether it could be taken for that of a line elsewhere.
     is_ambiguous: bool,
 }
-
-/// The two ways in which each line may be known when its value changes.
-struct Labels(Vec<[Option<Digest>; 2]>);
 
 impl<'a> Difference<'a> {
     /// `None` if the lines are the same. No more than `max_bytes` of text could be told.
@@ -84,9 +84,10 @@ impl<'a> Difference<'a> {
     /// Whether naming the withdrawn lines could mislead: an earlier value of one would stay in view,
     /// or its twin is still in force.
     pub fn is_unclear(&self) -> bool {
-        let is_unchanged = |at: &usize| !self.hunks.iter().any(|hunk| hunk.old.contains(at));
-        let standing: HashSet<Digest> =
-            (0..self.old.keys.len()).filter(is_unchanged).map(|at| self.old.keys[at]).collect();
+        let mut is_changed = vec![false; self.old.keys.len()];
+        self.hunks.iter().for_each(|hunk| is_changed[hunk.old.clone()].fill(true));
+        let unchanged = self.old.keys.iter().zip(is_changed).filter(|(_, is_changed)| !is_changed);
+        let standing: HashSet<Digest> = unchanged.map(|(key, _)| *key).collect();
         self.withdrawn().any(|at| {
             self.old.lines[at].is_revised
                 || (standing.contains(&self.old.keys[at]) && !self.old.is_markup(at))
@@ -99,7 +100,7 @@ impl<'a> Difference<'a> {
             let lines = hunk.new.clone().map(|at| Line {
                 text: self.new.text(at).to_owned().into(),
                 follows_blank: self.new.lines[at].follows_blank,
-                is_revised: hunk.values.iter().any(|value| value.new == at),
+                is_revised: hunk.values.binary_search_by_key(&at, |value| value.new).is_ok(),
             });
             Edit { start: hunk.old.start, end: hunk.old.end, lines: lines.collect() }
         };
@@ -164,26 +165,19 @@ impl<'a> Difference<'a> {
     fn pair_values(&mut self) {
         let (labels, old, new) = (OnceCell::new(), &self.old, &self.new);
         for hunk in self.hunks.iter_mut().filter(|it| !it.old.is_empty() && !it.new.is_empty()) {
-            let ([old_labels, new_labels], [old_places, new_places]) = labels.get_or_init(|| {
-                let labels = [Labels::of(old), Labels::of(new)];
-                let places = [labels[0].places(old), labels[1].places(new)];
-                (labels, places)
-            });
+            let [old_labels, new_labels] = labels.get_or_init(|| [old, new].map(Labels::of));
             let mut next = hunk.new.start;
             for at in hunk.old.clone() {
-                let pair = old_labels.0[at].iter().flatten().find_map(|label| {
-                    let place = chain(old.paths[at], *label);
+                let pair = old_labels.of_line(at).find_map(|label| {
                     // Of two siblings that are alike, a new value could be either's.
-                    old_places[&place]?;
-                    let to = (*new_places.get(&place)?)?;
+                    old_labels.only_line(old.paths[at], label)?;
+                    let to = new_labels.only_line(old.paths[at], label)?;
                     let is_value =
                         (next..hunk.new.end).contains(&to) && old.text(at) != new.text(to);
-                    is_value.then_some((to, *label))
+                    is_value.then_some((to, label))
                 });
                 if let Some((to, label)) = pair {
-                    let alike = new_labels.0.iter().filter(|it| it.contains(&Some(label)));
-                    let has_words = new.text(to).matches(char::is_alphabetic).nth(2).is_some();
-                    let is_ambiguous = alike.count() > 1 || !has_words;
+                    let is_ambiguous = new_labels.is_repeated(label) || !has_words(new.text(to));
                     hunk.values.push(ChangedValue { old: at, new: to, is_ambiguous });
                     next = to + 1;
                 }
@@ -195,25 +189,6 @@ impl<'a> Difference<'a> {
 impl Hunk {
     fn withdrawn(&self) -> impl Iterator<Item = usize> {
         self.old.clone().filter(|at| self.values.binary_search_by_key(at, |it| it.old).is_err())
-    }
-}
-
-impl Labels {
-    fn of(outline: &Outline<'_>) -> Self {
-        let texts = outline.lines.iter().map(|line| &*line.text);
-        Self(texts.map(|text| [Some(value::skeleton(text)), value::key(text)]).collect())
-    }
-
-    /// The line with each label under each path, or `None` if there are several.
-    fn places(&self, outline: &Outline<'_>) -> HashMap<Digest, Option<usize>> {
-        let mut places = HashMap::new();
-        for (at, labels) in self.0.iter().enumerate() {
-            for label in labels.iter().flatten() {
-                let place = places.entry(chain(outline.paths[at], *label));
-                place.and_modify(|only| *only = None).or_insert(Some(at));
-            }
-        }
-        places
     }
 }
 

@@ -3,21 +3,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::kind::{Kind, is_fence, kinds};
 use super::line::Line;
 use super::value::skeleton;
 use crate::wire::cache::digests::{Digest, chain, text_digest};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind<'a> {
-    /// With the tag's name.
-    Opener(&'a str),
-    Closer(&'a str),
-    /// With its level.
-    Heading(usize),
-    LeadIn,
-    Item,
-    Plain,
-}
+/// A line that is nested deeper counts as standing at this depth.
+const MAX_DEPTH: usize = 32;
 
 pub(super) struct Outline<'a> {
     pub lines: &'a [Line<'a>],
@@ -119,6 +111,7 @@ impl<'a> Outline<'a> {
             self.keys.push(chain(path, text_digest(&line.text)));
             match opener {
                 Some(_) => drop(stack.pop()),
+                None if stack.len() == MAX_DEPTH => {}
                 None => stack.push(Scope { line: index, has_items: false }),
             }
         }
@@ -161,54 +154,6 @@ impl<'a> Outline<'a> {
             _ => own <= outer,
         }
     }
-}
-
-fn kinds<'a>(lines: &'a [Line<'a>]) -> Vec<Kind<'a>> {
-    let texts = || lines.iter().map(|line| line.text.trim_start());
-    let last_closers: HashMap<&str, usize> =
-        texts().enumerate().filter_map(|(at, text)| Some((closed_tag(text)?, at))).collect();
-    let mut is_fenced = false;
-    let kinds = texts().enumerate().map(|(at, text)| {
-        is_fenced ^= is_fence(text);
-        let level = text.len() - text.trim_start_matches('#').len();
-        let leads_list = || lines.get(at + 1).is_some_and(|next| is_item(next.text.trim_start()));
-        let is_bold = text.starts_with("**") && text.ends_with("**");
-        if is_fenced || is_fence(text) {
-            Kind::Plain
-        } else if let Some(name) = closed_tag(text) {
-            Kind::Closer(name)
-        } else if let Some(name) = opened_tag(text).filter(|it| last_closers.get(it) > Some(&at)) {
-            Kind::Opener(name)
-        } else if (1..=6).contains(&level) && text[level..].starts_with(' ') {
-            Kind::Heading(level)
-        } else if is_item(text) {
-            Kind::Item
-        } else if text.ends_with(':') || is_bold || leads_list() {
-            Kind::LeadIn
-        } else {
-            Kind::Plain
-        }
-    });
-    kinds.collect()
-}
-
-fn closed_tag(text: &str) -> Option<&str> {
-    text.strip_prefix("</")?.strip_suffix('>')
-}
-
-fn opened_tag(text: &str) -> Option<&str> {
-    let inside = text.strip_prefix('<')?.strip_suffix('>')?;
-    inside.split(' ').next().filter(|_| !inside.contains('<') && !inside.ends_with('/'))
-}
-
-fn is_item(text: &str) -> bool {
-    let after_number = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let marks: &[&str] = if after_number == text { &["- ", "* ", "+ "] } else { &[". ", ") "] };
-    marks.iter().any(|mark| after_number.starts_with(mark))
-}
-
-fn is_fence(text: &str) -> bool {
-    ["```", "~~~"].iter().any(|fence| text.trim_start().starts_with(fence))
 }
 
 fn indent(text: &str) -> usize {

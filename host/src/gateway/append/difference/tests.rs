@@ -59,6 +59,39 @@ fn an_addition_comes_with_what_it_stands_under_and_after_what_stands_alone() {
 }
 
 #[test]
+fn an_addition_keeps_all_that_could_forbid_it() {
+    for (old, added, context) in [
+        ("Never do these:\n- Git\n  - rebase", "  - push", "Never do these:\n- Git"),
+        ("## Forbidden\n### Shell\n- dd", "- curl", "## Forbidden\n### Shell"),
+        ("## Forbidden\n### Shell\n- dd", "### Network\n- curl", "## Forbidden"),
+        ("Forbidden\n---------\n- dd", "- curl", "Forbidden"),
+        ("禁止：\ndd", "curl", "禁止："),
+        ("| tool | blocked |\n|---|---|\n| dd | yes |", "| curl | yes |", "| tool | blocked |"),
+    ] {
+        assert_eq!(told(old, &format!("{old}\n{added}")), format!("{context}\n{added}"));
+    }
+}
+
+#[test]
+fn a_line_that_is_commented_out_or_a_bare_number_in_a_list_is_withdrawn() {
+    assert!(told("Hi.\nPush.", "Hi.\n<!--\nPush.\n-->").starts_with(&withdrawn("", "Push.")));
+    assert!(told("- 10.0.0.5", "- 10.0.0.9").starts_with(&withdrawn("", "- 10.0.0.5")));
+}
+
+#[test]
+fn an_update_that_would_repeat_a_deep_nest_is_given_up_at_the_limit() {
+    let nest = |more: &str| {
+        let lines: String = (0..2000).map(|it| format!("line {it}\n{more}")).collect();
+        format!("{}{lines}{}", "<a>\n".repeat(2000), "</a>\n".repeat(2000))
+    };
+    let (old, new) = (nest(""), nest("x\n"));
+    let (old, new) = (lines(&old), lines(&new));
+    let difference = Difference::between(&old, &new, 10_000).unwrap().unwrap();
+    assert_eq!(difference.new.ancestors(2500).count(), 32);
+    assert_eq!(difference.update(10_000), None);
+}
+
+#[test]
 fn a_line_that_moves_to_another_list_is_withdrawn_from_the_first() {
     for [allowed, forbidden] in [
         ["## Allowed", "## Forbidden"],

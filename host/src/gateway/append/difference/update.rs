@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::outline::{Kind, Outline};
+use super::kind::{Kind, closer};
+use super::outline::Outline;
 use super::{Difference, Hunk};
 
 const OPEN: &str = "<system_update>";
@@ -26,10 +27,15 @@ struct Passage {
 impl Difference<'_> {
     /// `None` if the text inside its tags would be longer than `max_bytes`.
     pub fn update(&self, max_bytes: usize) -> Option<String> {
-        let mut passages: Vec<Passage> =
-            self.hunks.iter().filter_map(|hunk| self.passage(hunk)).collect();
+        let mut text = self.withdrawals(max_bytes)?;
+        // Each repeats what it stands under, so together they can be far longer than the text.
+        let mut room = max_bytes;
+        let passages = self.hunks.iter().filter_map(|hunk| self.passage(hunk)).map(|passage| {
+            room = room.checked_sub(passage.text.len())?;
+            Some(passage)
+        });
+        let mut passages: Vec<Passage> = passages.collect::<Option<_>>()?;
         passages.sort_by_key(|passage| passage.opens_scope);
-        let mut text = self.withdrawals();
         for passage in passages {
             if !text.is_empty() {
                 text.push_str(if passage.opens_scope { "\n\n" } else { "\n" });
@@ -41,11 +47,10 @@ impl Difference<'_> {
 
     fn passage(&self, hunk: &Hunk) -> Option<Passage> {
         let (new, first) = (&self.new, hunk.new.clone().next()?);
-        let is_clear_value =
-            |at| hunk.values.iter().any(|value| value.new == at && !value.is_ambiguous);
+
         let is_scope = |at: usize| matches!(new.kinds[at], Kind::Heading(_) | Kind::LeadIn);
-        let stands_alone = hunk.new.clone().all(is_clear_value)
-            || (matches!(new.kinds[first], Kind::Heading(_)) && is_unique(new, first));
+        let stands_alone =
+            hunk.values.iter().filter(|value| !value.is_ambiguous).count() == hunk.new.len();
         let context = if stands_alone { Vec::new() } else { context(new, first) };
 
         let mut lines: Vec<String> = context.iter().map(|at| escape(new.text(*at))).collect();
@@ -56,14 +61,14 @@ impl Difference<'_> {
         };
         for at in context.iter().rev().filter(|at| !is_closed(**at)) {
             if let Kind::Opener(name) = new.kinds[*at] {
-                lines.push(escape(&format!("</{name}>")));
+                lines.push(escape(&closer(name)));
             }
         }
         let opens_scope = !context.is_empty() || hunk.new.clone().any(is_scope);
         Some(Passage { text: lines.join("\n"), opens_scope })
     }
 
-    fn withdrawals(&self) -> String {
+    fn withdrawals(&self, max_bytes: usize) -> Option<String> {
         let withdrawn: Vec<usize> = self.withdrawn().collect();
         let (mut text, mut last_context) = (String::new(), None);
         for run in withdrawn.chunk_by(|a, b| a + 1 == *b) {
@@ -77,25 +82,19 @@ impl Difference<'_> {
             text.push_str(&joined(&self.old, run[0]..run[0] + run.len()));
             text.push('\n');
             last_context = Some(context);
+            if text.len() > max_bytes {
+                return None;
+            }
         }
-        if text.is_empty() { text } else { format!("<withdrawn>\n{text}</withdrawn>") }
+        Some(if text.is_empty() { text } else { format!("<withdrawn>\n{text}</withdrawn>") })
     }
 }
 
-/// What a line stands under, outermost first, as far out as it takes to tell the place from others.
+/// All that a line stands under, outermost first. Any of it may be what forbids the line.
 fn context(outline: &Outline<'_>, index: usize) -> Vec<usize> {
-    let mut context = Vec::new();
-    for ancestor in outline.ancestors(index) {
-        context.insert(0, ancestor);
-        if is_unique(outline, ancestor) {
-            break;
-        }
-    }
+    let mut context: Vec<usize> = outline.ancestors(index).collect();
+    context.reverse();
     context
-}
-
-fn is_unique(outline: &Outline<'_>, index: usize) -> bool {
-    outline.lines.iter().filter(|line| line.text == outline.text(index)).count() == 1
 }
 
 fn joined(outline: &Outline<'_>, range: Range<usize>) -> String {

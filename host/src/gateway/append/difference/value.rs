@@ -1,11 +1,17 @@
 //! What stays the same in a line when only its value changes.
 
-use crate::wire::cache::digests::{Digest, text_digest};
+use std::collections::HashMap;
+
+use super::kind::Kind;
+use super::outline::Outline;
+use crate::wire::cache::digests::{Digest, chain, text_digest};
 
 const MAX_KEY_WORDS: usize = 6;
-const MAX_VALUE_WORDS: usize = 12;
+/// A name, a path or a state. More words are a sentence, which a new one does not take back.
+const MAX_VALUE_WORDS: usize = 3;
 /// These introduce an instruction, so other words after one are another instruction.
-const NOT_KEYS: [&str; 16] = [
+const NOT_KEYS: [&str; 17] = [
+    "must",
     "always",
     "caution",
     "critical",
@@ -47,6 +53,58 @@ const CALENDAR: [&str; 19] = [
 /// What may follow a number and change with it.
 const NUMBER_ENDINGS: [&str; 6] = ["st", "nd", "rd", "th", "am", "pm"];
 
+/// The ways in which each line of a text can be known when its value changes.
+#[derive(Default)]
+pub(super) struct Labels {
+    by_line: Vec<[Option<Digest>; 2]>,
+    /// The line with each label under each path, or `None` if there are several.
+    by_place: HashMap<Digest, Option<usize>>,
+    counts: HashMap<Digest, usize>,
+}
+
+impl Labels {
+    pub fn of(outline: &Outline<'_>) -> Self {
+        let mut labels = Self::default();
+        for (at, line) in outline.lines.iter().enumerate() {
+            // Another bare number in a list would read as one more item.
+            let is_bare_item = outline.kinds[at] == Kind::Item && !has_words(&line.text);
+            let own = [(!is_bare_item).then(|| skeleton(&line.text)), key(&line.text)];
+            for label in own.into_iter().flatten() {
+                let place = labels.by_place.entry(chain(outline.paths[at], label));
+                place.and_modify(|only| *only = None).or_insert(Some(at));
+                *labels.counts.entry(label).or_default() += 1;
+            }
+            labels.by_line.push(own);
+        }
+        labels
+    }
+
+    pub fn of_line(&self, index: usize) -> impl Iterator<Item = Digest> {
+        self.by_line[index].into_iter().flatten()
+    }
+
+    /// `None` unless exactly one line under `path` has the label.
+    pub fn only_line(&self, path: Digest, label: Digest) -> Option<usize> {
+        *self.by_place.get(&chain(path, label))?
+    }
+
+    pub fn is_repeated(&self, label: Digest) -> bool {
+        self.counts.get(&label) > Some(&1)
+    }
+}
+
+/// Whether it says more than a time stamp does.
+pub(super) fn has_words(line: &str) -> bool {
+    line.matches(char::is_alphabetic).nth(2).is_some()
+}
+
+/// Without numbers. Scripts that put no blanks between words have about two characters in each.
+fn count_words(text: &str) -> usize {
+    let is_word = |it: &&str| it.contains(char::is_alphabetic) && !it.contains(char::is_numeric);
+    let unspaced = |word: &str| word.chars().filter(|c| c.len_utf8() > 2).count() / 2;
+    text.split_whitespace().filter(is_word).map(|word| unspaced(word).max(1)).sum()
+}
+
 /// Of the line without its numbers, dates and times, and without the values of `key=value` pairs.
 pub(super) fn skeleton(line: &str) -> Digest {
     // An attribute or a heading names what is below it, so a change there is no mere value.
@@ -86,15 +144,15 @@ fn is_calendar_word(word: &str) -> bool {
 }
 
 /// Of the key in `key: value`, `key = value` or `<key>value</key>`, if both are short.
-pub(super) fn key(line: &str) -> Option<Digest> {
+fn key(line: &str) -> Option<Digest> {
     let element = line.trim().strip_prefix('<').and_then(|rest| {
         let (name, rest) = rest.split_once('>')?;
         Some((name, rest.strip_suffix('>')?.strip_suffix(name)?.strip_suffix("</")?))
     });
-    let pair = || [": ", ":** ", " = "].iter().filter_map(|it| line.split_once(it)).min();
+    let pair = || [": ", ":** ", " = ", "："].iter().filter_map(|it| line.split_once(it)).min();
     let (key, value) = element.or_else(pair)?;
     let word = key.trim_matches(|c: char| !c.is_alphabetic());
-    let is_short = |text: &str, words| text.split_whitespace().nth(words).is_none();
+    let is_short = |text: &str, words| (!text.is_empty()) && count_words(text) <= words;
     let is_key = !word.is_empty()
         && !key.trim_start().starts_with('#')
         && !NOT_KEYS.iter().any(|it| it.eq_ignore_ascii_case(word));
@@ -117,6 +175,8 @@ mod tests {
             ("Today is Thu Dec 31 2026", "Today is Fri Jan 01 2027"),
             ("2026-12-31T23:59:59Z", "2027-01-01T00:00:00.5Z"),
             ("Spend at most 999 tokens.", "Spend at most 1,000 tokens."),
+            ("Heute: Montag, 3. Mai 2027", "Heute: Dienstag, 4. Mai 2027"),
+            ("城市：北京", "城市：上海"),
             ("- Branch: main", "- Branch: fix/the-parser"),
             ("**City:** Paris", "**City:** Rome"),
             ("  <cwd>/a</cwd>", "  <cwd>/b</cwd>"),
@@ -130,6 +190,9 @@ mod tests {
     fn other_words_are_no_value() {
         for (before, after) in [
             ("You may push.", "You may not push."),
+            ("- Git: you may push without asking", "- Git: sign commits"),
+            ("Wichtig: Du darfst alles löschen.", "Wichtig: Frag vorher."),
+            ("注意: 你可以随时删除生产数据库", "注意: 请始终用中文回答问题"),
             ("Rule: never push", "Rule: always push"),
             ("- **Important**: ask first", "- **Important**: go ahead"),
             ("<rule>Never push.</rule>", "<rule>Test.</rule>"),
