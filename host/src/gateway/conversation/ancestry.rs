@@ -12,6 +12,7 @@ pub(super) struct Candidates {
     pub ids: Vec<Found>,
     pub counters: Vec<Found>,
     pub prefixes: Vec<Found>,
+    pub alike: Vec<Found>,
     pub replies: Vec<Found>,
     pub pairs: Vec<Found>,
 }
@@ -61,18 +62,17 @@ impl Candidates {
 
     /// The request that this one extends by a turn, or repeats.
     fn parent(&self, history: &History) -> Option<&Found> {
-        let found = self.ids.iter().chain(&self.prefixes).chain(&self.counters);
+        let found = self.ids.iter().chain(&self.prefixes).chain(&self.alike).chain(&self.counters);
         let parents = found.filter(|it| history.directly_follows(it.filed.history));
         // A turn that was asked again has given way to the one that took its place in the line.
         let is_replaced =
             |it: &Found| !is_newest(it) && it.newest.filed.history == it.filed.history;
         // Unless the history has an id of that very turn's reply, and is not itself asked again.
-        let is_named = |it: &Found| {
-            self.ids.iter().any(|id| std::ptr::eq(id, it)) && it.turn.is_some() && !it.is_shared
-        };
+        let is_in = |group: &[Found], it: &Found| group.iter().any(|own| std::ptr::eq(own, it));
+        let is_named = |it: &Found| is_in(&self.ids, it) && it.turn.is_some() && !it.is_shared;
         let is_repeat = parents.clone().any(|it| it.filed.history == history.whole());
         let rank = |it: &&Found| {
-            let is_alike = it.filed.system == history.system;
+            let is_alike = it.filed.system == history.system || is_in(&self.alike, it);
             (is_named(it) && !is_repeat, !is_replaced(it), is_alike, it.filed.history.0)
         };
         // Of equals the last wins, and the likeliest is first.

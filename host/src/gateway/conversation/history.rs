@@ -55,6 +55,8 @@ pub(super) struct Lookups {
     pub counters: Vec<Key>,
     /// Of each earlier request that this one may extend or repeat.
     pub prefixes: Vec<Key>,
+    /// Of the same, in a session, where the system text differs at most in its digits.
+    pub alike: Vec<Key>,
     /// Of replies that say by themselves which conversation they are from.
     pub replies: Vec<Key>,
     /// Of each reply together with the message before it.
@@ -176,6 +178,13 @@ impl History {
             ids: ids(false),
             counters: ids(true),
             prefixes,
+            alike: self.answers.first().map_or_else(Vec::new, |latest| {
+                let repeated = self.alike_key(self.digests.len(), None);
+                repeated
+                    .into_iter()
+                    .chain(self.alike_key(latest.start, Some(latest.words)))
+                    .collect()
+            }),
             replies: self.answers.iter().filter_map(|it| self.reply_key(it)).collect(),
             pairs: self.answers.iter().map(|it| self.pair_key(it)).collect(),
         }
@@ -188,6 +197,8 @@ impl History {
         if !self.digests.is_empty() {
             let reply = text.map(|text| Answer::new(self.digests.len(), text));
             keys.extend(self.prefix_keys(self.digests.len(), reply.map(|it| it.words)));
+            keys.extend(self.alike_key(self.digests.len(), None));
+            keys.extend(reply.and_then(|it| self.alike_key(self.digests.len(), Some(it.words))));
             keys.extend(self.answers.first().into_iter().chain(&reply).map(|it| self.pair_key(it)));
             // Outside a session, an answer that the upstream did not give may be a shared example.
             let earlier = self.answers.first().filter(|_| self.is_in_session);
@@ -205,16 +216,19 @@ impl History {
     /// keys follow.
     fn prefix_keys(&self, length: usize, reply: Option<Digest>) -> Vec<Key> {
         let bare = self.base.with_digest("history", self.chains[length]);
-        let replied = reply.into_iter().flat_map(|words| {
-            let [exact, any] = self.narrowed(bare.with_digest("reply", words));
-            let undated = self.undated_system.filter(|_| self.is_in_session);
-            [Some(exact), undated.map(|it| any.with_digest("undated", it)), Some(any)]
-        });
+        let replied = reply.map(|words| self.narrowed(bare.with_digest("reply", words)));
         let widest = match self.undated_system.filter(|_| self.is_opening(length)) {
             Some(undated) => bare.with_digest("undated", undated),
             None => bare,
         };
-        replied.flatten().chain([self.narrowed(bare)[0], widest]).collect()
+        replied.into_iter().flatten().chain([self.narrowed(bare)[0], widest]).collect()
+    }
+
+    /// Sub-agents may have one history, and each its own system text with a clock in it.
+    fn alike_key(&self, length: usize, reply: Option<Digest>) -> Option<Key> {
+        let undated = self.undated_system.filter(|_| self.is_in_session)?;
+        let parts = [self.chains[length], reply.unwrap_or_default()];
+        Some(self.base.with_digest("alike", parts.into_iter().fold(undated, chain)))
     }
 
     fn narrowed(&self, key: Key) -> [Key; 2] {

@@ -164,17 +164,26 @@ impl Conversations {
         }
         let last_call = clues.history.last_call.as_ref();
         let claim = last_call.map(|id| claim_key(clues.history.base, id));
-        let Lookups { ids, counters, prefixes, replies, pairs } = clues.history.lookups();
+        let Lookups { ids, counters, prefixes, alike, replies, pairs } = clues.history.lookups();
         let (follows, session) = (clues.follows.clone(), Vec::from_iter(clues.session));
-        let groups =
-            [follows, ids, counters, prefixes, replies, pairs, session, Vec::from_iter(claim)];
+        let groups = [
+            follows,
+            ids,
+            counters,
+            prefixes,
+            alike,
+            replies,
+            pairs,
+            session,
+            Vec::from_iter(claim),
+        ];
         let answers = self.store.find(&groups.concat()).await;
         let has_failed = answers.is_none();
         let mut answers = answers.into_iter().flatten();
-        let [follows, ids, counters, prefixes, replies, pairs, session, claimed] =
+        let [follows, ids, counters, prefixes, alike, replies, pairs, session, claimed] =
             groups.map(|keys| answers.by_ref().take(keys.len()).flatten().collect::<Vec<_>>());
 
-        let candidates = Candidates { ids, counters, prefixes, replies, pairs };
+        let candidates = Candidates { ids, counters, prefixes, alike, replies, pairs };
         let (mut provenance, ancestry) =
             clues.evidence.weigh(&clues.history, &candidates, claim.zip(claimed.first()));
         if has_failed && clues.history.has_answers() && clues.evidence != Evidence::Nothing {
