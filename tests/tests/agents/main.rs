@@ -1,6 +1,7 @@
 //! Real agents, set up as docs/agents.md says, in front of the real gateway and a stand-in provider.
 
 mod agent;
+mod append_only;
 mod checks;
 mod namespace;
 mod provider;
@@ -11,6 +12,7 @@ mod story;
 mod system_text;
 
 use agent::{Agent, CLAUDE_CODE, CODEX, OPENCLAW, OPENCODE, PI, QWEN_CODE};
+use append_only::{Deletion, add_and_delete_a_rule};
 use story::Story;
 
 const OPENCODE_ON_CHAT: &[(&str, &str)] = &[("@ai-sdk/openai", "@ai-sdk/openai-compatible")];
@@ -93,6 +95,30 @@ offline_test!(openclaw_on_responses, {
 
 offline_test!(openclaw_on_messages, {
     play(&OPENCLAW, OPENCLAW_ON_MESSAGES);
+});
+
+offline_test!(append_only_with_opencode_on_responses, {
+    add_and_delete_a_rule(&OPENCODE, &[], Deletion::Withdrawn);
+});
+
+offline_test!(append_only_with_opencode_on_chat, {
+    add_and_delete_a_rule(&OPENCODE, OPENCODE_ON_CHAT, Deletion::Rebased);
+});
+
+offline_test!(append_only_with_pi, {
+    add_and_delete_a_rule(&PI, &[], Deletion::Rebased);
+});
+
+offline_test!(append_only_with_openclaw_on_chat, {
+    add_and_delete_a_rule(&OPENCLAW, &[], Deletion::Rebased);
+});
+
+offline_test!(append_only_with_openclaw_on_responses, {
+    add_and_delete_a_rule(&OPENCLAW, OPENCLAW_ON_RESPONSES, Deletion::Withdrawn);
+});
+
+offline_test!(append_only_with_openclaw_on_messages, {
+    add_and_delete_a_rule(&OPENCLAW, OPENCLAW_ON_MESSAGES, Deletion::Rebased);
 });
 
 offline_test!(codex_in_a_sandwich, {
