@@ -4,16 +4,16 @@ use prompt_host_tests::Server;
 use serde_json::Value;
 
 use super::servers::{Nginx, Valkey};
-use super::{CONVERSATION, Site, store_status};
+use super::{CONVERSATION, Site, overlay, store_status};
 use crate::apis::{Api, SYSTEM, every_form};
 
 const TURNS: usize = 7;
 
 /// What append-only did with a request, and what the upstream got.
 #[derive(Debug, PartialEq)]
-struct Sent {
-    outcome: String,
-    body: String,
+pub struct Sent {
+    pub outcome: String,
+    pub body: String,
 }
 
 /// A long system text with a clock, and a rule that is added and later taken back.
@@ -33,7 +33,7 @@ fn request(api: Api, stream: bool, turn: usize) -> Value {
 }
 
 impl Site {
-    fn send(&self, url: &str, api: Api, stream: bool, turn: usize) -> Sent {
+    pub fn send(&self, url: &str, api: Api, stream: bool, turn: usize) -> Sent {
         let post = Server::client().post(format!("{url}{}", api.path()));
         let post = post.header(CONVERSATION, format!("a-session-of-{api:?}-{stream}"));
         let mut reply = post.send(request(api, stream, turn).to_string()).unwrap();
@@ -114,31 +114,19 @@ fn with_valkey_killed_in_mid_run_each_request_goes_on_with_its_own_text() {
 }
 
 #[test]
-#[ignore = "needs Linux, and minutes"]
-fn ten_thousand_conversations_that_share_a_head_take_under_100_mib() {
-    const CONVERSATIONS: usize = 10_000;
-    let site = Site::new("--append-only");
-    let server = site.serve();
-    let idle = server.memory_kib() / 1024;
-    let rules = (0..400).map(|n| {
-        format!("- Rule {n}: keep to the house style, and say what you changed and why you did.\n")
-    });
-    let rules: String = rules.collect();
-    assert!(rules.len() > 30_000);
-    let mut body = Api::Chat.request("acme-1", "Hello.", false);
-    for (minute, outcome) in [(0, "new"), (1, "updated")] {
-        Api::Chat.set_system(&mut body, &format!("Current time: 09:0{minute}\n{rules}"));
-        let text = body.to_string();
-        for number in 0..CONVERSATIONS {
-            let session = format!("session-{number:016}");
-            let reply = server.send("POST", Api::Chat.path(), &[(CONVERSATION, &session)], &text);
-            assert_eq!(reply.header("x-prompt-host-cache"), outcome);
-            site.upstream.take();
-        }
-        Api::Chat.add_turn(&mut body, "Done.", "More.");
+fn a_restart_keeps_the_head_after_an_upgrade_and_gives_it_up_after_a_rollback() {
+    for (version, outcome, words) in [("2.0.0", "extended", "ONE"), ("0.9.0", "rebased", "OTHER")] {
+        let site = Site::new("--append-only --state state.db");
+        site.send(&site.serve().url, Api::Chat, false, 0);
+        site.dir.write("plugins/acme.md", overlay("acme", version, "OTHER"));
+        let server = site.serve();
+        let sent = site.send(&server.url, Api::Chat, false, 1);
+        assert_eq!(sent.outcome, outcome);
+        assert_eq!(
+            ["ONE", "OTHER"].map(|it| sent.body.contains(it)),
+            ["ONE", "OTHER"].map(|it| it == words)
+        );
+        let rebases = &server.get("/api/cache").json()["append-only"]["rebases"];
+        assert_eq!(rebases["lease-ended"] == 1, outcome == "rebased");
     }
-    assert_eq!(server.get("/api/cache").json()["conversations"], CONVERSATIONS);
-    let peak = server.peak_memory_kib() / 1024;
-    println!("{idle} MiB when idle, and {peak} MiB at the peak");
-    assert!(peak - idle < 100, "{idle} MiB when idle, and {peak} MiB at the peak");
 }

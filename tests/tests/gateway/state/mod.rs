@@ -1,6 +1,8 @@
 //! `--state`: conversations that outlive a process, and stores that fail.
 
 mod append_only;
+mod frozen;
+mod scale;
 mod servers;
 mod sqlite;
 mod valkey;

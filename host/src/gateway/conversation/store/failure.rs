@@ -20,7 +20,7 @@ pub(super) enum Kind {
     Damaged,
     /// Its bookkeeping, so that nothing in it can be accounted for, and it is emptied.
     DamagedIndex,
-    /// One turn or head, whose conversation is forgotten.
+    /// One turn or a part of it, whose conversation is forgotten.
     DamagedEntry,
     Newer,
 }

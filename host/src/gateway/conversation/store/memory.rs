@@ -7,13 +7,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures_util::future::BoxFuture;
 
 use super::failure::Result;
-use super::index::{
-    Account, Counter, Filing, Index, Kept, KeptHead, KeptTurn, Line, Link, Location, Tables,
+use super::index::Index;
+use super::rows::{
+    Account, Counter, Filing, Kept, KeptPart, KeptTurn, Line, Link, Location, Tables,
 };
 use super::{Bounds, Clock, Found, Store, Summary, Turn};
 use crate::gateway::append::Head;
 use crate::gateway::conversation::key::Key;
 use crate::gateway::status::StoreStatus;
+use crate::wire::cache::digests::Preamble;
 
 pub(super) struct MemoryStore {
     bounds: Bounds,
@@ -25,6 +27,7 @@ pub(super) struct MemoryStore {
 struct Maps {
     turns: HashMap<Key, Arc<Turn>>,
     heads: HashMap<Key, Arc<Head>>,
+    preambles: HashMap<Key, Arc<Preamble>>,
     links: HashMap<Key, Link>,
     lines: HashMap<Key, Line>,
     conversations: HashMap<Key, Kept>,
@@ -46,9 +49,9 @@ impl MemoryStore {
     /// All rows but the count of filings, which stays.
     #[cfg(test)]
     pub fn rows(&self) -> usize {
-        let Maps { turns, heads, links, lines, conversations, by_use, counters } =
+        let Maps { turns, heads, preambles, links, lines, conversations, by_use, counters } =
             &*self.maps.lock().unwrap();
-        let entries = turns.len() + heads.len();
+        let entries = turns.len() + heads.len() + preambles.len();
         entries + links.len() + lines.len() + conversations.len() + by_use.len() + counters.len()
             - 1
     }
@@ -68,8 +71,9 @@ impl Store for MemoryStore {
 
     fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()> {
         let head =
-            turn.head.as_ref().map(|head| KeptHead { entry: head.key(), bytes: head.size() });
-        let filing = Filing::new(&turn, keys, turn.size(), head);
+            turn.head.as_ref().map(|head| KeptPart { entry: head.key(), bytes: head.size() });
+        let preamble = KeptPart { entry: turn.preamble_key(), bytes: turn.sent.preamble.size() };
+        let filing = Filing::new(&turn, keys, turn.size(), preamble, head);
         if filing.bytes() <= self.bounds.bytes_per_credential {
             self.with_index(|index| index.file(&filing, |maps| maps.add_turn(filing.turn, turn)));
         }
@@ -94,13 +98,12 @@ impl Store for MemoryStore {
 }
 
 impl Maps {
-    /// A turn that brings its own copy of a known head gets the shared one.
+    /// A turn that brings its own copy of a known part gets the shared one.
     fn add_turn(&mut self, kept: KeptTurn, mut turn: Arc<Turn>) -> Result<()> {
-        if let Some((KeptHead { entry, .. }, own)) = kept.head.zip(turn.head.clone()) {
-            let shared = self.heads.entry(entry).or_insert_with(|| Arc::clone(&own));
-            if !Arc::ptr_eq(shared, &own) {
-                Arc::make_mut(&mut turn).head = Some(Arc::clone(shared));
-            }
+        let Turn { head, sent, .. } = Arc::make_mut(&mut turn);
+        share(&mut self.preambles, kept.preamble, &mut Arc::make_mut(sent).preamble);
+        if let Some((part, head)) = kept.head.zip(head.as_mut()) {
+            share(&mut self.heads, part, head);
         }
         self.turns.insert(kept.entry, turn);
         Ok(())
@@ -155,8 +158,13 @@ impl Tables for Maps {
     fn remove_entry(&mut self, key: Key) -> Result<()> {
         self.turns.remove(&key);
         self.heads.remove(&key);
+        self.preambles.remove(&key);
         Ok(())
     }
+}
+
+fn share<T>(known: &mut HashMap<Key, Arc<T>>, part: KeptPart, own: &mut Arc<T>) {
+    *own = Arc::clone(known.entry(part.entry).or_insert_with(|| Arc::clone(own)));
 }
 
 fn replace<K: Eq + std::hash::Hash, V>(

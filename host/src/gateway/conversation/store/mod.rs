@@ -5,6 +5,7 @@ mod external;
 mod failure;
 mod index;
 mod memory;
+mod rows;
 #[cfg(test)]
 mod tests;
 
@@ -120,10 +121,15 @@ pub(crate) trait Store: Send + Sync {
 }
 
 impl Turn {
-    /// Roughly the memory that it takes, without its head.
+    /// Roughly the memory that it takes, without its head and its preamble.
     fn size(&self) -> usize {
         let record = self.record.as_ref().map_or(0, |record| record.size());
         size_of::<Self>() + self.sent.size() + size_of_val(&*self.stored_overlay) + record
+    }
+
+    fn preamble_key(&self) -> Key {
+        let content = serde_json::to_vec(&self.sent.preamble).expect("its keys are strings");
+        Key(0).with("preamble", &content)
     }
 
     fn summary(&self) -> Summary {

@@ -19,7 +19,7 @@ pub(crate) use json::{Digest, chain, message_digest, text_digest};
 use json::{piece_digests, tool_digest, unmarked_digest};
 
 /// The gateway's stores keep it, so a new field needs `#[serde(default)]`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PrefixDigests {
     /// Of the model and the API.
@@ -27,11 +27,9 @@ pub(crate) struct PrefixDigests {
     cache_key: Option<Digest>,
     lacks_breakpoint: bool,
     settings: Vec<Digest>,
-    /// Of each one's name, and of all of it.
-    tools: Arc<[(Digest, Digest)]>,
-    system: SystemDigests,
-    /// The part of that which a stored history does not keep, if it is not all of it.
-    unstored_system: Option<SystemDigests>,
+    /// A store keeps it apart, once for all requests that have the same.
+    #[serde(skip)]
+    pub preamble: Arc<Preamble>,
     messages: Vec<Digest>,
     cached_to: Place,
     /// How many pieces of the last cached message are cached, and their digest.
@@ -40,7 +38,18 @@ pub(crate) struct PrefixDigests {
     bytes: usize,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+/// What comes before the messages.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Preamble {
+    /// Of each one's name, and of all of it.
+    tools: Arc<[(Digest, Digest)]>,
+    system: SystemDigests,
+    /// The part of that which a stored history does not keep, if it is not all of it.
+    unstored_system: Option<SystemDigests>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct SystemDigests {
     whole: Digest,
@@ -80,6 +89,7 @@ impl PrefixDigests {
     }
 
     fn new(body: &Body<'_>, prefix: &Prefix<'_>, earlier: Option<&Self>) -> Self {
+        let earlier = earlier.map(|it| &*it.preamble);
         let names = prefix.tools.iter().map(|tool| text_digest(&name_of(prefix, *tool)));
         let tools: Arc<[_]> = names.zip(prefix.tools.iter().map(|it| tool_digest(*it))).collect();
         // A conversation's turns share what they have in common.
@@ -99,10 +109,12 @@ impl PrefixDigests {
             cache_key: prefix.cache_key.as_deref().map(text_digest),
             lacks_breakpoint: prefix.lacks_breakpoint(),
             settings: prefix.settings.iter().map(|(_, value, _)| setting_digest(value)).collect(),
-            tools,
-            system: SystemDigests::new(prefix, earlier),
-            unstored_system: has_stored_system
-                .then(|| SystemDigests::new(&Prefix::of_body(body, true), earlier)),
+            preamble: Arc::new(Preamble {
+                tools,
+                system: SystemDigests::new(prefix, earlier),
+                unstored_system: has_stored_system
+                    .then(|| SystemDigests::new(&Prefix::of_body(body, true), earlier)),
+            }),
             messages: prefix.messages.iter().map(|message| message_digest(*message)).collect(),
             cached_to,
             last_cached: last_pieces.fold((0, 0), |(count, all), it| (count + 1, chain(all, it))),
@@ -114,14 +126,9 @@ impl PrefixDigests {
         &self.messages
     }
 
-    /// Roughly the memory that it takes.
+    /// Roughly the memory that it takes, without its preamble.
     pub fn size(&self) -> usize {
-        let systems = [&self.system].into_iter().chain(&self.unstored_system);
-        size_of::<Self>()
-            + size_of_val(&*self.messages)
-            + size_of_val(&*self.settings)
-            + size_of_val(&*self.tools)
-            + systems.map(|system| size_of_val(&*system.lines)).sum::<usize>()
+        size_of::<Self>() + size_of_val(&*self.messages) + size_of_val(&*self.settings)
     }
 
     /// `later` is the digests of `prefix`.
@@ -137,9 +144,10 @@ impl PrefixDigests {
         } else if later.lacks_breakpoint && !self.lacks_breakpoint {
             Some(setting(CacheCause::NoBreakpoint, Place::Start, prefix.breakpoint_key()))
         } else {
-            let system = self.unstored_system.as_ref().filter(|_| prefix.is_stored);
-            self.tool_change(later, prefix)
-                .or_else(|| system.unwrap_or(&self.system).change(&later.system, &prefix.system))
+            let (own, theirs) = (&self.preamble, &later.preamble);
+            let system = own.unstored_system.as_ref().filter(|_| prefix.is_stored);
+            own.tool_change(theirs, prefix)
+                .or_else(|| system.unwrap_or(&own.system).change(&theirs.system, &prefix.system))
                 .or_else(|| self.message_change(later, prefix))
         };
         let pairs = self.settings.iter().zip(&later.settings).zip(&prefix.settings);
@@ -149,17 +157,6 @@ impl PrefixDigests {
         // Where in a message it changed is not known, so a setting at its start comes first.
         let changes = content.into_iter().chain(settings);
         changes.min_by_key(|change| (change.place, change.part == RequestPart::Message))
-    }
-
-    fn tool_change(&self, later: &Self, prefix: &Prefix<'_>) -> Option<CacheChange> {
-        let index = first_difference(&self.tools, &later.tools)?;
-        let name_at = |digests: &Self| digests.tools.get(index).map(|(name, _)| *name);
-        let names = |digests: &Self| sorted(digests.tools.iter().map(|(name, _)| *name));
-        let is_moved = name_at(self) != name_at(later) && names(self) == names(later);
-        let cause = if is_moved { CacheCause::ToolsReordered } else { CacheCause::ToolsChanged };
-        let name = prefix.tools.get(index).map(|tool| name_of(prefix, *tool));
-        let change = CacheChange::new(cause, Place::Tool(index), "", "").named(name, None);
-        Some(CacheChange { index: Some(index), ..change })
     }
 
     fn message_change(&self, later: &Self, prefix: &Prefix<'_>) -> Option<CacheChange> {
@@ -185,8 +182,29 @@ impl PrefixDigests {
     }
 }
 
+impl Preamble {
+    /// Roughly the memory that it takes.
+    pub fn size(&self) -> usize {
+        let systems = [&self.system].into_iter().chain(&self.unstored_system);
+        size_of::<Self>()
+            + size_of_val(&*self.tools)
+            + systems.map(|system| size_of_val(&*system.lines)).sum::<usize>()
+    }
+
+    fn tool_change(&self, later: &Self, prefix: &Prefix<'_>) -> Option<CacheChange> {
+        let index = first_difference(&self.tools, &later.tools)?;
+        let name_at = |digests: &Self| digests.tools.get(index).map(|(name, _)| *name);
+        let names = |digests: &Self| sorted(digests.tools.iter().map(|(name, _)| *name));
+        let is_moved = name_at(self) != name_at(later) && names(self) == names(later);
+        let cause = if is_moved { CacheCause::ToolsReordered } else { CacheCause::ToolsChanged };
+        let name = prefix.tools.get(index).map(|tool| name_of(prefix, *tool));
+        let change = CacheChange::new(cause, Place::Tool(index), "", "").named(name, None);
+        Some(CacheChange { index: Some(index), ..change })
+    }
+}
+
 impl SystemDigests {
-    fn new(prefix: &Prefix<'_>, earlier: Option<&PrefixDigests>) -> Self {
+    fn new(prefix: &Prefix<'_>, earlier: Option<&Preamble>) -> Self {
         let whole = text_digest(&prefix.system);
         let lines = match earlier.map(|it| &it.system).filter(|system| system.whole == whole) {
             Some(same) => Arc::clone(&same.lines),

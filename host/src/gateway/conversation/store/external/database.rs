@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::gateway::conversation::key::Key;
 use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
-use crate::gateway::conversation::store::index::{Filing, Location};
+use crate::gateway::conversation::store::rows::{Filing, Location};
 
 /// The longest that a request waits for one step.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
@@ -17,7 +17,7 @@ pub(super) const PAGE_LENGTH: usize = 200;
 pub(super) struct Located {
     /// One for each key.
     pub locations: Vec<Option<Location>>,
-    /// Of the turns and heads that those name.
+    /// Of the turns that those name, and of their parts.
     pub entries: HashMap<Key, Vec<u8>>,
 }
 
@@ -38,7 +38,7 @@ pub(super) trait Database: Send + Sync + 'static {
 
     fn find(&self, keys: &[Key], now: u64) -> impl Future<Output = Result<Located>> + Send;
 
-    /// `entries` are the turn, its head, and under the conversation's id its summary.
+    /// `entries` are the turn, its parts, and under the conversation's id its summary.
     fn file(
         &self,
         filing: Filing,

@@ -14,11 +14,12 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
 use super::failure::{Failure, Kind, Result};
-use super::index::{Filing, KeptHead, KeptTurn, Location};
+use super::rows::{Filing, KeptPart, KeptTurn, Location};
 use super::{Bounds, Clock, Found, Store, Summary, Turn};
 use crate::base::text::byte_size;
 use crate::gateway::append::Head;
@@ -113,19 +114,17 @@ impl<D: Database> ExternalStore<D> {
     }
 
     async fn write(&self, turn: &Turn, keys: Vec<Key>) -> Result<()> {
-        let head = turn.head.as_ref().map(|it| it.key());
-        let head = head.map(|key| (key, entry::encode(key, &turn.head)));
         let (own, id) = (Filing::entry_of(turn), turn.conversation.id);
         let mut entries =
             vec![(own, entry::encode(own, turn)), (id, entry::encode(id, &turn.summary()))];
         let bytes = entries.iter().map(|(_, entry)| entry.len()).sum();
-        let kept_head = head.as_ref().map(|(key, it)| KeptHead { entry: *key, bytes: it.len() });
-        let filing = Filing::new(turn, keys, bytes, kept_head);
+        let preamble = add_part(&mut entries, turn.preamble_key(), &turn.sent.preamble);
+        let head = turn.head.as_ref().map(|head| add_part(&mut entries, head.key(), head));
+        let filing = Filing::new(turn, keys, bytes, preamble, head);
         if filing.bytes() > self.max_turn_bytes {
             let message = format!("a turn of over {} is not kept", byte_size(self.max_turn_bytes));
             return Err(Failure::new(Kind::Full, message));
         }
-        entries.extend(head);
         self.shared.database.file(filing, entries, (self.shared.clock)()).await
     }
 }
@@ -202,7 +201,14 @@ impl<D: Database> Shared<D> {
     }
 }
 
-/// Reads each entry once, however many keys lead to it.
+fn add_part(entries: &mut Vec<(Key, Vec<u8>)>, key: Key, part: &impl Serialize) -> KeptPart {
+    let entry = entry::encode(key, part);
+    let kept = KeptPart { entry: key, bytes: entry.len() };
+    entries.push((key, entry));
+    kept
+}
+
+/// Reads each turn and each head once, however many keys lead to it.
 struct Decoder {
     entries: HashMap<Key, Vec<u8>>,
     turns: HashMap<Key, Arc<Turn>>,
@@ -221,7 +227,9 @@ impl Decoder {
             return Ok(Arc::clone(known));
         }
         let head = kept.head.map(|head| self.head(head.entry)).transpose()?;
-        let turn = Arc::new(Turn { head, ..self.decode(kept.entry)? });
+        let mut turn = Turn { head, ..self.decode(kept.entry)? };
+        Arc::make_mut(&mut turn.sent).preamble = self.decode(kept.preamble.entry)?;
+        let turn = Arc::new(turn);
         self.turns.insert(kept.entry, Arc::clone(&turn));
         Ok(turn)
     }

@@ -8,11 +8,12 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::index::{KEYS_PER_LINE, MAX_LINES};
-use super::{Bounds, Key};
-use subject::{Kind, Subject, TEXT_BYTES, turn, with_head, with_record};
+use super::{Bounds, Key, Turn};
+pub(super) use subject::turn;
+use subject::{Kind, Subject, TEXT_BYTES, digests_of, with_head, with_record};
 
 const HOUR: Duration = Duration::from_secs(3600);
-const ROOMY: Bounds = Bounds {
+pub(super) const ROOMY: Bounds = Bounds {
     conversations: usize::MAX,
     bytes: usize::MAX,
     bytes_per_credential: usize::MAX,
@@ -44,6 +45,7 @@ for_each_store!(
     a_full_store_forgets_the_conversation_that_was_used_longest_ago,
     one_credential_cannot_push_out_the_others,
     a_head_counts_once_and_goes_with_its_last_turn,
+    the_digests_of_a_long_system_text_count_once,
     a_turn_that_can_never_fit_pushes_out_nothing,
     a_conversation_expires_by_its_last_use_and_leaves_nothing_behind,
     every_conversation_is_listed_once,
@@ -59,6 +61,7 @@ fn a_turn_comes_back_whole(kind: Kind) {
     let found = store.find(9).unwrap();
     for kept in [found.turn.unwrap(), found.newest] {
         assert_eq!(serde_json::to_string(&kept).unwrap(), serde_json::to_string(&given).unwrap());
+        assert_eq!(kept.preamble_key(), given.preamble_key());
         assert_eq!(kept.head.as_ref().unwrap().key(), given.head.as_ref().unwrap().key());
     }
     assert_eq!((found.filed.history, found.filed.system), ((7, u64::MAX - 1), u64::MAX - 2));
@@ -150,6 +153,15 @@ fn a_head_counts_once_and_goes_with_its_last_turn(kind: Kind) {
         add(&store, 11, "c");
         assert_eq!(store.kept(0..12), [10, 11]);
     }
+}
+
+fn the_digests_of_a_long_system_text_count_once(kind: Kind) {
+    let system =
+        serde_json::json!({"messages": [{"role": "system", "content": "a\n".repeat(4000)}]});
+    let (store, body) =
+        (Subject::new(kind, Bounds { bytes: room_for(2), ..ROOMY }), system.to_string());
+    (0..20).for_each(|id| store.add(Turn { sent: digests_of(&body), ..turn(id, id, id, id) }));
+    assert_eq!(store.kept(0..20).len(), 20);
 }
 
 fn a_turn_that_can_never_fit_pushes_out_nothing(kind: Kind) {

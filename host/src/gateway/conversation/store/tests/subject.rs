@@ -158,8 +158,12 @@ fn in_valkey(dir: &std::path::Path, bounds: Bounds, clock: Clock) -> Parts {
     (store.into(), Box::new(count_rows), Some(server))
 }
 
-pub(super) fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Turn {
-    let document = Document::parse(r#"{"messages": [{"role": "user", "content": "hi"}]}"#).unwrap();
+pub(super) fn digests_of(body: &str) -> Arc<PrefixDigests> {
+    let document = Document::parse(body).unwrap();
+    PrefixDigests::after(None, &Body::new(Api::Chat, document.root()).unwrap()).0.into()
+}
+
+pub fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Turn {
     let conversation = Conversation {
         id: Key(conversation),
         scope: Key(scope),
@@ -172,7 +176,7 @@ pub(super) fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Tur
         line: Key(line),
         filed: Filed { history: (0, 0), system: 0 },
         plugins: vec!["acme".into()],
-        sent: PrefixDigests::after(None, &Body::new(Api::Chat, document.root()).unwrap()).0.into(),
+        sent: digests_of(r#"{"messages": [{"role": "user", "content": "hi"}]}"#),
         stored_overlay: Vec::new(),
         usage: None,
         head: None,
@@ -190,8 +194,7 @@ pub(super) fn with_head(turn: Turn, text: &str) -> Turn {
 
 pub(super) fn with_record(turn: Turn, bytes: usize) -> Turn {
     let basis = json!({"model": 1, "tools": 2, "policy": u64::MAX});
-    let record =
-        json!({"basis": basis, "seen": 3, "insertions": [], "has-unbound-thinking": false});
+    let record = json!({"basis": basis, "seen": 3, "insertions": [], "may-unbind-thinking": false});
     let mut record: Record = serde_json::from_value(record).unwrap();
     record.add((1, 4), Unseen::Retry { narration: "n".repeat(bytes), nudge: "Go on.".into() });
     Turn { record: Some(record.into()), ..turn }

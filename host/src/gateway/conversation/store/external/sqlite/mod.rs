@@ -17,7 +17,8 @@ use super::database::{Database, Listed, Located, PAGE_LENGTH, TIMEOUT};
 use crate::gateway::conversation::key::Key;
 use crate::gateway::conversation::store::Bounds;
 use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
-use crate::gateway::conversation::store::index::{Filing, Index, Tables};
+use crate::gateway::conversation::store::index::Index;
+use crate::gateway::conversation::store::rows::{Filing, Tables};
 use tables::Rows;
 
 pub(super) struct Sqlite {
@@ -116,8 +117,9 @@ impl Database for Sqlite {
         self.transact(Deferred, now, move |index| {
             let (locations, mut entries) = (index.locate(&keys)?, HashMap::new());
             let turns = locations.iter().flatten().flat_map(|it| [it.turn, Some(it.newest)]);
-            let named = turns.flatten().flat_map(|it| [Some(it.entry), it.head.map(|it| it.entry)]);
-            for key in named.flatten() {
+            let named =
+                turns.flatten().flat_map(|it| it.parts().map(|part| part.entry).chain([it.entry]));
+            for key in named {
                 if let Entry::Vacant(unread) = entries.entry(key)
                     && let Some(entry) = index.tables.entry(key)?
                 {
@@ -179,5 +181,35 @@ impl From<rusqlite::Error> for Failure {
             Some(_) => Kind::Down,
         };
         Self::new(kind, error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gateway::conversation::store::rows::KeptPart;
+    use crate::gateway::conversation::store::tests::{ROOMY, turn};
+
+    #[tokio::test]
+    async fn a_write_that_finds_no_room_changes_nothing_and_the_file_is_still_read() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Sqlite::open(&dir.path().join("state.db"), ROOMY).unwrap();
+        let file = async |id| {
+            let (turn, part) = (turn(0, id, id, id), KeptPart { entry: Key(9), bytes: 0 });
+            let entries = vec![(Filing::entry_of(&turn), vec![0; 100_000])];
+            store.file(Filing::new(&turn, vec![Key(id)], 0, part, None), entries, 0).await
+        };
+        // SQLite gives the same error as for a full disk.
+        let allow = async |pages: u32| {
+            let connection = store.connection.lock().await;
+            connection.as_ref().unwrap().pragma_update(None, "max_page_count", pages).unwrap();
+        };
+        let kept = async || store.find(&[Key(1), Key(2)], 0).await.unwrap().entries.len();
+        file(1).await.unwrap();
+        allow(1).await;
+        assert_eq!((file(2).await.unwrap_err().kind, kept().await), (Kind::Full, 1));
+        allow(1000).await;
+        file(2).await.unwrap();
+        assert_eq!(kept().await, 2);
     }
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::gateway::conversation::key::Key;
 use crate::gateway::conversation::store::failure::{Failure, Result};
-use crate::gateway::conversation::store::index::{Account, Counter, Kept, Line, Link, Tables};
+use crate::gateway::conversation::store::rows::{Account, Counter, Kept, Line, Link, Tables};
 
 pub(super) const SCHEMA: &str = "
     CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL);
@@ -29,7 +29,7 @@ impl Rows<'_> {
         self.bytes("entries", key)
     }
 
-    /// A head that is there already is not written again.
+    /// A part that is there already is not written again.
     pub fn set_entry(&self, key: Key, entry: &[u8]) -> Result<()> {
         let sql = "INSERT INTO entries VALUES (?1, ?2)
                    ON CONFLICT DO UPDATE SET value = ?2 WHERE value IS NOT ?2";
@@ -145,7 +145,7 @@ fn name_of(counter: Counter) -> String {
         Counter::Filings => ("filings".into(), Account::All),
         Counter::Conversations(account) => ("conversations".into(), account),
         Counter::Bytes(account) => ("bytes".into(), account),
-        Counter::Holders(account, head) => (format!("holders:{head}"), account),
+        Counter::Holders(account, part) => (format!("holders:{part}"), account),
     };
     match account {
         Account::All => format!("{name}:all"),

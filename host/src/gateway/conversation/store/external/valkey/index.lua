@@ -73,12 +73,13 @@ local function line_bytes(line)
   return bytes
 end
 
-local function hold_head(scope, turn, change)
-  if not turn.head then return end
-  for _, account in ipairs({ scope, ALL }) do
-    local holders = add('holders:' .. turn.head.entry, account, change)
-    if holders == 0 or holders == change then add('bytes', account, change * turn.head.bytes) end
-    if holders == 0 and account == ALL then set('entry', turn.head.entry, nil) end
+local function hold_parts(scope, turn, change)
+  for _, part in ipairs({ turn.preamble, turn.head }) do
+    for _, account in ipairs({ scope, ALL }) do
+      local holders = add('holders:' .. part.entry, account, change)
+      if holders == 0 or holders == change then add('bytes', account, change * part.bytes) end
+      if holders == 0 and account == ALL then set('entry', part.entry, nil) end
+    end
   end
 end
 
@@ -89,7 +90,7 @@ local function unlink(key)
 end
 
 local function forget_turn(scope, turn)
-  hold_head(scope, turn, -1)
+  hold_parts(scope, turn, -1)
   set('entry', turn.entry, nil)
 end
 
@@ -127,9 +128,9 @@ local function extend_line(scope, filing)
   local bytes_before = line and line_bytes(line) or 0
   line = line or { turns = {}, keys = {} }
 
-  hold_head(scope, filing.turn, 1)
+  hold_parts(scope, filing.turn, 1)
   local replaced = take(line.turns, function(turn) return turn.entry == filing.turn.entry end)
-  if replaced then hold_head(scope, replaced, -1) end
+  if replaced then hold_parts(scope, replaced, -1) end
   table.insert(line.turns, filing.turn)
   while #line.turns > settings.turns_per_line do forget_turn(scope, table.remove(line.turns, 1)) end
 
@@ -175,6 +176,7 @@ function steps.find(keys)
     is_read[kept.entry] = true
     local entry = call('HGET', rows, 'entry:' .. kept.entry)
     if entry then table.insert(entries, { kept.entry, entry }) end
+    read(kept.preamble)
     read(kept.head)
   end
   for at, key in ipairs(keys) do

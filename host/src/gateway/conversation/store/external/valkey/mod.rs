@@ -13,7 +13,8 @@ use super::entry::{FORMAT_VERSION, newer};
 use crate::gateway::connections::choose_tls_provider;
 use crate::gateway::conversation::key::Key;
 use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
-use crate::gateway::conversation::store::index::{self, Filing};
+use crate::gateway::conversation::store::index;
+use crate::gateway::conversation::store::rows::{self, Filing};
 use crate::gateway::conversation::store::{Bounds, URL_FORM};
 
 /// The braces put both in one slot, for a proxy that spreads keys over servers.
@@ -57,8 +58,8 @@ impl Valkey {
             "max_lines": index::MAX_LINES,
             "turns_per_line": index::TURNS_PER_LINE,
             "keys_per_line": index::KEYS_PER_LINE,
-            "key_bytes": index::KEY_BYTES,
-            "line_bytes": index::LINE_BYTES,
+            "key_bytes": rows::KEY_BYTES,
+            "line_bytes": rows::LINE_BYTES,
             "expired_at_once": index::EXPIRED_AT_ONCE,
         });
         let mut step = self.script.key(&KEYS[..]);
