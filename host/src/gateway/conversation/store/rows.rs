@@ -112,6 +112,7 @@ pub(super) struct Filing {
 /// The entries that a key leads to.
 #[derive(Deserialize)]
 pub(super) struct Location {
+    #[cfg_attr(not(any(feature = "sqlite", feature = "redis")), expect(dead_code))]
     pub conversation: Key,
     #[serde(with = "as_text")]
     pub filed: Filed,
