@@ -16,7 +16,7 @@ const MOVING_MESSAGE: &str = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>";
 /// How the model learns that the rule is gone.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Deletion {
-    /// A message with the system's authority says so, and the cache holds.
+    /// A developer message says so, and the cache holds.
     Withdrawn,
     /// The request no longer has it.
     Rebased,
@@ -39,7 +39,9 @@ pub fn add_and_delete_a_rule(agent: &'static Agent, changes: &[(&str, &str)], de
             "{message}"
         );
         assert!(!message.to_string().contains(MOVING_MESSAGE), "it would move: {message}");
-        assert!(message["role"] == "user" || has_system_authority(message), "{message}");
+        // A deletion rebases where updates have only a user's authority.
+        let role = if deletion == Deletion::Withdrawn { "developer" } else { "user" };
+        assert_eq!(message["role"], role);
     }
 
     match deletion {
@@ -48,7 +50,7 @@ pub fn add_and_delete_a_rule(agent: &'static Agent, changes: &[(&str, &str)], de
             for request in &deleted {
                 let last = *messages_with_the_rule(request).last().unwrap();
                 assert!(is_in_tag(last, "system_update") && is_in_tag(last, "withdrawn"), "{last}");
-                assert!(has_system_authority(last), "{last}");
+                assert_eq!(last["role"], "developer");
             }
         }
         Deletion::Rebased => {
@@ -111,8 +113,4 @@ fn messages_with_the_rule(request: &Value) -> Vec<&Value> {
 fn is_in_tag(message: &Value, tag: &str) -> bool {
     let element = Regex::new(&format!("<{tag}>.*?</{tag}>")).unwrap();
     element.find_iter(&message.to_string()).any(|found| found.as_str().contains(RULE))
-}
-
-fn has_system_authority(message: &Value) -> bool {
-    message["role"] == "developer" || message["role"] == "system"
 }
