@@ -51,6 +51,26 @@ fn the_figures_of_each_file_add_up() {
 }
 
 #[test]
+fn a_cut_names_its_lines_as_an_editor_counts_them() {
+    let dir = Scratch::new();
+    for (above, end, limit) in [(0, "\n", 300), (3, "\r\n", 301), (2, " \n", 309), (1, "\r", 1)] {
+        let lines = (above + 1..=100).map(|number| format!("<line {number}>{end}"));
+        dir.write(
+            "ws/AGENTS.md",
+            format!("\u{feff}{}", end.repeat(above)) + &String::from_iter(lines),
+        );
+        dir.write("host.toml", format!("bootstrap.max-chars = {limit}"));
+        let answer = render(&dir, "");
+        let kept = answer["stable"].as_str().unwrap();
+        let lost =
+            Vec::from_iter((above + 1..=100).filter(|n| !kept.contains(&format!("<line {n}>"))));
+        let (first, last) = (lost[0], lost[lost.len() - 1]);
+        assert_eq!(answer.item("files", "name", "AGENTS.md")["cut-lines"], json!([first, last]));
+        assert!(answer["diagnostics"].to_string().contains(&format!("lines {first} to {last};")));
+    }
+}
+
+#[test]
 fn the_model_is_told_of_a_cut_never_once_or_always_and_the_operator_always() {
     let dir = Scratch::new();
     dir.write("ws/AGENTS.md", "a".repeat(13_000));

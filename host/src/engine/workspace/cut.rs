@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use unicode_segmentation::GraphemeCursor;
 
+use crate::base::text::line_of;
+
 /// Stands in where the full marker would leave no room for the file.
 const SHORT_MARKER: &str = "\u{2026}";
 
@@ -13,6 +15,16 @@ pub(crate) struct Cut {
     pub text: String,
     /// The bytes of the original that are gone.
     pub lost: Range<usize>,
+}
+
+impl Cut {
+    /// The first and the last line of the `original` that lost more than a line end.
+    pub fn lines(&self, original: &str) -> [usize; 2] {
+        let lost = &original[self.lost.clone()];
+        let start = self.lost.end - lost.trim_start_matches('\n').len();
+        let first = line_of(original, start);
+        [first, first + lost.trim_matches('\n').matches('\n').count()]
+    }
 }
 
 /// Keeps three quarters of the room for the head and one for the tail, and splits no grapheme.

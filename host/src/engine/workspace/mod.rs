@@ -55,12 +55,16 @@ struct File {
 struct Text {
     normalized: std::sync::Arc<str>,
     chars: usize,
+    /// Blank lines that the file opens with, and that `normalized` lacks.
+    lines_above: usize,
 }
 
 impl Text {
     fn new(raw: &str) -> Self {
         let text = normalize(raw);
-        Self { chars: text.chars().count(), normalized: text.into() }
+        let start = text.chars().next().and_then(|first| raw.find(first)).unwrap_or(0);
+        let lines_above = raw[..start].replace("\r\n", "\n").matches(['\r', '\n']).count();
+        Self { chars: text.chars().count(), normalized: text.into(), lines_above }
     }
 }
 

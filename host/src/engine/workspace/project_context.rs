@@ -58,6 +58,9 @@ pub struct FileReport {
     /// Why it is not whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The first and the last line that a cut took text from, counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut_lines: Option<[usize; 2]>,
 }
 
 /// In characters.
@@ -129,7 +132,7 @@ impl<'a> ProjectContext<'a> {
         let mut report = report_of(file);
         self.diagnostics.extend(file.warnings.iter().cloned());
         match &file.text {
-            Ok(Text { normalized, chars }) => {
+            Ok(Text { normalized, chars, lines_above }) => {
                 let limit = budget.per_file.min(budget.total - self.spent);
                 let mut text = keep(normalized);
                 (report.limit, report.injected_chars) = (Some(limit), *chars);
@@ -137,6 +140,7 @@ impl<'a> ProjectContext<'a> {
                     let cut = cut_to_fit(normalized, &file.path, limit);
                     (report.status, report.injected_chars) =
                         (FileStatus::Cut, cut.text.chars().count());
+                    report.cut_lines = Some(cut.lines(normalized).map(|line| line + lines_above));
                     self.report_cut(&mut report, normalized, &cut, budget);
                     text = cut.text.into();
                 }
@@ -161,8 +165,12 @@ impl<'a> ProjectContext<'a> {
             _ => format!("`max-chars` = {}", budget.per_file),
         };
         let (name, raw, kept) = (&report.name, report.raw_chars, report.injected_chars);
+        let lines = match report.cut_lines.unwrap_or_default() {
+            [first, last] if first == last => format!("line {first}"),
+            [first, last] => format!("lines {first} to {last}"),
+        };
         let message = format!(
-            "{name} is cut from {raw} to {kept} characters ({reason}); {}",
+            "{name} is cut from {raw} to {kept} characters ({reason}), in {lines}; {}",
             describe_loss(text, cut)
         );
         self.diagnostics.push(Diagnostic::warning(Code::FILE_CUT, message));
@@ -216,6 +224,7 @@ fn report_of(file: &File) -> FileReport {
         raw_chars: file.text.as_ref().map_or(0, |text| text.chars),
         injected_chars: 0,
         limit: None,
+        cut_lines: None,
         reason: error.filter(|_| status != FileStatus::Missing).map(Error::to_string),
     }
 }
