@@ -1,9 +1,11 @@
 // The server's answers, as far as the page reads them. /openapi.json has them in full.
 /**
- * @typedef {{code: string, message: string, hint: string, severity?: string, causes?: Diagnostic[]}} Diagnostic
+ * @typedef {{code: string, message: string, hint: string, severity?: string, plugin?: string,
+ *   causes?: Diagnostic[]}} Diagnostic
  * @typedef {{id: string, zone: string, source: string, text: string}} Section
  * @typedef {{status: string, reason?: string}} Outcome
- * @typedef {Outcome & {name: string, tokens: number, "raw-chars": number, "injected-chars": number}} FileCost
+ * @typedef {Outcome & {name: string, tokens: number, "raw-chars": number, "injected-chars": number,
+ *   "cut-lines"?: [number, number]}} FileCost
  * @typedef {Outcome & {name: string, version: string | null, sha256: string | null}} PluginOutcome
  * @typedef {{change: "kept" | "removed" | "added", text: string}} DiffLine
  * @typedef {{chars: number, tokens: number}} Cost
@@ -21,13 +23,35 @@
  *   priority: number, models: string[], providers: string[],
  *   "turn-aware": boolean, settings: Record<string, string>, calls: number,
  *   failures: Record<string, number>}} PluginFile
- * @typedef {{generation: number, plugins: PluginFile[], diagnostics: Diagnostic[]}} Listing
+ * @typedef {{generation: number, process: string, plugins: PluginFile[], diagnostics: Diagnostic[]}} Listing
  *
- * @typedef {{time: number, model: string, cause: string, place: string, fix: string}} CacheBreak
- * @typedef {{gateway: boolean, requests: number, "input-tokens": number, "cached-tokens": number,
- *   "written-tokens": number, "hit-rate": number | null, conversations: number,
- *   breaks: CacheBreak[]}} CacheReport
+ * @typedef {{time: number, client: string, model: string, cause: string, place: string,
+ *   fix: string, conversation: string, request: number}} CacheBreak
+ * @typedef {{enabled: boolean, "saved-tokens": number, "savable-tokens": number,
+ *   "unproven-tokens": number, rebases: Record<string, number>}} AppendOnly
+ * @typedef {{kind: string, unavailable: boolean, failures: number,
+ *   "last-failure": string | null}} Store
+ * @typedef {{gateway: boolean, requests: number, errors: number, "input-tokens": number,
+ *   "cached-tokens": number, "written-tokens": number, "hit-rate": number | null,
+ *   conversations: number, traffic: {breaks: number, "rebilled-tokens": number}[],
+ *   "append-only": AppendOnly, store: Store}} CacheReport
  *
- * @typedef {Section & {tokens: number, anchor: string, tone: string}} Part
+ * @typedef {{cached: number, new: number, rebilled: number, unreported: number}} Tokens
+ * @typedef {{id: string, upstream: string, client: string, model: string, time: number,
+ *   request: number, turns: number, tokens: Tokens, breaks: number, updates: number,
+ *   rebases: number}} Conversation
+ * @typedef {{count: number, tokens: number, latest: CacheBreak,
+ *   "rebase-reason": string | null}} BreakGroup
+ * @typedef {{provider: string, upstreams: string[], capture: boolean,
+ *   conversations: Conversation[], breaks: BreakGroup[]}} Traffic
+ * @typedef {{number: number, request: number, time: number, line: string, model: string,
+ *   tokens: Tokens, saved: number, break: CacheBreak | null, "rebase-reason": string | null,
+ *   outcome: "new" | "extended" | "updated" | "rebased" | "unproven" | null}} Turn
+ * @typedef {{id: string, turns: Turn[]}} ConversationTurns
+ * @typedef {{place: string, name: string | null, hunks: DiffLine[][]}} ChangedPart
+ * @typedef {{parts: ChangedPart[], "omitted-lines": number}} RequestChanges
+ *
+ * @typedef {{view: string, conversation: string, request: string}} Place
+ * @typedef {Section & {tokens: number, anchor: string, tone: string, cut?: FileCost}} Part
  * @typedef {Node | string | false | null | undefined} Child
  */

@@ -68,11 +68,12 @@ function update(node, wanted) {
     node.nodeValue = wanted.nodeValue;
     return;
   }
+  // Once a `details` is on the page, only its reader opens or closes it.
   for (const name of node.getAttributeNames()) {
     if (name !== "open" && !wanted.hasAttribute(name)) node.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
-    if (node.getAttribute(name) !== value) setAttribute(node, name, value);
+    if (name !== "open" && node.getAttribute(name) !== value) setAttribute(node, name, value);
   }
   patch(node, [...wanted.childNodes]);
 }
@@ -82,6 +83,16 @@ export const figure = (value) => value.toLocaleString("en-US");
 
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @type {(part: number, whole: number) => string} */
+export const percent = (part, whole) => `${Math.round((100 * part) / (whole || 1))}%`;
+
+/** The time, with the date unless it is today's. @param {number} seconds Since 1970. */
+export function moment(seconds) {
+  const date = new Date(seconds * 1000);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], { dateStyle: isToday ? undefined : "short", timeStyle: "medium" });
+}
 
 /** @param {{tokens: number}[]} parts */
 export const tokensOf = (parts) => parts.reduce((sum, part) => sum + part.tokens, 0);
@@ -98,4 +109,16 @@ export function facts(pairs) {
     {},
     ...given.flatMap(([term, value]) => [el("dt", {}, term), el("dd", {}, value)]),
   );
+}
+
+/** @type {(title: string, note: Child) => HTMLElement} */
+export const cardHead = (title, note) =>
+  el("header.card-head", {}, el("h2", {}, title), el("span.quiet", {}, note));
+
+/** @param {DiffLine[]} lines */
+export function diff(lines) {
+  const tags = { kept: "span", removed: "del", added: "ins" };
+  const block = el("pre.diff", {});
+  for (const { change, text } of lines) block.append(el(tags[change], {}, text));
+  return block;
 }

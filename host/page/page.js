@@ -1,9 +1,11 @@
-// The token, the theme and the form
+// The token, the theme, and what each key and click does
 
+import { followLink, go, readAddress } from "./address.js";
 import { byId, control, form } from "./dom.js";
-import { drawPrompt, showConnection } from "./panels.js";
-import { poll, refreshPreview } from "./server.js";
-import { EXTRAS, state, TYPING_MILLIS } from "./state.js";
+import { drawPrompt } from "./panels.js";
+import { poll, showPlace } from "./server.js";
+import { state, TYPING_MILLIS } from "./state.js";
+import { drawStatus } from "./status.js";
 
 /**
  * Reads a remembered value, or sets it. A browser that blocks storage just forgets.
@@ -18,29 +20,41 @@ function remembered(store, key, value) {
   }
 }
 
+let refusals = 0;
+
 /** Polling stops until the token's form is sent. */
 export function lock() {
-  byId("refusal").textContent = state.token ? "The server refused that token." : "";
+  refusals = state.token ? refusals + 1 : 0;
+  const again = refusals > 1 ? ` too (${refusals} tries)` : "";
+  byId("refusal").textContent = refusals > 0 ? `The server refused that token${again}.` : "";
   state.token = remembered("sessionStorage", "token", "");
   byId("app").hidden = true;
   byId("gate").hidden = false;
   byId("token").focus();
-  byId("gate").addEventListener("submit", tryToken, { once: true });
-  showConnection("Locked", "warning");
+  drawStatus();
 }
 
 function tryToken() {
   const field = /** @type {HTMLInputElement} */ (byId("token"));
-  state.token = remembered("sessionStorage", "token", field.value.trim());
+  const token = field.value.trim();
   field.value = "";
+  field.focus();
+  if (!/^[ -~]+$/.test(token)) {
+    byId("refusal").textContent = token ? "A token has only printable ASCII." : "Enter the token.";
+    return;
+  }
+  byId("refusal").textContent = "";
+  state.token = remembered("sessionStorage", "token", token);
   poll();
 }
 
 export function unlock() {
   const wasAsking = !byId("gate").hidden;
+  refusals = 0;
   byId("gate").hidden = true;
   byId("app").hidden = false;
-  if (wasAsking) control("model").focus();
+  drawStatus();
+  if (wasAsking) (state.place.view ? byId("view-traffic") : control("model")).focus();
 }
 
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
@@ -59,61 +73,59 @@ function toggleTheme() {
   useTheme(remembered("localStorage", "theme", theme === systemTheme() ? "" : theme));
 }
 
-/** The address holds the form, so that a view can be reloaded or shared. */
-function readAddress() {
-  const query = new URLSearchParams(location.search);
-  for (const name of ["model", "provider", "mode", "personality", ...EXTRAS]) {
-    control(name).value = query.get(name) ?? control(name).value;
-  }
-  control("changes").checked = query.has("changes");
-}
-
-function writeAddress() {
-  const given = [...new FormData(form)].filter(([, value]) => value);
-  const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
-  history.replaceState(null, "", `?${query}`);
-}
-
-function countExtras() {
-  const count = EXTRAS.filter((name) => control(name).value.trim()).length;
-  byId("extras-set").textContent = count > 0 ? `${count} set` : "";
-}
-
-/** @param {KeyboardEvent} event */
-function moveInOutline(event) {
-  const links = [...byId("outline").querySelectorAll("a")];
-  const at = links.indexOf(/** @type {HTMLAnchorElement} */ (event.target));
+/**
+ * A list of links is one stop for Tab, and the arrow keys move within it.
+ * @param {KeyboardEvent} event
+ */
+function moveInList(event) {
+  const from = /** @type {HTMLAnchorElement} */ (event.target);
+  const list = from.closest("[data-arrows]");
+  if (!list || event.altKey || event.ctrlKey || event.metaKey) return;
+  const links = [...list.querySelectorAll("a")];
+  const at = links.indexOf(from);
+  const isAcross = list.getAttribute("data-arrows") === "across";
+  const [back, on] = isAcross ? ["ArrowLeft", "ArrowRight"] : ["ArrowUp", "ArrowDown"];
   /** @type {Record<string, number>} */
-  const moves = { ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: links.length - 1 };
+  const moves = { [back]: at - 1, [on]: at + 1, Home: 0, End: links.length - 1 };
   if (!(event.key in moves)) return;
   event.preventDefault();
-  links[moves[event.key]]?.focus();
+  const to = links[moves[event.key]];
+  to?.focus();
+  if (to?.dataset.place) go(JSON.parse(to.dataset.place), list);
 }
 
 let typing = 0;
-form.addEventListener("input", () => {
+form.addEventListener("input", ({ target }) => {
   clearTimeout(typing);
-  typing = setTimeout(() => {
-    writeAddress();
-    countExtras();
-    refreshPreview();
-  }, TYPING_MILLIS);
+  const isText = target instanceof HTMLInputElement && target.type !== "radio";
+  typing = setTimeout(() => go({}, isText ? target : null), TYPING_MILLIS);
 });
 byId("changes").addEventListener("input", () => {
-  writeAddress();
+  go({});
   drawPrompt();
+});
+byId("problems").addEventListener("click", () => {
+  go({ view: "" });
+  byId("diagnostics").focus();
 });
 byId("more").addEventListener("click", () => {
   const isHidden = byId("extras").toggleAttribute("hidden");
   byId("more").setAttribute("aria-expanded", String(!isHidden));
 });
-byId("outline").addEventListener("keydown", moveInOutline);
+byId("gate").addEventListener("submit", tryToken);
 byId("theme").addEventListener("click", toggleTheme);
 systemIsDark.addEventListener("change", () => useTheme(remembered("localStorage", "theme")));
 document.addEventListener("submit", (event) => event.preventDefault());
+document.addEventListener("keydown", moveInList);
+document.addEventListener("click", followLink);
+window.addEventListener("popstate", () => {
+  clearTimeout(typing);
+  readAddress();
+  drawPrompt();
+  showPlace();
+});
 
 state.token = remembered("sessionStorage", "token");
 useTheme(remembered("localStorage", "theme"));
 readAddress();
-countExtras();
 poll();

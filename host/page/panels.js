@@ -1,15 +1,31 @@
 // The panels
 
-import { badge, byId, counted, el, facts, figure, patch, tokensOf } from "./dom.js";
-import { outline, overview, partsOf, replacedBy, sections } from "./prompt.js";
-import { BREAKS_SHOWN, LEVELS, MODELS, PROVIDERS, state } from "./state.js";
+import { linkTo } from "./address.js";
+import {
+  badge,
+  byId,
+  cardHead,
+  counted,
+  el,
+  facts,
+  figure,
+  patch,
+  percent,
+  tokensOf,
+} from "./dom.js";
+import { lossOf, outline, overview, partsOf, replacedBy, sections } from "./prompt.js";
+import { LEVELS, MODELS, PROVIDERS, state } from "./state.js";
+import { diagnosticsOf, isLastGood } from "./status.js";
+import { breakGroups } from "./traffic/totals.js";
 
-/** @type {(id: string, title: string, note: string, items: Node[]) => Node} */
+const BREAKS_IN_PANEL = 3;
+
+/** @type {(id: string, title: string, note: string, items: Child[]) => Node} */
 const panel = (id, title, note, items) =>
   el(
     "section.card",
-    { id, "aria-label": title },
-    el("header.card-head", {}, el("h2", {}, title), el("span.quiet", {}, note)),
+    { id, tabindex: "-1", "aria-label": title },
+    cardHead(title, note),
     el(`ul.items.${id}`, {}, ...items),
   );
 
@@ -17,7 +33,7 @@ const panel = (id, title, note, items) =>
 function pluginsPanel(listing, preview, parts) {
   const { plugins } = listing;
   const outcomes = preview && haveSameFiles(listing, preview) ? preview.render.plugins : plugins;
-  const items = plugins.map((file, index) => plugin(file, outcomes[index], parts));
+  const items = plugins.map((file, index) => plugin(file, outcomes[index], parts, listing));
   const applied = outcomes.filter(({ status }) => status === "applied").length;
   const note = outcomes === plugins ? "" : `${applied} of ${plugins.length} applied`;
   return panel("plugins", "Plugins", note, items);
@@ -27,14 +43,17 @@ function pluginsPanel(listing, preview, parts) {
  * A generation's number cannot tell: each replica, and each restart, counts from 1.
  * @type {(listing: Listing, preview: Preview) => boolean}
  */
-export const haveSameFiles = ({ plugins }, { render }) =>
-  digests(plugins) === digests(render.plugins);
+const haveSameFiles = ({ plugins }, { render }) => digests(plugins) === digests(render.plugins);
 
 /** @param {PluginOutcome[]} files */
 const digests = (files) => files.map(({ name, sha256 }) => `${name} ${sha256}`).join();
 
-/** @type {(file: PluginFile, outcome: Outcome, parts: Part[]) => Node} */
-function plugin(file, { status, reason }, parts) {
+/** @type {(file: PluginFile, outcome: Outcome, parts: Part[], listing: Listing) => Node} */
+function plugin(file, { status, reason }, parts, { diagnostics }) {
+  // One that names no plugin is of a whole reload that failed.
+  const held = diagnostics.filter(isLastGood).find((it) => (it.plugin ?? file.name) === file.name);
+  const isHeld = held !== undefined && file.status === "loaded";
+  const cause = diagnostics.find((it) => it.plugin === file.name && it.severity === "error");
   const own = parts.filter((part) => status === "applied" && part.source === `plugin:${file.name}`);
   const failures = Object.entries(file.failures).map(
     ([code, count]) => `${code} × ${figure(count)}`,
@@ -53,8 +72,15 @@ function plugin(file, { status, reason }, parts) {
       el("span.swatch", {}),
       el("h3", {}, file.name),
       el("span.quiet", {}, file.version),
-      badge(status),
+      isHeld && status === "applied" ? badge("last good version") : badge(status),
     ),
+    isHeld &&
+      el(
+        "p.problem",
+        { "data-level": "warning" },
+        "The last good version serves, since ",
+        held.plugin ? `its new file failed: ${cause?.message}` : "the last reload failed.",
+      ),
     file.description && el("p", {}, file.description),
     reason && el("p.problem", {}, reason),
     failures.length > 0 &&
@@ -91,13 +117,8 @@ const diagnostic = ({ severity = "error", code, message, hint }) => [
   hint && el("p.quiet", {}, `Hint: ${hint}`),
 ];
 
-/** @type {(listing: Listing, preview: Preview | null) => Node} */
-function diagnosticsPanel(listing, preview) {
-  const all = [...listing.diagnostics, ...(preview?.render.diagnostics ?? [])];
-  const distinct = [...new Map(all.map((each) => [`${each.code} ${each.message}`, each])).values()];
-  const items = ["error", "warning", "info"]
-    .flatMap((severity) => distinct.filter((each) => each.severity === severity))
-    .map((each) => el("li", {}, ...diagnostic(each)));
+function diagnosticsPanel() {
+  const items = diagnosticsOf().map((each) => el("li", {}, ...diagnostic(each)));
   return panel(
     "diagnostics",
     "Diagnostics",
@@ -117,6 +138,7 @@ function filesPanel({ costs }) {
       {},
       el("div.row", {}, el("h3", {}, file.name), badge(file.status)),
       kept > 0 && el("p", {}, `${figure(kept)} of ${counted(whole, "character")} in the prompt`),
+      file["cut-lines"] && el("p", {}, lossOf(file)),
       file.reason && el("p.quiet", {}, file.reason),
     );
   });
@@ -132,8 +154,8 @@ function hintsPanel({ render }) {
   return items.length > 0 && panel("hints", "Request hints", "", items);
 }
 
-/** @param {CacheReport} cache */
-function cachePanel(cache) {
+/** @type {(cache: CacheReport, traffic: Traffic) => Node} */
+function cachePanel(cache, traffic) {
   const rate = cache["hit-rate"];
   const totals = el(
     "li",
@@ -146,24 +168,10 @@ function cachePanel(cache) {
       ["Written to cache", figure(cache["written-tokens"])],
     ]),
   );
-  const breaks = cache.breaks.slice(0, BREAKS_SHOWN).map(({ time, model, cause, place, fix }) => {
-    const when = new Date(time * 1000).toLocaleString([], {
-      dateStyle: "short",
-      timeStyle: "medium",
-    });
-    return el(
-      "li",
-      {},
-      el("div.row", {}, el("h3", {}, model), el("p.figure", {}, when)),
-      el("p.problem", { "data-level": "warning" }, cause),
-      place && el("p", {}, place),
-      fix && el("p.quiet", {}, `Fix: ${fix}`),
-    );
-  });
-  const older = cache.breaks.length - breaks.length;
-  if (older > 0) breaks.push(el("li.quiet", {}, `And ${counted(older, "older break")}`));
-  const note = rate === null ? "no usage reported yet" : `${Math.round(rate * 100)}% hit rate`;
-  return panel("cache", "Provider cache", note, [totals, ...breaks]);
+  const breaks = breakGroups(traffic.breaks.slice(0, BREAKS_IN_PANEL));
+  const more = el("li", {}, linkTo({ view: "traffic" }, {}, "See each conversation's turns"));
+  const note = rate === null ? "no usage reported yet" : `${percent(rate, 1)} hit rate`;
+  return panel("cache", "Provider cache", note, [totals, ...breaks, more]);
 }
 
 /** @type {(id: string, values: string[]) => void} */
@@ -174,8 +182,8 @@ function suggest(id, values) {
 
 export function drawPrompt() {
   const { preview, failure } = state;
-  byId("app").classList.toggle("stale", failure !== null);
-  const problems = failure ? [failure, ...(failure.causes ?? [])] : [];
+  // An outage has a notice of its own.
+  const problems = failure && !state.outage ? [failure, ...(failure.causes ?? [])] : [];
   patch(
     byId("failure"),
     problems.map((each) => el("div.card", {}, ...diagnostic(each))),
@@ -190,13 +198,13 @@ export function drawPrompt() {
 }
 
 export function drawPanels() {
-  const { listing, cache } = state;
+  const { listing, cache, traffic } = state;
   if (!listing) return;
   const preview = state.failure ? null : state.preview;
   patch(byId("panels"), [
     pluginsPanel(listing, preview, preview ? partsOf(preview) : []),
-    diagnosticsPanel(listing, preview),
-    cache && cachePanel(cache),
+    diagnosticsPanel(),
+    cache && traffic && cache.gateway && cachePanel(cache, traffic),
     preview && filesPanel(preview),
     preview && hintsPanel(preview),
   ]);
@@ -207,10 +215,4 @@ export function drawPanels() {
   const ids = stems.filter((stem) => /^[^*?[{]+$/.test(stem));
   suggest("models", [...MODELS, ...(state.preview?.aliases ?? []), ...ids]);
   suggest("providers", [...PROVIDERS, ...listing.plugins.flatMap(({ providers }) => providers)]);
-}
-
-/** @type {(text: string, level: string) => void} */
-export function showConnection(text, level) {
-  byId("connection").dataset.level = level;
-  patch(byId("connection"), [new Text(text)]);
 }

@@ -1,6 +1,6 @@
 // The prompt
 
-import { control, counted, el, figure, tokensOf } from "./dom.js";
+import { badge, control, counted, diff, el, figure, tokensOf } from "./dom.js";
 import { PLUGIN_TONES } from "./state.js";
 
 /**
@@ -23,6 +23,9 @@ export const partsOf = ({ render, costs }) =>
     tokens: costs.sections[index].tokens,
     anchor: encodeURIComponent(`${section.id}-${section.source.replace(":", "-")}`),
     tone: toneOf(section.source),
+    cut: costs.files.find(
+      (file) => file.status === "cut" && section.source === `file:${file.name}`,
+    ),
   }));
 
 /** @type {(parts: Part[], draw: (part: Part) => Node, ...boundary: Node[]) => Node[]} */
@@ -101,6 +104,7 @@ export function outline(parts) {
       },
       el("span.swatch", {}),
       el("span.name", {}, part.tone === "file" ? part.source.replace("file:", "") : part.id),
+      part.cut && badge("cut"),
       el("span.figure", {}, figure(part.tokens)),
     );
   const boundary = el(
@@ -150,8 +154,10 @@ function section(preview, part) {
       el("h3", {}, part.id),
       el("span.source", {}, part.source),
       isOverlay && el("span.quiet", {}, replaced ? "replaces the core text" : "added"),
+      part.cut && badge("cut"),
       el("span.figure", {}, counted(part.tokens, "token")),
     ),
+    part.cut && el("p.problem", { "data-level": "warning" }, lossOf(part.cut)),
     replaced && control("changes").checked ? diff(replaced.diff) : el("pre", {}, part.text),
   );
 }
@@ -160,10 +166,10 @@ function section(preview, part) {
 export const replacedBy = ({ overridable }, part) =>
   overridable.find(({ id, core }) => core && id === part.id && part.source.startsWith("plugin:"));
 
-/** @param {DiffLine[]} lines */
-function diff(lines) {
-  const tags = { kept: "span", removed: "del", added: "ins" };
-  const block = el("pre.diff", {});
-  for (const { change, text } of lines) block.append(el(tags[change], {}, text));
-  return block;
+/** @param {FileCost} file One that is cut. */
+export function lossOf(file) {
+  const [first, last] = file["cut-lines"] ?? [0, 0];
+  const lines =
+    first === last ? `line ${figure(first)}` : `lines ${figure(first)} to ${figure(last)}`;
+  return `The cut takes text out of ${lines}.`;
 }

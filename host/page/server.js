@@ -2,8 +2,10 @@
 
 import { byId, control } from "./dom.js";
 import { lock, unlock } from "./page.js";
-import { drawPanels, drawPrompt, haveSameFiles, showConnection } from "./panels.js";
-import { ANSWER_MILLIS, NO_ANSWER, POLL_MILLIS, state } from "./state.js";
+import { drawPanels, drawPrompt } from "./panels.js";
+import { ANSWER_MILLIS, LATE_MILLIS, NO_ANSWER, POLL_MILLIS, state } from "./state.js";
+import { drawStatus } from "./status.js";
+import { drawTraffic, shownConversation, shownTurn } from "./traffic/view.js";
 
 /** An answer in the service's error shape. */
 class Refusal extends Error {
@@ -53,62 +55,116 @@ function renderRequest() {
   };
 }
 
-let latestPreview = 0;
-
-export async function refreshPreview() {
-  const turn = ++latestPreview;
-  const generation = state.listing?.generation ?? 0;
-  /** @type {Partial<typeof state>} */
-  let result;
-  try {
-    /** @type {Preview} */
-    const preview = await ask("api/preview", renderRequest());
-    result = { preview, failure: null, answered: preview.generation };
-  } catch (error) {
+/**
+ * Keeps one answer current. It asks when the question or its `version` is new, or the process
+ * is, and drops an answer that a later question has overtaken.
+ * @template T
+ * @param {(answer: T | null, problem: Diagnostic | null, version: number) => void} use
+ * @param {() => void} [onLate]
+ * @returns {(path: string, version: number, body?: object) => Promise<void>}
+ */
+function follower(use, onLate) {
+  let [asked, latest] = ["", 0];
+  return async (path, version, body) => {
+    const question = JSON.stringify([state.listing?.process, path, version, body]);
+    if (question === asked) return;
+    asked = question;
+    const turn = ++latest;
+    const timer = setTimeout(() => turn === latest && onLate?.(), LATE_MILLIS);
+    const [outcome] = await Promise.allSettled([ask(path, body)]);
+    clearTimeout(timer);
+    if (turn !== latest) return;
+    if (outcome.status === "fulfilled") return use(outcome.value, null, version);
+    const refusal = outcome.reason instanceof Refusal ? outcome.reason : null;
     // The next poll asks again, unless the answer could only be the same.
-    const isFinal = error instanceof Refusal && ![401, 408, 503].includes(error.status);
-    const failure = error instanceof Refusal ? error.problem : NO_ANSWER;
-    result = { failure, answered: isFinal ? generation : 0 };
+    if (!refusal || [401, 408, 503].includes(refusal.status)) asked = "";
+    use(null, refusal?.problem ?? NO_ANSWER, version);
+  };
+}
+
+const followPreview = follower(
+  (/** @type {Preview | null} */ preview, failure) => {
+    Object.assign(state, { preview: preview ?? state.preview, failure, isPreviewLate: false });
+    drawPrompt();
+    draw();
+  },
+  () => {
+    state.isPreviewLate = true;
+    drawStatus();
+  },
+);
+
+const followConversation = follower((/** @type {ConversationTurns | null} */ conversation) => {
+  state.conversation = conversation ?? state.conversation;
+  if (conversation) showPlace();
+});
+
+const followChanges = follower((/** @type {RequestChanges | null} */ found, problem, request) => {
+  state.changes = { request, found, problem };
+  draw();
+});
+
+function draw() {
+  drawStatus();
+  if (state.place.view === "traffic") drawTraffic();
+  else drawPanels();
+}
+
+/** Draws the view that the address names, and asks for what it lacks. */
+export function showPlace() {
+  draw();
+  if (!state.listing) return;
+  if (state.place.view !== "traffic") {
+    followPreview("api/preview", state.listing.generation, renderRequest());
+    return;
   }
-  if (turn !== latestPreview) return;
-  Object.assign(state, result);
+  const [conversation, turn] = [shownConversation(), shownTurn()];
+  if (conversation) followConversation(`api/traffic/${conversation.id}`, conversation.turns);
+  if (turn && state.traffic?.capture) {
+    followChanges(`api/captures/${turn.request}/changes`, turn.request);
+  }
+}
+
+/** @param {string} outage Empty when it is over. */
+function setOutage(outage) {
+  if (outage === state.outage) return;
+  state.outage = outage;
   drawPrompt();
-  drawPanels();
+  drawStatus();
 }
 
-async function refreshCache() {
-  try {
-    /** @type {CacheReport} */
-    const cache = await ask("api/cache");
-    state.mayHaveGateway = cache.gateway;
-    state.cache = cache.gateway ? cache : null;
-  } catch (error) {
-    state.mayHaveGateway = !(error instanceof Refusal && error.status === 404);
-    state.cache = null;
-  }
-}
-
-async function refresh() {
-  /** @type {Listing} */
-  const listing = await ask("api/plugins");
-  state.listing = listing;
+/** @type {(listing: Listing, cache: CacheReport, traffic: Traffic) => void} */
+function takeUp(listing, cache, traffic) {
+  // Requests count from 1 again in another process.
+  if (listing.process !== state.listing?.process) state.conversation = state.changes = null;
+  Object.assign(state, { listing, cache, traffic, heard: Date.now() / 1000 });
+  // The field follows its default until someone, or the address, gives it a value.
+  control("provider").defaultValue = traffic.provider;
+  setOutage("");
   if (byId("app").hidden) unlock();
-  const isOfOtherFiles = state.preview && !state.failure && !haveSameFiles(listing, state.preview);
-  if (state.answered !== listing.generation || isOfOtherFiles) await refreshPreview();
-  if (state.mayHaveGateway) await refreshCache();
-  drawPanels();
-  showConnection(`Live · generation ${listing.generation}`, "good");
+  showPlace();
 }
 
+let latestPoll = 0;
+let nextPoll = 0;
+
+/** It never waits for a preview, so a server that hangs is noticed whatever else is asked. */
 export async function poll() {
-  try {
-    if (document.hidden) state.answered = 0;
-    else await refresh();
-  } catch (error) {
-    // The server may come back as another process, which counts generations from 1 again.
-    Object.assign(state, { answered: 0, mayHaveGateway: true });
-    if (error instanceof Refusal && error.status === 401) return lock();
-    showConnection(error instanceof Refusal ? error.message : "No answer · retrying", "error");
+  clearTimeout(nextPoll);
+  const turn = ++latestPoll;
+  if (!document.hidden) {
+    const timer = setTimeout(() => turn === latestPoll && setOutage(NO_ANSWER.code), LATE_MILLIS);
+    const asking = Promise.all([ask("api/plugins"), ask("api/cache"), ask("api/traffic")]);
+    const [outcome] = await Promise.allSettled([asking]);
+    clearTimeout(timer);
+    if (turn !== latestPoll) return;
+    if (outcome.status === "fulfilled") takeUp(...outcome.value);
+    else if (!(outcome.reason instanceof Refusal)) setOutage(NO_ANSWER.code);
+    else if (outcome.reason.status !== 401) setOutage(`Refused: ${outcome.reason.message}`);
+    else {
+      setOutage("");
+      return lock();
+    }
   }
-  setTimeout(poll, POLL_MILLIS);
+  nextPoll = setTimeout(poll, POLL_MILLIS);
 }

@@ -1,4 +1,4 @@
-// Opens the page at PAGE_URL in the Chromium on PATH. .ci/tools/browser.sh installs both tools.
+// Opens the page in the Chromium on PATH. .ci/tools/browser.sh installs both tools.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { createRequire } from "node:module";
@@ -22,7 +22,7 @@ export function launch() {
 
 /** Runs `use` on a fresh page. Any script error, policy breach or outside request fails it. */
 export async function visit(browser, options, use) {
-  const baseURL = setting("PAGE_URL");
+  const baseURL = options.baseURL ?? setting("PAGE_URL");
   const viewport = { width: 1440, height: 900 };
   const page = await browser.newPage({ baseURL, viewport, ...options });
   const faults = [];
@@ -47,3 +47,23 @@ export async function visit(browser, options, use) {
     assert.deepEqual(faults, []);
   }
 }
+
+export const shows = (page, selector, text) =>
+  page.locator(selector).getByText(text).first().waitFor();
+export const gone = (page, selector) => page.locator(selector).waitFor({ state: "detached" });
+export const texts = (page, selector) => page.locator(selector).allTextContents();
+export const focused = (page) =>
+  page.evaluate(() => document.activeElement.id || document.activeElement.name);
+export const style = (page, selector, property) =>
+  page.locator(selector).evaluate((element, name) => getComputedStyle(element)[name], property);
+
+/** What a narrow screen cuts off, or pushes past its edge. Only the chart may scroll sideways. */
+export const clipped = (page) =>
+  page.evaluate(() => {
+    const all = [...document.querySelectorAll("body *:not(input, #turns, #turns *)")];
+    const isClipped = (element) =>
+      element.getBoundingClientRect().right > innerWidth ||
+      (getComputedStyle(element).overflowX !== "visible" &&
+        element.scrollWidth > element.clientWidth + 1);
+    return all.filter(isClipped).map((element) => element.outerHTML.slice(0, 80));
+  });

@@ -3,7 +3,17 @@ import assert from "node:assert/strict";
 import { renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { launch, setting, visit } from "./chromium.mjs";
+import {
+  clipped,
+  focused,
+  gone,
+  launch,
+  setting,
+  shows,
+  style,
+  texts,
+  visit,
+} from "./chromium.mjs";
 
 const MARKUP = setting("MARKUP");
 const browser = await launch();
@@ -17,14 +27,6 @@ const pageTest = (name, use, options = {}) =>
       await use(page);
     }),
   );
-
-const shows = (page, selector, text) => page.locator(selector).getByText(text).first().waitFor();
-const gone = (page, selector) => page.locator(selector).waitFor({ state: "detached" });
-const texts = (page, selector) => page.locator(selector).allTextContents();
-const focused = (page) =>
-  page.evaluate(() => document.activeElement.id || document.activeElement.name);
-const style = (page, selector, property) =>
-  page.locator(selector).evaluate((element, name) => getComputedStyle(element)[name], property);
 
 function moveIn(path, text) {
   const incoming = join(setting("SET_UP"), ".incoming");
@@ -112,12 +114,13 @@ pageTest("a refused request says why, until it is put right", async (page) => {
 
 pageTest("it works by keyboard", async (page) => {
   const stops = [];
-  for (const _ of Array(9)) {
+  for (const _ of Array(12)) {
     await page.keyboard.press("Tab");
     stops.push(await focused(page));
   }
   const ofForm = ["model", "provider", "mode", "personality", "more"];
-  assert.deepEqual(stops, ["theme", ...ofForm, "skip", "to-identity-core", "changes"]);
+  const ofTop = ["view-prompt", "view-traffic", "problems", "theme"];
+  assert.deepEqual(stops, [...ofTop, ...ofForm, "skip", "to-identity-core", "changes"]);
 
   await page.keyboard.press("Space");
   await page.locator("#execution_bias-plugin-markup .diff").waitFor();
@@ -149,15 +152,58 @@ pageTest(
   { colorScheme: "dark" },
 );
 
-pageTest(
-  "it fits a phone",
-  async (page) => {
-    await page.getByRole("button", { name: "Agent, tools and turn" }).click();
-    await page.locator("#plugin-markup summary").click();
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
-  },
-  { viewport: { width: 360, height: 740 } },
-);
+pageTest("it fits a phone, with the whole of its status", async (page) => {
+  await page.getByRole("button", { name: "Agent, tools and turn" }).click();
+  await page.locator("#plugin-markup summary").click();
+  const fitsEachWidth = async () => {
+    for (const width of [320, 360, 375]) {
+      await page.setViewportSize({ width, height: 740 });
+      assert.deepEqual(await clipped(page), [], `at ${width} px`);
+    }
+  };
+  await fitsEachWidth();
+  await page.route("**/api/*", (route) => route.abort());
+  await shows(page, "#connection", "No answer");
+  await fitsEachWidth();
+});
+
+pageTest("a cut file is marked, with the lines that it lost", async (page) => {
+  const section = '[id="project_context-file-AGENTS.md"]';
+  await shows(page, `${section} .badge`, "cut");
+  await shows(page, "#outline a:has-text('AGENTS.md') .badge", "cut");
+  // The file's lines are `Keep log 1.` to `Keep log 100.`
+  const [text] = await texts(page, `${section} pre`);
+  const numbers = Array.from({ length: 100 }, (_, index) => index + 1);
+  const lost = numbers.filter((number) => !text.includes(`Keep log ${number}.`));
+  for (const place of [section, "#files", "#diagnostics"]) {
+    await shows(page, place, `lines ${lost[0]} to ${lost.at(-1)}`);
+  }
+  assert.equal(await page.locator(".section .badge").count(), 1);
+});
+
+pageTest("Back and Forward bring the form, the prompt and the view along", async (page) => {
+  await page.getByLabel("Model").fill("mimo");
+  await page.waitForURL(/model=mimo$/);
+  await page.getByLabel("Model").fill("mimo-v2-pro");
+  await shows(page, "#plugin-mimo-overlay .badge", "applied");
+  await page.locator("#to-safety-core").click();
+  await page.getByRole("radio", { name: "none" }).check();
+  await gone(page, "#safety-core");
+  await page.getByRole("link", { name: "Traffic" }).click();
+  await shows(page, "#traffic-view", "not a gateway");
+
+  await page.goBack();
+  await page.locator("#identity-core").waitFor();
+  await page.goBack();
+  await page.locator("#safety-core").waitFor();
+  assert.ok(await page.getByRole("radio", { name: "full" }).isChecked());
+  await page.goBack();
+  await page.goBack();
+  await shows(page, "#plugin-mimo-overlay .badge", "skipped");
+  assert.equal(await page.getByLabel("Model").inputValue(), "gpt-5.4");
+  await page.goForward();
+  await shows(page, "#plugin-mimo-overlay .badge", "applied");
+});
 
 pageTest("it follows reloads, and keeps focus and scroll", async (page) => {
   const summary = page.locator("#plugin-personality summary");
@@ -190,36 +236,13 @@ pageTest("it says when the server is away, and comes back with it", async (page)
   await shows(page, "#plugin-mimo-overlay .badge", "applied");
 });
 
-pageTest("the provider cache shows only behind a gateway", async (page) => {
-  await shows(page, "#connection", "Live");
-  assert.equal(await page.locator("#cache").count(), 0);
-
-  const json = {
-    gateway: true,
-    requests: 12,
-    "input-tokens": 40_000,
-    "cached-tokens": 30_000,
-    "written-tokens": 2500,
-    "hit-rate": null,
-    conversations: 3,
-    breaks: [
-      { time: 1_775_000_000, model: "gpt-5.4", cause: "a clock", place: MARKUP, fix: "drop it" },
-    ],
-  };
-  await page.route("**/api/cache", (route) => route.fulfill({ json }));
-  await page.reload();
-  for (const text of [
-    "no usage",
-    "12 in 3 conversations",
-    "30,000",
-    "a clock",
-    MARKUP,
-    "drop it",
-  ]) {
-    await shows(page, "#cache", text);
-  }
-  json["hit-rate"] = 0.75;
-  await shows(page, "#cache", "75% hit rate");
-  json.gateway = false;
-  await gone(page, "#cache");
+pageTest("a preview that is slow dims the one before it", async (page) => {
+  const held = Promise.withResolvers();
+  await page.route("**/api/preview", (route) => held.promise.then(() => route.continue()));
+  await page.getByLabel("Model").fill("mimo-v2-pro");
+  await shows(page, "#connection", "Waiting for the preview");
+  assert.ok((await style(page, ".prompt", "opacity")) < 0.5);
+  held.resolve();
+  await shows(page, "#plugin-mimo-overlay .badge", "applied");
+  assert.equal(await style(page, ".prompt", "opacity"), "1");
 });

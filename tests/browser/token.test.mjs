@@ -13,8 +13,16 @@ test("the page asks for the token, and sends it in its header alone", () =>
     await page.getByLabel("Token").waitFor();
     assert.equal(await page.locator("main").isVisible(), false);
 
-    await page.keyboard.type("not-the-token\n");
-    await page.getByText("The server refused that token.").waitFor();
+    for (const [typed, message] of [
+      ["", "Enter the token."],
+      ["not-the-token", "The server refused that token."],
+      ["   ", "Enter the token."],
+      ["nor-this", "The server refused that token too (2 tries)."],
+      ["s\u00e9same", "A token has only printable ASCII."],
+    ]) {
+      await page.keyboard.type(`${typed}\n`);
+      await page.getByText(message).waitFor();
+    }
 
     const previewing = page.waitForRequest("**/api/preview");
     await page.keyboard.type(`${token}\n`);

@@ -152,7 +152,9 @@ pub(crate) fn verdict(
         }
         (None, _) => finding.lost_bytes.div_ceil(BYTES_PER_TOKEN) as u64,
     };
-    Some((finding, tokens))
+    // A request that got shorter does not pay again for what it left out.
+    let paid = usage.map_or(u64::MAX, |usage| usage.input.saturating_sub(cached.unwrap_or(0)));
+    Some((finding, tokens.min(paid)))
 }
 
 /// It names the part, and quotes no text.

@@ -25,7 +25,7 @@ pub(crate) mod status;
 mod steps;
 mod trace;
 mod traffic;
-mod turn_log;
+pub(crate) mod turn_log;
 mod upstream;
 
 use std::sync::Arc;
@@ -161,6 +161,10 @@ impl Gateway {
             append_only: self.ledger.tally.status(),
             store: self.ledger.conversations.store_status(),
         }
+    }
+
+    pub fn turn_log(&self) -> &TurnLog {
+        &self.ledger.turns
     }
 
     /// Counts what the store holds now, for a scrape of the metrics.

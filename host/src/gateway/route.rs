@@ -41,6 +41,10 @@ impl Upstreams {
         Self(upstreams.into_iter().map(Arc::new).collect())
     }
 
+    pub fn all(&self) -> &[Arc<Upstream>] {
+        &self.0
+    }
+
     /// Checks a request's path, and chooses its headers. `token` is ours, and never goes on.
     pub fn route(&self, head: &Parts, token: Option<&str>) -> Result<Route> {
         let path = head.uri.path();

@@ -1,7 +1,8 @@
 //! The service's own routes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::body::Body;
@@ -35,11 +36,16 @@ pub(crate) const GENERATION_HEADER: &str = "x-prompt-host-generation";
 /// A body that takes about a millisecond to parse.
 const LARGE_BODY: usize = 512 << 10;
 
+static PROCESS: LazyLock<String> =
+    LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(0)));
+
 /// What is loaded, and how it has fared.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct PluginsAnswer {
     /// Goes up by one with each reload that this process takes up.
     generation: u64,
+    /// Random, and another after each restart, when generations count from 1 again.
+    process: &'static str,
     plugins: Vec<PluginActivity>,
     /// What is wrong with the set-up, and what the last reload could not take up.
     diagnostics: Vec<Diagnostic>,
@@ -112,6 +118,7 @@ async fn plugins(State(service): State<Arc<Service>>) -> Response {
     });
     let listed = PluginsAnswer {
         generation: generation.number(),
+        process: &PROCESS,
         plugins: plugins.collect(),
         diagnostics: [&generation.host().load_diagnostics(), generation.problems()].concat(),
     };

@@ -32,6 +32,7 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
         (Code::ORIGIN_NOT_ALLOWED, StatusCode::FORBIDDEN),
         (Code::UNKNOWN_ROUTE, StatusCode::NOT_FOUND),
         (Code::NOT_CAPTURED, StatusCode::NOT_FOUND),
+        (Code::UNKNOWN_CONVERSATION, StatusCode::NOT_FOUND),
         (Code::METHOD_NOT_ALLOWED, StatusCode::METHOD_NOT_ALLOWED),
         (Code::REQUEST_TIMEOUT, StatusCode::REQUEST_TIMEOUT),
         (Code::REQUEST_TOO_LARGE, StatusCode::PAYLOAD_TOO_LARGE),

@@ -4,15 +4,18 @@ mod admission;
 mod api;
 mod body;
 mod captures;
+mod changes;
 mod client;
 mod error;
 mod guard;
+mod line_diff;
 mod metrics;
 mod openapi;
 mod page;
 mod proxy;
 mod service;
 mod token;
+mod traffic;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
@@ -84,6 +87,7 @@ fn router(service: Arc<Service>) -> Router {
         .merge(openapi::routes())
         .merge(proxy::routes())
         .merge(captures::routes())
+        .merge(traffic::routes())
         .merge(page::routes())
         .fallback(api::unknown_route)
         .method_not_allowed_fallback(api::wrong_method)

@@ -15,10 +15,12 @@ use serde_json::{Value, json};
 use super::api::{
     GENERATION_HEADER, HEALTH_PATH, JSON, OPEN_METRICS, PluginsAnswer, TEXT, answer, unknown_route,
 };
+use super::changes::RequestChanges;
 use super::error::{ErrorAnswer, HttpError};
 use super::page::Preview;
 use super::service::Service;
 use super::token::TOKEN_HEADER;
+use super::traffic::TrafficAnswer;
 use crate::engine::answer::Answer;
 use crate::engine::answer::to_json;
 use crate::engine::config::Config;
@@ -26,6 +28,7 @@ use crate::engine::plugin::Manifest;
 use crate::engine::request::Request;
 use crate::gateway::PROBLEM_HEADER;
 use crate::gateway::status::{CacheStatus, CaptureListing, CapturedBodies};
+use crate::gateway::turn_log::ConversationTurns;
 
 type MakeSchema = fn() -> Schema;
 
@@ -89,6 +92,13 @@ pub(crate) fn document() -> Value {
     let bodies = json!({ JSON: { "schema": types.subschema_for::<CapturedBodies>() } });
     let mut capture = operation("capture", "A kept request, as received and as sent", bodies);
     capture["parameters"] = json!([{ "name": "number", "in": "path", "required": true, "schema": { "type": "integer" } }]);
+    let changed = json!({ JSON: { "schema": types.subschema_for::<RequestChanges>() } });
+    let mut changes = operation("changes", "What the gateway changed in a kept request", changed);
+    changes["parameters"] = capture["parameters"].clone();
+    let traffic = json!({ JSON: { "schema": types.subschema_for::<TrafficAnswer>() } });
+    let turns = json!({ JSON: { "schema": types.subschema_for::<ConversationTurns>() } });
+    let mut conversation = operation("conversation", "The latest turns of a conversation", turns);
+    conversation["parameters"] = json!([{ "name": "conversation", "in": "path", "required": true, "schema": { "type": "string" } }]);
     let mut health = operation("health", "`ok` while the service is up", json!({ TEXT: text }));
     health["security"] = json!([]);
     let mut schemas = operation("schema", "A JSON Schema", json!({ JSON: object }));
@@ -109,6 +119,9 @@ pub(crate) fn document() -> Value {
             "/api/cache": { "get": operation("cache", "What the gateway has seen of the provider's cache", cache) },
             "/api/captures": { "get": operation("captures", "The requests that `--capture` kept", captures) },
             "/api/captures/{number}": { "get": capture },
+            "/api/captures/{number}/changes": { "get": changes },
+            "/api/traffic": { "get": operation("traffic", "The latest conversations, and their cache breaks", traffic) },
+            "/api/traffic/{conversation}": { "get": conversation },
             HEALTH_PATH: { "get": health },
             "/metrics": {
                 "get": operation("metrics", "Prometheus metrics", json!({ OPEN_METRICS: text })),

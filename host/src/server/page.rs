@@ -2,7 +2,6 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -13,12 +12,12 @@ use axum::routing::{get, post};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
-use similar::{ChangeTag, TextDiff};
 use tokio::sync::Semaphore;
 
 use super::api::{self, JSON, answer};
 use super::error::HttpError;
 use super::host_fault;
+use super::line_diff::{DiffLine, diff_lines};
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::answer::{Answer, to_json};
@@ -28,22 +27,27 @@ use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::tools::context::ContextReport;
 
-/// Past this, a diff is still right but may not be the shortest.
-const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
-
 /// Counting tokens costs far more than a render, so previews must not crowd renders out.
 static COUNTING: Semaphore = Semaphore::const_new(4);
 
 /// The whole document, with `{{nonce}}` still to fill in.
 static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
-    let style =
-        concat!("<style nonce=\"{{nonce}}\">\n", include_str!("../../page/page.css"), "</style>");
+    let sheets = [include_str!("../../page/page.css"), include_str!("../../page/traffic/view.css")];
+    let style = &["<style nonce=\"{{nonce}}\">\n", &sheets.concat(), "</style>"].concat();
     // One module of them all, since no script could be fetched before the token is given.
     let modules = [
         include_str!("../../page/state.js"),
         include_str!("../../page/dom.js"),
         include_str!("../../page/prompt.js"),
         include_str!("../../page/panels.js"),
+        include_str!("../../page/status.js"),
+        include_str!("../../page/address.js"),
+        include_str!("../../page/traffic/marks.js"),
+        include_str!("../../page/traffic/totals.js"),
+        include_str!("../../page/traffic/list.js"),
+        include_str!("../../page/traffic/chart.js"),
+        include_str!("../../page/traffic/turn.js"),
+        include_str!("../../page/traffic/view.js"),
         include_str!("../../page/server.js"),
         include_str!("../../page/page.js"),
     ];
@@ -78,21 +82,6 @@ struct Overridable {
     core: String,
     /// From `core` to the section as it was merged.
     diff: Vec<DiffLine>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct DiffLine {
-    change: LineChange,
-    /// Without its line end.
-    text: String,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum LineChange {
-    Kept,
-    Removed,
-    Added,
 }
 
 pub(crate) fn routes() -> Router<Arc<Service>> {
@@ -150,18 +139,4 @@ fn overridable(host: &Host, prompt: &Prompt) -> Vec<Overridable> {
         Overridable { id, diff: diff_lines(&core, merged.map_or("", |section| section.text)), core }
     };
     host.overridable_sections(prompt).into_iter().map(compare).collect()
-}
-
-fn diff_lines(core: &str, merged: &str) -> Vec<DiffLine> {
-    let [core, merged] = [core, merged].map(|text| text.lines().collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&core, &merged);
-    let lines = diff.iter_all_changes().map(|line| DiffLine {
-        change: match line.tag() {
-            ChangeTag::Equal => LineChange::Kept,
-            ChangeTag::Delete => LineChange::Removed,
-            ChangeTag::Insert => LineChange::Added,
-        },
-        text: line.value().into(),
-    });
-    lines.collect()
 }

@@ -3,3 +3,4 @@
 mod browser;
 mod document;
 mod preview;
+mod traffic;

@@ -93,6 +93,7 @@ fn the_openapi_document_describes_the_routes_and_their_answers() {
     let server = scratch.serve(&format!("--capture 1 --upstream {}", upstream.url));
     let turn = r#"{"model": "a", "messages": []}"#;
     server.send("POST", "/v1/chat/completions", &[], turn).has_status(200);
+    let conversation = server.get("/api/traffic").json()["conversations"][0]["id"].take();
     let document = server.get("/openapi.json").has_status(200).json();
     let resolve = |reference: &str| document.pointer(&reference[1..]).expect(reference);
     let types: Vec<&Value> = references(&document).into_iter().map(resolve).collect();
@@ -102,6 +103,7 @@ fn the_openapi_document_describes_the_routes_and_their_answers() {
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
             let path = path.replace("{file}", "request.json").replace("{number}", "1");
+            let path = path.replace("{conversation}", conversation.as_str().unwrap());
             let reply = server.send(&method.to_uppercase(), &path, &[], r#"{"model": "a"}"#);
             let reply = reply.has_status(200);
             let schema =

@@ -8,6 +8,9 @@ super::code::codes! {
     NOT_CAPTURED = "not-captured":
         "The server keeps no requests, or no longer keeps the one that was asked for."
         => "`host serve --capture N` keeps the last N";
+    UNKNOWN_CONVERSATION = "unknown-conversation":
+        "This process has seen no turn of that conversation, or no longer lists it."
+        => "`GET /api/traffic` lists the latest conversations";
     WEBSOCKET_UNSUPPORTED = "websocket-unsupported":
         "The request is a WebSocket handshake, and the gateway serves only HTTP."
         => "send the request over HTTP, streamed or not";

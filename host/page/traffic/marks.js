@@ -1,0 +1,83 @@
+// What the colours of a bar and the marks on it mean
+
+import { el, figure } from "../dom.js";
+
+/** From the bottom of a bar. `saved` is the part of the cached tokens that append-only kept. */
+export const TOKEN_KINDS = {
+  cached: "cached",
+  saved: "of which append-only saved (estimate)",
+  new: "new",
+  rebilled: "re-billed",
+  unreported: "the upstream does not say if cached",
+};
+
+/** Each has a sign, so that none is told by its colour alone. */
+export const MARKS = {
+  update: { sign: "+", name: "update" },
+  rebase: { sign: "R", name: "rebase" },
+  unproven: { sign: "?", name: "unproven" },
+  break: { sign: "!", name: "cache break" },
+};
+
+/** @param {Tokens} tokens */
+export const inputOf = ({ cached, new: fresh, rebilled, unreported }) =>
+  cached + fresh + rebilled + unreported;
+
+/** @type {Record<string, keyof typeof MARKS | undefined>} */
+export const OUTCOME_MARKS = { updated: "update", rebased: "rebase", unproven: "unproven" };
+
+/** @type {Record<string, string>} */
+export const REBASE_REASONS = {
+  "model-changed": "The model changed, so the cache was lost anyway.",
+  "tools-changed": "The tools changed, so the cache was lost anyway.",
+  "first-message-changed": "The first message changed, as in a compaction.",
+  "lease-ended": "A plugin in the head was rolled back, removed or disabled, or its lease ran out.",
+  "configuration-changed": "A plugin's table, the required plugins or the trusted keys changed.",
+  "system-messages-changed": "The client added or removed a system message.",
+  withdrawal: "A line was taken back, which an update could not say clearly or with authority.",
+  "update-too-large": "The change was too large for an update.",
+  "updates-too-large": "The updates together would have been over a quarter of the request.",
+  "no-place": "The history had no valid place for an update.",
+  "no-record": "The turn before was not in the store.",
+  "store-failed": "The store was down or slow.",
+};
+
+/** @type {(turn: Turn) => (keyof typeof MARKS)[]} */
+export function marksOf(turn) {
+  const own = OUTCOME_MARKS[turn.outcome ?? ""];
+  const marks = own ? [own] : [];
+  return turn.break ? [...marks, "break"] : marks;
+}
+
+/** @param {keyof typeof MARKS} kind */
+export const mark = (kind) =>
+  el("span.mark", { "data-mark": kind, "aria-hidden": "true" }, MARKS[kind].sign);
+
+/** @type {(tokens: Tokens, saved?: number) => Node[]} */
+export function segments(tokens, saved = 0) {
+  const kept = Math.min(saved, tokens.cached);
+  /** @type {Record<string, number>} */
+  const sizes = { ...tokens, cached: tokens.cached - kept, saved: kept };
+  const drawn = Object.keys(TOKEN_KINDS).filter((kind) => sizes[kind] > 0);
+  return drawn.map((kind) =>
+    el("span", { "data-kind": kind, style: `flex-grow: ${sizes[kind]};` }),
+  );
+}
+
+/** @param {Tokens} tokens */
+export function tokensInWords({ cached, new: fresh, rebilled, unreported }) {
+  const lost = `${figure(rebilled)} re-billed`;
+  if (unreported > 0) return `${figure(unreported + rebilled)} input tokens, ${lost}`;
+  if (cached + fresh + rebilled === 0) return "no usage reported";
+  return `${figure(cached)} cached, ${figure(fresh)} new, ${lost}`;
+}
+
+/**
+ * A rebase lets every change of the system text through at once. The first of them, such as a
+ * clock, is then not what lost the cache.
+ * @type {(lost: CacheBreak, rebaseReason: string | null) => {cause: string, place: string, fix: string}}
+ */
+export const explain = (lost, rebaseReason) =>
+  rebaseReason && lost.place.startsWith("system")
+    ? { cause: `rebase (${rebaseReason})`, place: "the new head", fix: "" }
+    : lost;

@@ -1,0 +1,123 @@
+// One turn: what became of its cache, and what the gateway changed in its request
+
+import { cardHead, counted, diff, el, figure, moment } from "../dom.js";
+import { state } from "../state.js";
+import { explain, mark, OUTCOME_MARKS, REBASE_REASONS, tokensInWords } from "./marks.js";
+
+const OUTCOMES = {
+  new: ["New.", "This request fixed the head, the system text that later turns send again."],
+  extended: [
+    "Extended.",
+    "The system text is as the model was last told, so the request only grew.",
+  ],
+  updated: [
+    "Update.",
+    "The system text changed. The head went out as before, and the change follows the history.",
+  ],
+  rebased: ["Rebase.", "The current system text went out as a new head."],
+  unproven: [
+    "Unproven.",
+    "Nothing proves that this is the same conversation, so it went out with its own text. Send a session header of at least 16 characters, or use --single-user.",
+  ],
+};
+
+/** @type {(sign: Child, title: string, ...text: Child[]) => Node} */
+const event = (sign, title, ...text) =>
+  el("li", {}, sign || el("span.mark", {}), el("p", {}, el("b", {}, title), " ", ...text));
+
+/** @param {Turn} turn */
+function events({ outcome, saved, break: found, "rebase-reason": reason }) {
+  const lost = found && explain(found, reason);
+  const sign = outcome && OUTCOME_MARKS[outcome];
+  return [
+    outcome &&
+      event(
+        sign && mark(sign),
+        OUTCOMES[outcome][0],
+        OUTCOMES[outcome][1],
+        reason && ` ${REBASE_REASONS[reason] ?? reason}`,
+        saved > 0 && ` Append-only saved about ${counted(saved, "token")}.`,
+      ),
+    lost &&
+      event(
+        mark("break"),
+        `Cache break: ${lost.cause}.`,
+        `Where: ${lost.place}.`,
+        lost.fix && el("span.quiet", {}, `Fix: ${lost.fix}`),
+      ),
+  ];
+}
+
+/** @param {Turn} turn */
+export function turnCard(turn) {
+  const told = events(turn).filter(Boolean);
+  return el(
+    "section.card",
+    { id: "turn", "aria-label": "Turn" },
+    el(
+      "header.card-head",
+      {},
+      el(
+        "h2.row",
+        {},
+        `Turn ${figure(turn.number)}`,
+        el("span.quiet", {}, tokensInWords(turn.tokens)),
+      ),
+      el("span.quiet", {}, `${turn.model} · request ${turn.request} · ${moment(turn.time)}`),
+    ),
+    told.length > 0 && el("ul.events", {}, ...told),
+    el("div", { id: "request-changes" }, ...requestChanges(turn.request)),
+  );
+}
+
+/** @param {number} request */
+function requestChanges(request) {
+  /** @param {Child[]} text */
+  const only = (...text) => [cardHead("What the gateway changed", ""), el("p.quiet", {}, ...text)];
+  if (!state.traffic?.capture) {
+    return only(
+      "Start the server with ",
+      el("code", {}, "--capture 50"),
+      " to see that here. It keeps the last 50 requests in memory.",
+    );
+  }
+  if (state.changes?.request !== request) return only("Comparing…");
+  const { found, problem } = state.changes;
+  if (problem?.code === "not-captured") return only("This request is no longer kept.");
+  if (!found) return only(problem?.message);
+  if (found.parts.length === 0) return only("Nothing. It went out as it came.");
+  // A turn's own update is in the last message that changed.
+  const main =
+    found.parts.findLast(({ place }) => /^(message|item) /.test(place)) ?? found.parts[0];
+  const omitted = found["omitted-lines"];
+  return [
+    cardHead("What the gateway changed", "from the request as received, to the request as sent"),
+    ...found.parts.map((part, index) =>
+      changedPart(part, `change-${request}-${index}`, part === main),
+    ),
+    omitted > 0 && el("p.quiet", {}, `And ${counted(omitted, "more line")}.`),
+  ];
+}
+
+/** @type {(part: ChangedPart, id: string, isOpen: boolean) => Node} */
+function changedPart({ place, name, hunks }, id, isOpen) {
+  const lines = hunks.flat();
+  /** @type {(change: string, sign: string) => Child} */
+  const count = (change, sign) => {
+    const { length } = lines.filter((line) => line.change === change);
+    return length > 0 && el(`span.${change}`, {}, `${sign}${figure(length)}`);
+  };
+  return el(
+    "details",
+    isOpen || lines.length === 1 ? { id, open: "" } : { id },
+    el(
+      "summary",
+      {},
+      el("b", {}, place),
+      name && el("span", {}, name),
+      count("added", "+"),
+      count("removed", "−"),
+    ),
+    ...hunks.map(diff),
+  );
+}

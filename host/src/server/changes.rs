@@ -1,0 +1,261 @@
+//! What the gateway changed in a captured request, part by part, as text that a person can read.
+
+use std::time::Instant;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+
+use super::line_diff::{DIFF_TIMEOUT, DiffLine, LineChange, diff_lines};
+use crate::base::diagnostic::Result;
+use crate::base::text::printable;
+use crate::wire::document::{Document, Json};
+
+/// Unchanged lines on each side of a change.
+const CONTEXT_LINES: usize = 2;
+/// In one answer.
+const MAX_LINES: usize = 5000;
+/// An image is one line. Of a line that did not change, its start is enough to find the place.
+const MAX_KEPT_LINE_BYTES: usize = 300;
+const MAX_CHANGED_LINE_BYTES: usize = 8000;
+const MAX_NAME_CHARS: usize = 80;
+
+/// From a request as it was received to the same request as it was sent.
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct RequestChanges {
+    /// In the order of the request. Empty if it went on as it came.
+    parts: Vec<ChangedPart>,
+    /// Changed lines that this answer has no room for.
+    omitted_lines: usize,
+    #[serde(skip)]
+    shown_lines: usize,
+}
+
+/// A field, a message or a tool.
+#[derive(Serialize, JsonSchema)]
+struct ChangedPart {
+    /// Such as `instructions` or `message 3`. It counts from 1, in the request as it was sent.
+    place: String,
+    /// A message's role, or a tool's name.
+    name: Option<String>,
+    /// Runs of changed lines, each with a few unchanged ones around it.
+    hunks: Vec<Vec<DiffLine>>,
+}
+
+impl RequestChanges {
+    pub fn between(received: &str, sent: &str) -> Result<Self> {
+        let (received, sent) = (Document::parse(received)?, Document::parse(sent)?);
+        let mut fields: IndexMap<_, [Option<Json<'_>>; 2]> = IndexMap::new();
+        for (side, document) in [(1, &sent), (0, &received)] {
+            for (key, value) in document.root().fields() {
+                fields.entry(key.text().unwrap_or_default()).or_default()[side] = Some(value);
+            }
+        }
+        let mut changes = Self::default();
+        for (key, sides) in fields {
+            match (&*key, sides) {
+                (_, [Some(before), Some(after)]) if before.raw() == after.raw() => {}
+                ("tools", [Some(before), Some(after)]) => changes.add_tools(before, after),
+                ("messages" | "input", [Some(before), Some(after)]) if before.is_array() => {
+                    let noun = if key == "input" { "item" } else { "message" };
+                    changes.add_messages(noun, before, after);
+                }
+                (_, [before, after]) => changes.add_values(key.into(), None, before, after),
+            }
+        }
+        Ok(changes)
+    }
+
+    /// The gateway sorts tools, so they pair up by name.
+    fn add_tools(&mut self, before: Json<'_>, after: Json<'_>) {
+        let [before, after] = [before, after].map(|tools| {
+            let named = tools.items().map(|tool| (name_of(tool).unwrap_or_default(), tool));
+            named.collect::<IndexMap<_, _>>()
+        });
+        let [old_order, new_order] = [&before, &after]
+            .map(|tools| tools.keys().map(String::as_str).collect::<Vec<_>>().join("\n"));
+        self.add("the order of the tools".into(), None, &old_order, &new_order);
+        for (index, (name, tool)) in after.iter().enumerate() {
+            let (place, old) = (format!("tool {}", index + 1), before.get(name).copied());
+            self.add_values(place, Some(name.clone()), old, Some(*tool));
+        }
+    }
+
+    fn add_messages(&mut self, noun: &str, before: Json<'_>, after: Json<'_>) {
+        let [old, new] = [before, after].map(|list| list.items().collect::<Vec<_>>());
+        let [old_raw, new_raw] =
+            [&old, &new].map(|list| list.iter().map(|item| item.raw()).collect::<Vec<_>>());
+        let deadline = Some(Instant::now() + DIFF_TIMEOUT);
+        for run in capture_diff_slices_deadline(Algorithm::Myers, &old_raw, &new_raw, deadline) {
+            if run.tag() == DiffTag::Equal {
+                continue;
+            }
+            // Within a run, a message is the edit of the next one that had its role.
+            let mut left = old[run.old_range()].iter().copied().peekable();
+            for index in run.new_range() {
+                let name = name_of(new[index]);
+                let edited = left.next_if(|message| name_of(*message) == name);
+                self.add_values(format!("{noun} {}", index + 1), name, edited, Some(new[index]));
+            }
+            for removed in left {
+                let place = format!("after {noun} {}", run.new_range().end);
+                self.add_values(place, name_of(removed), Some(removed), None);
+            }
+        }
+    }
+
+    fn add_values(
+        &mut self,
+        place: String,
+        name: Option<String>,
+        before: Option<Json<'_>>,
+        after: Option<Json<'_>>,
+    ) {
+        let [mut old, mut new] = [before, after].map(|it| it.map(readable).unwrap_or_default());
+        if old == new {
+            // Only the shape differs, such as a string that became one block.
+            [old, new] = [before, after].map(|it| it.map_or("", Json::raw).to_owned());
+        }
+        self.add(place, name, &old, &new);
+    }
+
+    fn add(&mut self, place: String, name: Option<String>, before: &str, after: &str) {
+        let lines = diff_lines(before, after);
+        let changed: Vec<bool> = lines.iter().map(|it| it.change != LineChange::Kept).collect();
+        let mut hunks = vec![Vec::new()];
+        for (index, line) in lines.into_iter().enumerate() {
+            let mut around = index.saturating_sub(CONTEXT_LINES)..=index + CONTEXT_LINES;
+            let last = hunks.len() - 1;
+            if self.shown_lines == MAX_LINES {
+                self.omitted_lines += usize::from(changed[index]);
+            } else if around.any(|near| changed.get(near) == Some(&true)) {
+                self.shown_lines += 1;
+                hunks[last].push(shortened(line));
+            } else if !hunks[last].is_empty() {
+                hunks.push(Vec::new());
+            }
+        }
+        hunks.retain(|hunk| !hunk.is_empty());
+        if !hunks.is_empty() {
+            self.parts.push(ChangedPart { place, name, hunks });
+        }
+    }
+}
+
+fn shortened(mut line: DiffLine) -> DiffLine {
+    let is_kept = line.change == LineChange::Kept;
+    let limit = if is_kept { MAX_KEPT_LINE_BYTES } else { MAX_CHANGED_LINE_BYTES };
+    if line.text.len() > limit {
+        line.text.replace_range(line.text.floor_char_boundary(limit).., "\u{2026}");
+    }
+    line
+}
+
+fn name_of(item: Json<'_>) -> Option<String> {
+    let paths: [&[&str]; 4] = [&["role"], &["name"], &["function", "name"], &["type"]];
+    let name = paths.into_iter().find_map(|path| item.at(path).text())?;
+    Some(printable(&name, MAX_NAME_CHARS))
+}
+
+/// Text as the model reads it, and a line for each other field.
+fn readable(json: Json<'_>) -> String {
+    let lines: Vec<String> = if json.is_array() {
+        json.items().map(readable).collect()
+    } else if json.is_object() {
+        json.fields().filter_map(|(key, value)| readable_field(key, value)).collect()
+    } else {
+        return json.text().map_or_else(|| json.raw().into(), String::from);
+    };
+    lines.join("\n")
+}
+
+fn readable_field(key: Json<'_>, value: Json<'_>) -> Option<String> {
+    match &*key.text()? {
+        "role" => None,
+        "type" if value.is_any_of(&["message", "text", "input_text", "output_text"]) => None,
+        "content" | "text" => Some(readable(value)),
+        key => Some(format!("{key}: {}", value.raw())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// Each part's title, then its lines as a unified diff has them.
+    fn shown(received: &Value, sent: &Value) -> Vec<String> {
+        let changes = RequestChanges::between(&received.to_string(), &sent.to_string()).unwrap();
+        let line = |line: &DiffLine| match line.change {
+            LineChange::Kept => format!(" {}", line.text),
+            LineChange::Removed => format!("-{}", line.text),
+            LineChange::Added => format!("+{}", line.text),
+        };
+        let part = |part: &ChangedPart| {
+            let hunks = part.hunks.iter().map(|it| Vec::from_iter(it.iter().map(line)).join("|"));
+            let name = part.name.as_deref().unwrap_or("-");
+            format!("{} ({name}) {}", part.place, Vec::from_iter(hunks).join(" ... "))
+        };
+        changes.parts.iter().map(part).collect()
+    }
+
+    fn said(role: &str, content: impl Into<Value>) -> Value {
+        json!({ "role": role, "content": content.into() })
+    }
+
+    #[test]
+    fn messages_show_their_changed_lines_with_a_few_around_them() {
+        let received = [said("system", "a\nb\nc\nd\ne\nf\ng"), said("user", "hi")];
+        let sent = [
+            said("system", "A\nb\nc\nd\ne\nf\ng\nh"),
+            said("user", "hi"),
+            said("developer", "caf\u{e9}"),
+        ];
+        assert_eq!(
+            shown(&json!({ "messages": received }), &json!({ "messages": sent })),
+            ["message 1 (system) -a|+A| b| c ...  f| g|+h", "message 3 (developer) +caf\u{e9}"]
+        );
+        assert_eq!(
+            shown(&json!({ "messages": sent[1..] }), &json!({ "messages": sent[1..2] })),
+            ["after message 1 (developer) -caf\u{e9}"]
+        );
+        assert!(shown(&json!({ "messages": sent }), &json!({ "messages": sent })).is_empty());
+    }
+
+    #[test]
+    fn fields_blocks_and_tools_are_named() {
+        let marker = json!({ "type": "ephemeral" });
+        let received =
+            json!({ "system": "Be brief.", "tools": [{ "name": "b" }, { "name": "a" }] });
+        let sent = json!({
+            "system": [{ "type": "text", "text": "Be brief.", "cache_control": marker }],
+            "tools": [{ "name": "a" }, { "name": "b", "cache_control": marker }],
+            "temperature": 0.5,
+        });
+        let shown = shown(&received, &sent);
+        assert_eq!(shown[0], r#"system (-)  Be brief.|+cache_control: {"type":"ephemeral"}"#);
+        assert!(shown[1].starts_with("the order of the tools"), "{shown:?}");
+        assert_eq!(shown[2], r#"tool 2 (b)  name: "b"|+cache_control: {"type":"ephemeral"}"#);
+        assert_eq!(shown[3..], ["temperature (-) +0.5"]);
+    }
+
+    #[test]
+    fn long_lines_are_shortened() {
+        let long = "\u{4e2d}".repeat(MAX_CHANGED_LINE_BYTES);
+        let sent = json!({ "system": format!("{long}\n!{long}") });
+        let start = |bytes: usize| "\u{4e2d}".repeat(bytes / 3);
+        let (kept, added) = (start(MAX_KEPT_LINE_BYTES), start(MAX_CHANGED_LINE_BYTES - 1));
+        let expected = format!("system (-)  {kept}\u{2026}|+!{added}\u{2026}");
+        assert_eq!(shown(&json!({ "system": long }), &sent), [expected]);
+    }
+
+    #[test]
+    fn lines_past_the_bound_are_counted() {
+        let sent = json!({ "instructions": "line\n".repeat(MAX_LINES + 7) }).to_string();
+        let changes = RequestChanges::between("{}", &sent).unwrap();
+        assert_eq!((changes.parts[0].hunks[0].len(), changes.omitted_lines), (MAX_LINES, 7));
+    }
+}

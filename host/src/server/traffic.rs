@@ -1,0 +1,64 @@
+//! The routes of the page's Traffic view.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::Uri;
+use axum::response::Response;
+use axum::routing::get;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::api::{JSON, answer};
+use super::error::HttpError;
+use super::service::Service;
+use crate::base::diagnostic::{Code, Error};
+use crate::engine::answer::to_json;
+use crate::gateway::Gateway;
+use crate::gateway::turn_log::{BreakGroup, ConversationSummary};
+
+/// What this process has seen of conversations. It holds no text of theirs.
+#[derive(Default, Serialize, JsonSchema)]
+pub(super) struct TrafficAnswer {
+    /// Their names. `default` is the one at `/v1`, and comes first.
+    upstreams: Vec<String>,
+    /// What plugins are told for the first of them. It may be empty.
+    provider: String,
+    /// Whether `--capture` is on.
+    capture: bool,
+    /// Those that had a turn most recently. The one that began last is first.
+    conversations: Vec<ConversationSummary>,
+    /// The costliest first.
+    breaks: Vec<BreakGroup>,
+}
+
+impl TrafficAnswer {
+    fn of(gateway: &Gateway) -> Self {
+        let upstreams = gateway.upstreams.all();
+        Self {
+            upstreams: upstreams.iter().map(|it| it.name.clone()).collect(),
+            provider: upstreams.first().map(|it| it.provider.clone()).unwrap_or_default(),
+            capture: gateway.captures.is_some(),
+            conversations: gateway.turn_log().conversations(),
+            breaks: gateway.turn_log().breaks(),
+        }
+    }
+}
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    Router::new()
+        .route("/api/traffic", get(traffic))
+        .route("/api/traffic/{conversation}", get(turns))
+}
+
+async fn traffic(State(service): State<Arc<Service>>) -> Response {
+    answer(JSON, to_json(&service.gateway.as_deref().map(TrafficAnswer::of).unwrap_or_default()))
+}
+
+async fn turns(State(service): State<Arc<Service>>, uri: Uri) -> Result<Response, HttpError> {
+    let id = uri.path().rsplit('/').next().unwrap_or_default();
+    let turns = service.gateway.as_ref().and_then(|gateway| gateway.turn_log().turns(id));
+    let unlisted = || Error::new(Code::UNKNOWN_CONVERSATION, "no such conversation is listed");
+    Ok(answer(JSON, to_json(&turns.ok_or_else(unlisted)?)))
+}

@@ -1,0 +1,241 @@
+// The Traffic view, on conversations that pass through the real gateway.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
+import { after, test } from "node:test";
+import { clipped, focused, gone, launch, setting, shows, texts, visit } from "./chromium.mjs";
+import { converse, Host, startUpstream } from "./rig.mjs";
+
+const MARKUP = setting("MARKUP");
+const browser = await launch();
+after(() => browser.close());
+
+const RULES = Array.from({ length: 80 }, (_, index) => `- Keep rule ${index} of the house.`);
+const systemAt = (minute, rules = RULES) =>
+  [
+    "You help.",
+    "",
+    `Current time: 2026-04-06 09:${String(minute).padStart(2, "0")}`,
+    ...rules,
+  ].join("\n");
+const figure = (value) => value.toLocaleString("en-US");
+const bars = (page) => page.locator("#turns a");
+const marks = (page) =>
+  bars(page).evaluateAll((all) => all.map((bar) => bar.querySelector(".column").textContent));
+
+const trafficTest = (name, flags, use) =>
+  test(name, async () => {
+    await using host = new Host();
+    const upstream = await startUpstream();
+    await host.serve("--upstream", upstream.url, ...flags);
+    await visit(browser, { baseURL: host.url }, async (page) => {
+      await page.goto("/?view=traffic");
+      await shows(page, "#traffic-view", "No conversations yet");
+      await use(page, host, upstream);
+    });
+  });
+
+trafficTest("with nothing to show, it says how to begin", [], async (page, host) => {
+  assert.deepEqual(await texts(page, ".empty pre"), [`${host.url}/v1`]);
+  await converse(host, { model: "gpt-5.4" })(systemAt(0));
+  await shows(page, "#request-changes", "--capture 50");
+  await bars(page).click();
+
+  await host.serve();
+  await shows(page, "#traffic-view", "host serve --upstream");
+  await gone(page, "#tiles");
+});
+
+trafficTest(
+  "each bar has the tokens that the upstream reported",
+  [],
+  async (page, host, upstream) => {
+    const turn = converse(host, { model: "gpt-5.4" });
+    for (const minute of [0, 0, 1, 1]) await turn(systemAt(minute), "Tell me more. ".repeat(30));
+    await shows(page, "#turn", "Turn 4");
+    assert.deepEqual(await marks(page), ["", "", "!", ""]);
+
+    const drawn = await bars(page).evaluateAll((all) =>
+      all.map((bar) =>
+        ["cached", "new", "rebilled"].map(
+          (kind) => bar.querySelector(`[data-kind=${kind}]`)?.getBoundingClientRect().height ?? 0,
+        ),
+      ),
+    );
+    const pixels = drawn[0][1] / upstream.usages[0].input;
+    for (const [index, { input, cached }] of upstream.usages.entries()) {
+      const lost = index === 2 ? upstream.usages[1].input - cached : 0;
+      const tokens = [cached, input - cached - lost, lost];
+      const [one, two, three] = tokens.map(figure);
+      const label = await bars(page).nth(index).getAttribute("aria-label");
+      assert.ok(label.includes(`${one} cached, ${two} new, ${three} re-billed`), label);
+      for (const kind of [0, 1, 2])
+        assert.ok(Math.abs(drawn[index][kind] - tokens[kind] * pixels) < 1);
+    }
+
+    await bars(page).nth(2).click();
+    await shows(page, "#turn", "Cache break: timestamp");
+    await shows(page, "#turn", "the client's line 3");
+  },
+);
+
+trafficTest(
+  "equal breaks are one row, with their count and cost",
+  [],
+  async (page, host, upstream) => {
+    const turn = converse(host, { model: "gpt-5.4" });
+    for (let minute = 0; minute <= 40; minute += 1) await turn(systemAt(minute));
+    const { usages } = upstream;
+    const lost = usages
+      .slice(1)
+      .reduce((sum, it, index) => sum + usages[index].input - it.cached, 0);
+    for (const [view, rows] of [
+      ["Traffic", "#breaks li"],
+      ["Prompt", "#cache li:has(h3)"],
+    ]) {
+      await page.getByRole("link", { name: view, exact: true }).click();
+      await shows(page, rows, "40 times");
+      await shows(page, rows, `${figure(lost)} tokens`);
+      await shows(page, rows, "the client's line 3");
+      assert.equal(await page.locator(rows).count(), 1);
+    }
+    await page.getByRole("link", { name: "Latest" }).click();
+    await shows(page, "#turn", "Turn 41");
+    assert.equal(await focused(page), "conversation");
+  },
+);
+
+trafficTest("what an upstream does not report is not made up", [], async (page, host) => {
+  await converse(host, { model: "no-details" })(systemAt(0));
+  await shows(page, "#conversation", "does not say if cached");
+  assert.doesNotMatch((await texts(page, "#conversations, #tiles, #turn")).join(), /%|\d cached/);
+  await converse(host, { model: "no-usage" })(systemAt(0));
+  await page.locator("#conversations h3:has-text('no-usage') + a").click();
+  await shows(page, "#turn", "no usage reported");
+});
+
+trafficTest(
+  "it shows what was changed, and markup stays text",
+  ["--capture", "2"],
+  async (page, host) => {
+    const turn = converse(host, { model: `${MARKUP}/gpt-5` });
+    for (const minute of [0, 1, 2]) await turn(`## ${MARKUP}\n${systemAt(minute)}`, MARKUP);
+    await shows(page, "#turn", "Turn 3");
+    await shows(page, "#request-changes ins", "## Output Contract");
+    for (const place of ["#conversations", "#conversation", "#request-changes pre", "#breaks"]) {
+      await shows(page, place, "<script>");
+    }
+    assert.equal(await page.locator("body :is(script, img)").count(), 0);
+    assert.equal(await page.evaluate(() => window.ran), undefined);
+
+    await page.locator("#request-changes summary").first().click();
+    await converse(host, { model: "plain" })(systemAt(0));
+    await shows(page, "#conversations", "plain");
+    assert.ok(await page.locator("#request-changes pre").first().isHidden(), "it stays closed");
+    await bars(page).first().click();
+    await shows(page, "#request-changes", "no longer kept");
+    await page.locator("#conversations h3:has-text('plain') + a").click();
+    await shows(page, "#request-changes", "It went out as it came");
+  },
+);
+
+trafficTest("it works by keyboard, by address and by Back", [], async (page, host) => {
+  for (const model of ["a-model", "b-model"]) {
+    const turn = converse(host, { model });
+    for (const minute of [0, 0, 0]) await turn(systemAt(minute));
+  }
+  await page.reload();
+  await shows(page, "#turn", "b-model · request 6");
+  const press = async (...keys) => {
+    for (const key of keys) await page.keyboard.press(key);
+  };
+  await page.locator("#theme").focus();
+  await press("Tab", "ArrowUp");
+  await shows(page, "#turn", "a-model · request 3");
+  await press("Tab", "Home", "ArrowRight");
+  await shows(page, "#turn", "Turn 2");
+  assert.equal(await focused(page), "turn-2");
+
+  await page.reload();
+  await shows(page, "#turn", "a-model · request 2");
+  await page.goBack();
+  await shows(page, "#turn", "a-model · request 3");
+  await page.goto("/?view=traffic&conversation=../plugins");
+  await shows(page, "#traffic-view", "That conversation is not listed");
+});
+
+trafficTest("a long conversation fits a phone", ["--capture", "1"], async (page, host) => {
+  await page.setViewportSize({ width: 320, height: 640 });
+  assert.deepEqual(await clipped(page), []);
+  const turn = converse(host, { model: `gpt-5-${"long".repeat(20)}` });
+  for (let minute = 0; minute < 30; minute += 1) await turn(systemAt(minute));
+  await shows(page, "#turn", "Turn 30");
+  await shows(page, "#request-changes", "Output Contract");
+  assert.deepEqual(await clipped(page), []);
+  const { x, width } = await bars(page).last().boundingBox();
+  assert.ok(x + width <= 320 && width >= 24, "the latest turn is in view, and can be tapped");
+});
+
+const appendOnly = async (page) =>
+  (await (await page.request.get("/api/cache")).json())["append-only"];
+
+trafficTest("it says what append-only would have saved", [], async (page, host) => {
+  const turn = converse(host, { model: "gpt-5.4" });
+  for (const minute of [0, 1]) await turn(systemAt(minute));
+  const savable = (await appendOnly(page))["savable-tokens"];
+  assert.ok(savable > 500);
+  await shows(page, "#saved:has-text('would have saved') strong", figure(savable));
+});
+
+trafficTest(
+  "updates and rebases are marked, and explained",
+  ["--append-only", "--capture", "9"],
+  async (page, host) => {
+    const turn = converse(host, { model: "gpt-5.4" });
+    for (const system of [systemAt(0), systemAt(0), systemAt(1), systemAt(1, RULES.slice(1))])
+      await turn(system);
+    await shows(page, "#turn", "A line was taken back");
+    assert.deepEqual(await marks(page), ["", "", "+", "R!"]);
+    await shows(page, "#rebases li:has-text('withdrawal')", "1 time");
+    await shows(page, "#breaks", "rebase (withdrawal)");
+
+    await bars(page).nth(2).click();
+    await shows(page, "#request-changes details[open] ins", "<system_update>");
+    const saved = figure((await appendOnly(page))["saved-tokens"]);
+    await shows(page, "#turn", `saved about ${saved} tokens`);
+    await shows(page, "#saved strong", saved);
+    assert.equal(await page.locator("#turns [data-kind=saved]").count(), 1);
+
+    const unproven = converse(host, { model: "short-id" }, { "x-prompt-host-conversation": "1" });
+    for (const minute of [0, 1]) await unproven(systemAt(minute));
+    await page.locator("#conversations h3:has-text('short-id') + a").click();
+    await shows(page, "#turn", "Send a session header");
+    assert.match((await marks(page))[1], /^\?/);
+  },
+);
+
+trafficTest("a store that fails is reported", ["--state", "state.db"], async (page, host) => {
+  await shows(page, "#store:has-text('SQLite')", "No failures");
+  using other = new DatabaseSync(join(host.folder, "state.db"), { timeout: 60_000 });
+  other.exec("BEGIN EXCLUSIVE");
+  await converse(host, { model: "gpt-5.4" })(systemAt(0));
+  await shows(page, "#store strong", /^[1-9]\d* failures?$/);
+  await shows(page, "#store", "The last: ");
+});
+
+trafficTest(
+  "a session's lines are told apart, and one that shrinks pays for what is left",
+  [],
+  async (page, host, upstream) => {
+    const session = { "x-prompt-host-conversation": "one-session-of-two-lines" };
+    const [main, helper] = ["large", "small"].map((model) => converse(host, { model }, session));
+    await main(systemAt(0));
+    await helper("You search.", "Find it.");
+    await main(systemAt(1, RULES.slice(40)));
+    await shows(page, "#turn", "Turn 3");
+    assert.deepEqual(await texts(page, "#turns .number + .number"), ["L1", "L2", "L1"]);
+    const { input, cached } = upstream.usages[2];
+    await shows(page, "#turn", `0 new, ${figure(input - cached)} re-billed`);
+    await shows(page, "#breaks", `1 time · ${figure(input - cached)} tokens`);
+  },
+);
