@@ -66,7 +66,7 @@ pub(super) struct Line {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct KeptTurn {
     pub entry: Key,
-    bytes: usize,
+    pub bytes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub head: Option<KeptPart>,
     pub preamble: KeptPart,

@@ -9,11 +9,10 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::index::{KEYS_PER_LINE, MAX_LINES};
 use super::{Bounds, Key, Turn};
-pub(super) use subject::turn;
-use subject::{Kind, Subject, TEXT_BYTES, digests_of, with_head, with_record};
+use subject::{Kind, Subject, TEXT_BYTES, digests_of, turn, with_head, with_record};
 
 const HOUR: Duration = Duration::from_secs(3600);
-pub(super) const ROOMY: Bounds = Bounds {
+const ROOMY: Bounds = Bounds {
     conversations: usize::MAX,
     bytes: usize::MAX,
     bytes_per_credential: usize::MAX,

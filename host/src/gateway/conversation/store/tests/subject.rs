@@ -163,7 +163,7 @@ pub(super) fn digests_of(body: &str) -> Arc<PrefixDigests> {
     PrefixDigests::after(None, &Body::new(Api::Chat, document.root()).unwrap()).0.into()
 }
 
-pub fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Turn {
+pub(super) fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Turn {
     let conversation = Conversation {
         id: Key(conversation),
         scope: Key(scope),

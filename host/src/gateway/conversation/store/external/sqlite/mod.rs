@@ -187,17 +187,26 @@ impl From<rusqlite::Error> for Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gateway::conversation::store::rows::KeptPart;
-    use crate::gateway::conversation::store::tests::{ROOMY, turn};
+    use crate::gateway::conversation::store::Filed;
+    use crate::gateway::conversation::store::rows::{KeptPart, KeptTurn};
 
     #[tokio::test]
     async fn a_write_that_finds_no_room_changes_nothing_and_the_file_is_still_read() {
         let dir = tempfile::tempdir().unwrap();
-        let store = Sqlite::open(&dir.path().join("state.db"), ROOMY).unwrap();
+        let bounds = Bounds {
+            conversations: 2,
+            bytes: 1 << 20,
+            bytes_per_credential: 1 << 20,
+            idle: Duration::MAX,
+        };
+        let store = Sqlite::open(&dir.path().join("state.db"), bounds).unwrap();
         let file = async |id| {
-            let (turn, part) = (turn(0, id, id, id), KeptPart { entry: Key(9), bytes: 0 });
-            let entries = vec![(Filing::entry_of(&turn), vec![0; 100_000])];
-            store.file(Filing::new(&turn, vec![Key(id)], 0, part, None), entries, 0).await
+            let (id, preamble) = (Key(id), KeptPart { entry: Key(9), bytes: 0 });
+            let turn = KeptTurn { entry: id, bytes: 0, head: None, preamble };
+            let filed = Filed { history: (0, 0), system: 0 };
+            let filing =
+                Filing { conversation: id, scope: id, line: id, turn, filed, keys: vec![id] };
+            store.file(filing, vec![(id, vec![0; 100_000])], 0).await
         };
         // SQLite gives the same error as for a full disk.
         let allow = async |pages: u32| {
