@@ -13,6 +13,7 @@ mod exchange;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod headers;
+mod key;
 pub(crate) mod metrics;
 mod narration;
 mod options;

@@ -132,7 +132,16 @@ impl<R: Renderer> Steps<'_, R> {
             let (host, prompt, model) = (&*host, &prompt, &*incoming.model);
             let (api, purpose) = (*api, *purpose);
             self.append(
-                &Appender { live, host, prompt, client, position, api, purpose, model },
+                &Appender {
+                    live,
+                    host,
+                    prompt,
+                    client,
+                    lineage: position.lineage(),
+                    api,
+                    purpose,
+                    model,
+                },
                 &mut body,
             )
         });

@@ -6,11 +6,13 @@
 
 mod basis;
 mod difference;
+mod lineage;
 mod plan;
 mod record;
 mod tally;
 
 use crate::base::words::words;
+pub(crate) use lineage::{Lineage, Origin, Source};
 pub(crate) use plan::{Appended, Appender};
 pub(crate) use record::{Head, HiddenItem, Record, Unseen};
 pub(crate) use tally::Tally;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::basis::{Basis, PluginBasis};
 use super::difference::{Difference, Line, with_leased_lines};
+use super::lineage::{Lineage, Origin, Source};
 use super::record::{Content, Head, Insertion, Record};
 use super::{CacheOutcome, RebaseReason};
 use crate::engine::config::clients::ClientProfile;
 use crate::engine::host::Host;
 use crate::engine::live::LiveHost;
 use crate::engine::prompt::Prompt;
-use crate::gateway::conversation::{Position, Provenance, Turn};
 use crate::wire::api::{Api, Purpose};
 use crate::wire::body::Body;
 use crate::wire::body::head::SystemHolder;
@@ -29,7 +29,7 @@ pub(crate) struct Appender<'a> {
     pub host: &'a Host,
     pub prompt: &'a Prompt,
     pub client: &'a ClientProfile,
-    pub position: &'a Position,
+    pub lineage: Lineage<'a>,
     pub api: Api,
     pub purpose: Purpose,
     pub model: &'a str,
@@ -74,7 +74,7 @@ impl Appender<'_> {
             basis: Basis {
                 model: text_digest(&format!("{} {}", self.api, self.model)),
                 tools: tools_digest(&body),
-                first_message: self.position.history().digests.first().copied(),
+                first_message: self.lineage.chains.get(1).copied(),
                 policy: text_digest(&self.host.policy()),
             },
             facts: self.host.model_facts(self.model, self.prompt, Some(self.api)),
@@ -92,12 +92,11 @@ impl Appender<'_> {
     }
 
     fn decide(&self, current: &Current<'_, '_>) -> Appended {
-        let continued = match &self.position.provenance {
-            Provenance::Opening => return self.start(current, CacheOutcome::New, None),
-            Provenance::Unproven => return self.start(current, CacheOutcome::Unproven, None),
-            Provenance::Unrecorded => Err(RebaseReason::NoRecord),
-            Provenance::StoreFailed => Err(RebaseReason::StoreFailed),
-            Provenance::Proven(source) => self.continue_from(source, current),
+        let continued = match &self.lineage.origin {
+            Origin::Opening => return self.start(current, CacheOutcome::New, None),
+            Origin::Unproven => return self.start(current, CacheOutcome::Unproven, None),
+            Origin::Lost(reason) => Err(*reason),
+            Origin::Proven(source) => self.continue_from(source, current),
         };
         continued.unwrap_or_else(|why| self.start(current, CacheOutcome::Rebased, Some(why)))
     }
@@ -122,18 +121,17 @@ impl Appender<'_> {
 
     fn continue_from(
         &self,
-        source: &Turn,
+        source: &Source<'_>,
         current: &Current<'_, '_>,
     ) -> Result<Appended, RebaseReason> {
-        let (head, earlier) =
-            source.head.as_ref().zip(source.record.as_ref()).ok_or(RebaseReason::NoRecord)?;
+        let Source { head, record: earlier, .. } = *source;
         let mut basis = current.basis;
         if self.purpose != Purpose::Turn {
             // Clients leave the tools out of a count or a compaction.
             basis.tools = earlier.basis.tools;
         }
         // Plugins come first, since the tools are no longer sorted once the last one goes.
-        let may_lack = self.position.shares_lease_with(source).then_some(self.live);
+        let may_lack = source.has_same_lease.then_some(self.live);
         let substitutes = PluginBasis::check_all(&head.plugins, self.prompt, self.host, may_lack)?;
         earlier.basis.check(&basis)?;
         if !head.holders.iter().map(|it| &it.role).eq(current.holders.iter().map(|it| &it.role)) {
@@ -147,10 +145,9 @@ impl Appender<'_> {
 
         let seen = text_digest(current.text);
         // The client may yet go on from a reply to this turn's earlier form, or from before an edit.
-        let is_asked_again = source.filed.history == self.position.history().whole();
-        let is_child = self.position.history().directly_follows(source.filed.history);
+        let Source { is_parent, is_asked_again, .. } = *source;
         let has_other_prefix =
-            !is_child || !dropped.is_empty() || (is_asked_again && update.is_some());
+            !is_parent || !dropped.is_empty() || (is_asked_again && update.is_some());
         let outcome = if update.is_some() { CacheOutcome::Updated } else { CacheOutcome::Extended };
         let record = Record {
             basis,
@@ -174,12 +171,11 @@ impl Appender<'_> {
     /// How many of the insertions stand before any edit of the history, and before its latest turn.
     /// That turn's own are made anew, since it is being asked again.
     fn count_kept(&self, earlier: &Record, current: &Current<'_, '_>) -> usize {
-        let (history, place) =
-            (self.position.history(), current.timeline.update_place(&current.facts));
+        let place = current.timeline.update_place(&current.facts);
         let end = place.map_or(usize::MAX, |place| place.after);
         let stands = |insertion: &&Arc<Insertion>| {
             insertion.after < end
-                && history.starts_with((insertion.after, insertion.anchor))
+                && self.lineage.chains.get(insertion.after) == Some(&insertion.anchor)
                 && insertion.fits(&current.timeline)
         };
         earlier.insertions.iter().take_while(stands).count()
@@ -210,7 +206,7 @@ impl Appender<'_> {
         let text = difference.update(max_bytes).ok_or(RebaseReason::UpdateTooLarge)?;
         Ok(Some(Insertion {
             after: place.after,
-            anchor: self.position.history().chain(place.after).ok_or(RebaseReason::NoPlace)?,
+            anchor: *self.lineage.chains.get(place.after).ok_or(RebaseReason::NoPlace)?,
             content: Content::Update { slot: place.slot, text, edits: difference.edits() },
         }))
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::basis::{Basis, PluginBasis};
 use super::difference::{Edit, Line};
-use crate::gateway::conversation::Key;
+use crate::gateway::key::Key;
 use crate::wire::api::message;
 use crate::wire::body::head::SystemHolder;
 use crate::wire::body::history::is_from_model;

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::history::History;
-use super::key::Key;
 use super::store::{Found, Turn};
+use crate::gateway::key::Key;
 
 /// What each list of a history's lookups led to.
 pub(super) struct Candidates {

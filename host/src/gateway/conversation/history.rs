@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::key::Key;
+use crate::gateway::key::Key;
 use crate::wire::api::text_of;
 use crate::wire::body::Body;
 use crate::wire::body::history::{is_from_model, last_call_id, upstream_ids};
@@ -29,7 +29,7 @@ pub(crate) struct History {
     undated_system: Option<Digest>,
     pub digests: Vec<Digest>,
     /// The hash chain of the first N digests is at N.
-    chains: Vec<Digest>,
+    pub(super) chains: Vec<Digest>,
     /// The latest first.
     answers: Vec<Answer>,
     /// The latest first.
@@ -130,13 +130,8 @@ impl History {
         (self.digests.len(), self.chains[self.digests.len()])
     }
 
-    /// The hash chain of its first `length` messages.
-    pub fn chain(&self, length: usize) -> Option<Digest> {
-        self.chains.get(length).copied()
-    }
-
-    pub fn starts_with(&self, (length, chain): (usize, Digest)) -> bool {
-        self.chain(length) == Some(chain)
+    fn starts_with(&self, (length, chain): (usize, Digest)) -> bool {
+        self.chains.get(length) == Some(&chain)
     }
 
     pub fn has_answers(&self) -> bool {

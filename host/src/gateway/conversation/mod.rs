@@ -2,7 +2,6 @@
 
 mod ancestry;
 mod history;
-mod key;
 mod proof;
 mod store;
 
@@ -12,6 +11,8 @@ use std::time::{Duration, SystemTime};
 
 use prometheus_client::registry::Registry;
 
+use super::append::{Lineage, Origin, RebaseReason, Source};
+pub(crate) use super::key::Key;
 use super::options::GatewayOptions;
 use super::status::StoreStatus;
 use crate::base::diagnostic::Result;
@@ -24,7 +25,6 @@ use crate::wire::cache::digests::{Digest, PrefixDigests};
 use crate::wire::reply::{Reply, Usage};
 use ancestry::{Ancestry, Candidates};
 use history::{History, Lookups};
-pub(crate) use key::Key;
 pub(crate) use proof::Provenance;
 use proof::{Evidence, MIN_PROOF_CHARS, claim_key};
 pub(crate) use store::Turn;
@@ -273,9 +273,25 @@ impl Position {
             || matches!(self.provenance, Provenance::Proven(_))
     }
 
-    /// Whether the lease that `earlier` held has not run out since.
-    pub fn shares_lease_with(&self, earlier: &Turn) -> bool {
-        self.conversation.leased_at == earlier.conversation.leased_at
+    pub fn lineage(&self) -> Lineage<'_> {
+        let history = &self.clues.history;
+        let origin = match &self.provenance {
+            Provenance::Opening => Origin::Opening,
+            Provenance::Unproven => Origin::Unproven,
+            Provenance::Unrecorded => Origin::Lost(RebaseReason::NoRecord),
+            Provenance::StoreFailed => Origin::Lost(RebaseReason::StoreFailed),
+            Provenance::Proven(turn) => match (&turn.head, &turn.record) {
+                (Some(head), Some(record)) => Origin::Proven(Source {
+                    head,
+                    record,
+                    is_parent: history.directly_follows(turn.filed.history),
+                    is_asked_again: history.whole() == turn.filed.history,
+                    has_same_lease: self.conversation.leased_at == turn.conversation.leased_at,
+                }),
+                _ => Origin::Lost(RebaseReason::NoRecord),
+            },
+        };
+        Lineage { chains: &history.chains, origin }
     }
 
     /// Whether the client's own stable text is not what it was in the previous turn.

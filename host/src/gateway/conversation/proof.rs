@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::ancestry::{Ancestry, Candidates};
 use super::history::{History, is_counter};
-use super::key::Key;
 use super::store::{Found, Turn};
+use crate::gateway::key::Key;
 
 /// A shorter id could be guessed, or be another user's by chance.
 pub(super) const MIN_PROOF_CHARS: usize = 16;

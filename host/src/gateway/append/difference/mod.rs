@@ -4,6 +4,7 @@
 //! is never told without authority.
 
 mod kind;
+mod labels;
 mod line;
 mod outline;
 #[cfg(test)]
@@ -17,7 +18,8 @@ use std::ops::Range;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use self::value::{Labels, has_words};
+use self::labels::Labels;
+use self::value::has_words;
 use super::RebaseReason;
 use super::basis::Substitutes;
 use crate::wire::cache::digests::{Digest, text_digest};

@@ -1,10 +1,6 @@
 //! What stays the same in a line when only its value changes.
 
-use std::collections::HashMap;
-
-use super::kind::Kind;
-use super::outline::Outline;
-use crate::wire::cache::digests::{Digest, chain, text_digest};
+use crate::wire::cache::digests::{Digest, text_digest};
 
 const MAX_KEY_WORDS: usize = 6;
 /// A name, a path or a state. More words are a sentence, which a new one does not take back.
@@ -52,46 +48,6 @@ const CALENDAR: [&str; 19] = [
 ];
 /// What may follow a number and change with it.
 const NUMBER_ENDINGS: [&str; 6] = ["st", "nd", "rd", "th", "am", "pm"];
-
-/// The ways in which each line of a text can be known when its value changes.
-#[derive(Default)]
-pub(super) struct Labels {
-    by_line: Vec<[Option<Digest>; 2]>,
-    /// The line with each label under each path, or `None` if there are several.
-    by_place: HashMap<Digest, Option<usize>>,
-    counts: HashMap<Digest, usize>,
-}
-
-impl Labels {
-    pub fn of(outline: &Outline<'_>) -> Self {
-        let mut labels = Self::default();
-        for (at, line) in outline.lines.iter().enumerate() {
-            // Another bare number in a list would read as one more item.
-            let is_bare_item = outline.kinds[at] == Kind::Item && !has_words(&line.text);
-            let own = [(!is_bare_item).then(|| skeleton(&line.text)), key(&line.text)];
-            for label in own.into_iter().flatten() {
-                let place = labels.by_place.entry(chain(outline.paths[at], label));
-                place.and_modify(|only| *only = None).or_insert(Some(at));
-                *labels.counts.entry(label).or_default() += 1;
-            }
-            labels.by_line.push(own);
-        }
-        labels
-    }
-
-    pub fn of_line(&self, index: usize) -> impl Iterator<Item = Digest> {
-        self.by_line[index].into_iter().flatten()
-    }
-
-    /// `None` unless exactly one line under `path` has the label.
-    pub fn only_line(&self, path: Digest, label: Digest) -> Option<usize> {
-        *self.by_place.get(&chain(path, label))?
-    }
-
-    pub fn is_repeated(&self, label: Digest) -> bool {
-        self.counts.get(&label) > Some(&1)
-    }
-}
 
 /// Whether it says more than a time stamp does.
 pub(super) fn has_words(line: &str) -> bool {
@@ -144,7 +100,7 @@ fn is_calendar_word(word: &str) -> bool {
 }
 
 /// Of the key in `key: value`, `key = value` or `<key>value</key>`, if both are short.
-fn key(line: &str) -> Option<Digest> {
+pub(super) fn key(line: &str) -> Option<Digest> {
     let element = line.trim().strip_prefix('<').and_then(|rest| {
         let (name, rest) = rest.split_once('>')?;
         Some((name, rest.strip_suffix('>')?.strip_suffix(name)?.strip_suffix("</")?))

@@ -13,7 +13,7 @@ use super::rows::{
 };
 use super::{Bounds, Clock, Found, Store, Summary, Turn};
 use crate::gateway::append::Head;
-use crate::gateway::conversation::key::Key;
+use crate::gateway::key::Key;
 use crate::gateway::status::StoreStatus;
 use crate::wire::cache::digests::Preamble;
 

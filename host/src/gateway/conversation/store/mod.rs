@@ -16,11 +16,11 @@ use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
-use super::key::Key;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::state::State;
 use crate::engine::live::Lease;
 use crate::gateway::append::{Head, Record};
+use crate::gateway::key::Key;
 use crate::gateway::status::StoreStatus;
 use crate::wire::cache::digests::{Digest, PrefixDigests};
 use crate::wire::reply::Usage;

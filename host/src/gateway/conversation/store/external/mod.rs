@@ -23,7 +23,7 @@ use super::rows::{Filing, KeptPart, KeptTurn, Location};
 use super::{Bounds, Clock, Found, Store, Summary, Turn};
 use crate::base::text::byte_size;
 use crate::gateway::append::Head;
-use crate::gateway::conversation::key::Key;
+use crate::gateway::key::Key;
 use crate::gateway::status::StoreStatus;
 use database::{CONNECT_TIMEOUT, Database, Listed, Located, PAGE_LENGTH, TIMEOUT, within};
 use health::{Health, is_outage};

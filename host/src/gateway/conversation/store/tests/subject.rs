@@ -10,9 +10,9 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use crate::gateway::append::{Record, Unseen};
-use crate::gateway::conversation::key::Key;
 use crate::gateway::conversation::store::memory::MemoryStore;
 use crate::gateway::conversation::store::{Bounds, Clock, Conversation, Filed, Found, Store, Turn};
+use crate::gateway::key::Key;
 use crate::wire::api::Api;
 use crate::wire::body::Body;
 use crate::wire::cache::digests::PrefixDigests;

@@ -1,0 +1,48 @@
+//! Finds the line of a text that another line is a new value of.
+
+use std::collections::HashMap;
+
+use super::kind::Kind;
+use super::outline::Outline;
+use super::value::{has_words, key, skeleton};
+use crate::wire::cache::digests::{Digest, chain};
+
+/// The ways in which each line of a text can be known when its value changes.
+#[derive(Default)]
+pub(super) struct Labels {
+    by_line: Vec<[Option<Digest>; 2]>,
+    /// The line with each label under each path, or `None` if there are several.
+    by_place: HashMap<Digest, Option<usize>>,
+    counts: HashMap<Digest, usize>,
+}
+
+impl Labels {
+    pub fn of(outline: &Outline<'_>) -> Self {
+        let mut labels = Self::default();
+        for (at, line) in outline.lines.iter().enumerate() {
+            // Another bare number in a list would read as one more item.
+            let is_bare_item = outline.kinds[at] == Kind::Item && !has_words(&line.text);
+            let own = [(!is_bare_item).then(|| skeleton(&line.text)), key(&line.text)];
+            for label in own.into_iter().flatten() {
+                let place = labels.by_place.entry(chain(outline.paths[at], label));
+                place.and_modify(|only| *only = None).or_insert(Some(at));
+                *labels.counts.entry(label).or_default() += 1;
+            }
+            labels.by_line.push(own);
+        }
+        labels
+    }
+
+    pub fn of_line(&self, index: usize) -> impl Iterator<Item = Digest> {
+        self.by_line[index].into_iter().flatten()
+    }
+
+    /// `None` unless exactly one line under `path` has the label.
+    pub fn only_line(&self, path: Digest, label: Digest) -> Option<usize> {
+        *self.by_place.get(&chain(path, label))?
+    }
+
+    pub fn is_repeated(&self, label: Digest) -> bool {
+        self.counts.get(&label) > Some(&1)
+    }
+}
