@@ -139,6 +139,10 @@ impl Server {
     }
 
     /// All that it has written to standard error.
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).expect("the log is read")
     }

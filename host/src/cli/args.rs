@@ -6,9 +6,10 @@ use crate::base::files::read_text;
 use crate::base::text::is_calendar_date;
 use crate::engine::host::{Host, HostBuilder};
 use crate::engine::request::{Mode, Personality, Phase, Request, Tool};
+use crate::engine::sandbox::CompileHooks;
 use anyhow::{Context, Result};
 
-use crate::cli::output::{Usage, show_compiles};
+use crate::cli::output::{Usage, compile_watcher};
 
 const DEFAULT_CONFIG: &str = "host.toml";
 
@@ -32,7 +33,7 @@ impl ConfigArgs {
     }
 
     pub fn builder(&self) -> HostBuilder {
-        let builder = show_compiles(Host::builder());
+        let builder = Host::builder().compile_hooks(compile_hooks());
         let builder = self.config_file().into_iter().fold(builder, HostBuilder::config);
         self.cache_dir.iter().fold(builder, HostBuilder::cache_dir)
     }
@@ -89,6 +90,16 @@ impl HostArgs {
     }
 }
 
+fn compile_hooks() -> CompileHooks {
+    CompileHooks {
+        watcher: compile_watcher(),
+        #[cfg(unix)]
+        compiler: Some(super::compile::in_child_process),
+        #[cfg(not(unix))]
+        compiler: None,
+    }
+}
+
 fn parse_setting(text: &str) -> Result<(String, String, String), &'static str> {
     let parts = text.split_once('=').and_then(|(name, value)| Some((name.split_once('.')?, value)));
     let ((plugin, key), value) =
@@ -118,6 +129,9 @@ pub(crate) struct RequestArgs {
     /// An agent of the configuration [default: main]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Render with the plugins of this variant in host.toml
+    #[arg(long, value_name = "NAME")]
+    variant: Option<String>,
     /// Render as for this client, such as codex or claude-code
     #[arg(long, value_name = "NAME")]
     client: Option<String>,
@@ -170,6 +184,7 @@ impl RequestArgs {
         request = self.mode.into_iter().fold(request, Request::mode);
         request = self.agent.iter().fold(request, Request::agent);
         request = self.client.iter().fold(request, Request::client);
+        request = self.variant.iter().fold(request, Request::variant);
         request = self.channel.iter().fold(request, Request::channel);
         request = self.phase.into_iter().fold(request, Request::phase);
         request = self.date.iter().fold(request, Request::date);

@@ -64,7 +64,7 @@ fn front_matter(bytes: &[u8]) {
         settings: Vec::new(),
         extra: Vec::new(),
     };
-    let sandbox = Sandbox::new(Default::default(), None, None);
+    let sandbox = Sandbox::new(Default::default(), None, Default::default());
     for contribution in plugin.call(&sandbox, &context, None, Seed::Fixed).result.iter() {
         for (_, text) in contribution.texts() {
             assert_eq!(crate::base::text::normalize(text), text);

@@ -2,6 +2,8 @@
 
 mod args;
 mod check;
+#[cfg(unix)]
+mod compile;
 mod completions;
 mod context;
 mod diff;
@@ -52,6 +54,12 @@ enum Command {
 
 /// Runs the `host` command. It is public only so that the binary can call it.
 pub fn run_command_line() -> ExitCode {
+    #[cfg(unix)]
+    if std::env::args_os().nth(1).is_some_and(|word| word == compile::SUBCOMMAND) {
+        // Apart from the others, so that no help and no completion offers it.
+        let outcome = compile::Args::parse_from(std::env::args_os().skip(1)).run();
+        return outcome.unwrap_or_else(|error| output::report_failure(&error));
+    }
     let outcome = match Cli::parse().command {
         Command::Render(args) => args.run(),
         Command::Check(args) => args.run(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::text::byte_size;
-use crate::engine::host::HostBuilder;
+use crate::engine::sandbox::CompileWatcher;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 
@@ -92,11 +92,9 @@ pub(crate) fn report_failure(error: &anyhow::Error) -> ExitCode {
 }
 
 /// On a terminal, counts the seconds of any compile that is slow enough to notice.
-pub(crate) fn show_compiles(builder: HostBuilder) -> HostBuilder {
-    if !io::stderr().is_terminal() {
-        return builder;
-    }
-    builder.watch_compiles(Arc::new(|name, bytes| Box::new(Progress::start(name, bytes))))
+pub(crate) fn compile_watcher() -> Option<CompileWatcher> {
+    let watcher: CompileWatcher = Arc::new(|name, bytes| Box::new(Progress::start(name, bytes)));
+    io::stderr().is_terminal().then_some(watcher)
 }
 
 struct Progress {

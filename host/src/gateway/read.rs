@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use axum::http::HeaderMap;
 
+use super::trace::VARIANT_HEADER;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::request::{Request, Tool, check_name};
 use crate::wire::body::Body;
@@ -40,7 +41,12 @@ impl<'d> Incoming<'d> {
     }
 }
 
-/// Adds what the `X-Prompt-Host-` headers say.
+pub(super) fn asked_variant(headers: &HeaderMap) -> Option<Cow<'_, str>> {
+    let value = headers.get(VARIANT_HEADER).filter(|value| !value.is_empty())?;
+    Some(String::from_utf8_lossy(value.as_bytes()))
+}
+
+/// Adds what the other `X-Prompt-Host-` headers say.
 pub(super) fn with_facts(mut request: Request, headers: &HeaderMap) -> Result<Request> {
     fn read<T: FromStr<Err: std::fmt::Display>>(
         headers: &HeaderMap,

@@ -134,6 +134,9 @@ pub(crate) struct CaptureListing {
     /// The turns that extend each other's history share one.
     pub line: Option<String>,
     pub side_call: bool,
+    /// Empty for a body that cannot be read.
+    #[serde(default)]
+    pub variant: String,
     /// As `name@version`.
     pub plugins: Vec<String>,
     pub problems: Vec<String>,

@@ -15,7 +15,7 @@ use super::decode::Payload;
 use super::diagnosis::Sent;
 use super::exchange::{Exchange, Followed};
 use super::narration::asks_for_work;
-use super::read::{Incoming, with_facts};
+use super::read::{Incoming, asked_variant, with_facts};
 use super::route::{Endpoint, Route};
 use super::splice::splice;
 use super::status::{CaptureListing, seconds_since_1970};
@@ -107,8 +107,8 @@ impl<R: Renderer> Steps<'_, R> {
         incoming.body.moving_message.clone_from(&client.moving_message);
         let mut exchange = self.begin(client, &incoming.model);
 
-        let (mut position, host) = self.identify(&incoming, client, current.host()).await.unzip();
-        let host = host.unwrap_or_else(|| Arc::clone(current.host()));
+        let (mut position, host) = self.identify(&incoming, client, current.host()).await?;
+        self.trace.listing.variant = host.variant().into();
         let is_side_call = self.is_side_call(&incoming.body, client, position.as_mut());
         self.trace.listing.side_call = is_side_call;
 
@@ -204,22 +204,26 @@ impl<R: Renderer> Steps<'_, R> {
         Exchange::new(Arc::clone(self.trace.row.insert(row)))
     }
 
-    /// `None` for a history that is too long to follow.
+    /// The host with the request's plugins. A history that is too long to follow has no position.
     async fn identify(
         &self,
         incoming: &Incoming<'_>,
         client: &ClientProfile,
         host: &Host,
-    ) -> Option<(Position, Arc<Host>)> {
+    ) -> Result<(Option<Position>, Arc<Host>)> {
+        let live = &self.gateway.live;
+        let asked =
+            asked_variant(&self.head.headers).map(|name| live.lease_in(&name)).transpose()?;
         let scope = Key::scope(&self.upstream.name, self.head);
         let stable = host.stable_text(client, &incoming.system);
         let clues = self
             .unblocked(|| Clues::of(scope, &self.head.headers, client, &incoming.body, &stable));
         let Some(clues) = clues else {
             self.gateway.unfollowed.inc();
-            return None;
+            return Ok((None, live.host_for(&asked.unwrap_or_else(|| live.lease())).0));
         };
-        Some(self.gateway.ledger.conversations.identify(clues).await)
+        let (position, host) = self.gateway.ledger.conversations.identify(clues, asked).await;
+        Ok((Some(position), host))
     }
 
     /// A coding agent's request with no tools is a side call, unless it is about a known line. One

@@ -12,6 +12,8 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 
 pub(crate) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
 const PLUGINS_HEADER: &str = "x-prompt-host-plugins";
+/// A request may have it too, to choose.
+pub(super) const VARIANT_HEADER: &str = "x-prompt-host-variant";
 const CACHE_HEADER: &str = "x-prompt-host-cache";
 const CLIENT_HEADER: &str = "x-prompt-host-client";
 
@@ -62,9 +64,10 @@ impl Trace {
 
     /// An upstream that is another gateway has headers of these names, which ours replace.
     fn write(&self, headers: &mut HeaderMap) {
-        let CaptureListing { client, plugins, problems, .. } = &self.listing;
+        let CaptureListing { client, plugins, problems, variant, .. } = &self.listing;
         for (name, text) in [
             (CLIENT_HEADER, client.clone()),
+            (VARIANT_HEADER, variant.clone()),
             (PLUGINS_HEADER, plugins.join(",")),
             (PROBLEM_HEADER, problems.join(",")),
             (CACHE_HEADER, self.cache.map(|it| it.to_string()).unwrap_or_default()),

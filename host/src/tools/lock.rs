@@ -1,6 +1,7 @@
 //! `host lock`: approves the plugin files that are there now.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use semver::Version;
 use serde::Serialize;
@@ -9,9 +10,10 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::printable;
+use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::host::{HostBuilder, plugin_dirs};
 use crate::engine::plugin::check_cases;
-use crate::engine::plugin::{Candidate, Exclusion, PluginSet};
+use crate::engine::plugin::{Candidate, Exclusion, Plugin, PluginSet};
 use crate::engine::sandbox::verdict;
 use crate::engine::trust::Trust;
 use crate::engine::trust::lock::{Lock, Pin};
@@ -34,10 +36,27 @@ pub(crate) struct PinChange {
 }
 
 /// Pins the highest version of every directory plugin, or only `wanted`: `NAME` or `NAME@VERSION`.
-pub(crate) fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result<Pinned> {
+/// With `variant`, the pin is that variant's own.
+pub(crate) fn pin_plugins(
+    builder: &HostBuilder,
+    wanted: Option<&str>,
+    variant: Option<&str>,
+) -> Result<Pinned> {
     let (config, log) = (builder.load_config()?, ReadLog::default());
     let path = builder.lock_file();
-    let before = Lock::read(&path, &log)?.map(|lock| lock.plugins).unwrap_or_default();
+    let variant = variant.map(|name| config.variant_named(name)).transpose()?;
+    let variant = variant.filter(|name| *name != DEFAULT_VARIANT).map(String::from);
+    let mut lock = match Lock::read(&path, &log)? {
+        // A lock with only a variant's pin would refuse every other plugin.
+        None if variant.is_some() => {
+            let message = format!("there is no {}, so a variant needs no pin", path.display());
+            return Err(Error::new(Code::INVALID_OPTION, message)
+                .with_hint("to have a lock, first pin the default versions with `host lock`"));
+        }
+        lock => lock.unwrap_or_default(),
+    };
+    let own = variant.as_ref().map(|name| lock.variants.get(name).cloned().unwrap_or_default());
+    let before = own.unwrap_or_else(|| lock.plugins.clone());
     let mut files = builder.read_plugins(&config, &log)?;
     files.retain(|file| file.origin.is_file());
     // An empty lock would refuse every plugin of a server that was given `--plugins`.
@@ -55,11 +74,19 @@ pub(crate) fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result
 
     let mut after = before.clone();
     let mut diagnostics = match wanted {
-        None => pin_all(&files, &mut after),
+        None => {
+            // A version that is on trial in a variant is not thereby approved for all.
+            let is_on_trial = |plugin: &Arc<Plugin>| {
+                lock.check(plugin).is_err() && lock.variants_of(plugin).next().is_some()
+            };
+            files.retain(|file| !file.plugin.as_ref().is_ok_and(is_on_trial));
+            pin_all(&files, &mut after)
+        }
         Some(wanted) => {
             let passed_over =
                 pin_one(&files, wanted, &mut after)?.into_iter().map(Error::into_warning);
-            passed_over.chain(unpinned_warnings(&files, &after)).collect()
+            let unpinned = variant.is_none().then(|| unpinned_warnings(&files, &after));
+            passed_over.chain(unpinned.into_iter().flatten()).collect()
         }
     };
     // A pin takes the version before it out of service, so it must be to one that a server will take.
@@ -84,7 +111,11 @@ pub(crate) fn pin_plugins(builder: &HostBuilder, wanted: Option<&str>) -> Result
     });
     let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
     if !changes.is_empty() {
-        Lock::new(after).write(&path)?;
+        match variant {
+            Some(name) => drop(lock.variants.insert(name, after)),
+            None => lock.plugins = after,
+        }
+        lock.write(&path)?;
     }
     Ok(Pinned { path: path.display().to_string(), changes, diagnostics })
 }

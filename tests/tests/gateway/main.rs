@@ -25,6 +25,7 @@ mod routes;
 mod state;
 mod traffic;
 mod usage;
+mod variants;
 mod waiting;
 
 use std::cell::RefCell;

@@ -142,7 +142,7 @@ fn a_lock_that_cannot_be_read_is_never_taken_for_none() {
     render(&scratch, "--strict").succeeds();
     for (text, cause) in [
         (String::new(), "format-version"),
-        ("format-version = 2\nnew-key = 1".into(), "upgrade the host"),
+        ("format-version = 3\nnew-key = 1".into(), "upgrade the host"),
         (lock.replace("sha256 = \"", "sha256 = \"0"), "64 hex digits"),
     ] {
         scratch.write("host.lock", text);

@@ -1,6 +1,7 @@
 //! `host serve`, `host lock` and `host status`, as an operator uses them.
 
 mod api;
+mod compiling;
 mod guard;
 mod live_host;
 mod lock;
@@ -10,6 +11,7 @@ mod plugin_keys;
 mod reload;
 mod signatures;
 mod soak;
+mod variants;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

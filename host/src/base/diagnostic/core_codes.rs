@@ -50,6 +50,9 @@ super::code::codes! {
     STRICT_FAILURE = "strict-failure":
         "The run is strict, and it raised a warning or an error."
         => "deal with the diagnostics, or run without `--strict`";
+    UNKNOWN_VARIANT = "unknown-variant":
+        "A request asks for a variant that the configuration does not have."
+        => "name one under `[variants]` in host.toml, or `default`";
     HOST_FAULT = "host-fault":
         "The host ran short of memory, threads or sandbox slots. No plugin is to blame, and no prompt is given, since it would lack one."
         => "try again with less load, or raise the process's limits";

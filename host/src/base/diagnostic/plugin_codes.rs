@@ -26,6 +26,9 @@ super::code::codes! {
     COMPILE_LIMIT = "compile-limit":
         "The code is too large or too intricate to compile safely."
         => "split the largest functions, or raise the limit under `[limits]` if you trust the plugin";
+    VARIANT_VERSION_MISSING = "variant-version-missing":
+        "No file has the version of a plugin that a variant asks for, so that variant lacks the plugin."
+        => "put that version's file in a plugin directory, or change `versions` under `[variants]`";
     INVALID_WASM = "invalid-wasm":
         "The code is malformed, or uses a WebAssembly feature that the sandbox leaves off."
         => "rebuild it without threads, relaxed SIMD, 64-bit memory, GC, exceptions or async";
@@ -39,7 +42,7 @@ super::code::codes! {
         "A call overflowed the stack."
         => "look for recursion that does not end";
     TIME_LIMIT = "time-limit":
-        "A call was stopped by the wall-clock backstop before its fuel ran out."
+        "A call used up its processor time before its fuel ran out."
         => "do less work in a call; `call-millis` under `[limits]` sets the limit";
     TEXT_LIMIT = "text-limit":
         "A call returned more text than it may."

@@ -20,6 +20,9 @@ super::code::codes! {
     LAST_GOOD_KEPT = "last-good-kept":
         "A change could not be loaded, so the server goes on with what it had. A restart would not."
         => "repair or remove the file that the error beside this one names";
+    PLUGIN_COMPILING = "plugin-compiling":
+        "A new plugin file is still being compiled. Every other change has been taken up."
+        => "wait; it goes live when it has compiled and passed its cases";
     RESTART_NEEDED = "restart-needed":
         "`[gateway]` or `[upstreams]` has changed since the server started, and it goes on with what it had."
         => "restart `host serve`, or undo the change";

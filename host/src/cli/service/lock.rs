@@ -18,11 +18,15 @@ use crate::cli::output::{exit_code, print, report};
 #[command(after_help = "Examples:
   host lock                      approve the highest version of every plugin
   host lock acme-overlay         approve the highest version of this one alone
-  host lock acme-overlay@1.1.0   roll back; a running server follows")]
+  host lock acme-overlay@1.1.0   roll back; a running server follows
+  host lock --variant next acme-overlay@1.2.0   approve it for one variant alone")]
 pub(crate) struct Args {
     /// The one plugin to pin [default: all]
     #[arg(value_name = "NAME[@VERSION]")]
     plugin: Option<String>,
+    /// Pin it only for this variant in host.toml
+    #[arg(long, value_name = "NAME", requires = "plugin")]
+    variant: Option<String>,
     /// A plugin directory, in place of the configured ones (repeatable)
     #[arg(long = "plugins", value_name = "DIR")]
     plugin_dirs: Vec<PathBuf>,
@@ -35,7 +39,7 @@ pub(crate) struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let builder = self.plugin_dirs.iter().fold(self.config.builder(), HostBuilder::plugin_dir);
-        let pinned = pin_plugins(&builder, self.plugin.as_deref())?;
+        let pinned = pin_plugins(&builder, self.plugin.as_deref(), self.variant.as_deref())?;
         print(&match self.format {
             ReportFormat::Json => to_json(&pinned),
             ReportFormat::Text => {

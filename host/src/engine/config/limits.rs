@@ -1,5 +1,7 @@
 //! `[limits]`: what a plugin, a file or a request may cost.
 
+use std::num::{NonZeroU64, NonZeroUsize};
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,11 +15,15 @@ pub(crate) struct Limits {
     pub functions: usize,
     /// Size of one function, measured before it is compiled.
     pub function_bytes: usize,
+    /// Processor time to compile one plugin. Default: 10, and 20 for each MiB of it, up to 300.
+    pub compile_seconds: Option<NonZeroU64>,
+    /// Memory to compile one plugin. Default: 512 MiB, and 128 MiB for each MiB of it, up to 2 GiB.
+    pub compile_memory_bytes: Option<NonZeroUsize>,
     /// Memory of one call, summed over its memories and tables.
     pub memory_bytes: usize,
     /// Fuel for one call, instantiation included.
     pub fuel: u64,
-    /// Wall-clock backstop for one call, for work that fuel undercounts.
+    /// Processor time of one call, as a backstop for work that fuel undercounts.
     pub call_millis: u64,
     /// Text that one call returns.
     pub text_bytes: usize,
@@ -31,12 +37,34 @@ pub(crate) struct Limits {
     pub memo_bytes: usize,
 }
 
+/// What compiling one plugin may take.
+#[derive(Clone, Copy)]
+pub(crate) struct CompileBudget {
+    pub cpu_seconds: u64,
+    pub memory_bytes: usize,
+}
+
+impl Limits {
+    /// The defaults grow with the file, since a language's whole runtime is large and slow to
+    /// compile, and a small file that is as slow is an attack.
+    pub fn compile_budget(&self, file_bytes: usize) -> CompileBudget {
+        let seconds = (10 + ((20 * file_bytes as u64) >> 20)).min(300);
+        let memory = file_bytes.saturating_mul(128).saturating_add(512 << 20).min(2 << 30);
+        CompileBudget {
+            cpu_seconds: self.compile_seconds.map_or(seconds, u64::from),
+            memory_bytes: self.compile_memory_bytes.map_or(memory, usize::from),
+        }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
             plugin_bytes: 64 << 20,
             functions: 50_000,
             function_bytes: 1 << 20,
+            compile_seconds: None,
+            compile_memory_bytes: None,
             memory_bytes: 128 << 20,
             fuel: 200_000_000,
             call_millis: 5_000,

@@ -8,6 +8,7 @@ mod part;
 pub(crate) mod server;
 pub(crate) mod state;
 mod trust;
+pub(crate) mod variants;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,7 +22,7 @@ use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
 use crate::base::parse::from_toml;
 use crate::engine::request::{Facts, Personality};
-pub(crate) use limits::Limits;
+pub(crate) use limits::{CompileBudget, Limits};
 pub(crate) use part::Part;
 pub(crate) use trust::{TrustConfig, TrustedKey};
 
@@ -46,6 +47,7 @@ pub(crate) struct Config {
     pub aliases: BTreeMap<String, String>,
     pub agents: BTreeMap<String, AgentConfig>,
     pub plugins: BTreeMap<String, PluginConfig>,
+    pub variants: BTreeMap<String, variants::VariantConfig>,
     pub clients: BTreeMap<clients::ClientName, clients::ClientConfig>,
     pub bootstrap: BootstrapConfig,
     pub skills: SkillsConfig,
@@ -183,6 +185,7 @@ impl Config {
             return Err(too_large(CONFIG_BYTES));
         }
         let mut config: Self = from_toml(text, &[], Code::INVALID_CONFIG)?;
+        config.check_variants()?;
         config.anchor(base);
         Ok(config)
     }

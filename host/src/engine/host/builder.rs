@@ -13,7 +13,7 @@ use crate::base::suggest::did_you_mean;
 use crate::engine::config::{Config, PluginConfig, openclaw};
 use crate::engine::plugin::{Candidate, bundled, embedded, scan_directory};
 use crate::engine::request::Personality;
-use crate::engine::sandbox::{CompileWatcher, Sandbox};
+use crate::engine::sandbox::{CompileHooks, Sandbox};
 use crate::engine::trust::{LOCK_FILE, Trust};
 
 const APP_DIR: &str = "prompt-host";
@@ -39,7 +39,7 @@ pub struct HostBuilder {
     plugins: BTreeMap<String, PluginConfig>,
     pub(in crate::engine) strict: bool,
     pub(super) observer: Option<Observer>,
-    compile_watcher: Option<CompileWatcher>,
+    compile_hooks: CompileHooks,
 }
 
 impl HostBuilder {
@@ -162,9 +162,8 @@ impl HostBuilder {
         self.build_from(config, candidates, sandbox, &log)
     }
 
-    /// Has `watcher` told of each compile, which can take seconds.
-    pub(crate) fn watch_compiles(mut self, watcher: CompileWatcher) -> Self {
-        self.compile_watcher = Some(watcher);
+    pub(crate) fn compile_hooks(mut self, hooks: CompileHooks) -> Self {
+        self.compile_hooks = hooks;
         self
     }
 
@@ -200,7 +199,7 @@ impl HostBuilder {
     /// A host that has this plugin, and reads no file.
     #[cfg(all(any(test, fuzzing), feature = "server"))]
     pub(crate) fn build_with_only(self, plugin: Candidate) -> Result<Host> {
-        let sandbox = Arc::new(Sandbox::new(Default::default(), None, None));
+        let sandbox = Arc::new(Sandbox::new(Default::default(), None, Default::default()));
         self.build_from(Config::default(), vec![plugin], sandbox, &ReadLog::default())
     }
 
@@ -213,7 +212,7 @@ impl HostBuilder {
     ) -> Result<Host> {
         self.check_plugin_names(&candidates)?;
         let host = Host::assemble(self, config, candidates, sandbox, log)?;
-        for entry in host.plugins.by_name().map(|rivals| &rivals[0]) {
+        for entry in host.plugins.set.by_name().map(|rivals| &rivals[0]) {
             let name = &entry.file.name;
             if let (Some(plugin), Some(options)) = (entry.plugin(), self.plugins.get(name)) {
                 let checked = plugin.manifest.settings_with(&options.settings);
@@ -274,7 +273,7 @@ impl HostBuilder {
         let configured = config.cache_dir.as_ref().map(|location| location.path.clone());
         let default = || dirs::cache_dir().filter(|_| !self.isolated).map(|dir| dir.join(APP_DIR));
         let cache_dir = configured.or_else(default);
-        Arc::new(Sandbox::new(config.limits, cache_dir, self.compile_watcher.clone()))
+        Arc::new(Sandbox::new(config.limits, cache_dir, self.compile_hooks.clone()))
     }
 
     /// Every plugin, with the files that the operator has not approved barred.

@@ -1,5 +1,6 @@
 //! Asks each plugin for its contribution to the stable half, and to a turn.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -32,7 +33,9 @@ impl Host {
     /// others are compiled, and the host can still render.
     pub fn compile(&self) -> Result<()> {
         let (mut first, mut causes) = (None, Vec::new());
-        for ActivePlugin { plugin, .. } in self.active_plugins() {
+        let (others, mut seen) = (Vec::from_iter(self.in_each_variant()), HashSet::new());
+        let active = [self].into_iter().chain(&others).flat_map(Self::active_plugins);
+        for ActivePlugin { plugin, .. } in active.filter(|it| seen.insert(it.plugin.id())) {
             if let Err(error) = verdict(plugin.program(&self.shared.sandbox))? {
                 causes.push(plugin_failure(plugin.name(), error.clone()));
                 first.get_or_insert(error.at(plugin.name()));
@@ -51,7 +54,7 @@ impl Host {
         audience: Audience<'_>,
     ) -> Result<Vec<AppliedPlugin>> {
         let mut applied = Vec::new();
-        for entry in &self.plugins.entries {
+        for entry in &self.plugins.set.entries {
             let outcome = match &entry.state {
                 _ if stable.mode == Mode::None => {
                     Err(Exclusion::Skipped("plugins are not called in mode `none`".into()))

@@ -64,13 +64,27 @@ impl Host {
     /// As [`Self::plugins`]. With `request`, those that do not match it say why.
     pub(crate) fn list_plugins(&self, request: Option<&Request>) -> Vec<PluginListing> {
         let target = request.map(|it| (it.stable.provider_name(), self.model_id(&it.stable.model)));
-        self.plugins.entries.iter().map(|entry| describe(entry, target.as_ref())).collect()
+        self.plugins.set.entries.iter().map(|entry| describe(entry, target.as_ref())).collect()
     }
 
     /// All that loading had to report about the configuration and the plugin files. What depends on
     /// a request, workspace files included, is in [`Prompt::diagnostics`](crate::Prompt::diagnostics).
     pub fn load_diagnostics(&self) -> Vec<Diagnostic> {
-        let failures = self.plugins.entries.iter().filter_map(|entry| {
+        let own = self.diagnostics_of_variant();
+        let others = self.in_each_variant().filter(|host| host.variant() != self.variant());
+        let more = others.flat_map(|host| {
+            let found = host.diagnostics_of_variant().into_iter();
+            let new = found.filter(|found| found.is_problem() && !own.contains(found));
+            new.map(move |mut found| {
+                found.message = format!("in the variant `{}`: {}", host.variant(), found.message);
+                found
+            })
+        });
+        own.iter().cloned().chain(more).collect()
+    }
+
+    fn diagnostics_of_variant(&self) -> Vec<Diagnostic> {
+        let failures = self.plugins.set.entries.iter().filter_map(|entry| {
             let error = match &entry.state {
                 Ok(active) => active.settings.as_ref().err()?,
                 Err(Exclusion::Failed(error)) => error,

@@ -10,6 +10,7 @@ mod listing;
 mod profile;
 mod render;
 mod stable;
+mod variants;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,6 +24,7 @@ use crate::base::suggest::did_you_mean;
 use crate::engine::config::clients::{self, Clients};
 use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
 use crate::engine::config::server::ServerConfig;
+use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::config::{Config, Limits};
 use crate::engine::core_prompt::CorePrompt;
 use crate::engine::memo::Memo;
@@ -44,9 +46,15 @@ use profile::Profile;
 /// changes. A render may run plugin code on the calling thread, which needs 1 MiB of free stack.
 pub struct Host {
     shared: Arc<Shared>,
-    plugins: PluginSet,
-    /// Tells this set of plugins from the others that share the memo.
-    plugins_id: u64,
+    plugins: Arc<Choice>,
+}
+
+/// The plugins of one variant, at their current versions or a lease's.
+struct Choice {
+    set: PluginSet,
+    /// Tells it from the others that share the memo.
+    id: u64,
+    variant: String,
 }
 
 /// All of a host but its choice of plugins.
@@ -64,6 +72,8 @@ struct Shared {
     observer: Option<Observer>,
     stable_halves: Memo<render::Key, StableHalf>,
     contributions: Memo<(PluginId, wit::Context), Verdict<Contribution>>,
+    /// The default first.
+    variants: Vec<Arc<Choice>>,
     next_plugins_id: AtomicU64,
 }
 
@@ -81,7 +91,11 @@ impl Host {
         sandbox: Arc<Sandbox>,
         log: &ReadLog,
     ) -> Result<Self> {
-        let plugins = PluginSet::select(candidates, &config.plugins);
+        let sets = PluginSet::of_each_variant(&candidates, &config).into_iter().zip(0..);
+        let mut variants: Vec<_> =
+            sets.map(|((variant, set), id)| Arc::new(Choice { set, id, variant })).collect();
+        variants.sort_by_key(|choice| choice.variant != DEFAULT_VARIANT);
+        let plugins = Arc::clone(&variants[0]);
         let required = config
             .plugins
             .iter()
@@ -91,7 +105,7 @@ impl Host {
             let profile = Profile::load(&config, agent, Some(&default_profile), log);
             Ok((name.clone(), profile.map_err(|error| error.at(format_args!("agent `{name}`")))?))
         });
-        let loaded: Vec<&str> = plugins.entries.iter().map(|it| it.file.name.as_str()).collect();
+        let loaded: Vec<&str> = candidates.iter().map(|file| file.name.as_str()).collect();
         let memo_bytes = config.limits.memo_bytes;
         let shared = Shared {
             core: CorePrompt::load(&config.sections, log)?,
@@ -103,18 +117,20 @@ impl Host {
             client_warnings: clients::warnings(&config.clients, &loaded),
             observer: options.observer.clone(),
             strict: options.strict,
-            next_plugins_id: AtomicU64::new(1),
+            next_plugins_id: AtomicU64::new(variants.len() as u64),
+            variants,
             default_profile,
             sandbox,
             config,
         };
-        Ok(Self { shared: Arc::new(shared), plugins, plugins_id: 0 })
+        Ok(Self { shared: Arc::new(shared), plugins })
     }
 
     /// This host with another choice of plugins. The two share all else, the memo included.
-    pub(super) fn with_plugins(&self, plugins: PluginSet) -> Self {
-        let plugins_id = self.shared.next_plugins_id.fetch_add(1, Ordering::Relaxed);
-        Self { shared: Arc::clone(&self.shared), plugins, plugins_id }
+    pub(super) fn with_plugins(&self, set: PluginSet) -> Self {
+        let id = self.shared.next_plugins_id.fetch_add(1, Ordering::Relaxed);
+        let plugins = Arc::new(Choice { set, id, variant: self.variant().into() });
+        Self { shared: Arc::clone(&self.shared), plugins }
     }
 
     pub(super) fn config(&self) -> &Config {
@@ -122,7 +138,7 @@ impl Host {
     }
 
     pub(super) fn plugin_set(&self) -> &PluginSet {
-        &self.plugins
+        &self.plugins.set
     }
 
     pub(super) fn required_plugins(&self) -> &[String] {
@@ -140,7 +156,7 @@ impl Host {
             .imported
             .diagnostics
             .iter()
-            .chain(&self.plugins.diagnostics)
+            .chain(&self.plugins.set.diagnostics)
             .chain(&self.shared.client_warnings)
     }
 
@@ -193,7 +209,7 @@ impl Host {
 
     /// The plugins in use, by name.
     pub(crate) fn active_plugins(&self) -> impl Iterator<Item = &ActivePlugin> {
-        self.plugins.active().map(Arc::as_ref)
+        self.plugins.set.active().map(Arc::as_ref)
     }
 
     /// Whether any plugin may see the user's message, so that it is worth finding.

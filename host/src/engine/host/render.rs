@@ -36,6 +36,9 @@ impl Host {
     /// If the request is invalid, a required plugin fails, the host is strict and has a warning,
     /// or the machine cannot run the sandbox.
     pub fn render(&self, request: &Request) -> Result<Prompt> {
+        if let Some(host) = self.in_variant_of(request)? {
+            return host.render(request);
+        }
         request.turn.check()?;
         let caller = self.caller_prompt(request)?;
         let stable = self.stable_half(&request.stable, caller.as_ref().map(|it| &it.stable))?;
@@ -48,6 +51,9 @@ impl Host {
     /// Whether the render is memoised and has no turn-aware plugin, and so takes microseconds.
     #[cfg(feature = "server")]
     pub(crate) fn renders_without_code(&self, request: &Request) -> bool {
+        if let Ok(Some(host)) = self.in_variant_of(request) {
+            return host.renders_without_code(request);
+        }
         self.caller_prompt(request).is_ok_and(|caller| {
             let stable = self.memoised(&request.stable, caller.as_ref().map(|it| &it.stable));
             stable.is_some_and(|stable| !stable.is_turn_aware())
@@ -59,7 +65,7 @@ impl Host {
         inputs: &StableInputs,
         core: Option<&StableText<'_>>,
     ) -> Option<Arc<StableHalf>> {
-        self.shared.stable_halves.get(&Lookup(self.plugins_id, inputs, core))
+        self.shared.stable_halves.get(&Lookup(self.plugins.id, inputs, core))
     }
 
     /// It is given nothing but its key in the memo, so it can depend on nothing else.
@@ -75,7 +81,7 @@ impl Host {
             return Ok(stable);
         }
         let stable = self.build_stable_half(inputs, core)?;
-        let key = (self.plugins_id, inputs.clone(), core.cloned().map(StableText::into_owned));
+        let key = (self.plugins.id, inputs.clone(), core.cloned().map(StableText::into_owned));
         Ok(self.shared.stable_halves.insert(key, stable))
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error};
 use crate::engine::host::plugin_failure;
-use crate::engine::plugin::{Candidate, Origin, Plugin, PluginSet};
+use crate::engine::plugin::{Candidate, Exclusion, Origin, Plugin, PluginSet};
 
 /// The plugin files of the next generation.
 pub(super) struct Selection {
@@ -58,6 +58,34 @@ impl Selection {
             let message = format!("has the version of {}, with different bytes", last_good.origin);
             self.report_kept(serving, Error::new(Code::DUPLICATE_PLUGIN, message).at(twin.origin));
         }
+    }
+
+    /// Leaves out `plugin` while it is compiled. `serving` is the last good version of its name, if
+    /// the keys still allow that.
+    pub fn stand_in_for(&mut self, plugin: &Plugin, serving: Option<Candidate>, is_required: bool) {
+        let (name, version) = (plugin.name(), &plugin.manifest.version);
+        let message = format!("{name} {version} is being compiled");
+        let had_one = serving.is_some();
+        // A rollback takes the version that serves away at once.
+        let stand_in =
+            serving.filter(|it| it.usable().is_some_and(|it| it.manifest.version <= *version));
+        let exclusion = match is_required && had_one && stand_in.is_none() {
+            true => Exclusion::Failed(Error::new(Code::PLUGIN_COMPILING, &message)),
+            false => Exclusion::Skipped(message.clone()),
+        };
+        for file in self.candidates.iter_mut().filter(|file| file.holds(plugin)) {
+            (file.barred, file.pinned_for) = (Some(exclusion.clone()), Vec::new());
+        }
+        let mut report = message;
+        if let Some(file) = stand_in
+            && let Ok(kept) = &file.plugin
+        {
+            report +=
+                &format!("; {}, the last good version, goes on serving", kept.manifest.version);
+            self.candidates.retain(|it| !it.plugin.as_ref().is_ok_and(|it| it.id() == kept.id()));
+            self.candidates.push(file);
+        }
+        self.problems.push(Diagnostic::info(Code::PLUGIN_COMPILING, report).about(name));
     }
 
     /// For a strict host, in which one failed file fails every render. That is right only when it

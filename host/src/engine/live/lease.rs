@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::retained::{RetainedPlugins, keep_last};
+use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::trust::lock::Pin;
 
 /// Files of one plugin that a lease has lost, and would go back to.
@@ -27,6 +28,9 @@ const MAX_LOST: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Lease {
     plugins: Arc<BTreeMap<String, Claim>>,
+    /// `None` for the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    variant: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,9 +51,15 @@ impl Lease {
         claims.filter_map(|(name, claim)| Some(format!("{name}@{}", claim.held.as_ref()?.version)))
     }
 
-    /// On the current version of every plugin.
-    pub(super) fn on_current(retained: &RetainedPlugins) -> Self {
-        Self { plugins: Arc::default() }.renewed(retained, retained.names())
+    /// The variant whose plugins it holds, or `default`.
+    pub fn variant(&self) -> &str {
+        self.variant.as_deref().unwrap_or(DEFAULT_VARIANT)
+    }
+
+    /// On the current version of every plugin of a variant.
+    pub(super) fn on_current(retained: &RetainedPlugins, variant: &str) -> Self {
+        let variant = (variant != DEFAULT_VARIANT).then(|| variant.into());
+        Self { plugins: Arc::default(), variant }.renewed(retained, retained.names())
     }
 
     /// The digest of the file that it holds for this name.
@@ -68,7 +78,7 @@ impl Lease {
             plugins.entry(name.clone()).or_default();
         }
         plugins.iter_mut().for_each(|(name, claim)| claim.renew(name, retained));
-        Self { plugins: Arc::new(plugins) }
+        Self { plugins: Arc::new(plugins), variant: self.variant.clone() }
     }
 }
 
@@ -118,7 +128,7 @@ mod tests {
     /// if only after the last.
     fn holds(before: &[&str], later: &[&str]) -> [String; 2] {
         let mut retained = after(before, RetainedPlugins::default());
-        let asleep = Lease::on_current(&retained);
+        let asleep = Lease::on_current(&retained, DEFAULT_VARIANT);
         let mut awake = asleep.clone();
         for files in later {
             retained = after(&[files], retained);
@@ -179,7 +189,8 @@ mod tests {
     #[test]
     fn a_required_plugin_joins_and_then_keeps_its_version() {
         let retained = after(&["a@1"], RetainedPlugins::default());
-        let (lease, required) = (Lease::on_current(&retained), ["b".into(), "absent".into()]);
+        let (lease, required) =
+            (Lease::on_current(&retained, DEFAULT_VARIANT), ["b".into(), "absent".into()]);
         let retained = after(&["a@2 b@1 c@1"], retained);
         let lease = lease.renewed(&retained, &required);
         let retained = after(&["a@2 b@2 c@1"], retained);
@@ -190,7 +201,7 @@ mod tests {
     #[test]
     fn a_stored_lease_means_the_same_to_a_replica_and_grants_it_nothing() {
         let replica = |reloads| after(reloads, RetainedPlugins::default());
-        let lease = Lease::on_current(&replica(&["a@1"]));
+        let lease = Lease::on_current(&replica(&["a@1"]), DEFAULT_VARIANT);
         let stored: Lease = serde_json::from_str(&serde_json::to_string(&lease).unwrap()).unwrap();
         assert_eq!(stored.renewed(&replica(&["a@0", "a@1", "a@2"]), []), lease);
         let started_later = replica(&["a@2"]);

@@ -28,7 +28,8 @@ impl LeasedHosts {
                 .followed_by(host.plugin_set(), |file| carry_over(file, &previous.host, &host)),
             None => RetainedPlugins::default().followed_by(host.plugin_set(), |_| None),
         };
-        let (lease, by_lease) = (Lease::on_current(&retained), Cache::new(MAX_CACHED_LEASES));
+        let (lease, by_lease) =
+            (Lease::on_current(&retained, host.variant()), Cache::new(MAX_CACHED_LEASES));
         Self { host: Arc::new(host), lease, retained, by_lease }
     }
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use super::vetting::Vetter;
+use super::vetting::{Compiles, Vetter};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
 use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
@@ -12,6 +13,13 @@ use crate::engine::trust::Trust;
 
 /// Files that change during every read are taken as they are after this many.
 const MAX_READS: usize = 3;
+
+/// Files that change together go live together, if their plugins compile within this.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The same for a change that takes a plugin back. It is enough to load code from the cache.
+const PATIENCE_FOR_WITHDRAWALS: Duration = Duration::from_millis(250);
+const JOB_POLL: Duration = Duration::from_millis(10);
+const FILE_POLL: Duration = Duration::from_millis(200);
 
 pub(super) struct Loader {
     builder: HostBuilder,
@@ -48,15 +56,57 @@ impl Loader {
     /// `None` if another load would give the same. Otherwise a number that stays the same while the
     /// files do.
     pub fn changes(&self) -> Option<u64> {
-        self.log.changes().or(self.met_machine_fault.then_some(0))
+        let is_due = self.met_machine_fault || self.vetter.jobs.has_finished_one();
+        self.log.changes().or(is_due.then_some(0))
     }
 
     /// The host to follow `serving`, and the problems of the files that it does not take up.
-    pub fn load(&mut self, serving: Option<&Host>) -> Result<(Host, Vec<Diagnostic>)> {
+    pub fn load(
+        &mut self,
+        serving: Option<&Host>,
+        compiles: Compiles,
+    ) -> Result<(Host, Vec<Diagnostic>)> {
+        let started = Instant::now();
+        loop {
+            let loaded = self.load_at_once(serving, compiles);
+            self.vetter.jobs.stop_unwanted();
+            let (host, problems) = loaded?;
+            let patience = match serving {
+                Some(serving) if withdraws(serving, &host) => PATIENCE_FOR_WITHDRAWALS,
+                _ => PATIENCE,
+            };
+            if !self.is_worth_loading_again(started, patience) {
+                return Ok((host, problems));
+            }
+        }
+    }
+
+    /// Waits a little for the compiles that have only just begun.
+    fn is_worth_loading_again(&self, started: Instant, patience: Duration) -> bool {
+        let (jobs, mut looked) = (&self.vetter.jobs, Instant::now());
+        while started.elapsed() < patience {
+            if !jobs.has_one_younger_than(patience) {
+                return jobs.has_finished_one();
+            } else if looked.elapsed() >= FILE_POLL {
+                if self.log.changes().is_some() {
+                    return true;
+                }
+                looked = Instant::now();
+            }
+            std::thread::sleep(JOB_POLL);
+        }
+        false
+    }
+
+    fn load_at_once(
+        &mut self,
+        serving: Option<&Host>,
+        compiles: Compiles,
+    ) -> Result<(Host, Vec<Diagnostic>)> {
         let mut reads = 0;
         let loaded = loop {
             (self.log, self.met_machine_fault) = (ReadLog::recording(), false);
-            let read = self.read(serving);
+            let read = self.read(serving, compiles);
             reads += 1;
             // Files that moved meanwhile may have been read half before and half after.
             if reads == MAX_READS || self.log.changes().is_none() {
@@ -84,7 +134,11 @@ impl Loader {
             .collect()
     }
 
-    fn read(&mut self, serving: Option<&Host>) -> Result<(Host, Vec<Diagnostic>)> {
+    fn read(
+        &mut self,
+        serving: Option<&Host>,
+        compiles: Compiles,
+    ) -> Result<(Host, Vec<Diagnostic>)> {
         let log = &self.log;
         self.builder.take_up_default_config(log);
         let config = self.builder.read_config(log)?;
@@ -98,7 +152,7 @@ impl Loader {
         let (trust, files) =
             (Trust::load(&config.trust, log)?, self.builder.read_plugins(&config, log)?);
         let sandbox = self.vetter.sandbox(&self.builder, &config);
-        let selection = self.vetter.select(files, serving, &config, &trust, &sandbox);
+        let selection = self.vetter.select(files, serving, &config, &trust, &sandbox, compiles);
         let mut selection = selection.inspect_err(|_| self.met_machine_fault = true)?;
 
         let Some(serving) = serving else {
@@ -115,4 +169,12 @@ impl Loader {
         host.enforce_strict(host.config_diagnostics())?;
         Ok((host, selection.problems))
     }
+}
+
+/// Whether `next` lacks a plugin of `serving`, or has an earlier version of it.
+fn withdraws(serving: &Host, next: &Host) -> bool {
+    serving.active_plugins().map(|active| &active.plugin.manifest).any(|old| {
+        let mut kept = next.active_plugins().map(|active| &active.plugin.manifest);
+        !kept.any(|new| new.name == old.name && new.version >= old.version)
+    })
 }

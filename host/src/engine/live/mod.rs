@@ -1,6 +1,7 @@
 //! A host that follows its files, and keeps its last good version when they are broken.
 
 mod fallback;
+mod jobs;
 mod lease;
 mod leased_hosts;
 mod loader;
@@ -17,6 +18,7 @@ use crate::engine::host::{Host, HostBuilder};
 pub use lease::Lease;
 use leased_hosts::LeasedHosts;
 use loader::Loader;
+use vetting::Compiles;
 pub use watch::Watcher;
 
 keywords! {
@@ -54,7 +56,8 @@ pub struct LiveHost {
 
 /// One whole reading of the configuration, the lock, the plugins and the workspaces.
 pub struct Generation {
-    hosts: Arc<LeasedHosts>,
+    /// One for each variant, the default first.
+    hosts: Arc<[LeasedHosts]>,
     number: u64,
     outcome: ReloadOutcome,
     problems: Vec<Diagnostic>,
@@ -69,8 +72,8 @@ impl LiveHost {
     /// cannot run the sandbox, or the host is strict and has a load problem.
     pub fn new(builder: HostBuilder) -> Result<Self> {
         let mut loader = Loader::new(builder)?;
-        let (host, problems) = loader.load(None)?;
-        let first = Generation::new(LeasedHosts::new(host, None), 1, problems);
+        let (host, problems) = loader.load(None, Compiles::Awaited)?;
+        let first = Generation::new(&host, None, problems);
         Ok(Self {
             current: Arc::new(RwLock::new(Arc::new(first))),
             loader: Arc::new(Mutex::new(loader)),
@@ -84,30 +87,46 @@ impl LiveHost {
 
     /// Reads the files again, and gives the generation that is then served. Renders go on meanwhile.
     pub fn reload(&self) -> Arc<Generation> {
-        self.reload_with(&mut self.loader(), |_| ())
+        self.reload_with(&mut self.loader(), Compiles::Awaited, |_| ())
     }
 
     /// As [`Self::reload`], if a file that the last load read, or looked for, has changed.
     pub fn reload_if_changed(&self) -> Option<Arc<Generation>> {
         let mut loader = self.loader();
-        loader.changes().map(|_| self.reload_with(&mut loader, |_| ()))
+        loader.changes().map(|_| self.reload_with(&mut loader, Compiles::Awaited, |_| ()))
     }
 
     /// A lease on the plugins that are in use now.
     pub fn lease(&self) -> Lease {
-        self.current().hosts.current_lease().clone()
+        self.current().hosts[0].current_lease().clone()
+    }
+
+    /// The same for a variant under `[variants]`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such variant.
+    pub fn lease_in(&self, variant: &str) -> Result<Lease> {
+        let current = self.current();
+        let hosts = current.of_variant(current.host().config().variant_named(variant)?);
+        Ok(hosts.unwrap_or(&current.hosts[0]).current_lease().clone())
     }
 
     /// A host that renders the leased plugins under the current configuration and limits, and the
-    /// lease as it now stands. Keep that in place of `lease`.
+    /// lease as it now stands. Keep that in place of `lease`. A lease on a variant that is gone
+    /// gives way to a new one on the default.
     pub fn host_for(&self, lease: &Lease) -> (Arc<Host>, Lease) {
-        self.current().hosts.host_for(lease)
+        let current = self.current();
+        match current.of_variant(lease.variant()) {
+            Some(hosts) => hosts.host_for(lease),
+            None => current.hosts[0].host_for(current.hosts[0].current_lease()),
+        }
     }
 
     /// Whether this file of a plugin has been in use since the process began.
     #[cfg(feature = "server")]
     pub(crate) fn has_served(&self, name: &str, sha256: &str) -> bool {
-        self.current().hosts.retained.has_served(name, sha256)
+        self.current().hosts.iter().any(|hosts| hosts.retained.has_served(name, sha256))
     }
 
     fn loader(&self) -> MutexGuard<'_, Loader> {
@@ -117,15 +136,13 @@ impl LiveHost {
     fn reload_with(
         &self,
         loader: &mut Loader,
+        compiles: Compiles,
         before_serving: impl FnOnce(&Generation),
     ) -> Arc<Generation> {
         // Also keeps the old host from being freed under the lock.
         let last = self.current();
-        let next = Arc::new(match loader.load(Some(last.host())) {
-            Ok((host, problems)) => {
-                let hosts = LeasedHosts::new(host, Some(&last.hosts));
-                Generation::new(hosts, last.number + 1, problems)
-            }
+        let next = Arc::new(match loader.load(Some(last.host()), compiles) {
+            Ok((host, problems)) => Generation::new(&host, Some(&last), problems),
             Err(error) => last.after_failure(error),
         });
         before_serving(&next);
@@ -135,10 +152,19 @@ impl LiveHost {
 }
 
 impl Generation {
-    fn new(hosts: LeasedHosts, number: u64, problems: Vec<Diagnostic>) -> Self {
+    fn new(host: &Host, last: Option<&Self>, problems: Vec<Diagnostic>) -> Self {
+        let hosts = host.in_each_variant().map(|host| {
+            let previous = last.and_then(|last| last.of_variant(host.variant()));
+            LeasedHosts::new(host, previous)
+        });
+        let number = last.map_or(1, |last| last.number + 1);
         let outcome =
             if problems.is_empty() { ReloadOutcome::Applied } else { ReloadOutcome::Partial };
-        Self { hosts: Arc::new(hosts), number, outcome, problems }
+        Self { hosts: hosts.collect(), number, outcome, problems }
+    }
+
+    fn of_variant(&self, name: &str) -> Option<&LeasedHosts> {
+        self.hosts.iter().find(|hosts| hosts.current_host().variant() == name)
     }
 
     fn after_failure(&self, error: Error) -> Self {
@@ -151,7 +177,7 @@ impl Generation {
 
     /// The host, with the current version of each plugin.
     pub fn host(&self) -> &Arc<Host> {
-        self.hosts.current_host()
+        self.hosts[0].current_host()
     }
 
     /// From 1. It goes up by one with each reload that does not fail.

@@ -4,21 +4,39 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::fallback::Selection;
+use super::jobs::{Jobs, Vetted};
 use crate::base::diagnostic::Result;
 use crate::base::files::Location;
+use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::config::{Config, Limits};
 use crate::engine::host::{Host, HostBuilder, plugin_dirs};
 use crate::engine::plugin::{
-    ActivePlugin, Candidate, Exclusion, Origin, Plugin, PluginId, PluginSet, check_cases,
+    ActivePlugin, Candidate, Exclusion, Origin, Plugin, PluginId, PluginSet,
 };
-use crate::engine::sandbox::{Sandbox, Verdict, verdict};
+use crate::engine::sandbox::Sandbox;
 use crate::engine::trust::Trust;
 
 #[derive(Default)]
 pub(super) struct Vetter {
     sandbox: Option<(SandboxSettings, Arc<Sandbox>)>,
-    /// Plugins that are compiled in that sandbox, and how their cases went.
-    vetted: HashMap<PluginId, (Arc<Plugin>, Verdict<()>)>,
+    /// In that sandbox.
+    vetted: HashMap<PluginId, Vetted>,
+    pub jobs: Jobs,
+}
+
+/// Whether a load waits for the plugins that it has to compile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Compiles {
+    Awaited,
+    InBackground,
+}
+
+/// What one load selects plugins under.
+struct Load<'a> {
+    serving: Option<&'a Host>,
+    config: &'a Config,
+    sandbox: &'a Arc<Sandbox>,
+    compiles: Compiles,
 }
 
 type SandboxSettings = (Limits, Option<Location>);
@@ -28,7 +46,7 @@ impl Vetter {
     pub fn sandbox(&mut self, builder: &HostBuilder, config: &Config) -> Arc<Sandbox> {
         let settings = (config.limits, config.cache_dir.clone());
         if self.sandbox.take_if(|(old, _)| *old != settings).is_some() {
-            self.vetted.clear();
+            (self.vetted, self.jobs) = Default::default();
         }
         Arc::clone(&self.sandbox.get_or_insert_with(|| (settings, builder.sandbox(config))).1)
     }
@@ -40,17 +58,18 @@ impl Vetter {
         serving: Option<&Host>,
         config: &Config,
         trust: &Trust,
-        sandbox: &Sandbox,
+        sandbox: &Arc<Sandbox>,
+        compiles: Compiles,
     ) -> Result<Selection> {
+        let load = Load { serving, config, sandbox, compiles };
         let mut selection = Selection { candidates: files, problems: Vec::new() };
         selection.candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
-        let mut last_good =
-            serving.map(|host| self.still_allowed(host, config, trust)).unwrap_or_default();
+        let mut last_good = self.still_allowed(&load, trust);
         last_good.iter().for_each(|file| selection.hold_back_twins_of(file));
         // When a winner fails, the next in line needs vetting too.
         loop {
             last_good.retain(|file| !selection.fall_back_on(file));
-            if self.vet_winners(&mut selection.candidates, &last_good, config, sandbox)? {
+            if self.vet_winners(&mut selection, &last_good, &load)? {
                 break;
             }
         }
@@ -65,10 +84,10 @@ impl Vetter {
         self.vetted.retain(|known, _| present.contains(known));
     }
 
-    /// The directory plugins of `serving` that today's directories, lock and keys allow.
-    fn still_allowed(&self, serving: &Host, config: &Config, trust: &Trust) -> Vec<Candidate> {
-        let dirs = plugin_dirs(config, &Default::default());
-        let renew = |old: &Candidate| {
+    /// The directory plugins in service that today's directories and `trust` allow.
+    fn still_allowed(&self, load: &Load<'_>, trust: &Trust) -> Vec<Candidate> {
+        let dirs = plugin_dirs(load.config, &Default::default());
+        let renew = |old: Candidate| {
             let (Origin::File(path), Ok(plugin)) = (&old.origin, &old.plugin) else {
                 return None;
             };
@@ -77,48 +96,91 @@ impl Vetter {
             let mut file = Candidate { plugin: Ok(plugin), ..old.clone() };
             trust.judge(&mut file);
             let is_in_a_dir = dirs.iter().any(|dir| path.parent() == Some(dir));
-            (is_in_a_dir && file.barred.is_none()).then_some(file)
+            (is_in_a_dir && file.failure().is_none()).then_some(file)
         };
-        let active = serving.plugin_set().entries.iter().filter(|entry| entry.state.is_ok());
-        active.filter_map(|entry| renew(&entry.file)).collect()
+        load.files_in_service().into_iter().filter_map(renew).collect()
     }
 
-    /// Compiles each plugin that would be in use and runs its cases. Bars those that fail, and
-    /// says whether all passed.
+    /// Compiles each plugin that would be in use and runs its cases. Bars those that fail or are not
+    /// ready, and says whether all passed.
     fn vet_winners(
         &mut self,
-        candidates: &mut [Candidate],
+        selection: &mut Selection,
         last_good: &[Candidate],
-        config: &Config,
-        sandbox: &Sandbox,
+        load: &Load<'_>,
     ) -> Result<bool> {
         let mut all_passed = true;
-        for winner in PluginSet::select(candidates.to_vec(), &config.plugins).active() {
-            let (compiled, outcome) = self.vet(&winner.plugin, sandbox)?;
-            let outcome = outcome.and_then(|()| check_upgrade(winner, last_good));
+        let sets = PluginSet::of_each_variant(&selection.candidates, load.config);
+        for (variant, winner) in
+            sets.iter().flat_map(|(name, set)| set.active().map(move |it| (name, it)))
+        {
+            let Some((compiled, mut outcome)) = self.vet(&winner.plugin, load)? else {
+                selection.stand_in_for(
+                    &winner.plugin,
+                    self.stand_in(winner, load),
+                    winner.config.required,
+                );
+                return Ok(false);
+            };
+            if variant == DEFAULT_VARIANT {
+                outcome = outcome.and_then(|()| check_upgrade(winner, last_good));
+            }
             all_passed &= outcome.is_ok();
-            for candidate in candidates.iter_mut() {
-                if candidate.usable().is_some_and(|it| Arc::ptr_eq(it, &winner.plugin)) {
-                    candidate.plugin = Ok(Arc::clone(&compiled));
-                    let failure = outcome.clone().err().map(|error| error.at(&candidate.origin));
-                    candidate.barred = failure.map(Exclusion::Failed);
+            for file in selection.candidates.iter_mut().filter(|file| file.holds(&winner.plugin)) {
+                file.plugin = Ok(Arc::clone(&compiled));
+                if let Err(error) = &outcome {
+                    file.barred = Some(Exclusion::Failed(error.clone().at(&file.origin)));
                 }
+            }
+            if !all_passed {
+                break;
             }
         }
         Ok(all_passed)
     }
 
-    fn vet(
-        &mut self,
-        plugin: &Arc<Plugin>,
-        sandbox: &Sandbox,
-    ) -> Result<(Arc<Plugin>, Verdict<()>)> {
+    /// `None` while it is being compiled.
+    fn vet(&mut self, plugin: &Arc<Plugin>, load: &Load<'_>) -> Result<Option<Vetted>> {
         if let Some(known) = self.vetted.get(&plugin.id()) {
-            return Ok(known.clone());
+            return Ok(Some(known.clone()));
         }
-        let vetted = (Arc::clone(plugin), verdict(check_cases(plugin, sandbox))?);
+        let in_service = load.files_in_service().into_iter().flat_map(|file| file.plugin);
+        let same = in_service.into_iter().find(|it| it.id() == plugin.id());
+        if same.as_ref().is_some_and(|same| Arc::ptr_eq(same, plugin)) {
+            return Ok(same.map(|same| (same, Ok(()))));
+        }
+        let Some(vetted) =
+            self.jobs.vet(plugin, load.sandbox, load.compiles == Compiles::Awaited)?
+        else {
+            // The limits have changed. It serves under the old ones until it is ready for the new.
+            return Ok(same.map(|same| (same, Ok(()))));
+        };
         self.vetted.insert(plugin.id(), vetted.clone());
-        Ok(vetted)
+        Ok(Some(vetted))
+    }
+
+    /// The version in service of a plugin that is not ready. The lock has no say, since an upgrade
+    /// has moved its pin already.
+    fn stand_in(&self, winner: &ActivePlugin, load: &Load<'_>) -> Option<Candidate> {
+        let is_its = |file: &Candidate| file.name == winner.plugin.name();
+        let general = load.files_in_service().into_iter().find(is_its)?;
+        let allowed = self.still_allowed(load, &Trust::without_lock(load.config.trust.clone()));
+        allowed
+            .into_iter()
+            .find(|file| file.origin == general.origin && general.pinned_for.is_empty())
+    }
+}
+
+impl Load<'_> {
+    /// Each once, and those of the default variant first.
+    fn files_in_service(&self) -> Vec<Candidate> {
+        let (mut files, mut seen) = (Vec::new(), HashSet::new());
+        for host in self.serving.iter().flat_map(|host| host.in_each_variant()) {
+            let active = host.plugin_set().entries.iter().filter(|entry| entry.state.is_ok());
+            let new = active.filter(|entry| seen.insert(entry.plugin().map(|it| it.id())));
+            files.extend(new.map(|entry| entry.file.clone()));
+        }
+        files
     }
 }
 

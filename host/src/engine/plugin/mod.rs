@@ -13,12 +13,14 @@ pub(crate) mod probe;
 mod rules;
 mod set;
 mod template;
+mod variant;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
@@ -88,6 +90,7 @@ pub(crate) struct Plugin {
     bytes: Cow<'static, [u8]>,
     sha256: OnceLock<String>,
     body: Body,
+    is_abandoned: AtomicBool,
 }
 
 enum Body {
@@ -130,7 +133,7 @@ impl Plugin {
 
     fn new(manifest: Manifest, bytes: Cow<'static, [u8]>, body: Body) -> Self {
         let sha256 = OnceLock::new();
-        Self { manifest, bytes, sha256, body }
+        Self { manifest, bytes, sha256, body, is_abandoned: AtomicBool::new(false) }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -211,7 +214,13 @@ impl Plugin {
         let Body::Component { program, .. } = &self.body else {
             return Ok(None);
         };
-        program.get_or_try(|| sandbox.load(self.name(), self.sha256(), &self.bytes)).map(Some)
+        let load = || sandbox.load(self.name(), self.sha256(), &self.bytes, &self.is_abandoned);
+        program.get_or_try(load).map(Some)
+    }
+
+    /// Stops its compile, if that runs where it can be stopped.
+    pub(crate) fn abandon_compile(&self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
     }
 
     /// The same plugin, free to be compiled in another sandbox.

@@ -24,18 +24,27 @@ pub(crate) struct Candidate {
     pub signature: Option<Result<Vec<u8>>>,
     /// Set when the file may not compete for its name, so its code is never compiled or called.
     pub barred: Option<Exclusion>,
+    /// The variants that the lock pins it for, if it is not the file that the lock pins for all.
+    pub pinned_for: Vec<String>,
 }
 
 impl Candidate {
     /// `fallback_name` stands in if the manifest could not be read.
     pub fn new(fallback_name: String, origin: Origin, plugin: Result<Arc<Plugin>>) -> Self {
         let name = plugin.as_ref().map_or(fallback_name, |plugin| plugin.name().into());
-        Self { name, origin, plugin, signature: None, barred: None }
+        Self { name, origin, plugin, signature: None, barred: None, pinned_for: Vec::new() }
     }
 
     /// The plugin, unless it is broken or barred.
     pub fn usable(&self) -> Option<&Arc<Plugin>> {
         self.plugin.as_ref().ok().filter(|_| self.barred.is_none())
+    }
+
+    /// Whether it has this plugin's bytes and name, and has not been refused.
+    pub fn holds(&self, plugin: &Plugin) -> bool {
+        let is_same =
+            |own: &Arc<Plugin>| own.name() == plugin.name() && own.sha256() == plugin.sha256();
+        self.failure().is_none() && self.plugin.as_ref().is_ok_and(is_same)
     }
 
     /// Why the file is broken or refused.

@@ -29,6 +29,9 @@ pub(super) struct Request {
     /// A client profile, such as `codex`.
     #[serde(skip_serializing_if = "Option::is_none")]
     client: Option<String>,
+    /// A variant under `[variants]`. Default: `default`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variant: Option<String>,
     personality: Option<Personality>,
     /// The callable tools, in any order.
     #[serde(default)]
@@ -110,12 +113,13 @@ impl From<Request> for super::Request {
             brief,
         };
         let wire = WireOptions { tools, format, messages, params, placement, cache_key };
-        Self { stable, core: json.core.map(Into::into), turn, wire }.tools(json.tools)
+        Self { stable, core: json.core.map(Into::into), variant: json.variant, turn, wire }
+            .tools(json.tools)
     }
 }
 
 impl From<super::Request> for Request {
-    fn from(super::Request { stable, core, turn, wire }: super::Request) -> Self {
+    fn from(super::Request { stable, core, variant, turn, wire }: super::Request) -> Self {
         let WireOptions { tools, format, messages, params, placement, cache_key } = wire;
         Self {
             model: stable.model,
@@ -123,6 +127,7 @@ impl From<super::Request> for Request {
             mode: stable.mode,
             agent: stable.agent,
             client: stable.client,
+            variant,
             personality: stable.personality,
             facts: stable.facts,
             files: stable.files,
@@ -162,7 +167,7 @@ mod tests {
             "core": "Above.\n<!-- OPENCLAW_CACHE_BOUNDARY -->\nBelow.",
             "brief": {"goal": "g", "inputs": [], "output": "o", "constraints": []},
             "format": "anthropic", "messages": [], "params": {"n": 1}, "placement": "tail",
-            "cache-key": "k", "client": "pi",
+            "cache-key": "k", "client": "pi", "variant": "off",
         });
         let request = crate::Request::from_json(&given.to_string()).unwrap();
         let written = serde_json::to_string(&request).unwrap();

@@ -62,6 +62,8 @@ pub struct Request {
     pub(crate) stable: StableInputs,
     /// The caller's own prompt. The client's profile decides how much of it is stable.
     pub(crate) core: Option<SystemText>,
+    /// It chooses the set of plugins, which is in the memo's key too.
+    pub(crate) variant: Option<String>,
     pub(crate) turn: Turn,
     pub(crate) wire: WireOptions,
 }
@@ -124,6 +126,14 @@ impl Request {
     #[must_use]
     pub fn agent(mut self, agent: impl Into<String>) -> Self {
         self.stable.agent = Some(agent.into());
+        self
+    }
+
+    /// Renders with the plugins of a variant under `[variants]`, or with `default` for none. A
+    /// render fails on a name that is neither.
+    #[must_use]
+    pub fn variant(mut self, name: impl Into<String>) -> Self {
+        self.variant = Some(name.into());
         self
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 use wasmtime::{PoolConcurrencyLimitError, Store, Trap};
 
+use super::backstop;
 use super::contract::{self, Interface};
-use super::engine::TICK;
 use super::environment::{Environment, Seed};
 use super::failure::Failure;
 use super::guest::Guest;
@@ -103,8 +103,7 @@ impl Program {
         let guest = Guest::new(&self.limits, Environment::new(seed));
         let mut store = Store::new(self.linked.engine(), guest);
         store.limiter(|guest| guest);
-        // The first tick may come at once.
-        store.set_epoch_deadline(self.limits.call_millis.div_ceil(TICK.as_millis() as u64) + 1);
+        backstop::arm(&mut store, Duration::from_millis(self.limits.call_millis));
         store.set_hostcall_fuel(self.transfer_bytes());
         store.set_max_component_handles(4096);
         store
@@ -155,9 +154,10 @@ impl Program {
                 (Code::FUEL_LIMIT, format!("used up its {} fuel{calls}", self.limits.fuel))
             }
             Some(Trap::StackOverflow) => (Code::STACK_LIMIT, "overflowed its stack".into()),
-            Some(Trap::Interrupt) => {
-                (Code::TIME_LIMIT, format!("ran for more than {} ms", self.limits.call_millis))
-            }
+            Some(Trap::Interrupt) => (
+                Code::TIME_LIMIT,
+                format!("ran for more than {} ms of processor time", self.limits.call_millis),
+            ),
             _ if cause.contains(TRANSFER_EXHAUSTED) => {
                 let (size, limit) =
                     (byte_size(self.transfer_bytes()), byte_size(self.limits.text_bytes));

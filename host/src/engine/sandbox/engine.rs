@@ -1,23 +1,26 @@
 //! Starts the engine, and the clock of its backstop.
 
-use std::time::Duration;
-
 use wasmtime::Engine;
 
+use super::backstop::TICK;
 use super::failure::Failure;
 use super::settings::{on_demand, pooled};
 use crate::engine::config::Limits;
 
-/// How often the wall-clock backstop advances.
-pub(super) const TICK: Duration = Duration::from_millis(100);
+pub(super) struct Started {
+    pub engine: Engine,
+    pub is_pooled: bool,
+}
 
-pub(super) fn start(limits: &Limits) -> Result<Engine, Failure> {
+pub(super) fn start(limits: &Limits) -> Result<Started, Failure> {
     #[cfg(test)]
     if FAILS_NEXT_START.take() {
         return Err(Failure::of_machine(&"no thread is free"));
     }
     // The pool cannot be reserved under `ulimit -v`, or with 39-bit addresses.
-    let engine = Engine::new(&pooled()).or_else(|_| Engine::new(&on_demand(limits.memory_bytes)));
+    let engine = Engine::new(&pooled());
+    let is_pooled = engine.is_ok();
+    let engine = engine.or_else(|_| Engine::new(&on_demand(limits.memory_bytes)));
     let engine = engine.map_err(|error| Failure::of_machine(&error))?;
     let watched = engine.weak();
     let ticker = std::thread::Builder::new().name("plugin-backstop".into()).stack_size(64 << 10);
@@ -27,7 +30,7 @@ pub(super) fn start(limits: &Limits) -> Result<Engine, Failure> {
         }
     });
     ticking.map_err(|error| Failure::of_machine(&error))?;
-    Ok(engine)
+    Ok(Started { engine, is_pooled })
 }
 
 #[cfg(test)]

@@ -2,9 +2,11 @@
 //!
 //! This is the only module that names wasmtime.
 
+mod backstop;
 mod call;
 mod clock;
 mod code_cache;
+mod compiler;
 mod contract;
 mod engine;
 mod environment;
@@ -15,76 +17,62 @@ mod settings;
 mod wasi;
 pub(crate) mod wit;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use wasmtime::Engine;
-use wasmtime::component::Component;
-
-use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::text::printable;
 use crate::engine::config::Limits;
 pub(crate) use call::{Call, Program, Usage};
 use code_cache::CodeCache;
+pub(crate) use compiler::{CompileHooks, CompileWatcher};
+#[cfg_attr(not(unix), expect(unused_imports, reason = "only a child process compiles for us"))]
+pub(crate) use compiler::{CompileJob, precompile};
 pub(crate) use contract::Interface;
+use engine::Started;
 #[cfg(test)]
 pub(crate) use engine::fail_next_start;
 pub(crate) use environment::Seed;
 pub(crate) use failure::{Failure, OnceVerdict, Verdict, verdict};
 
-/// Told a plugin's name and size before it is compiled. What it returns is dropped afterwards.
-pub(crate) type CompileWatcher = Arc<dyn Fn(&str, usize) -> Box<dyn std::any::Any> + Send + Sync>;
-
 pub(crate) struct Sandbox {
     limits: Limits,
     cache_dir: Option<PathBuf>,
-    watcher: Option<CompileWatcher>,
+    hooks: CompileHooks,
     /// Not made until a plugin matches.
-    engine: OnceVerdict<Engine>,
+    engine: OnceVerdict<Started>,
 }
 
 impl Sandbox {
-    pub fn new(
-        limits: Limits,
-        cache_dir: Option<PathBuf>,
-        watcher: Option<CompileWatcher>,
-    ) -> Self {
-        let engine = OnceVerdict::new();
-        Self { limits, cache_dir, watcher, engine }
+    pub fn new(limits: Limits, cache_dir: Option<PathBuf>, hooks: CompileHooks) -> Self {
+        Self { limits, cache_dir, hooks, engine: OnceVerdict::new() }
     }
 
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
 
-    pub fn load(&self, name: &str, sha256: &str, bytes: &[u8]) -> Result<Program, Failure> {
-        let engine = self.engine.get_or_try(|| engine::start(&self.limits))?;
+    pub fn load(
+        &self,
+        name: &str,
+        sha256: &str,
+        bytes: &[u8],
+        is_abandoned: &AtomicBool,
+    ) -> Result<Program, Failure> {
+        let Started { engine, is_pooled } =
+            self.engine.get_or_try(|| engine::start(&self.limits))?;
         let cache_dir = self.cache_dir.as_deref();
         let cache = cache_dir.and_then(|dir| CodeCache::open(dir, engine, sha256, &self.limits));
         if let Some(component) = cache.as_ref().and_then(|cache| cache.load(engine)) {
             return Program::link(&component, self.limits);
         }
         prescan::check(bytes, &self.limits).map_err(Failure::Plugin)?;
-        let _progress = self.watcher.as_ref().map(|watcher| watcher(name, bytes.len()));
-        let component = compile(engine, bytes)?;
+        let _progress = self.hooks.watcher.as_ref().map(|watcher| watcher(name, bytes.len()));
+        let unpooled_memory = (!is_pooled).then_some(self.limits.memory_bytes);
+        let budget = self.limits.compile_budget(bytes.len());
+        let job = compiler::CompileJob { bytes, unpooled_memory, budget, is_abandoned };
+        let component = compiler::compile(engine, &job, self.hooks.compiler)?;
         if let Some(cache) = cache {
             cache.store(&component);
         }
         Program::link(&component, self.limits)
     }
-}
-
-fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Failure> {
-    // Wasmtime does not promise that compiling never panics.
-    let cause = match catch_unwind(AssertUnwindSafe(|| Component::from_binary(engine, bytes))) {
-        Ok(Ok(component)) => return Ok(component),
-        Ok(Err(error)) => match Failure::if_of_machine(&error) {
-            Some(failure) => return Err(failure),
-            None => format!("{error:#}"),
-        },
-        Err(_) => "the compiler gave up".into(),
-    };
-    let message = format!("its code cannot be compiled: {}", printable(&cause, 300));
-    Err(Failure::Plugin(Error::new(Code::INVALID_WASM, message)))
 }

@@ -21,7 +21,7 @@ const RESIDENT_BYTES: usize = 1 << 20;
 /// smallest common thread stack, 1 MiB.
 const STACK_BYTES: usize = 512 << 10;
 
-fn deterministic() -> Config {
+pub(super) fn deterministic() -> Config {
     // An allow-list, because an embedder's cargo features would switch others on.
     let allowed = (WasmFeatures::WASM2 - WasmFeatures::GC_TYPES)
         | WasmFeatures::COMPONENT_MODEL

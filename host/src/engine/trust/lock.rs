@@ -15,16 +15,21 @@ use crate::base::text::printable;
 use crate::engine::config::CONFIG_BYTES;
 use crate::engine::plugin::Plugin;
 
-const FORMAT_VERSION: u32 = 1;
+/// The second adds the pins of variants. A lock is written in the first if that can hold it, so
+/// that an earlier release can still read it.
+const FORMAT_VERSIONS: [u32; 2] = [1, 2];
 const HEADER: &str =
     "# Written by `host lock`. While this file exists, only these plugin files are loaded.\n";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Lock {
     format_version: u32,
     #[serde(default)]
     pub plugins: BTreeMap<String, Pin>,
+    /// By variant, then by plugin.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variants: BTreeMap<String, BTreeMap<String, Pin>>,
 }
 
 /// One file of a plugin, by version and digest.
@@ -48,10 +53,6 @@ impl fmt::Display for Pin {
 }
 
 impl Lock {
-    pub fn new(plugins: BTreeMap<String, Pin>) -> Self {
-        Self { format_version: FORMAT_VERSION, plugins }
-    }
-
     /// `None` only if there is no such file: a dangling link must not switch the lock off.
     pub fn read(path: &Path, log: &ReadLog) -> Result<Option<Self>> {
         if !log.exists(path) {
@@ -69,13 +70,14 @@ impl Lock {
             format_version: u32,
         }
         let Format { format_version } = from_toml(text, &[], Code::INVALID_LOCK)?;
-        if format_version != FORMAT_VERSION {
+        if !FORMAT_VERSIONS.contains(&format_version) {
+            let [.., latest] = FORMAT_VERSIONS;
             let message =
-                format!("is in format {format_version}, and this host reads {FORMAT_VERSION}");
+                format!("is in format {format_version}, and this host reads up to {latest}");
             return Err(Error::new(Code::INVALID_LOCK, message).with_hint("upgrade the host"));
         }
         let mut lock: Self = from_toml(text, &[], Code::INVALID_LOCK)?;
-        for (name, pin) in &mut lock.plugins {
+        for (name, pin) in lock.plugins.iter_mut().chain(lock.variants.values_mut().flatten()) {
             let shown = printable(name, 80);
             let digest = hex::decode(pin.sha256.trim()).ok().filter(|bytes| bytes.len() == 32);
             let Some(digest) = digest.filter(|_| shown == *name) else {
@@ -87,11 +89,20 @@ impl Lock {
         Ok(lock)
     }
 
-    pub fn write(&self, path: &Path) -> Result<()> {
-        let table = toml::to_string(self).expect("a lock is tables of strings");
+    pub fn write(mut self, path: &Path) -> Result<()> {
+        self.variants.retain(|_, pins| !pins.is_empty());
+        self.format_version = FORMAT_VERSIONS[usize::from(!self.variants.is_empty())];
+        let table = toml::to_string(&self).expect("a lock is tables of strings");
         // A lock that is a link stays one.
         let target = path.canonicalize().unwrap_or_else(|_| path.into());
         write_atomically(&target, format!("{HEADER}{table}").as_bytes())
+    }
+
+    /// The variants that have a pin of their own for this file.
+    pub fn variants_of(&self, plugin: &Plugin) -> impl Iterator<Item = &String> {
+        let has_it =
+            |pins: &BTreeMap<String, Pin>| pins.get(plugin.name()) == Some(&Pin::of(plugin));
+        self.variants.iter().filter(move |(_, pins)| has_it(pins)).map(|(variant, _)| variant)
     }
 
     pub fn check(&self, plugin: &Plugin) -> Result<()> {

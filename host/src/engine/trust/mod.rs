@@ -34,6 +34,12 @@ impl Trust {
             return;
         };
         let signed = signature::check(&self.config.keys, path, plugin, &candidate.signature);
+        let pins = self.lock.iter().filter(|lock| signed.is_ok() && lock.check(plugin).is_err());
+        candidate.pinned_for = pins.flat_map(|lock| lock.variants_of(plugin)).cloned().collect();
+        if let Some(variant) = candidate.pinned_for.first() {
+            let reason = format!("{LOCK_FILE} pins it only for the variant `{variant}`");
+            return candidate.barred = Some(Exclusion::Skipped(reason));
+        }
         let approved = signed.and_then(|()| self.lock.iter().try_for_each(|it| it.check(plugin)));
         if let Err(error) = approved {
             candidate.barred = Some(Exclusion::Failed(error.at(path.display())));
@@ -47,7 +53,8 @@ impl Trust {
             return;
         };
         for (name, pin) in &lock.plugins {
-            let files = candidates.iter_mut().filter(|candidate| candidate.is_file_of(name));
+            let files =
+                candidates.iter_mut().filter(|it| it.is_file_of(name) && it.pinned_for.is_empty());
             let (pinned, others): (Vec<_>, Vec<_>) =
                 files.partition(|file| file.usable().is_some());
             let reason = format!("{LOCK_FILE} pins {name} {pin}");

@@ -158,7 +158,8 @@ impl Conversations {
     }
 
     /// A request's place, and a host with the plugins that its conversation began with.
-    pub async fn identify(&self, mut clues: Clues) -> (Position, Arc<Host>) {
+    /// `asked` is a new lease on the variant that the request asks for, if it does.
+    pub async fn identify(&self, mut clues: Clues, asked: Option<Lease>) -> (Position, Arc<Host>) {
         if self.is_single_user {
             clues.evidence = Evidence::Ancestry;
         }
@@ -196,8 +197,10 @@ impl Conversations {
             || self.start(clues.session.unwrap_or_else(Key::unique), clues.scope),
             |turn| turn.conversation.clone(),
         );
-        if self.has_lapsed(&conversation) {
-            conversation = self.start(conversation.id, conversation.scope);
+        let (variant, has_lapsed) = (conversation.lease.variant(), self.has_lapsed(&conversation));
+        let asked = asked.filter(|asked| asked.variant() != variant);
+        if let Some(lease) = asked.or_else(|| has_lapsed.then(|| self.lease_in(variant))) {
+            conversation = Conversation { lease, leased_at: SystemTime::now(), ..conversation };
         }
         let (host, lease) = self.live.host_for(&conversation.lease);
         let position = Position {
@@ -212,7 +215,14 @@ impl Conversations {
     }
 
     fn start(&self, id: Key, scope: Key) -> Conversation {
-        Conversation { id, scope, lease: self.live.lease(), leased_at: SystemTime::now() }
+        // A session's id is the same in every replica, so they draw the same variant.
+        let lease = self.lease_in(self.live.current().host().variant_drawn(id.0 as u32));
+        Conversation { id, scope, lease, leased_at: SystemTime::now() }
+    }
+
+    /// On the default, if the variant has gone from the configuration.
+    fn lease_in(&self, variant: &str) -> Lease {
+        self.live.lease_in(variant).unwrap_or_else(|_| self.live.lease())
     }
 
     fn has_lapsed(&self, conversation: &Conversation) -> bool {

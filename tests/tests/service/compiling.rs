@@ -1,0 +1,129 @@
+//! Compiling runs in a child process, within limits, and holds up no other change.
+
+use std::fs;
+
+use crate::*;
+
+/// So that the child, and not the scan before it, is what stops a costly plugin.
+const NO_SCAN: &str = "[limits]\nfunctions = 10000000\nfunction-bytes = 100000000\n";
+
+/// Minutes of work for the compiler, in a few kilobytes.
+fn slow(scratch: &Scratch, name: &str, version: &str) -> Vec<u8> {
+    let nest = format!("(func {}{})", "loop ".repeat(9000), "end ".repeat(9000));
+    let guest = Guest::new().prefix("Never said.").items(&nest);
+    scratch.pack(".packed.wasm", &format!("name = \"{name}\"\nversion = \"{version}\""), &guest);
+    fs::read(scratch.path(".packed.wasm")).unwrap()
+}
+
+fn children(server: &Server) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap().flatten();
+    let lists = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+    lists.collect::<String>().split_whitespace().map(String::from).collect()
+}
+
+fn has_ended(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))
+}
+
+#[test]
+fn reaching_a_limit_on_compiling_is_the_plugins_failure() {
+    for (limit, words) in [
+        ("compile-seconds = 1", "more than 1 s of processor time"),
+        ("compile-seconds = 600\ncompile-memory-bytes = 25000000", "of memory"),
+    ] {
+        let scratch = set_up(&format!("{NO_SCAN}{limit}"));
+        scratch.write("plugins/acme.wasm", slow(&scratch, "acme", "1.0.0"));
+        scratch.write("plugins/calm.md", markdown("calm", "1.0.0"));
+        let run = scratch.run(&format!("render --model {MODEL}")).succeeds();
+        run.prints(&["calm says"]).says(&["compile-limit", words]);
+        scratch.run("validate plugins/acme.wasm").exits(1).prints(&["compile-limit", words]);
+    }
+}
+
+#[test]
+fn while_a_plugin_compiles_its_last_version_serves_and_every_other_change_goes_live() {
+    let scratch = set_up(&format!("{NO_SCAN}compile-seconds = 600"));
+    scratch.write("plugins/acme.wasm", component(&scratch, "acme", "1.0.0", ""));
+    for (file, name, version) in
+        [("a", "bad", "1.0.0"), ("b", "back", "1.0.0"), ("c", "back", "2.0.0")]
+    {
+        scratch.write(&format!("plugins/{file}.md"), markdown(name, version));
+    }
+    let server = scratch.serve("--strict");
+    scratch.move_in("plugins/acme.wasm", slow(&scratch, "acme", "2.0.0"));
+    let said = wait_for_problem(&server, "plugin-compiling")["message"].to_string();
+    assert!(said.contains("acme 2.0.0 is being compiled; 1.0.0, the last good version"), "{said}");
+    let compiler = children(&server);
+    assert_eq!(compiler.len(), 1);
+
+    remove(&scratch, "plugins/a.md");
+    server.wait_until("the removal", |server| !stable(server).contains("bad says"));
+    remove(&scratch, "plugins/c.md");
+    wait_for_text(&server, "back says 1.0.0.");
+    scratch.move_in("plugins/new.wasm", component(&scratch, "new", "1.0.0", ""));
+    wait_for_text(&server, "new says 1.0.0.");
+    assert!(stable(&server).contains("acme says 1.0.0."));
+    assert_eq!(children(&server), compiler, "it is the same compile all along");
+
+    remove(&scratch, "plugins/acme.wasm");
+    server.wait_until("the child's end", |server| children(server).is_empty());
+    server.wait_until("the removal", |server| !stable(server).contains("acme says"));
+}
+
+#[test]
+fn under_a_lock_the_last_version_serves_until_the_newly_pinned_one_is_ready() {
+    let scratch = set_up(&format!("{NO_SCAN}compile-seconds = 600"));
+    scratch.write("plugins/acme-1.wasm", component(&scratch, "acme", "1.0.0", ""));
+    scratch.run("lock").succeeds();
+    let server = scratch.serve("");
+    scratch.move_in("plugins/acme-2.wasm", slow(&scratch, "acme", "2.0.0"));
+    let listed = scratch.run("list --format json").json();
+    let files = listed["plugins"].as_array().unwrap();
+    let sha256 = &files.iter().find(|it| it["version"] == "2.0.0").unwrap()["sha256"];
+    let pin = format!("format-version = 1\n[plugins.acme]\nversion = \"2.0.0\"\nsha256 = {sha256}");
+    scratch.move_in("host.lock", pin);
+    wait_for_problem(&server, "plugin-compiling");
+    assert!(stable(&server).contains("acme says 1.0.0."));
+}
+
+#[test]
+fn a_compiler_that_is_killed_is_no_fault_of_the_plugin_and_none_outlives_the_server() {
+    let scratch = set_up(&format!("{NO_SCAN}compile-seconds = 600"));
+    let (server, witness) = (scratch.serve(""), scratch.serve("--plugins ."));
+    scratch.move_in("plugins/acme.wasm", slow(&scratch, "acme", "1.0.0"));
+    wait_for_problem(&server, "plugin-compiling");
+    let first = children(&server).remove(0);
+    prompt_host_tests::Run::of(scratch.command("kill").args(["-KILL", &first])).succeeds();
+    let mut second = None;
+    server.wait_until("another try", |server| {
+        second = children(server).pop().filter(|pid| *pid != first);
+        second.is_some()
+    });
+    assert!(server.log().contains("host-fault") && !server.log().contains("compile-limit"));
+    drop(server);
+    witness.wait_until("the orphan's end", |_| second.as_deref().is_some_and(has_ended));
+}
+
+#[test]
+fn a_call_that_is_stopped_for_longer_than_its_limit_gives_its_text() {
+    let scratch = set_up("[limits]\ncall-millis = 1500\nfuel = 100000000000");
+    let count = "(loop $more (br_if $more (i32.lt_u \
+        (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 300000000))))";
+    scratch.plugin("acme", &Guest::new().prefix("acme counted.").on_call(count));
+    let server = scratch.serve("");
+    let signal = |name: &str| {
+        let pid = server.pid().to_string();
+        prompt_host_tests::Run::of(scratch.command("kill").args([name, &pid])).succeeds();
+    };
+    let text = std::thread::scope(|scope| {
+        let render = scope.spawn(|| stable(&server));
+        // Each stop is over a tick long, and together they are far over the limit.
+        while !render.is_finished() {
+            signal("-STOP");
+            std::thread::sleep(Duration::from_millis(150));
+            signal("-CONT");
+        }
+        render.join().unwrap()
+    });
+    assert!(text.contains("acme counted."), "{text}");
+}
