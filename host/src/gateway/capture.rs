@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::budget::{Budget, Charge};
 use super::status::{CaptureListing, CapturedBodies};
 use crate::wire::document::{Document, Json, Splices};
 
 /// Past this the oldest go, however few are kept. The newest always stays.
-const MAX_BYTES: usize = 128 << 20;
+const MAX_BYTES: usize = 64 << 20;
 /// How the letters of a key end whose value is a credential: for a router, a search index, or an MCP
 /// server that the provider calls.
 const SECRET_ENDINGS: [&str; 11] = [
@@ -26,7 +27,13 @@ const SECRET_ENDINGS: [&str; 11] = [
 
 pub(crate) struct Captures {
     capacity: usize,
-    by_number: Mutex<BTreeMap<u64, (CaptureListing, Arc<CapturedBodies>)>>,
+    by_number: Mutex<BTreeMap<u64, Capture>>,
+}
+
+struct Capture {
+    listing: CaptureListing,
+    bodies: Arc<CapturedBodies>,
+    _charge: Charge,
 }
 
 impl Captures {
@@ -35,30 +42,33 @@ impl Captures {
         (capacity > 0).then(|| Self { capacity, by_number: Mutex::default() })
     }
 
-    /// A body that is not JSON is not kept, since its credentials could not be found.
-    pub fn keep(&self, listing: CaptureListing, received: &[u8], sent: &[u8]) {
+    /// A body that is not JSON is not kept, since its credentials could not be found. Nor is one
+    /// that the budget has no room for.
+    pub fn keep(&self, listing: CaptureListing, received: &[u8], sent: &[u8], budget: &Budget) {
+        let Ok(_charge) = budget.charge(received.len() + sent.len()) else { return };
         let Some((received, sent)) = without_secrets(received).zip(without_secrets(sent)) else {
             return;
         };
         let mut kept = self.lock();
-        kept.insert(listing.number, (listing, Arc::new(CapturedBodies { received, sent })));
-        let size = |bodies: &CapturedBodies| bodies.received.len() + bodies.sent.len();
-        let mut bytes: usize = kept.values().map(|(_, bodies)| size(bodies)).sum();
+        let bodies = Arc::new(CapturedBodies { received, sent });
+        kept.insert(listing.number, Capture { listing, bodies, _charge });
+        let size = |it: &Capture| it.bodies.received.len() + it.bodies.sent.len();
+        let mut bytes: usize = kept.values().map(size).sum();
         while kept.len() > self.capacity || (bytes > MAX_BYTES && kept.len() > 1) {
-            bytes -= kept.pop_first().map_or(0, |(_, (_, bodies))| size(&bodies));
+            bytes -= kept.pop_first().map_or(0, |(_, oldest)| size(&oldest));
         }
     }
 
     /// Oldest first.
     pub fn list(&self) -> Vec<CaptureListing> {
-        self.lock().values().map(|(listing, _)| listing.clone()).collect()
+        self.lock().values().map(|capture| capture.listing.clone()).collect()
     }
 
     pub fn bodies(&self, number: u64) -> Option<Arc<CapturedBodies>> {
-        self.lock().get(&number).map(|(_, bodies)| Arc::clone(bodies))
+        self.lock().get(&number).map(|capture| Arc::clone(&capture.bodies))
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, (CaptureListing, Arc<CapturedBodies>)>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Capture>> {
         self.by_number.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -113,6 +123,7 @@ mod tests {
                 CaptureListing { number, ..Default::default() },
                 body.as_bytes(),
                 body.as_bytes(),
+                &Budget::default(),
             );
         }
         assert_eq!(captures.list().iter().map(|it| it.number).collect::<Vec<_>>(), [2, 3]);

@@ -32,13 +32,16 @@ fn remove_commentary<'d>(splices: &mut Splices<'d>, output: Json<'d>) {
 #[derive(Default)]
 struct Hidden {
     items: Vec<Unseen>,
+    bytes: usize,
     shown: usize,
     reasoning: usize,
 }
 
 impl Hidden {
     fn read(&mut self, item: Json<'_>) {
-        match role_of(item) {
+        let role = role_of(item);
+        self.bytes += if role == Role::Commentary { item.raw().len() } else { 0 };
+        match role {
             Role::Shown => self.shown += 1,
             Role::Reasoning => self.reasoning += 1,
             Role::Commentary => self.items.push(Unseen::Commentary(HiddenItem {
@@ -74,6 +77,7 @@ pub(super) struct CommentaryFilter {
     sent: u64,
     done: Hidden,
     has_ended: bool,
+    held_bytes: usize,
 }
 
 impl CommentaryFilter {
@@ -96,10 +100,14 @@ impl CommentaryFilter {
         self.has_ended =
             kind.is_any_of(&["response.completed", "response.incomplete", "response.failed"]);
         if self.has_shown {
-            self.held.clear();
+            (self.held, self.held_bytes) = Default::default();
         }
         if index.is_some_and(|index| self.hidden.contains(&index)) {
-            self.held.extend((!self.has_shown).then(|| event.clone()));
+            if !self.has_shown {
+                // A copy, or each would keep the whole buffer that it arrived in.
+                self.held.push(Event(event.0.to_vec().into()));
+                self.held_bytes += size_of::<Event>() + event.0.len();
+            }
             return Vec::new();
         }
         if self.hidden.is_empty() {
@@ -114,6 +122,13 @@ impl CommentaryFilter {
         }
         events.push(self.renumber(event, json, splices));
         events
+    }
+
+    /// The memory that it holds.
+    pub fn size(&self) -> usize {
+        self.held_bytes
+            + self.done.bytes
+            + size_of::<u64>() * (self.hidden.len() + self.passed.len())
     }
 
     /// At the reply's last event, the commentary that the client will never get.

@@ -68,6 +68,11 @@ impl Connections {
             (sent, _) => sent,
         }
     }
+
+    /// On a new connection, which cannot be stale.
+    pub async fn send_once(&self, request: Request) -> reqwest::Result<Response> {
+        self.fresh.execute(request).await
+    }
 }
 
 /// A client that follows no redirect. Unless it `needs_tls`, the machine needs no certificates.

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 
+use super::budget::Charge;
 use super::conversation::{Key, Turn};
 use super::status::CacheBreak;
 use crate::base::text::markdown::hashed_headings;
@@ -62,6 +63,8 @@ pub(crate) struct Sent {
     /// What the client's operator can do about a change in that.
     pub system_change_fix: Option<String>,
     pub moving_message: Option<String>,
+    /// For its index and its texts.
+    pub _charges: [Charge; 2],
 }
 
 /// What is known of a request's cache before its reply.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 
 use super::append::{Appended, CacheOutcome, Tally, Unseen};
+use super::budget::Charge;
 use super::conversation::{Answered, Conversations, Position, Provenance, Turn};
 use super::diagnosis::{BYTES_PER_TOKEN, Comparison, Diagnosis, Finding, Sent, verdict};
 use super::status::{CacheBreak, seconds_since_1970};
@@ -39,12 +40,16 @@ pub(crate) struct Followed {
     pub position: Position,
     pub stored_overlay: Vec<Digest>,
     pub appended: Option<Appended>,
+    /// For a new head in that.
+    pub _head: Charge,
 }
 
 struct PendingTurn {
     ledger: Arc<Ledger>,
     followed: Followed,
-    sent: Arc<Sent>,
+    /// The names of those that applied.
+    plugins: Vec<String>,
+    sent_bytes: usize,
     state: State,
 }
 
@@ -62,12 +67,18 @@ impl Exchange {
 
     /// Makes it a turn of a conversation.
     pub fn follow(&mut self, ledger: Arc<Ledger>, followed: Followed, sent: Sent) {
-        let sent = Arc::new(sent);
-        let (of, previous, body) =
-            (Arc::clone(&ledger), followed.position.previous.clone(), Arc::clone(&sent));
-        let compare = move || of.diagnosis.compare(previous.as_deref(), &body);
+        let plugins = sent.prompt.applied_plugins().map(|it| it.name().into()).collect();
+        let (of, sent_bytes) = (Arc::clone(&ledger), sent.body.len());
+        let Position { previous, line, turn_id, .. } = &followed.position;
+        let (previous, line, turn_id) = (previous.clone(), *line, *turn_id);
+        // It takes the request along, so that a long reply does not keep that in memory.
+        let compare = move || {
+            let comparison = of.diagnosis.compare(previous.as_deref(), &sent);
+            of.diagnosis.keep_body(line, turn_id, &sent);
+            comparison
+        };
         let state = State::Comparing(tokio::task::spawn_blocking(compare));
-        self.turn = Some(Box::new(PendingTurn { ledger, followed, sent, state }));
+        self.turn = Some(Box::new(PendingTurn { ledger, followed, plugins, sent_bytes, state }));
     }
 
     /// For a stream, which its client may leave at any event.
@@ -164,10 +175,7 @@ impl PendingTurn {
             rebase: appended.as_ref().and_then(|it| it.rebase),
             saved_tokens,
         });
-        let plugins = self.sent.prompt.applied_plugins().map(|it| it.name().into()).collect();
-        let turn = position.turn(digests, plugins, stored_overlay, usage);
-        self.ledger.diagnosis.keep_body(turn.line, turn.id, &self.sent);
-        Box::new(turn)
+        Box::new(position.turn(digests, std::mem::take(&mut self.plugins), stored_overlay, usage))
     }
 
     fn report(&self, finding: Finding, tokens: u64, row: &Row) -> CacheBreak {
@@ -200,7 +208,7 @@ impl PendingTurn {
         let Followed { position, appended, .. } = &self.followed;
         let earlier_input = || Some(position.previous.as_ref()?.usage?.input);
         let cached = usage.and_then(|usage| usage.cached).or_else(earlier_input);
-        let cached = cached.unwrap_or((self.sent.body.len() / BYTES_PER_TOKEN) as u64);
+        let cached = cached.unwrap_or((self.sent_bytes / BYTES_PER_TOKEN) as u64);
         let input = usage.map_or(cached, |usage| usage.input);
         let spared_share = appended.as_ref().map_or(0.0, |it| it.spared_share);
         cached.saturating_sub((input as f64 * (1.0 - spared_share)).ceil() as u64)

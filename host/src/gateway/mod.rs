@@ -1,6 +1,7 @@
 //! The gateway: forwards `/v1` to the operator's upstream, with the overlays merged in on the way.
 
 mod append;
+mod budget;
 mod call;
 mod capture;
 mod commentary;
@@ -46,6 +47,7 @@ use crate::engine::request::Request;
 use crate::wire::api::Api;
 use crate::wire::body::Placement;
 use append::Tally;
+pub(crate) use budget::Budget;
 pub(crate) use capture::Captures;
 pub(crate) use connections::http_client;
 use conversation::Conversations;
@@ -85,6 +87,7 @@ pub(crate) struct Gateway {
     hold_timeout: Duration,
     buffers_commentary: bool,
     live: LiveHost,
+    budget: Budget,
     ledger: Arc<Ledger>,
     traffic: Traffic,
     pub captures: Option<Captures>,
@@ -92,6 +95,7 @@ pub(crate) struct Gateway {
     arrivals: AtomicU64,
     unfollowed: Counter,
     conversations: Gauge,
+    buffered: Gauge,
     leases: Family<Labels<2>, Gauge>,
     requests: Family<Labels<2>, Counter>,
     retries: Family<Labels<1>, Counter>,
@@ -101,6 +105,7 @@ impl Gateway {
     pub fn start(
         options: GatewayOptions,
         live: LiveHost,
+        budget: &Budget,
         registry: &mut Registry,
     ) -> Result<Arc<Self>> {
         if options.retry_narration {
@@ -120,6 +125,8 @@ impl Gateway {
             hold_timeout: options.hold_timeout,
             buffers_commentary: options.buffer_commentary,
             live,
+            budget: budget.clone(),
+            buffered: add(registry, "gateway_buffered_bytes", "Bodies and replies in memory"),
             ledger: Arc::new(ledger),
             traffic: Traffic::register(registry),
             captures: Captures::new(options.capture),
@@ -172,6 +179,7 @@ impl Gateway {
     pub async fn update_gauges(&self) {
         let (conversations, leases) = self.ledger.conversations.census().await;
         self.conversations.set(conversations as i64);
+        self.buffered.set(self.budget.used() as i64);
         self.leases.clear();
         for (held, count) in &leases {
             let (plugin, version) = held.split_once('@').unwrap_or_default();

@@ -9,7 +9,7 @@ use axum::response::Response;
 use bytes::Bytes;
 
 use super::append::{Appended, Appender};
-use super::call::{Call, Outgoing, pass_on};
+use super::call::{Call, Kind, Outgoing, pass_on};
 use super::conversation::{Clues, Key, Position};
 use super::decode::Payload;
 use super::diagnosis::Sent;
@@ -34,6 +34,8 @@ use crate::wire::document::Document;
 
 /// A body that takes about a millisecond to read.
 const LARGE_BODY_BYTES: usize = 256 << 10;
+/// Unescaped, joined, in the request to render, and merged.
+const SYSTEM_TEXT_COPIES: usize = 4;
 
 impl Gateway {
     /// Sends a client's request on, with the overlays if it is to a model API. `refuse` words
@@ -95,6 +97,9 @@ impl<R: Renderer> Steps<'_, R> {
         if let Some(cause) = undecodable {
             return self.send_unread(current.host(), cause.code(), cause);
         }
+        // Append-only indexes the overlaid body while this index is still in use.
+        let indexes = 1 + usize::from(self.gateway.is_append_only);
+        let index = self.gateway.budget.charge(indexes * Document::max_index_bytes(&bytes))?;
         let document = match self.unblocked(|| Document::from_bytes(&bytes)) {
             Ok(document) => document,
             Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
@@ -103,6 +108,9 @@ impl<R: Renderer> Steps<'_, R> {
             Ok(incoming) => incoming,
             Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
         };
+        let texts =
+            self.gateway.budget.charge(SYSTEM_TEXT_COPIES * incoming.system.as_str().len())?;
+        let expected = Kind::asked_for(&incoming.body);
         let client = current.host().client_for(self.user_agent(), incoming.system.as_str());
         incoming.body.moving_message.clone_from(&client.moving_message);
         let mut exchange = self.begin(client, &incoming.model);
@@ -127,7 +135,7 @@ impl<R: Renderer> Steps<'_, R> {
             _ => self.gateway.placement,
         };
         let mut body = self.splice(&incoming, &host, &prompt, placement, &mut stored)?;
-        let appended = appending.and_then(|position| {
+        let appended = appending.map(|position| {
             let (live, Endpoint { api, purpose, .. }) = (&self.gateway.live, self.endpoint);
             let (host, prompt, model) = (&*host, &prompt, &*incoming.model);
             let (api, purpose) = (*api, *purpose);
@@ -145,6 +153,7 @@ impl<R: Renderer> Steps<'_, R> {
                 &mut body,
             )
         });
+        let appended = appended.transpose()?.flatten();
         let drops_thinking = appended.as_ref().is_some_and(|it| it.drops_thinking);
 
         let is_turn = self.endpoint.purpose == Purpose::Turn && !is_side_call;
@@ -162,14 +171,17 @@ impl<R: Renderer> Steps<'_, R> {
                 has_sections: client.merge == Merge::Sections,
                 system_change_fix: client.system_change_fix.clone(),
                 moving_message: client.moving_message.clone(),
+                _charges: [index, texts],
             };
             // Observing indexes the body again, so this index goes first.
             drop(document);
             let number = self.trace.listing.number;
-            let followed = Followed { number, position, stored_overlay: stored, appended };
+            let _head =
+                self.gateway.budget.charge(appended.as_ref().map_or(0, Appended::own_bytes))?;
+            let followed = Followed { number, position, stored_overlay: stored, appended, _head };
             exchange.follow(Arc::clone(&self.gateway.ledger), followed, sent);
         }
-        Ok(Outgoing { body, asked, exchange, drops_thinking })
+        Ok(Outgoing { body, asked, exchange, drops_thinking, expected })
     }
 
     fn read<'d>(&self, document: &'d Document<'d>) -> Result<Incoming<'d>> {
@@ -193,7 +205,13 @@ impl<R: Renderer> Steps<'_, R> {
             cause = cause.to_string().split('"').next(),
             "a body cannot be read, so it goes on bare"
         );
-        Ok(Outgoing { body: self.bytes.clone(), asked: None, exchange, drops_thinking: false })
+        Ok(Outgoing {
+            body: self.bytes.clone(),
+            asked: None,
+            exchange,
+            drops_thinking: false,
+            expected: Kind::Opaque,
+        })
     }
 
     fn begin(&mut self, client: &ClientProfile, model: &str) -> Exchange {
@@ -298,6 +316,7 @@ impl<R: Renderer> Steps<'_, R> {
         let outcome = if is_overlaid { "overlaid" } else { "no-plugin" };
         self.gateway.count_request(self.endpoint.api, outcome);
         let purpose = self.endpoint.purpose;
+        let room = self.gateway.budget.charge(if is_overlaid { self.bytes.len() } else { 0 })?;
         let spliced = is_overlaid
             .then(|| self.unblocked(|| splice(incoming, host, prompt, placement, purpose, stored)));
         let Some(spliced) = spliced.flatten() else {
@@ -306,21 +325,26 @@ impl<R: Renderer> Steps<'_, R> {
         self.renderer.report(&spliced.diagnostics);
         self.trace.note_all(&spliced.diagnostics);
         host.enforce_strict(spliced.diagnostics.iter())?;
-        Ok(spliced.body.into())
+        room.attach(spliced.body)
     }
 
-    fn append(&mut self, appender: &Appender<'_>, body: &mut Bytes) -> Option<Appended> {
-        let (appended, changed) = self.unblocked(|| appender.append(body))?;
+    fn append(&mut self, appender: &Appender<'_>, body: &mut Bytes) -> Result<Option<Appended>> {
+        let room = self.gateway.budget.charge(body.len())?;
+        let Some((appended, changed)) = self.unblocked(|| appender.append(body)) else {
+            return Ok(None);
+        };
         if let Some(changed) = changed {
-            *body = changed.into();
+            *body = room.attach(changed)?;
         }
         self.trace.cache = Some(appended.outcome);
-        Some(appended)
+        Ok(Some(appended))
     }
 
     fn capture(&self, sent: &[u8]) {
         if let Some(captures) = &self.gateway.captures {
-            self.unblocked(|| captures.keep(self.trace.listing.clone(), &self.bytes, sent));
+            self.unblocked(|| {
+                captures.keep(self.trace.listing.clone(), &self.bytes, sent, &self.gateway.budget)
+            });
         }
     }
 

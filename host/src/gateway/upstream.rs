@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, header};
 use bytes::Bytes;
 use reqwest::Url;
 
 use super::connections::{Connections, root_cause};
 use super::headers::request_headers;
 use crate::base::diagnostic::{Code, Error, Result};
+
+/// A body is kept until the reply begins, in case its connection was stale. A larger one gets a new
+/// connection, which costs little beside its upload, and is freed as soon as it is sent.
+const MAX_RESENT_BYTES: usize = 2 << 20;
 
 pub(crate) struct Upstream {
     /// `default` for the one at `/v1`.
@@ -87,15 +91,27 @@ fn can_climb(path: &str) -> bool {
 impl Outbound {
     /// Dropping the future, or the reply, closes the call.
     pub async fn send(&self, body: Bytes) -> Result<reqwest::Response> {
-        let request = || {
+        let bare = || {
             let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
             *request.headers_mut() = self.headers.clone();
-            if !body.is_empty() || !self.method.is_safe() {
-                *request.body_mut() = Some(body.clone().into());
-            }
             request
         };
-        let sent = self.connections.send(request).await;
+        let sent = if body.len() > MAX_RESENT_BYTES {
+            let mut request = bare();
+            request.headers_mut().insert(header::CONTENT_LENGTH, body.len().into());
+            // As a stream, of which the client keeps no copy.
+            let once = futures_util::stream::iter([Ok::<_, std::convert::Infallible>(body)]);
+            *request.body_mut() = Some(reqwest::Body::wrap_stream(once));
+            self.connections.send_once(request).await
+        } else {
+            let has_body = !body.is_empty() || !self.method.is_safe();
+            let request = || {
+                let mut request = bare();
+                *request.body_mut() = has_body.then(|| body.clone().into());
+                request
+            };
+            self.connections.send(request).await
+        };
         sent.map_err(|error| failure(Code::UPSTREAM_UNREACHABLE, &error))
     }
 }

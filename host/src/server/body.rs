@@ -1,7 +1,5 @@
 //! Request bodies, within limits of size, nesting, time and memory.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -17,47 +15,16 @@ use crate::gateway::{Codings, Payload};
 
 const MAX_DEPTH: usize = 128;
 
-/// All bodies in memory may add up to this, or to two of the largest if that is more.
-const BUFFERED_BYTES: usize = 256 << 20;
-
-/// A decoded body is counted only once it is whole, so only a few are decoded at a time.
-static DECODERS: Semaphore = Semaphore::const_new(4);
-
-/// A whole body. It counts against the server's memory for bodies until it is dropped.
-pub(crate) struct Buffered {
-    bytes: Vec<u8>,
-    total: Arc<AtomicUsize>,
-}
-
-impl AsRef<[u8]> for Buffered {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl Buffered {
-    /// Counts bytes that were just added. `limit` is that of one body.
-    fn count(&self, added: usize, limit: usize) -> Result<()> {
-        let total = self.total.fetch_add(added, Ordering::Relaxed) + added;
-        if total > BUFFERED_BYTES.max(limit.saturating_mul(2)) {
-            return Err(Error::new(Code::OVERLOADED, "too many large bodies are in memory"));
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Buffered {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.bytes.len(), Ordering::Relaxed);
-    }
-}
+/// A body that is being decoded is counted at the largest size, so only a few are at a time.
+static DECODERS: Semaphore = Semaphore::const_new(2);
 
 impl Service {
-    pub async fn read_body(&self, body: Body) -> Result<Buffered> {
+    pub async fn read_body(&self, body: Body) -> Result<Bytes> {
         let host = self.host();
         let (millis, limit) = (host.server_config().body_millis, host.limits().request_bytes);
         // A slow client must not keep an old generation in memory.
         drop(host);
+        self.budget.allow_requests_of(limit);
         let reading = self.buffer(body, limit);
         tokio::time::timeout(Duration::from_millis(millis), reading).await.map_err(|_| {
             Error::new(Code::REQUEST_TIMEOUT, format!("the body took more than {millis} ms"))
@@ -68,24 +35,21 @@ impl Service {
     pub async fn decode_body(&self, original: Bytes, codings: Codings) -> Result<Payload> {
         let (limit, encoded) = (self.host().limits().request_bytes, original.clone());
         let permit = DECODERS.acquire().await.map_err(host_fault)?;
+        let room = self.budget.charge(limit)?;
         let decoding = tokio::task::spawn_blocking(move || {
             // It is held to the end, even if the client leaves.
             let _permit = permit;
-            codings.decode(&encoded, limit)
+            codings.decode(&encoded, limit).map(|decoded| room.attach(decoded))
         });
         let decoded = match decoding.await.map_err(host_fault)? {
-            Ok(bytes) => {
-                let buffered = Buffered { bytes, total: Arc::clone(&self.buffered) };
-                buffered.count(buffered.bytes.len(), limit)?;
-                Ok(Bytes::from_owner(buffered))
-            }
+            Ok(charged) => Ok(charged?),
             Err(error) if error.code() == Code::REQUEST_TOO_LARGE => return Err(error),
             Err(error) => Err(error),
         };
         Ok(Payload { original, decoded })
     }
 
-    async fn buffer(&self, body: Body, limit: usize) -> Result<Buffered> {
+    async fn buffer(&self, body: Body, limit: usize) -> Result<Bytes> {
         let too_large = || {
             let message = format!("the body is larger than the limit of {}", byte_size(limit));
             Error::new(Code::REQUEST_TOO_LARGE, message)
@@ -95,20 +59,19 @@ impl Service {
         }
         // The length is the client's word, so only so much is set aside on it.
         let expected = (body.size_hint().lower() as usize).min(1 << 20);
-        let mut buffered =
-            Buffered { bytes: Vec::with_capacity(expected), total: Arc::clone(&self.buffered) };
+        let (mut bytes, mut charge) = (Vec::with_capacity(expected), self.budget.nothing());
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|error| {
                 Error::new(Code::INVALID_REQUEST, format!("the body broke off: {error}"))
             })?;
-            if buffered.bytes.len() + chunk.len() > limit {
+            if bytes.len() + chunk.len() > limit {
                 return Err(too_large());
             }
-            buffered.bytes.extend_from_slice(&chunk);
-            buffered.count(chunk.len(), limit)?;
+            charge.resize(bytes.len() + chunk.len())?;
+            bytes.extend_from_slice(&chunk);
         }
-        Ok(buffered)
+        charge.attach(bytes)
     }
 }
 

@@ -1,6 +1,7 @@
 //! `host serve`: the HTTP service around a [`LiveHost`].
 
 mod admission;
+mod allocator;
 mod api;
 mod body;
 mod captures;
@@ -32,7 +33,7 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::gateway::GatewayConfig;
 use crate::engine::host::HostBuilder;
 use crate::engine::live::LiveHost;
-use crate::gateway::{Gateway, GatewayOptions};
+use crate::gateway::{Budget, Gateway, GatewayOptions};
 use admission::Admission;
 pub use api::PluginActivity;
 pub use client::ask_server;
@@ -67,13 +68,15 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
     metrics.announce(&first);
     drop(first);
 
-    let gateway = gateway.map(|options| Gateway::start(options, live.clone(), &mut registry));
+    allocator::return_large_blocks();
+    let budget = Budget::default();
+    let gateway =
+        gateway.map(|options| Gateway::start(options, live.clone(), &budget, &mut registry));
     let gateway = gateway.transpose()?;
     let of_reloads = Arc::clone(&metrics);
     let _watcher = live.watch(move |generation| of_reloads.count_reload(generation))?;
-    let (admission, buffered) = (Admission::new(), Arc::default());
-    let service =
-        Arc::new(Service { live, registry, metrics, token, gateway, admission, buffered });
+    let admission = Admission::new();
+    let service = Arc::new(Service { live, registry, metrics, token, gateway, admission, budget });
 
     let runtime = tokio::runtime::Runtime::new().map_err(host_fault)?;
     let served = runtime.block_on(run(service, address, on_listening));

@@ -7,7 +7,6 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::{any, get};
 use axum::{Json, Router};
-use bytes::Bytes;
 
 use super::api::{JSON, answer};
 use super::error::{error_response, status_of};
@@ -45,7 +44,7 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
         })?;
         let route =
             gateway.upstreams.route(&head, service.token.as_ref().map(|token| &*token.0))?;
-        let body = Bytes::from_owner(service.read_body(body).await?);
+        let body = service.read_body(body).await?;
         // What only passes through is not read, so it is not decoded.
         let payload = match Codings::of(&head.headers).filter(|_| route.endpoint.is_some()) {
             Some(codings) => service.decode_body(body, codings).await?,

@@ -1,7 +1,6 @@
 //! What all routes share.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use prometheus_client::registry::Registry;
 
@@ -10,7 +9,7 @@ use super::metrics::Metrics;
 use super::token::Token;
 use crate::engine::host::Host;
 use crate::engine::live::LiveHost;
-use crate::gateway::Gateway;
+use crate::gateway::{Budget, Gateway};
 
 pub(crate) struct Service {
     pub live: LiveHost,
@@ -19,8 +18,7 @@ pub(crate) struct Service {
     pub token: Option<Token>,
     pub gateway: Option<Arc<Gateway>>,
     pub admission: Admission,
-    /// Bytes of request bodies that are in memory.
-    pub buffered: Arc<AtomicUsize>,
+    pub budget: Budget,
 }
 
 impl Service {

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use bytes::{Bytes, BytesMut};
 
+const LARGE_EVENT_BYTES: usize = 64 << 10;
+
 /// One event, with the blank line that ends it.
 #[derive(Clone, Debug)]
 pub(crate) struct Event(pub Bytes);
@@ -21,6 +23,11 @@ impl Event {
             let value = line.strip_prefix(name.as_bytes())?.strip_prefix(b":")?;
             Some(String::from_utf8_lossy(value.strip_prefix(b" ").unwrap_or(value)))
         })
+    }
+
+    /// Whether it takes more memory than a connection's own buffers do.
+    pub fn is_large(&self) -> bool {
+        self.0.len() > LARGE_EVENT_BYTES
     }
 
     pub fn name(&self) -> Option<Cow<'_, str>> {
@@ -64,7 +71,12 @@ impl Splitter {
             _ => None,
         });
         self.scanned = end.map_or(bytes.len().saturating_sub(1), |_| 0);
-        Some(Event(self.pending.split_to(end?).freeze()))
+        let event = Event(self.pending.split_to(end?).freeze());
+        if event.is_large() {
+            // Or the rest of the stream would keep that whole buffer.
+            self.pending = BytesMut::from(&self.pending[..]);
+        }
+        Some(event)
     }
 
     pub fn pending_bytes(&self) -> usize {

@@ -16,6 +16,7 @@ mod failures;
 mod forwarding;
 mod identity;
 mod lookalikes;
+mod memory;
 mod merging;
 mod model_card;
 mod openclaw;

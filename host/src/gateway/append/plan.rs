@@ -47,6 +47,16 @@ pub(crate) struct Appended {
     pub drops_thinking: bool,
 }
 
+impl Appended {
+    /// The memory of a head that no store has yet.
+    pub fn own_bytes(&self) -> usize {
+        match self.outcome {
+            CacheOutcome::Extended | CacheOutcome::Updated => 0,
+            _ => self.head.size(),
+        }
+    }
+}
+
 /// The overlaid request.
 struct Current<'b, 'd> {
     body: &'b Body<'d>,

@@ -23,8 +23,8 @@ use super::upstream::Outbound;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
 use crate::wire::api::{Api, Purpose};
+use crate::wire::body::Body;
 use crate::wire::body::binding::BINDING_BETA;
-use crate::wire::document::Document;
 use crate::wire::reply::Reply;
 use retry::{Retry, RetryOutcome};
 
@@ -40,6 +40,8 @@ pub(crate) struct Outgoing {
     pub asked: Option<String>,
     /// Whether we made it ask the provider to drop thinking blocks that no longer fit.
     pub drops_thinking: bool,
+    /// Of the reply, if that names no type.
+    pub expected: Kind,
 }
 
 pub(crate) struct Call {
@@ -57,10 +59,11 @@ impl Call {
         gateway: Arc<Gateway>,
         endpoint: &Endpoint,
         mut outbound: Outbound,
-        Outgoing { body, exchange, asked, drops_thinking }: Outgoing,
+        Outgoing { body, exchange, asked, drops_thinking, expected }: Outgoing,
         payload: Payload,
     ) -> Result<Response> {
-        let (body, plain) = choose_body(body, payload, &mut outbound.headers);
+        let retry = asked.map(|asked| (asked, body.clone()));
+        let body = choose_body(body, payload, &mut outbound.headers);
         if drops_thinking {
             add_to_list(&mut outbound.headers, BINDING_BETA);
         }
@@ -69,12 +72,11 @@ impl Call {
         }
         // The reply is read on its way. With no such header, any encoding would be allowed.
         outbound.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let retry = asked.zip(plain.clone());
         let mut call = Self { gateway, api: endpoint.api, outbound, exchange, retry };
 
         let reply = call.outbound.send(body).await?;
         call.exchange.is_accepted = reply.status().is_success();
-        match Kind::of(&reply, || plain.as_deref().map_or(Kind::Opaque, Kind::asked_for)) {
+        match Kind::of(&reply, expected) {
             Kind::Opaque => Ok(pass_on(reply)),
             Kind::Stream => Ok(stream::relay(call, reply)),
             Kind::Whole => whole::relay(call, reply).await,
@@ -105,7 +107,7 @@ impl Call {
     /// `None` unless `first` only announced work.
     fn retry_after(&mut self, first: &Reply) -> Option<Retry> {
         let (asked, sent) = self.retry.take()?;
-        Retry::after(first, self.api, asked, &sent)
+        Retry::after(first, self.api, asked, &sent, &self.gateway.budget)
     }
 
     /// The head of a second reply, if the upstream gives one of this `kind`.
@@ -115,7 +117,7 @@ impl Call {
         // With the same key, the provider would give the first reply again.
         self.outbound.headers.remove("idempotency-key");
         let again = self.outbound.send(retry.body.clone()).await.ok();
-        again.filter(|reply| Kind::of(reply, || kind) == kind)
+        again.filter(|reply| Kind::of(reply, kind) == kind)
     }
 
     async fn conclude_retry(&mut self, retry: Retry, outcome: RetryOutcome) {
@@ -134,18 +136,17 @@ fn log_late_failure(error: &Error) -> &'static str {
     code
 }
 
-/// The bytes to send, and the JSON that they hold if we can read it.
+/// The bytes to send. The others are freed.
 fn choose_body(
     ours: Bytes,
     Payload { original, decoded }: Payload,
     headers: &mut HeaderMap,
-) -> (Bytes, Option<Bytes>) {
-    let decoded = decoded.ok();
-    if decoded.as_ref().is_none_or(|decoded| *decoded == ours) {
-        return (original, decoded);
+) -> Bytes {
+    if decoded.ok().is_none_or(|decoded| decoded == ours) {
+        return original;
     }
     drop_stale(headers);
-    (ours.clone(), Some(ours))
+    ours
 }
 
 /// What `work` sends. It runs inside the stream and not as a task, so a client that leaves drops
@@ -168,24 +169,20 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// `expected` decides for a reply that names no type.
-    fn of(reply: &reqwest::Response, expected: impl FnOnce() -> Self) -> Self {
+    fn of(reply: &reqwest::Response, expected: Self) -> Self {
         let media_type = reply.headers().get(header::CONTENT_TYPE);
         match media_type.map(|value| value.as_bytes().to_ascii_lowercase()).unwrap_or_default() {
             _ if reply.status() != StatusCode::OK => Self::Opaque,
             _ if Codings::of(reply.headers()).is_some() => Self::Opaque,
             kind if kind.starts_with(b"text/event-stream") => Self::Stream,
             kind if kind.starts_with(b"application/json") => Self::Whole,
-            kind if kind.is_empty() => expected(),
+            kind if kind.is_empty() => expected,
             _ => Self::Opaque,
         }
     }
 
-    fn asked_for(request: &[u8]) -> Self {
-        tokio::task::block_in_place(|| match Document::from_bytes(request) {
-            Ok(document) if document.root().get("stream").is_true() => Self::Stream,
-            Ok(_) => Self::Whole,
-            Err(_) => Self::Opaque,
-        })
+    pub fn asked_for(request: &Body<'_>) -> Self {
+        if request.root().get("stream").is_true() { Self::Stream } else { Self::Whole }
     }
 }
 

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use crate::base::keyword::keywords;
 use crate::gateway::append::Unseen;
+use crate::gateway::budget::Budget;
 use crate::gateway::narration::is_narration;
 use crate::wire::api::{Api, message};
 use crate::wire::body::Body;
@@ -33,17 +34,24 @@ pub(super) struct Retry {
 }
 
 impl Retry {
-    /// `None` unless `first`, the reply to `sent`, only announces work.
-    pub fn after(first: &Reply, api: Api, asked: String, sent: &[u8]) -> Option<Self> {
+    /// `None` unless `first`, the reply to `sent`, only announces work, and there is room for a copy.
+    pub fn after(
+        first: &Reply,
+        api: Api,
+        asked: String,
+        sent: &[u8],
+        budget: &Budget,
+    ) -> Option<Self> {
         if !narrates(&asked, first) {
             return None;
         }
+        let room = budget.charge(sent.len() + Document::max_index_bytes(sent)).ok()?;
         let document = Document::from_bytes(sent).ok()?;
         let mut splices = document.splices();
         let narration = first.text.trim();
         let added = vec![message("assistant", narration), message("user", NUDGE)];
         Body::new(api, document.root()).ok()?.insert_messages(&mut splices, None, added);
-        Some(Self { asked, narration: narration.into(), body: splices.apply().into() })
+        Some(Self { asked, narration: narration.into(), body: room.attach(splices.apply()).ok()? })
     }
 
     /// The two messages that it added.

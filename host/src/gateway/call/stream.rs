@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::retry::{Retry, RetryOutcome, may_become_narration};
 use super::{Call, Kind, check_size, log_late_failure, sent_by};
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::gateway::budget::{Budget, Charge};
 use crate::gateway::commentary::CommentaryFilter;
 use crate::gateway::upstream::failure;
 use crate::wire::document::Document;
@@ -36,9 +37,17 @@ async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Byt
             () = keep_alive(&client) => return,
         }
     }
+    // It is too late for a retry, so the request can go.
+    call.retry = None;
     let mut filter = call.hides_commentary().then(CommentaryFilter::default);
+    let mut hidden = call.gateway.budget.nothing();
     loop {
-        let (events, is_last) = match (reader.next(&mut call).await, filter.as_mut()) {
+        let held_bytes = filter.as_ref().map_or(0, CommentaryFilter::size);
+        let next = match check_size(held_bytes).and_then(|()| hidden.resize(held_bytes)) {
+            Ok(()) => reader.next(&mut call).await,
+            Err(error) => Err(error),
+        };
+        let (events, is_last) = match (next, filter.as_mut()) {
             (Ok(None), _) => return,
             (Ok(Some(event)), Some(filter)) => (filter.filter(&event), false),
             (Ok(Some(event)), None) => (vec![event], false),
@@ -129,6 +138,10 @@ struct Reader {
     /// What was read ahead, to be given out first.
     ahead: std::collections::VecDeque<Result<Event>>,
     is_recorded: bool,
+    budget: Budget,
+    /// For the start of an event, and for those that were read ahead.
+    pending: Charge,
+    held: Charge,
 }
 
 impl Reader {
@@ -140,6 +153,9 @@ impl Reader {
             summary,
             ahead: Default::default(),
             is_recorded: false,
+            budget: call.gateway.budget.clone(),
+            pending: call.gateway.budget.nothing(),
+            held: call.gateway.budget.nothing(),
         }
     }
 
@@ -147,6 +163,7 @@ impl Reader {
         match self.ahead.pop_front() {
             Some(held) => held.map(Some),
             None => {
+                self.held.resize(0)?;
                 let read = self.read_event().await;
                 self.record_if_over(call, matches!(read, Ok(None))).await;
                 read
@@ -163,7 +180,9 @@ impl Reader {
         should_hold: impl Fn(&Reply) -> bool,
     ) -> Held {
         let mut held_bytes = 0;
-        while should_hold(&self.summary) && check_size(held_bytes).is_ok() {
+        while should_hold(&self.summary)
+            && check_size(held_bytes).and_then(|()| self.held.resize(held_bytes)).is_ok()
+        {
             if self.summary.closed {
                 return Held::Whole;
             }
@@ -200,13 +219,13 @@ impl Reader {
     async fn read_event(&mut self) -> Result<Option<Event>> {
         loop {
             if let Some(event) = self.splitter.next_event() {
-                self.summary.read_event(&event);
-                return Ok(Some(event));
+                return self.take_in(event).map(Some);
             }
             let Some(reply) = &mut self.reply else {
                 return Ok(None);
             };
             check_size(self.splitter.pending_bytes())?;
+            self.pending.resize(self.splitter.pending_bytes())?;
             match reply.chunk().await {
                 Ok(Some(chunk)) => self.splitter.push(&chunk),
                 Ok(None) => return self.finish(),
@@ -214,6 +233,18 @@ impl Reader {
                 Err(error) => return Err(failure(Code::UPSTREAM_CUT_OFF, &error)),
             }
         }
+    }
+
+    /// A large event is counted until the client has been sent it.
+    fn take_in(&mut self, event: Event) -> Result<Event> {
+        if !event.is_large() {
+            self.summary.read_event(&event);
+            return Ok(event);
+        }
+        self.pending.resize(self.splitter.pending_bytes())?;
+        let charge = self.budget.charge(event.0.len() + Document::max_index_bytes(&event.0))?;
+        self.summary.read_event(&event);
+        charge.attach(event.0).map(Event)
     }
 
     /// A last event may lack its blank line. Any other remainder is half an event.

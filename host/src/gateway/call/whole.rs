@@ -21,7 +21,7 @@ use crate::wire::reply::Reply;
 enum Piece {
     /// Some servers send blank lines while the model works, to keep the client from timing out.
     Blanks(Bytes),
-    Rest(Result<(HeaderMap, Vec<u8>)>),
+    Rest(Result<(HeaderMap, Bytes)>),
 }
 
 /// Blanks pass at once, and the status with them. After that, a failure breaks the connection off.
@@ -37,9 +37,9 @@ pub(super) async fn relay(mut call: Call, reply: reqwest::Response) -> Result<Re
     }
     let body = stream::iter(first).chain(pieces).map(move |piece| match piece {
         Piece::Blanks(blanks) => Ok(blanks),
-        Piece::Rest(rest) => rest
-            .map(|(_, body)| body.into())
-            .inspect_err(|it| row.count_error(log_late_failure(it))),
+        Piece::Rest(rest) => {
+            rest.map(|(_, body)| body).inspect_err(|it| row.count_error(log_late_failure(it)))
+        }
     });
     Ok((early_headers, HttpBody::from_stream(body)).into_response())
 }
@@ -49,7 +49,7 @@ async fn settle(
     call: &mut Call,
     reply: reqwest::Response,
     client: &mpsc::Sender<Piece>,
-) -> Result<(HeaderMap, Vec<u8>)> {
+) -> Result<(HeaderMap, Bytes)> {
     let mut whole = read(call, reply, client).await?;
     if let Some(retry) = call.retry_after(&whole.summary) {
         let second = match call.ask_again(&retry, Kind::Whole).await {
@@ -60,11 +60,15 @@ async fn settle(
         call.conclude_retry(retry, outcome).await;
         whole = second.filter(|_| outcome != RetryOutcome::Failed).unwrap_or(whole);
     }
-    let stripped = call.hides_commentary().then(|| strip_body(&whole.body)).flatten();
-    if let Some((stripped, unseen)) = stripped {
+    if !call.hides_commentary() {
+        return Ok((whole.headers, whole.body));
+    }
+    let room =
+        call.gateway.budget.charge(whole.body.len() + Document::max_index_bytes(&whole.body))?;
+    if let Some((stripped, unseen)) = strip_body(&whole.body) {
         call.exchange.keep(unseen).await;
         drop_stale(&mut whole.headers);
-        whole.body = stripped;
+        whole.body = room.attach(stripped)?;
     }
     Ok((whole.headers, whole.body))
 }
@@ -72,7 +76,7 @@ async fn settle(
 struct Whole {
     headers: HeaderMap,
     /// Without the blanks that have gone ahead.
-    body: Vec<u8>,
+    body: Bytes,
     summary: Reply,
 }
 
@@ -81,17 +85,19 @@ async fn read(
     mut reply: reqwest::Response,
     client: &mpsc::Sender<Piece>,
 ) -> Result<Whole> {
-    let mut body = Vec::new();
+    let (mut body, mut charge) = (Vec::new(), call.gateway.budget.nothing());
     while let Some(chunk) =
         reply.chunk().await.map_err(|error| failure(Code::UPSTREAM_CUT_OFF, &error))?
     {
         if body.is_empty() && chunk.iter().all(u8::is_ascii_whitespace) {
             client.send(Piece::Blanks(chunk)).await.ok();
         } else {
+            check_size(body.len() + chunk.len())?;
+            charge.resize(body.len() + chunk.len())?;
             body.extend_from_slice(&chunk);
-            check_size(body.len())?;
         }
     }
+    charge.resize(body.len() + Document::max_index_bytes(&body))?;
     let mut summary = call.new_reply();
     match Document::from_bytes(&body) {
         Ok(document) => summary.read_body(&document),
@@ -102,6 +108,7 @@ async fn read(
         }
         Err(_) => {}
     }
+    let body = charge.attach(body)?;
     call.exchange.replied(&summary).await;
     Ok(Whole { headers: reply_headers(&reply), body, summary })
 }

@@ -79,6 +79,8 @@ impl Answered {
 pub(crate) struct Position {
     conversation: Conversation,
     pub line: Key,
+    /// That of the turn which the request becomes.
+    pub turn_id: Key,
     /// The turn whose cache it can use.
     pub previous: Option<Arc<Turn>>,
     /// Whether it shares a turn with a line that was known.
@@ -206,6 +208,7 @@ impl Conversations {
         let position = Position {
             conversation: Conversation { lease, ..conversation },
             line: ancestry.as_ref().and_then(|it| it.line).unwrap_or_else(Key::unique),
+            turn_id: Key::unique(),
             is_continuation: ancestry.is_some(),
             previous: ancestry.and_then(|it| it.previous),
             provenance,
@@ -323,7 +326,7 @@ impl Position {
         usage: Option<Usage>,
     ) -> Turn {
         Turn {
-            id: Key::unique(),
+            id: self.turn_id,
             conversation: self.conversation.clone(),
             line: self.line,
             filed: Filed { history: self.clues.history.whole(), system: self.clues.history.system },

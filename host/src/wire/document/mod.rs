@@ -47,6 +47,14 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// The most memory that the index of `bytes` can take, from far less work than indexing.
+    #[cfg(feature = "server")]
+    pub fn max_index_bytes(bytes: &[u8]) -> usize {
+        // Each value but the first follows one of these, and each key stands before a colon.
+        let count = |byte| memchr::memchr_iter(byte, bytes).count();
+        (1 + count(b',') + count(b'[') + 2 * count(b':')) * size_of::<Span>()
+    }
+
     /// For text that we wrote around JSON which [`Self::parse`] took.
     pub fn parse_wrapped(text: &'a str) -> Result<Self> {
         Ok(Self { text, spans: index::spans(text, MAX_DEPTH + WRAPPING_DEPTH)? })
