@@ -7,10 +7,11 @@ use crate::*;
 /// So that the child, and not the scan before it, is what stops a costly plugin.
 const NO_SCAN: &str = "[limits]\nfunctions = 10000000\nfunction-bytes = 100000000\n";
 
-/// Minutes of work for the compiler, in a few kilobytes.
+/// Minutes of work and hundreds of megabytes for the compiler, in a few kilobytes.
 fn slow(scratch: &Scratch, name: &str, version: &str) -> Vec<u8> {
-    let nest = format!("(func {}{})", "loop ".repeat(9000), "end ".repeat(9000));
-    let guest = Guest::new().prefix("Never said.").items(&nest);
+    let nest = format!("{}{}", "loop ".repeat(3500), "local.get 0 br_if 0 end ".repeat(3500));
+    let code = format!("(func {}) (func (param i32) {nest})", "loop end ".repeat(8000));
+    let guest = Guest::new().prefix("Never said.").items(&code);
     scratch.pack(".packed.wasm", &format!("name = \"{name}\"\nversion = \"{version}\""), &guest);
     fs::read(scratch.path(".packed.wasm")).unwrap()
 }
@@ -29,7 +30,7 @@ fn has_ended(pid: &str) -> bool {
 fn reaching_a_limit_on_compiling_is_the_plugins_failure() {
     for (limit, words) in [
         ("compile-seconds = 1", "more than 1 s of processor time"),
-        ("compile-seconds = 600\ncompile-memory-bytes = 25000000", "of memory"),
+        ("compile-seconds = 600\ncompile-memory-bytes = 120000000", "of memory"),
     ] {
         let scratch = set_up(&format!("{NO_SCAN}{limit}"));
         scratch.write("plugins/acme.wasm", slow(&scratch, "acme", "1.0.0"));
@@ -37,6 +38,47 @@ fn reaching_a_limit_on_compiling_is_the_plugins_failure() {
         let run = scratch.run(&format!("render --model {MODEL}")).succeeds();
         run.prints(&["calm says"]).says(&["compile-limit", words]);
         scratch.run("validate plugins/acme.wasm").exits(1).prints(&["compile-limit", words]);
+    }
+}
+
+#[test]
+fn each_shape_of_small_and_costly_code_is_refused_or_stopped_while_the_server_goes_on() {
+    let (get, repeat) = ("local.get 0 ", str::repeat);
+    let loads: String = (0..4000).map(|it| format!("{get}i32.load offset={} ", 4 * it)).collect();
+    let (branches, calls) = (format!("{get}br_if 0 "), format!("{get}if {get}{get}call $log end "));
+    let shapes = [
+        repeat("loop ", 2000) + &repeat(&format!("{branches}end "), 2000),
+        repeat("loop end ", 20_000),
+        repeat(&branches, 40_000),
+        loads + &repeat(&calls, 4000) + &repeat("i32.add ", 3999) + "drop",
+        repeat(&format!("{get}{get}{get}memory.copy "), 20_000),
+        format!("(local {}) {}", repeat("i32 ", 5000), repeat(&branches, 5000)),
+        format!("{get}f32.convert_i32_s {}drop", repeat("f32.sqrt ", 100_000)),
+        format!("{get}f32.convert_i32_s f32x4.splat {}drop", repeat("f32x4.sqrt ", 100_000)),
+    ];
+    // The scan refuses each. Without it, the limits on the child stop those that are not optimised away.
+    let limits = format!("{NO_SCAN}compile-seconds = 1\ncompile-memory-bytes = 200000000");
+    for (config, shapes) in [("", &shapes[..]), (&limits, &shapes[..5])] {
+        let scratch = set_up(config);
+        let server = scratch.serve("");
+        for (index, shape) in shapes.iter().enumerate() {
+            let (name, version) = (format!("costly{index}"), format!("{index}.0.0"));
+            let guest =
+                Guest::new().prefix("Never said.").items(&format!("(func (param i32) {shape})"));
+            scratch.pack(
+                ".packed.wasm",
+                &format!("name = \"{name}\"\nversion = \"1.0.0\""),
+                &guest,
+            );
+            scratch.move_in("plugins/costly.wasm", fs::read(scratch.path(".packed.wasm")).unwrap());
+            scratch.move_in("plugins/calm.md", markdown("calm", &version));
+            wait_for_text(&server, &format!("calm says {version}."));
+            server.wait_until(&name, |server| {
+                diagnostics(server)
+                    .iter()
+                    .any(|it| it["code"] == "compile-limit" && it["plugin"] == *name)
+            });
+        }
     }
 }
 

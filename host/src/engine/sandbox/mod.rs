@@ -16,6 +16,7 @@ mod prescan;
 mod settings;
 mod wasi;
 pub(crate) mod wit;
+mod work;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;

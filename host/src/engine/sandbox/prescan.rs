@@ -1,7 +1,8 @@
 //! Refuses code that would take too long or too much memory to compile. Fuel does not cover that.
 
-use wasmparser::{BlockType, ComponentInstance, FunctionBody, Operator, Parser, Payload};
+use wasmparser::{ComponentInstance, Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
+use super::work::weigh;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::config::Limits;
@@ -14,7 +15,7 @@ const MAX_CANONICAL_FUNCTIONS: usize = 1024;
 /// A few kilobytes of blocks with a thousand values each take gigabytes to compile.
 const MAX_ARITY: usize = 16;
 
-/// In the units of [`work_of`]. The runtimes of jco and componentize-py take up to 200,000 and 9 million.
+/// In the units of [`weigh`]. The runtimes of jco and componentize-py are well within both.
 /// Both grow with `function-bytes` and `functions`, so that an operator can raise them.
 const MAX_FUNCTION_WORK: usize = 500_000;
 const MAX_TOTAL_WORK: usize = 20_000_000;
@@ -32,10 +33,13 @@ struct Counts {
     largest_function: usize,
     function_work: usize,
     total_work: usize,
+    /// It knows how many values are live. `None` once the code is invalid, which the compiler reports.
+    validator: Option<Validator>,
 }
 
 pub(super) fn check(bytes: &[u8], limits: &Limits) -> Result<()> {
-    let mut counts = Counts::default();
+    let validator = Some(Validator::new_with_features(WasmFeatures::all()));
+    let mut counts = Counts { validator, ..Counts::default() };
     for payload in Parser::new(0).parse_all(bytes) {
         payload.and_then(|payload| counts.add(payload, limits)).map_err(|error| {
             Error::new(
@@ -50,6 +54,8 @@ pub(super) fn check(bytes: &[u8], limits: &Limits) -> Result<()> {
 
 impl Counts {
     fn add(&mut self, payload: Payload<'_>, limits: &Limits) -> wasmparser::Result<()> {
+        let valid = self.validator.as_mut().and_then(|validator| validator.payload(&payload).ok());
+        self.validator.take_if(|_| valid.is_none());
         match payload {
             Payload::Version { .. } => {
                 self.depth += 1;
@@ -70,7 +76,15 @@ impl Counts {
             Payload::CodeSectionEntry(body) => {
                 self.largest_function = self.largest_function.max(body.range().len());
                 if self.largest_function <= limits.function_bytes {
-                    self.add_function(&body)?;
+                    let validator = match valid {
+                        Some(ValidPayload::Func(it, _)) => {
+                            Some(it.into_validator(Default::default()))
+                        }
+                        _ => None,
+                    };
+                    let weight = weigh(&body, &self.parameters, validator)?;
+                    self.arity = self.arity.max(weight.arity);
+                    self.add_work(weight.work);
                 }
             }
             // These are set up by compiled code too.
@@ -90,33 +104,6 @@ impl Counts {
             }
             _ => {}
         }
-        Ok(())
-    }
-
-    fn add_function(&mut self, body: &FunctionBody<'_>) -> wasmparser::Result<()> {
-        use Operator::{Block, BrIf, If, Loop};
-        let mut locals = 0_usize;
-        for group in body.get_locals_reader()? {
-            locals = locals.saturating_add(group?.0 as usize);
-        }
-        let (mut work, mut blocks) = (0, 4);
-        for operator in body.get_operators_reader()? {
-            let operator = operator?;
-            work += work_of(&operator);
-            blocks += usize::from(matches!(
-                operator,
-                Block { .. } | Loop { .. } | If { .. } | BrIf { .. }
-            ));
-            if let Block { blockty } | Loop { blockty } | If { blockty } = operator
-                && let BlockType::FuncType(signature) = blockty
-            {
-                let parameters = self.parameters.get(signature as usize).copied().unwrap_or(0);
-                self.arity = self.arity.max(parameters);
-                work += 16 * parameters;
-            }
-        }
-        // The compiler may track every local through every block.
-        self.add_work(work + locals.saturating_mul(blocks) / 4);
         Ok(())
     }
 
@@ -165,19 +152,5 @@ impl Counts {
                 Err(Error::new(Code::COMPILE_LIMIT, message))
             }
         }
-    }
-}
-
-/// The compiler's time and memory for one instruction, relative to a plain one. Size is no guide:
-/// a three-byte loop becomes several blocks, with a fuel check and a clock check.
-fn work_of(operator: &Operator<'_>) -> usize {
-    use Operator::*;
-    match operator {
-        TableCopy { .. } | TableInit { .. } | TableFill { .. } | TableGrow { .. } => 140,
-        MemoryCopy { .. } | MemoryFill { .. } | MemoryInit { .. } | MemoryGrow { .. } => 50,
-        Loop { .. } | CallIndirect { .. } | ReturnCallIndirect { .. } | TableGet { .. } => 40,
-        BrTable { targets } => 8 + targets.len() as usize,
-        Block { .. } | If { .. } | BrIf { .. } | Call { .. } => 6,
-        _ => 1,
     }
 }
