@@ -178,8 +178,16 @@ impl PendingTurn {
         Box::new(position.turn(digests, std::mem::take(&mut self.plugins), stored_overlay, usage))
     }
 
-    fn report(&self, finding: Finding, tokens: u64, row: &Row) -> CacheBreak {
+    fn report(&self, mut finding: Finding, tokens: u64, row: &Row) -> CacheBreak {
         let Followed { number, position, appended, .. } = &self.followed;
+        // A rebase lets every change through at once, and the first of them is not its cause.
+        if let Some(reason) =
+            appended.as_ref().and_then(|it| it.rebase).filter(|_| finding.is_in_system)
+        {
+            (finding.cause, finding.place) =
+                ("rebase", format!("system, given a new head: {reason}"));
+            finding.fix = "append-only gave up the old head; its guide explains each reason".into();
+        }
         row.count_break(finding.cause, tokens);
         let had_no_head = appended.as_ref().is_none_or(|it| it.outcome == CacheOutcome::Unproven);
         if finding.is_in_system && had_no_head && position.holds_history() {
