@@ -50,7 +50,7 @@ fn each_shape_of_small_and_costly_code_is_refused_or_stopped_while_the_server_go
         repeat("loop ", 2000) + &repeat(&format!("{branches}end "), 2000),
         repeat("loop end ", 20_000),
         repeat(&branches, 40_000),
-        loads + &repeat(&calls, 4000) + &repeat("i32.add ", 3999) + "drop",
+        loads + &repeat(&calls, 4000) + &repeat("i32.add ", 3999) + "global.set $heap",
         repeat(&format!("{get}{get}{get}memory.copy "), 20_000),
         format!("(local {}) {}", repeat("i32 ", 5000), repeat(&branches, 5000)),
         format!("{get}f32.convert_i32_s {}drop", repeat("f32.sqrt ", 100_000)),
