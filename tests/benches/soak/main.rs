@@ -59,7 +59,7 @@ fn main() {
 /// Gives the server's memory in each second.
 fn disturb(scratch: &Scratch, server: &Server, seconds: usize) -> Vec<u64> {
     let signal =
-        |name| Command::new("kill").args([name, &server.pid().to_string()]).status().unwrap();
+        |name: &str| Command::new("kill").args([name, &server.pid().to_string()]).status().unwrap();
     let (start, mut random) = (Instant::now(), 1_u64);
     let each = (1..=seconds).map(|second| {
         swap(scratch, second);
