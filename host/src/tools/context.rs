@@ -1,5 +1,7 @@
 //! `host context`: what a prompt is made of, and what each part costs.
 
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -158,11 +160,13 @@ impl ContextReport {
             SectionCost { id, zone, source, cost: Cost::of(&text) }
         });
         let sections: Vec<SectionCost> = sections.collect();
-        let files = saved.files.into_iter().map(|report| {
-            let section = sections
-                .iter()
-                .find(|section| section.source.strip_prefix("file:") == Some(&report.name));
-            Costed { tokens: section.map_or(0, |section| section.cost.tokens), report }
+        let of_files = sections.iter().filter_map(|section| {
+            Some((section.source.strip_prefix("file:")?, section.cost.tokens))
+        });
+        let tokens: HashMap<&str, usize> = of_files.rev().collect();
+        let files = saved.files.into_iter().map(|report| Costed {
+            tokens: tokens.get(&*report.name).copied().unwrap_or(0),
+            report,
         });
         Ok(Self {
             basis: Basis::Run,

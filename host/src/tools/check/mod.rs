@@ -4,7 +4,7 @@ mod cache_minimum;
 mod snapshot;
 mod subjects;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Serialize;
 
@@ -62,15 +62,22 @@ pub(crate) struct Check<'a> {
     requests: &'a [Request],
     baselines: Vec<Snapshot>,
     report: CheckReport,
+    /// The code, message and plugin of each diagnostic in the report.
+    noted: HashSet<(Code, String, Option<String>)>,
 }
 
 impl<'a> Check<'a> {
     /// Runs every trial that needs no second process. `host` is what `builder` built, and is not strict.
     pub fn run(builder: HostBuilder, host: &'a Host, requests: &'a [Request]) -> Result<Self> {
-        let diagnostics = host.load_diagnostics();
-        let report =
-            CheckReport { passed: false, subjects: Vec::new(), trials: Vec::new(), diagnostics };
-        let mut check = Self { builder, host, requests, baselines: Vec::new(), report };
+        let report = CheckReport {
+            passed: false,
+            subjects: Vec::new(),
+            trials: Vec::new(),
+            diagnostics: Vec::new(),
+        };
+        let mut check =
+            Self { builder, host, requests, baselines: Vec::new(), report, noted: HashSet::new() };
+        host.load_diagnostics().into_iter().for_each(|found| check.note(found));
         for request in requests {
             check.add_baseline(request)?;
         }
@@ -191,7 +198,7 @@ impl<'a> Check<'a> {
     }
 
     fn note(&mut self, found: Diagnostic) {
-        if !self.report.diagnostics.contains(&found) {
+        if self.noted.insert((found.code, found.message.clone(), found.plugin.clone())) {
             self.report.diagnostics.push(found);
         }
     }
