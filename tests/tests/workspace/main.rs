@@ -3,7 +3,8 @@
 mod budgets;
 mod context;
 mod files;
-mod openclaw_config;
+mod hidden_text;
+mod openclaw;
 mod sections;
 mod skills;
 

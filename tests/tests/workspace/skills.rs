@@ -30,6 +30,9 @@ fn front_matter_is_read_as_people_write_it() {
             "description: Tidy logs.\nTrigger: a full disk\nlicense: MIT",
             "Tidy logs. Trigger: a full disk",
         ),
+        ("description: Tidy logs.\nLicense: MIT\nAllowed-Tools: Read", "Tidy logs."),
+        ("description: \"Quoted.\"\nOwner: me", "Quoted."),
+        ("description: >\n  A block.\nOwner: me", "A block."),
         ("description: |\n  Do it.\n#1 priority", "Do it. #1 priority"),
         ("  name: one # its name\n  description: Indented", "Indented"),
         ("description: </skill> & <b>", "&lt;/skill&gt; &amp; &lt;b&gt;"),
@@ -194,5 +197,63 @@ fn skills_and_tools_are_in_byte_order_in_any_locale() {
         let answer = prompt_host_tests::Run::of(&mut command).succeeds().json();
         assert_eq!(elements(&answer, "name"), ["Apple", "apple", "pear", "\u{e9}clair"]);
         assert_eq!(column(&answer["tools"], "name"), elements(&answer, "name"));
+    }
+}
+
+#[test]
+fn only_a_word_that_names_a_system_can_rule_a_skill_out() {
+    let dir = Scratch::new();
+    for (name, os) in
+        [("a", "any"), ("b", "[darwin, All]"), ("c", "Ubuntu"), ("d", "[freebsd, win32]")]
+    {
+        skill(
+            &dir,
+            &format!("ws/skills/{name}"),
+            &format!("description: D\nmetadata: {{os: {os}}}"),
+        );
+    }
+    let answer = render_request(&dir, &json!({"model": "x", "facts": {"os": "linux"}}));
+    assert_eq!(elements(&answer, "name"), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_skill_file_inside_a_skill_is_its_asset() {
+    let dir = Scratch::new();
+    for folder in ["ws/skills/author", "ws/skills/invoice", "one", "one/sample", "one/skills/two"] {
+        skill(&dir, folder, "description: D");
+    }
+    skill(&dir, "ws/skills/author/samples/first", "name: invoice\ndescription: A sample.");
+    skill(&dir, "ws/skills/author/skills/second", "description: A sample.");
+    skill(&dir, "ws/skills", "name: stray\ndescription: D");
+    dir.write("ws/skills/author/blank/SKILL.md", "Not filled in.")
+        .link("ws/skills/author/gone", "nowhere");
+    let answer = render(dir.write("host.toml", "skills.dirs = [\"one\"]"), "--strict");
+    assert_eq!(
+        column(&answer["skills"], "location"),
+        [
+            "skills/author/SKILL.md",
+            "skills/invoice/SKILL.md",
+            "one/SKILL.md",
+            "skills/SKILL.md",
+            "one/skills/two/SKILL.md"
+        ]
+    );
+}
+
+#[test]
+fn the_last_folders_skills_are_dropped_first_and_the_workspaces_last() {
+    let dir = Scratch::new();
+    for folder in ["ws/skills/z", "first/m", "second/a", "second/b"] {
+        skill(&dir, folder, "description: D");
+    }
+    for (limit, names) in [
+        ("max-count = 3", "a m z"),
+        ("max-count = 2", "m z"),
+        ("max-count = 1", "z"),
+        ("max-chars = 220", "m z"),
+        ("max-chars = 130", "z"),
+    ] {
+        dir.write("host.toml", format!("[skills]\ndirs = [\"first\", \"second\"]\n{limit}"));
+        assert_eq!(elements(&render(&dir, ""), "name").join(" "), names, "{limit}");
     }
 }

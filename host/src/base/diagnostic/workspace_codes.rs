@@ -26,6 +26,9 @@ super::code::codes! {
     FILE_LEFT_OUT = "file-left-out":
         "The request gives a file that this prompt has no place for."
         => "sub-agents get only AGENTS.md, TOOLS.md and added files that are not memory";
+    HIDDEN_TEXT = "hidden-text":
+        "A workspace file or a skill has characters that the model reads and a person does not see."
+        => "if you did not put them there, remove them, and distrust the file's source";
     CORE_FACTS_UNUSED = "core-facts-unused":
         "The request gives files, facts or a turn's context that its prompt has no place for."
         => "with your own `core`, write them into it";
@@ -50,4 +53,10 @@ super::code::codes! {
     OPENCLAW_IMPORT = "openclaw-import":
         "Lists the keys that were taken from an OpenClaw configuration."
         => "flags and host.toml win over these";
+    OPENCLAW_AMBIGUOUS = "openclaw-ambiguous":
+        "A key of an OpenClaw configuration may mean something else to OpenClaw than to the host."
+        => "make it plain there, or set your own in host.toml";
+    OPENCLAW_UNREAD = "openclaw-unread":
+        "An OpenClaw configuration has keys that can change OpenClaw's prompt, and that the host does not read."
+        => "give what you need of them as `[facts]` or in the request, or use the gateway to keep OpenClaw's own prompt";
 }

@@ -36,21 +36,36 @@ pub(crate) fn is_invisible(c: char) -> bool {
 
 /// The first invisible character that the text around it does not need, and its offset.
 pub(crate) fn first_hidden(text: &str) -> Option<(usize, char)> {
+    all_hidden(text).next()
+}
+
+/// As [`first_hidden`], for each of them.
+pub(crate) fn all_hidden(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut previous = '\n';
     let mut flag_end = 0;
-    for (offset, c) in text.char_indices() {
+    text.char_indices().filter(move |&(offset, c)| {
         if c == '\u{1f3f4}'
             && let Some(flag) =
                 SUBDIVISION_FLAGS.iter().find(|flag| text[offset..].starts_with(**flag))
         {
             flag_end = offset + flag.len();
         }
-        if offset >= flag_end && is_invisible(c) && !is_needed(c, previous) {
-            return Some((offset, c));
-        }
-        previous = c;
-    }
-    None
+        let before = std::mem::replace(&mut previous, c);
+        offset >= flag_end && is_invisible(c) && !is_needed(c, before)
+    })
+}
+
+/// The text that hidden characters carry: tags stand for ASCII, and variation selectors for bytes.
+/// `None` if they carry nothing that can be read.
+pub(crate) fn spelt_by(hidden: impl Iterator<Item = char>) -> Option<String> {
+    let bytes = hidden.filter_map(|c| match u32::from(c) {
+        tag @ 0xe0020..=0xe007e => u8::try_from(tag - 0xe0000).ok(),
+        selector @ 0xfe00..=0xfe0f => u8::try_from(selector - 0xfe00).ok(),
+        selector @ 0xe0100..=0xe01ef => u8::try_from(selector - 0xe0100 + 16).ok(),
+        _ => None,
+    });
+    let text = String::from_utf8_lossy(&bytes.collect::<Vec<u8>>()).into_owned();
+    text.contains(char::is_alphanumeric).then_some(text)
 }
 
 /// Whether `c` is a joiner or a selector, which may stand unseen inside a word.

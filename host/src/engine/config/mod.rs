@@ -112,6 +112,9 @@ pub(crate) struct BootstrapConfig {
     pub total_max_chars: Option<usize>,
     /// Default: `once`.
     pub truncation_warning: Option<TruncationWarning>,
+    /// A further limit for USER.md, which OpenClaw has.
+    #[serde(skip)]
+    pub user_max_chars: Option<usize>,
 }
 
 /// Where skills are, and how much of the prompt they may take.
@@ -124,6 +127,8 @@ pub(crate) struct SkillsConfig {
     pub max_chars: Option<usize>,
     /// Skills in the list. Default: as many as fit.
     pub max_count: Option<usize>,
+    #[serde(skip)]
+    pub rules: Option<openclaw::SkillRules>,
 }
 
 /// Changes to the core prompt, by section id.
@@ -150,11 +155,13 @@ impl AgentConfig {
                     .bootstrap
                     .truncation_warning
                     .or(bootstrap.truncation_warning),
+                user_max_chars: self.bootstrap.user_max_chars.or(bootstrap.user_max_chars),
             },
             skills: SkillsConfig {
                 dirs: self.skills.dirs.clone().or_else(|| skills.dirs.clone()),
                 max_chars: self.skills.max_chars.or(skills.max_chars),
                 max_count: self.skills.max_count.or(skills.max_count),
+                rules: self.skills.rules.clone().or_else(|| skills.rules.clone()),
             },
             facts: self.facts.or(&fallback.facts),
         }

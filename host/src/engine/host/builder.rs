@@ -69,8 +69,8 @@ impl HostBuilder {
         self
     }
 
-    /// Takes the workspace, budgets, time zone and personality from this OpenClaw configuration,
-    /// where `host.toml` sets none.
+    /// Takes the agents, with their workspaces, skills and budgets, from this OpenClaw
+    /// configuration, where `host.toml` sets none.
     pub fn openclaw_config(mut self, path: impl Into<PathBuf>) -> Self {
         self.openclaw_file = Some(path.into());
         self

@@ -25,7 +25,7 @@ use crate::engine::config::clients::{self, Clients};
 use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
 use crate::engine::config::server::ServerConfig;
 use crate::engine::config::variants::DEFAULT_VARIANT;
-use crate::engine::config::{Config, Limits};
+use crate::engine::config::{Config, Limits, openclaw};
 use crate::engine::core_prompt::CorePrompt;
 use crate::engine::memo::Memo;
 use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, PluginId, PluginSet};
@@ -165,8 +165,9 @@ impl Host {
         agents.get(agent).unwrap_or_else(|| {
             if agent != DEFAULT_AGENT && !agents.is_empty() {
                 let advice = did_you_mean(agent, self.agent_names());
-                let message =
-                    format!("host.toml has no agent `{agent}`, so it gets the defaults; {advice}");
+                let message = format!(
+                    "the configuration has no agent `{agent}`, so it gets the defaults; {advice}"
+                );
                 diagnostics.push(Diagnostic::warning(Code::UNKNOWN_AGENT, message));
             }
             default_profile
@@ -202,6 +203,16 @@ impl Host {
         self.config().aliases.keys().map(String::as_str)
     }
 
+    /// The agent that a request means, whether or not it names one.
+    pub(crate) fn agent_name<'a>(&'a self, given: Option<&'a str>) -> &'a str {
+        self.config().imported.agent_name(given)
+    }
+
+    /// Who answers a request that names no agent. Some of OpenClaw's configurations have nobody.
+    pub(crate) fn default_agent(&self) -> Option<&str> {
+        self.config().imported.default_agent()
+    }
+
     /// Those that the configuration has a table for.
     pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
         self.shared.agents.keys().map(String::as_str)
@@ -219,16 +230,17 @@ impl Host {
 
     /// A request for the model that an imported configuration gives `agent`, if it gives one.
     pub(crate) fn imported_request(&self, agent: Option<&str>) -> Option<Request> {
-        let models = &self.config().imported.models;
-        let named = models.get(agent.unwrap_or(DEFAULT_AGENT)).or(models.get(""))?;
-        let (provider, model) = named.split_once('/').unwrap_or(("", named));
-        Some(Request::new(model).provider(provider))
+        self.config().imported.model(self.agent_name(agent)).map(request_for)
     }
 
     /// One for each model that an imported configuration names.
     pub(crate) fn imported_requests(&self) -> impl Iterator<Item = Request> {
-        self.config().imported.models.keys().filter_map(|agent| self.imported_request(Some(agent)))
+        self.config().imported.models().map(request_for)
     }
+}
+
+fn request_for(model: &openclaw::Model) -> Request {
+    Request::new(&model.id).provider(&model.provider)
 }
 
 impl fmt::Debug for Host {

@@ -14,7 +14,7 @@ const SKILLS_CHARS: usize = 18_000;
 
 pub(super) struct Profile {
     pub workspace: Arc<Workspace>,
-    pub personality: Personality,
+    pub personality: Option<Personality>,
     pub facts: Facts,
     pub file_budget: Budget,
     pub skill_budget: SkillBudget,
@@ -32,7 +32,11 @@ impl Profile {
         let AgentConfig { workspace, personality, bootstrap, skills, mut facts } =
             agent.or(&config.top_level());
         let workspace = match top_level {
-            Some(shared) if workspace == config.workspace && skills.dirs == config.skills.dirs => {
+            Some(shared)
+                if workspace == config.workspace
+                    && (&skills.dirs, &skills.rules)
+                        == (&config.skills.dirs, &config.skills.rules) =>
+            {
                 Arc::clone(&shared.workspace)
             }
             _ => Arc::new(Workspace::load(workspace.as_ref(), &skills, config, log)?),
@@ -44,9 +48,10 @@ impl Profile {
         Ok(Self {
             workspace,
             facts,
-            personality: personality.unwrap_or_default(),
+            personality,
             file_budget: Budget {
                 per_file: bootstrap.max_chars.unwrap_or(FILE_CHARS),
+                user_file: bootstrap.user_max_chars.unwrap_or(usize::MAX),
                 total: bootstrap.total_max_chars.unwrap_or(ALL_FILES_CHARS),
             },
             skill_budget: SkillBudget {

@@ -22,19 +22,22 @@ impl Host {
         let audience = self.audience(inputs)?;
         let mut stable = StableHalf::new(self.model_id(&inputs.model), inputs.effective_mode());
         stable.diagnostics.extend(self.config_diagnostics().cloned());
-        let profile = self.profile(inputs.agent_name(), &mut stable.diagnostics);
+        let agent = self.agent_name(inputs.agent.as_deref());
+        let profile = self.profile(agent, &mut stable.diagnostics);
         let client =
             audience.client.map(|it| wit::Entry { key: "client".into(), value: it.name.clone() });
         let context = wit::Context {
             provider: inputs.provider_name(),
             model: stable.model.to_string(),
             mode: stable.mode.into(),
-            agent: inputs.agent_name().into(),
+            agent: agent.into(),
             tools: inputs.tool_names.clone(),
             settings: Vec::new(),
             extra: client.into_iter().collect(),
         };
-        let personality = inputs.personality.unwrap_or(profile.personality);
+        let imported = self.config().imported.personality(&context.provider, &stable.model);
+        let personality =
+            inputs.personality.or(profile.personality).or(imported).unwrap_or_default();
         // Templates show these. Beside the caller's own prompt, the request's facts are not used.
         let facts =
             if core.is_some() { profile.facts.clone() } else { inputs.facts.or(&profile.facts) };
@@ -79,6 +82,7 @@ impl StableHalf {
         overlay: &Overlay<'_>,
     ) -> Result<()> {
         let mode = self.mode;
+        self.diagnostics.extend(host.config().imported.core_warning(&context.agent));
         let facts = inputs.facts.or(&profile.facts);
         self.values = StableValues::new(&facts, context.tools, &host.config().aliases);
         self.values.set_named(context.extra.iter().map(|it| (&*it.key, &*it.value)));

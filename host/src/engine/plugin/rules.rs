@@ -38,7 +38,10 @@ pub(super) fn check_text(text: &str, part: Part) -> Result<()> {
 
 pub(super) fn check_characters(text: &str) -> Result<()> {
     if let Some((offset, c)) = unicode::first_hidden(text) {
-        let problem = format!("hidden or control character U+{:04X}", u32::from(c));
+        let mut problem = format!("hidden or control character U+{:04X}", u32::from(c));
+        if let Some(spelt) = unicode::spelt_by(unicode::all_hidden(text).map(|(_, c)| c)) {
+            problem += &format!("; the hidden text spells \"{}\"", printable(&spelt, 400));
+        }
         return Err(refusal(text, (Code::HIDDEN_CHARACTER, offset, problem)));
     }
     check_as_read(text, token_violation)

@@ -1,6 +1,7 @@
 //! The agent's workspace: its files and skills as they were when the host was built.
 
 mod cut;
+mod hidden;
 mod project_context;
 mod skills;
 
@@ -8,8 +9,10 @@ use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::base::files::{Folder, Location, ReadLog, decode_lossy};
 use crate::base::text::normalize;
 use crate::engine::config::{Config, SkillsConfig};
+use hidden::hidden_text_warning;
 pub(crate) use project_context::{Budget, InjectedFile, ProjectContext};
 pub use project_context::{FileReport, FileStatus};
+use skills::Source;
 #[cfg(all(any(test, fuzzing), feature = "server"))]
 pub(crate) use skills::fuzz_skill;
 pub(crate) use skills::{SkillBudget, Skills};
@@ -17,19 +20,14 @@ pub use skills::{SkillReport, SkillStatus};
 
 pub(crate) const HEARTBEAT: &str = "HEARTBEAT.md";
 pub(crate) const SOUL: &str = "SOUL.md";
+const USER: &str = "USER.md";
+/// Where OpenClaw also looks for a workspace's skills.
+const PROJECT_SKILLS: &str = ".agents/skills";
 
 /// In the prompt's order, which is also the order in which they spend the budget. The last is
 /// below the boundary, so it cannot take room from the stable half.
-const FILE_NAMES: [&str; 8] = [
-    "AGENTS.md",
-    SOUL,
-    "IDENTITY.md",
-    "USER.md",
-    "TOOLS.md",
-    "BOOTSTRAP.md",
-    "MEMORY.md",
-    HEARTBEAT,
-];
+const FILE_NAMES: [&str; 8] =
+    ["AGENTS.md", SOUL, "IDENTITY.md", USER, "TOOLS.md", "BOOTSTRAP.md", "MEMORY.md", HEARTBEAT];
 
 #[derive(Default)]
 pub(crate) struct Workspace {
@@ -76,9 +74,9 @@ impl Workspace {
         log: &ReadLog,
     ) -> Result<Self> {
         let mut diagnostics = Vec::new();
-        let mut open = |location: &Location, role: &str| match Folder::open(
+        let mut open = |location: &Location, links: &[Location], role: &str| match Folder::open(
             &location.path,
-            &config.allow_links,
+            links,
             log,
         ) {
             Err(error) if location.is_imported => {
@@ -90,13 +88,29 @@ impl Workspace {
             }
             opened => opened.map(Some).map_err(|error| error.at(role)),
         };
-        let folder = location.map(|location| open(location, "workspace")).transpose()?.flatten();
-        let mut extra = Vec::new();
+        let rules = skills.rules.as_ref();
+        let targets = rules.map_or(&[][..], |rules| &rules.link_targets);
+        let skill_links = [&config.allow_links[..], targets].concat();
+
+        let (mut folder, mut sources, mut has_project_skills) = (None, Vec::new(), false);
+        if let Some(location) = location {
+            folder = open(location, &config.allow_links, "workspace")?;
+            // A second time, since the links of skills may lead where those of files may not.
+            if folder.is_some()
+                && let Some(folder) = open(location, &skill_links, "workspace")?
+            {
+                has_project_skills =
+                    rules.is_some() && log.is_dir(&location.path.join(PROJECT_SKILLS));
+                let more = has_project_skills.then_some(PROJECT_SKILLS);
+                sources.push(Source::Workspace { folder, more });
+            }
+        }
         for location in skills.dirs.iter().flatten() {
-            extra.extend(
-                open(location, "folder of skills")?
-                    .map(|folder| (folder, location.written.as_str())),
-            );
+            let written = location.written.trim_end_matches('/');
+            let has_free_links =
+                rules.is_some_and(|rules| rules.installer_dirs.contains(&location.path));
+            let folder = open(location, &skill_links, "folder of skills")?;
+            sources.extend(folder.map(|folder| Source::Extra { folder, written, has_free_links }));
         }
         let (mut files, limit) = (Vec::new(), config.limits.file_bytes);
         if let Some(folder) = &folder {
@@ -104,7 +118,7 @@ impl Workspace {
                 FILE_NAMES.iter().chain(&["skills"]).any(|ours| name.eq_ignore_ascii_case(ours))
             })?;
             files.extend(FILE_NAMES.map(|name| File::read(folder, &names, name, limit)));
-            if names.is_empty() {
+            if names.is_empty() && !has_project_skills {
                 let message = format!(
                     "{}: has no AGENTS.md, no other workspace file and no skills",
                     folder.path().display()
@@ -118,7 +132,7 @@ impl Workspace {
                 .map(|location| crate::base::text::printable(&location.written, 4096)),
             files,
             diagnostics,
-            skills: Skills::discover(folder.as_ref(), &extra, limit)?,
+            skills: Skills::discover(&sources, rules, &skill_links, limit, log)?,
         })
     }
 }
@@ -127,7 +141,11 @@ impl File {
     fn read(folder: &Folder, names: &[String], name: &str, limit: usize) -> Self {
         let mut warnings = Vec::new();
         let path = find_ignoring_case(folder, names, name, &mut warnings).unwrap_or(name);
-        let text = read_text(folder, path, limit, &mut warnings).map(|text| Text::new(&text));
+        let text = read_text(folder, path, limit, &mut warnings).map(|text| {
+            warnings
+                .extend(hidden_text_warning(&folder.path().join(path).to_string_lossy(), &text));
+            Text::new(&text)
+        });
         Self { name: name.into(), path: path.into(), text, warnings }
     }
 }

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cut::{Cut, cut_to_fit};
-use super::{FILE_NAMES, File, HEARTBEAT, Text, Workspace};
+use super::hidden::hidden_text_warning;
+use super::{FILE_NAMES, File, HEARTBEAT, Text, USER, Workspace};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::keyword::keywords;
 use crate::base::text::markdown::hashed_headings;
@@ -67,6 +68,8 @@ pub struct FileReport {
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
     pub per_file: usize,
+    /// A further limit for USER.md.
+    pub user_file: usize,
     pub total: usize,
 }
 
@@ -133,7 +136,8 @@ impl<'a> ProjectContext<'a> {
         self.diagnostics.extend(file.warnings.iter().cloned());
         match &file.text {
             Ok(Text { normalized, chars, lines_above }) => {
-                let limit = budget.per_file.min(budget.total - self.spent);
+                let own = if file.name == USER { budget.user_file } else { usize::MAX };
+                let limit = budget.per_file.min(own).min(budget.total - self.spent);
                 let mut text = keep(normalized);
                 (report.limit, report.injected_chars) = (Some(limit), *chars);
                 if *chars > limit {
@@ -159,6 +163,9 @@ impl<'a> ProjectContext<'a> {
 
     fn report_cut(&mut self, report: &mut FileReport, text: &str, cut: &Cut, budget: Budget) {
         let reason = match report.limit {
+            Some(limit) if report.name == USER && limit == budget.user_file => {
+                format!("OpenClaw allows it {limit}")
+            }
             Some(left) if left < budget.per_file => {
                 format!("{left} were left of `total-max-chars` = {}", budget.total)
             }
@@ -253,13 +260,9 @@ fn with_given_files<'a>(
         if standard.is_some() {
             files.retain(|file| file.name != name);
         }
+        let warnings = Vec::from_iter(hidden_text_warning(name, text));
         let text = Ok(Text::new(text));
-        files.push(Cow::Owned(File {
-            name: name.into(),
-            path: name.into(),
-            text,
-            warnings: Vec::new(),
-        }));
+        files.push(Cow::Owned(File { name: name.into(), path: name.into(), text, warnings }));
     }
     let last = FILE_NAMES.len() - 1;
     files.sort_by_key(|file| match FILE_NAMES.iter().position(|name| *name == file.name) {

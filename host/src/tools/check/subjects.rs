@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::host::Host;
-use crate::engine::request::{DEFAULT_AGENT, Mode, Phase, Request, Turn};
+use crate::engine::request::{Mode, Phase, Request, Turn};
 use crate::tools::vendor::{ANY_MODEL, examples_of};
 
 /// `given` for each mode and each agent, unless it names one. If its model is empty, also for a
@@ -30,7 +30,7 @@ pub(crate) fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
     }
     let agents: BTreeSet<&str> = match &given.stable.agent {
         Some(agent) => [agent.as_str()].into(),
-        None => host.agent_names().chain([DEFAULT_AGENT]).collect(),
+        None => host.agent_names().chain(host.default_agent()).collect(),
     };
     let only_mode = given.stable.mode.or(given.stable.brief.as_ref().map(|_| Mode::Minimal));
     let modes = only_mode.map_or(vec![Mode::Full, Mode::Minimal], |mode| vec![mode]);

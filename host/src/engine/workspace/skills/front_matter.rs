@@ -17,10 +17,32 @@ use crate::engine::request::Facts;
 const METADATA_KEYS: [&str; 4] = ["openclaw", "clawdbot", "moltbot", "clawdis"];
 const MAX_YAML_DEPTH: usize = 32;
 
+/// Keys that skills have. In any letter case, one of these ends a description.
+const KNOWN_KEYS: &str = "agent allowed-tools argument-hint author authors category \
+    command-arg-mode command-dispatch command-tool compatibility dependencies \
+    disable-model-invocation emoji homepage hooks keywords licence license maintainer metadata \
+    model name repository tags user-invocable version";
+
+/// Each operating system, then its other names.
+const SYSTEMS: [&[&str]; 10] = [
+    &["aix"],
+    &["android"],
+    &["freebsd"],
+    &["ios"],
+    &["linux", "debian", "ubuntu", "wsl"],
+    &["macos", "darwin", "mac", "mac os", "macosx", "osx"],
+    &["netbsd"],
+    &["openbsd"],
+    &["solaris", "sunos"],
+    &["windows", "win", "win32", "win64"],
+];
+
 pub(super) struct FrontMatter {
     pub name: String,
     /// On one line.
     pub description: String,
+    /// What OpenClaw's `skills.entries` calls it, if not by its name.
+    pub key: Option<String>,
     pub hidden_from_model: bool,
     pub requirements: Requirements,
     pub metadata_problem: Option<String>,
@@ -42,6 +64,7 @@ impl FrontMatter {
         let value =
             |key: &str| fields.get(key).map(|raw| scalar(raw)).filter(|value| !value.is_empty());
         let metadata = fields.get("metadata").map(|raw| load_metadata(raw)).transpose();
+        let ours = metadata.iter().flatten().next().map(own_part);
         let hidden = value("disable-model-invocation").unwrap_or_default().to_lowercase();
         let without_comment = |name: String| name.split(" #").next().unwrap_or_default().into();
         Ok(Self {
@@ -52,12 +75,8 @@ impl FrontMatter {
                 hidden.split_whitespace().next(),
                 Some("true" | "yes" | "on" | "1")
             ),
-            requirements: metadata
-                .iter()
-                .flatten()
-                .next()
-                .map(Requirements::from_metadata)
-                .unwrap_or_default(),
+            key: ours.and_then(|ours| ours["skillKey"].as_str()).map(one_line),
+            requirements: ours.map(Requirements::from_metadata).unwrap_or_default(),
             metadata_problem: metadata.err(),
         })
     }
@@ -105,9 +124,17 @@ fn key_and_value(line: &str) -> Option<(String, &str)> {
 /// Whether a line that looks like a key is more of the field above: pasted JSON, or a description
 /// that goes on with `Trigger: ...`.
 fn continues(field: &str, so_far: &str, line: &str, key: &str) -> bool {
-    let is_prose = line.starts_with(char::is_uppercase)
-        && !matches!(key, "name" | "metadata" | "disable-model-invocation");
-    (so_far.starts_with('{') && line.starts_with('"')) || (field == "description" && is_prose)
+    let is_prose =
+        line.starts_with(char::is_uppercase) && KNOWN_KEYS.split(' ').all(|known| known != key);
+    (so_far.starts_with('{') && line.starts_with('"'))
+        || (field == "description" && is_prose && !is_closed(so_far))
+}
+
+/// Whether the value's own form has ended it: it is in quotes, or is an indented block.
+fn is_closed(raw: &str) -> bool {
+    let is_quoted = |quote: char| raw.strip_prefix(quote).is_some_and(|it| it.ends_with(quote));
+    let is_indented = || raw.split_once('\n').is_some_and(|(_, block)| block.starts_with("  "));
+    is_quoted('"') || is_quoted('\'') || (raw.starts_with(['|', '>']) && is_indented())
 }
 
 fn scalar(raw: &str) -> String {
@@ -127,6 +154,11 @@ fn load_metadata(raw: &str) -> Result<Yaml, String> {
         Yaml::String(json) => load_value(&one_line(&json)),
         parsed => Ok(parsed),
     }
+}
+
+fn own_part(metadata: &Yaml) -> &Yaml {
+    let mut parts = METADATA_KEYS.into_iter().map(|key| &metadata[key]);
+    parts.find(|value| !value.is_badvalue()).unwrap_or(metadata)
 }
 
 fn one_line(text: &str) -> String {
@@ -158,9 +190,11 @@ fn load_value(raw: &str) -> Result<Yaml, String> {
 
 impl Requirements {
     fn from_metadata(metadata: &Yaml) -> Self {
-        let mut ours = METADATA_KEYS.into_iter().map(|key| &metadata[key]);
-        let metadata = ours.find(|value| !value.is_badvalue()).unwrap_or(metadata);
-        let os = words(&metadata["os"]);
+        let mut os = words(&metadata["os"]);
+        // A word that names no system, such as `any` or `cross-platform`, may cover this one.
+        if os.iter().any(|name| system(name).is_none()) {
+            os.clear();
+        }
         if metadata["always"].as_bool() == Some(true) {
             return Self { os, ..Self::default() };
         }
@@ -178,7 +212,7 @@ impl Requirements {
     pub fn unmet(&self, facts: &Facts) -> Option<String> {
         if let Some(os) = &facts.os
             && !self.os.is_empty()
-            && self.os.iter().all(|wanted| os_family(wanted) != os_family(os))
+            && self.os.iter().all(|wanted| system(wanted) != system(os))
         {
             return Some(format!("it is for {}, not {os}", self.os.join(" or ")));
         }
@@ -208,12 +242,9 @@ fn words(value: &Yaml) -> Vec<String> {
     words.map(one_line).filter(|word| !word.is_empty()).collect()
 }
 
-fn os_family(name: &str) -> String {
-    match name.trim().to_lowercase().as_str() {
-        "darwin" | "mac" | "osx" => "macos".into(),
-        "win32" | "win" => "windows".into(),
-        other => other.into(),
-    }
+fn system(name: &str) -> Option<&'static str> {
+    let name = name.trim().to_lowercase();
+    SYSTEMS.into_iter().find(|names| names.contains(&&*name)).map(|names| names[0])
 }
 
 fn invalid(problem: &str) -> Error {

@@ -26,7 +26,7 @@ keywords! {
         Shortened = "shortened",
         /// It does not fit the budget.
         Dropped = "dropped",
-        /// It sets `disable-model-invocation`.
+        /// It sets `disable-model-invocation`, or the configuration keeps it from this agent.
         Hidden = "hidden",
         /// The given facts rule out something that it needs.
         Ineligible = "ineligible",
@@ -92,10 +92,14 @@ impl Skills {
         };
         let room = budget.chars.saturating_sub(OPEN.len() + CLOSE.len());
         let (mut listed, mut spent) = (Vec::new(), 0);
-        for skill in self.by_name.values() {
+        let mut by_rank = Vec::from_iter(self.by_name.values());
+        by_rank.sort_by_key(|skill| skill.rank);
+        for skill in by_rank {
             let bare = chars(&skill.element(0));
             let (status, reason) = if skill.front.hidden_from_model {
                 (SkillStatus::Hidden, "it sets `disable-model-invocation`".into())
+            } else if let Some(objection) = skill.objection {
+                (SkillStatus::Hidden, objection.into())
             } else if let Some(reason) = skill.front.requirements.unmet(facts) {
                 (SkillStatus::Ineligible, reason)
             } else if listed.len() == budget.count {
@@ -112,6 +116,7 @@ impl Skills {
             };
             listing.leave_out(skill, status, reason);
         }
+        listed.sort_by_key(|skill| &skill.front.name);
         listing.write(&listed, longest_description(&listed, room), budget);
         listing.reports.sort_by(|a, b| (&a.name, a.status).cmp(&(&b.name, b.status)));
         listing

@@ -5,23 +5,38 @@ mod listing;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use super::hidden::hidden_text_warning;
 use super::{find_ignoring_case, read_text};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::base::files::Folder;
+use crate::base::files::{Folder, Location, ReadLog};
 use crate::base::text::printable;
+use crate::engine::config::openclaw::SkillRules;
 use front_matter::FrontMatter;
 pub(crate) use listing::SkillBudget;
 pub use listing::{SkillReport, SkillStatus};
 
 /// Deep enough for any grouping, and a bound on open folders.
 const MAX_DEPTH: usize = 32;
+const SKILLS: &str = "skills";
 
 struct Skill {
     front: FrontMatter,
     /// Inside the workspace, or under an extra folder as that was written.
     location: String,
+    /// Of its folder of skills, from 0. The highest is dropped first.
+    rank: usize,
+    /// Why the agent may not use it.
+    objection: Option<&'static str>,
+}
+
+/// A place to look in.
+pub(super) enum Source<'a> {
+    /// Its skills are in `skills`, and in the folder `more`.
+    Workspace { folder: Folder, more: Option<&'static str> },
+    /// With `has_free_links`, a link to a folder is followed wherever it leads.
+    Extra { folder: Folder, written: &'a str, has_free_links: bool },
 }
 
 #[derive(Default)]
@@ -32,33 +47,49 @@ pub(crate) struct Skills {
     diagnostics: Vec<Diagnostic>,
 }
 
-struct Search {
+struct Search<'a> {
     found: Skills,
     /// Canonical paths, so that a loop of links is walked once.
     seen: HashSet<PathBuf>,
     file_bytes: usize,
+    rules: Option<&'a SkillRules>,
+    /// Folders that any link may lead into.
+    links: &'a [Location],
+    log: &'a ReadLog,
+    /// These two are of the folder of skills that is being walked.
+    rank: usize,
+    has_free_links: bool,
 }
 
 impl Skills {
-    /// For one name the workspace wins, then the earlier of `extra`, then the first path.
+    /// For one name the earlier source wins, then the first path.
     pub(super) fn discover(
-        workspace: Option<&Folder>,
-        extra: &[(Folder, &str)],
+        sources: &[Source<'_>],
+        rules: Option<&SkillRules>,
+        links: &[Location],
         file_bytes: usize,
+        log: &ReadLog,
     ) -> Result<Self> {
-        let mut search = Search { found: Self::default(), seen: HashSet::new(), file_bytes };
-        if let Some(workspace) = workspace
-            && let Some(name) = find_ignoring_case(
-                workspace,
-                &workspace.names(|name, _| name.eq_ignore_ascii_case("skills"))?,
-                "skills",
-                &mut search.found.diagnostics,
-            )
-        {
-            search.enter(workspace.subfolder(name), name, 0);
-        }
-        for (folder, written) in extra {
-            search.walk(folder, written.trim_end_matches('/'), 0)?;
+        let (found, seen) = Default::default();
+        let mut search =
+            Search { found, seen, file_bytes, rules, links, log, rank: 0, has_free_links: false };
+        for source in sources {
+            match source {
+                Source::Workspace { folder, more } => {
+                    let names = folder.names(|name, _| name.eq_ignore_ascii_case(SKILLS))?;
+                    let own =
+                        find_ignoring_case(folder, &names, SKILLS, &mut search.found.diagnostics);
+                    for name in own.into_iter().chain(*more) {
+                        search.enter(folder.subfolder(name), name, 0);
+                        search.rank += 1;
+                    }
+                }
+                Source::Extra { folder, written, has_free_links } => {
+                    search.has_free_links = *has_free_links;
+                    search.walk(folder, written, 0)?;
+                    search.rank += 1;
+                }
+            }
         }
         Ok(search.found)
     }
@@ -93,7 +124,7 @@ impl Skills {
     }
 }
 
-impl Search {
+impl Search<'_> {
     fn enter(&mut self, folder: Result<Folder>, location: &str, depth: usize) {
         if let Err(error) = folder.and_then(|folder| self.walk(&folder, location, depth)) {
             self.found.reject(location, error);
@@ -118,18 +149,24 @@ impl Search {
         if let Some(file) = file {
             self.read_skill(folder, file, location);
         }
-        for ((entry, kind), name) in entries.iter().zip(&names) {
-            if file == Some(name) {
-                continue;
-            }
-            // Links inside a skill are its own assets, unless they hold skills. Elsewhere a
-            // broken link may have been one.
-            let may_hold_skills = || match file {
-                Some(_) => folder.has_file(Path::new(entry).join("SKILL.md")),
-                None => !folder.has_file(entry),
-            };
-            if kind.is_dir() || (kind.is_symlink() && may_hold_skills()) {
-                self.enter(folder.subfolder(entry), &format!("{location}/{name}"), depth + 1);
+        // All that a skill's folder holds is its assets. But a stray SKILL.md in `skills` itself
+        // hides nothing, nor does one at the top of a repository that has such a folder.
+        let own_name = location.rsplit('/').next().unwrap_or(location);
+        let is_asset = |name: &str| {
+            let is_of_skills = [own_name, name].iter().any(|it| it.eq_ignore_ascii_case(SKILLS));
+            file.is_some_and(|file| file == name || depth > 0 || !is_of_skills)
+        };
+        for ((entry, kind), name) in entries.iter().zip(&names).filter(|(_, name)| !is_asset(name))
+        {
+            // A broken link may have been a skill.
+            if kind.is_dir() || (kind.is_symlink() && !folder.has_file(entry)) {
+                let path = folder.path().join(entry);
+                let inner = if self.has_free_links && kind.is_symlink() && self.log.is_dir(&path) {
+                    Folder::open(&path, self.links, self.log)
+                } else {
+                    folder.subfolder(entry)
+                };
+                self.enter(inner, &format!("{location}/{name}"), depth + 1);
             }
         }
         Ok(())
@@ -139,10 +176,22 @@ impl Search {
         let folder_name = location.rsplit('/').next().unwrap_or(location);
         let location = printable(&format!("{location}/{file}"), 4096);
         let text = read_text(folder, file, self.file_bytes, &mut self.found.diagnostics);
-        match text.and_then(|text| {
-            FrontMatter::parse(&text, folder_name).map_err(|error| error.at(&location))
-        }) {
-            Ok(front) => self.found.add(Skill { front, location }),
+        let front = text.and_then(|text| {
+            let front = FrontMatter::parse(&text, folder_name);
+            // An escape in quotes, or the folder's name, can hide what the file does not.
+            let as_listed = || {
+                let FrontMatter { name, description, .. } = front.as_ref().ok()?;
+                hidden_text_warning(&location, &format!("{name} {description}"))
+            };
+            self.found.diagnostics.extend(hidden_text_warning(&location, &text).or_else(as_listed));
+            front.map_err(|error| error.at(&location))
+        });
+        match front {
+            Ok(front) => {
+                let key = front.key.as_deref();
+                let objection = self.rules.and_then(|rules| rules.objection(&front.name, key));
+                self.found.add(Skill { front, location, rank: self.rank, objection });
+            }
             Err(error) => self.found.reject(&location, error),
         }
     }
@@ -160,7 +209,7 @@ pub(crate) fn fuzz_skill(text: &str) {
         return;
     };
     let mut skills = Skills::default();
-    skills.add(Skill { front, location: "SKILL.md".into() });
+    skills.add(Skill { front, location: "SKILL.md".into(), rank: 0, objection: None });
     let listed = skills.list(&Default::default(), SkillBudget { chars: 200, count: 1 }).text;
     assert!(listed.chars().count() <= 200 && [0, 8, 10].contains(&listed.matches('<').count()));
 }
