@@ -34,7 +34,13 @@
  * @typedef {{gateway: boolean, requests: number, errors: number, "input-tokens": number,
  *   "cached-tokens": number, "written-tokens": number, "hit-rate": number | null,
  *   conversations: number, traffic: {breaks: number, "rebilled-tokens": number}[],
- *   "append-only": AppendOnly, store: Store}} CacheReport
+ *   "append-only": AppendOnly, store: Store,
+ *   variants: Variant[]}} CacheReport
+ * @typedef {{value: number, low: number, high: number}} Rate
+ * @typedef {{name: string, conversations: number, turns: number, errors: number,
+ *   "input-tokens": number, "cached-tokens": number, "output-tokens": number,
+ *   "error-rate": Rate | null, "cached-rate": Rate | null, "tool-call-rate": Rate | null,
+ *   "narration-rate": Rate | null}} Variant
  *
  * @typedef {{cached: number, new: number, rebilled: number, unreported: number}} Tokens
  * @typedef {{id: string, upstream: string, client: string, model: string, time: number,

@@ -239,3 +239,17 @@ trafficTest(
     await shows(page, "#breaks", `1 time · ${figure(input - cached)} tokens`);
   },
 );
+
+trafficTest("variants are compared, with intervals", [], async (page, host, upstream) => {
+  await converse(host, { model: "gpt-5.4" })(systemAt(0));
+  await shows(page, "#traffic-view", "gpt-5.4");
+  assert.equal(await page.locator("#variants").count(), 0);
+  host.write("host.toml", '[variants.off]\ndisable = ["personality"]');
+  await host.serve("--upstream", upstream.url);
+  for (const variant of ["default", "off", "off"]) {
+    await converse(host, { model: "gpt-5.4" }, { "x-prompt-host-variant": variant })(systemAt(0));
+  }
+  await shows(page, "#variants", "2 conversations");
+  assert.deepEqual(await texts(page, "#variants h3"), ["default", "off"]);
+  await shows(page, "#variants", "0% of turns call a tool (0% to 99%)");
+});

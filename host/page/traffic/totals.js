@@ -108,6 +108,38 @@ const report = (id, title, note, items) =>
     el("ul.items", {}, ...items),
   );
 
+/** @type {(words: string, rate: Rate | null) => Child} */
+const rateLine = (words, rate) =>
+  rate &&
+  el(
+    "p",
+    {},
+    el("b.figure", {}, percent(rate.value, 1)),
+    ` ${words} `,
+    el("span.quiet", {}, `(${percent(rate.low, 1)} to ${percent(rate.high, 1)})`),
+  );
+
+/** @param {Variant} variant */
+function variantItem(variant) {
+  const { name, conversations, turns, errors } = variant;
+  const size = `${counted(conversations, "conversation")} · ${counted(turns, "turn")}`;
+  const tokens = [
+    `${figure(variant["input-tokens"])} input`,
+    `${figure(variant["cached-tokens"])} cached`,
+    `${figure(variant["output-tokens"])} output tokens`,
+  ];
+  return el(
+    "li",
+    {},
+    el("div.row", {}, el("h3", {}, name), el("b.figure", {}, size)),
+    rateLine("of turns call a tool", variant["tool-call-rate"]),
+    rateLine("of the turns that were read only narrate", variant["narration-rate"]),
+    rateLine("of input is cached", variant["cached-rate"]),
+    rateLine("of requests fail", variant["error-rate"]),
+    el("p.quiet", {}, `${tokens.join(", ")}; ${counted(errors, "error")}`),
+  );
+}
+
 /** The cards below the conversations. @type {(cache: CacheReport, traffic: Traffic) => Child[]} */
 export function reports(cache, traffic) {
   const rebases = Object.entries(cache["append-only"].rebases).map(([reason, count]) =>
@@ -118,7 +150,15 @@ export function reports(cache, traffic) {
       el("p.quiet", {}, REBASE_REASONS[reason]),
     ),
   );
+  const hasVariants = cache.variants.some(({ name }) => name !== "default");
   return [
+    hasVariants &&
+      report(
+        "variants",
+        "Variants",
+        "with 95% intervals over conversations",
+        cache.variants.map(variantItem),
+      ),
     report(
       "breaks",
       "Cache breaks",

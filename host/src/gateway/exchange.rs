@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 
 use super::append::{Appended, CacheOutcome, Tally, Unseen};
+use super::arms::Arm;
 use super::budget::Charge;
 use super::conversation::{Answered, Conversations, Position, Provenance, Turn};
 use super::diagnosis::{BYTES_PER_TOKEN, Comparison, Diagnosis, Finding, Sent, verdict};
@@ -31,6 +32,11 @@ pub(crate) struct Exchange {
     pub is_accepted: bool,
     /// What the client has been given so far.
     given: Answered,
+    arm: Option<Arm>,
+    /// Whether its reply is read for narration.
+    is_read: bool,
+    /// Whether `arm` has had its outcome. A retry's is not the variant's own.
+    is_counted: bool,
 }
 
 /// A request that is a turn of a conversation.
@@ -62,7 +68,21 @@ enum State {
 
 impl Exchange {
     pub fn new(row: Arc<Row>) -> Self {
-        Self { row, turn: None, is_accepted: false, given: Answered::default() }
+        let (turn, is_accepted, given, arm, is_read, is_counted) = Default::default();
+        Self { row, turn, is_accepted, given, arm, is_read, is_counted }
+    }
+
+    pub fn count_for(&mut self, arm: Option<Arm>, is_read: bool) {
+        (self.arm, self.is_read) = (arm, is_read);
+    }
+
+    /// Its first reply only announced work.
+    pub fn narrated(&self) {
+        self.arm.iter().for_each(Arm::count_narration);
+    }
+
+    fn uncounted_arm(&mut self) -> Option<&Arm> {
+        self.arm.as_ref().filter(|_| !std::mem::replace(&mut self.is_counted, true))
     }
 
     /// Makes it a turn of a conversation.
@@ -91,6 +111,7 @@ impl Exchange {
     /// The upstream failed after its status was sent, so the client will ask again.
     pub fn failed(&mut self, error: &str) {
         self.row.count_error(error);
+        self.uncounted_arm().into_iter().for_each(Arm::count_error);
         self.is_accepted = false;
     }
 
@@ -100,6 +121,8 @@ impl Exchange {
             return self.failed("error-reply");
         }
         let usage = self.row.count_reply(reply.usage());
+        let is_read = self.is_read;
+        self.uncounted_arm().into_iter().for_each(|arm| arm.count_turn(usage, reply.acts, is_read));
         self.given = Answered::by(reply);
         if let Some(turn) = &mut self.turn {
             turn.record(&self.row, &self.given, usage).await;

@@ -1,6 +1,7 @@
 //! The gateway: forwards `/v1` to the operator's upstream, with the overlays merged in on the way.
 
 mod append;
+mod arms;
 mod budget;
 mod call;
 mod capture;
@@ -47,6 +48,7 @@ use crate::engine::request::Request;
 use crate::wire::api::Api;
 use crate::wire::body::Placement;
 use append::Tally;
+use arms::Arms;
 pub(crate) use budget::Budget;
 pub(crate) use capture::Captures;
 pub(crate) use connections::http_client;
@@ -90,6 +92,7 @@ pub(crate) struct Gateway {
     budget: Budget,
     ledger: Arc<Ledger>,
     traffic: Traffic,
+    arms: Arc<Arms>,
     pub captures: Option<Captures>,
     /// Numbers the requests to model APIs.
     arrivals: AtomicU64,
@@ -129,6 +132,7 @@ impl Gateway {
             buffered: add(registry, "gateway_buffered_bytes", "Bodies and replies in memory"),
             ledger: Arc::new(ledger),
             traffic: Traffic::register(registry),
+            arms: Arms::register(registry),
             captures: Captures::new(options.capture),
             arrivals: AtomicU64::new(0),
             unfollowed: add(
@@ -166,6 +170,7 @@ impl Gateway {
             leases,
             breaks: self.ledger.diagnosis.breaks(),
             traffic,
+            variants: self.arms.status(),
             append_only: self.ledger.tally.status(),
             store: self.ledger.conversations.store_status(),
         }
@@ -180,6 +185,7 @@ impl Gateway {
         let (conversations, leases) = self.ledger.conversations.census().await;
         self.conversations.set(conversations as i64);
         self.buffered.set(self.budget.used() as i64);
+        self.arms.update_gauges();
         self.leases.clear();
         for (held, count) in &leases {
             let (plugin, version) = held.split_once('@').unwrap_or_default();

@@ -38,6 +38,51 @@ pub(crate) struct CacheStatus {
     pub append_only: AppendOnlyStatus,
     #[serde(default)]
     pub store: StoreStatus,
+    /// Those that have had a turn, `default` among them.
+    #[serde(default)]
+    pub variants: Vec<VariantStatus>,
+}
+
+/// The turns of one variant. A rate is null until a turn has shown it.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct VariantStatus {
+    pub name: String,
+    pub conversations: u64,
+    /// Those that got a reply.
+    pub turns: u64,
+    /// Those that failed.
+    pub errors: u64,
+    /// It includes the cached ones.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    pub error_rate: Option<Rate>,
+    /// Of input tokens, where the reply says how many were cached.
+    pub cached_rate: Option<Rate>,
+    /// Of turns.
+    pub tool_call_rate: Option<Rate>,
+    /// Of the turns that `--retry-narration` reads.
+    pub narration_rate: Option<Rate>,
+}
+
+/// From 0 to 1, with its 95% interval over conversations.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Rate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl VariantStatus {
+    pub fn rates(&self) -> [(&'static str, Option<Rate>); 4] {
+        [
+            ("errors", self.error_rate),
+            ("cached", self.cached_rate),
+            ("tool-calls", self.tool_call_rate),
+            ("narration", self.narration_rate),
+        ]
+    }
 }
 
 /// What `--append-only` has done, or could have done. Every count of tokens is an estimate.

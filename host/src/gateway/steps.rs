@@ -57,7 +57,7 @@ impl Gateway {
             time: seconds_since_1970(),
             ..CaptureListing::default()
         };
-        let trace = Trace { listing, row: None, cache: None };
+        let trace = Trace { listing, row: None, arm: None, cache: None };
         let mut steps = Steps {
             gateway: self,
             renderer,
@@ -119,6 +119,9 @@ impl<R: Renderer> Steps<'_, R> {
         self.trace.listing.variant = host.variant().into();
         let is_side_call = self.is_side_call(&incoming.body, client, position.as_mut());
         self.trace.listing.side_call = is_side_call;
+        let is_turn = self.endpoint.purpose == Purpose::Turn && !is_side_call;
+        let conversation = position.as_ref().filter(|_| is_turn).map(Position::conversation);
+        self.trace.arm = conversation.map(|id| self.gateway.arms.arm(host.variant(), id));
 
         let (request, asked) = self.unblocked(|| self.request(&incoming, client, &host))?;
         let prompt = self.render(&host, request).await?;
@@ -156,7 +159,7 @@ impl<R: Renderer> Steps<'_, R> {
         let appended = appended.transpose()?.flatten();
         let drops_thinking = appended.as_ref().is_some_and(|it| it.drops_thinking);
 
-        let is_turn = self.endpoint.purpose == Purpose::Turn && !is_side_call;
+        exchange.count_for(self.trace.arm.clone(), asked.is_some());
         if let Some(position) = position.filter(|_| is_turn) {
             self.trace.listing.conversation = Some(position.conversation().label());
             self.trace.listing.line = Some(position.line.label());

@@ -6,6 +6,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
 
 use super::append::CacheOutcome;
+use super::arms::Arm;
 use super::status::CaptureListing;
 use super::traffic::Row;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
@@ -24,6 +25,8 @@ pub(super) struct Trace {
     pub listing: CaptureListing,
     /// Set once the client and the model are known.
     pub row: Option<Arc<Row>>,
+    /// Set for a turn of a conversation.
+    pub arm: Option<Arm>,
     /// Set where append-only applies.
     pub cache: Option<CacheOutcome>,
 }
@@ -55,6 +58,7 @@ impl Trace {
         // Taken, so that an error is not counted as a problem too.
         if let Some((row, failure)) = self.row.take().zip(failure) {
             row.count_error(&failure);
+            self.arm.iter().for_each(Arm::count_error);
         }
         let mut response =
             answer.inspect_err(|error| self.note(error.code())).unwrap_or_else(refuse);

@@ -1,9 +1,11 @@
 //! Which variant a conversation gets, and that it keeps it.
 
-use prompt_host_tests::{Scratch, Server, Upstream};
+use prompt_host_tests::{Scratch, Script, Server, Upstream};
+use serde_json::json;
 
 use crate::Rig;
 use crate::apis::{Api, Part};
+use crate::retry::{ACTION, NARRATION};
 
 const VARIANT: &str = "x-prompt-host-variant";
 
@@ -35,6 +37,53 @@ fn a_header_chooses_and_the_conversation_keeps_its_choice() {
     let refused = rig.server.send("POST", api.path(), &[(VARIANT, "of")], &body.to_string());
     assert_eq!(refused.has_status(400).json()["error"]["code"], "unknown-variant");
     assert!(rig.upstream.take().is_empty());
+}
+
+#[test]
+fn each_variant_has_its_own_counts_and_rates() {
+    let (rig, api) = (Rig::start_in(set_up(0), "--retry-narration", &[]), Api::Chat);
+    let ask = |variant, session, stream| {
+        let headers = [(VARIANT, variant), ("x-prompt-host-conversation", session)];
+        let body = api.request("acme-1", "go ahead", stream).to_string();
+        rig.server.send("POST", api.path(), &headers, &body)
+    };
+    for (session, stream) in [("a", false), ("a", true), ("b", false), ("c", true)] {
+        rig.upstream.then(api.script(ACTION, stream));
+        ask("default", session, stream).has_status(200);
+        rig.upstream.then(api.script(NARRATION, stream)).then(api.script(ACTION, stream));
+        ask("off", session, stream).has_status(200);
+    }
+    rig.upstream.then(Script::head(500, &[]));
+    ask("off", "d", false).has_status(500);
+
+    let variants = rig.status()["variants"].take();
+    let counts = [
+        "name",
+        "conversations",
+        "turns",
+        "errors",
+        "input-tokens",
+        "cached-tokens",
+        "output-tokens",
+    ];
+    let counts = |index: usize| json!(counts.map(|key| &variants[index][key]));
+    assert_eq!(counts(0), json!(["default", 3, 4, 0, 12_000, 8000, 36]));
+    assert_eq!(counts(1), json!(["off", 4, 4, 1, 12_000, 8000, 36]));
+    let rates = ["tool-call-rate", "narration-rate", "error-rate"];
+    let rates = |index: usize| json!(rates.map(|key| &variants[index][key]["value"]));
+    assert_eq!([rates(0), rates(1)], [json!([1.0, 0.0, 0.0]), json!([0.0, 1.0, 0.2])]);
+    // Three conversations prove nothing, even so far apart.
+    let bound = |variant, bound| {
+        let labels = format!(r#"variant="{variant}",rate="tool-calls",bound="{bound}""#);
+        rig.server.metric(&format!("prompt_host_gateway_variant_rate{{{labels}}}"))
+    };
+    assert!(bound("default", "low") < bound("off", "high"));
+    assert_eq!(
+        rig.server.metric(r#"prompt_host_gateway_variant_total{variant="off",kind="errors"}"#),
+        1.0
+    );
+    let status = rig.dir.run(&format!("status --url {}", rig.server.url));
+    status.succeeds().prints(&["ONLY NARRATE", "100% (13-100)"]);
 }
 
 /// The variant of each of a conversation's turns, which go to each of `replicas` in turn.

@@ -121,6 +121,7 @@ impl Call {
     }
 
     async fn conclude_retry(&mut self, retry: Retry, outcome: RetryOutcome) {
+        self.exchange.narrated();
         if outcome != RetryOutcome::Failed {
             self.exchange.keep(vec![retry.unseen()]).await;
         }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::base::text::counted;
 use crate::cli::table::{Cell, table};
+use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::gateway::status::{
-    AppendOnlyStatus, CacheBreak, CacheStatus, StoreStatus, TrafficStatus, seconds_since_1970,
+    AppendOnlyStatus, CacheBreak, CacheStatus, StoreStatus, TrafficStatus, VariantStatus,
+    seconds_since_1970,
 };
 
 const BREAKS_SHOWN: usize = 3;
@@ -28,6 +30,11 @@ pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
         cache.leases.iter().map(|(held, count)| vec![Cell::text(held), Cell::number(count)]);
     let tables = [
         (!cache.traffic.is_empty()).then(|| traffic_table(&cache.traffic)),
+        cache
+            .variants
+            .iter()
+            .any(|it| it.name != DEFAULT_VARIANT)
+            .then(|| variant_table(&cache.variants)),
         (!cache.leases.is_empty())
             .then(|| table(&["PLUGIN HELD", "CONVERSATIONS"], leases.collect())),
         (!cache.breaks.is_empty()).then(|| break_table(&cache.breaks, verbose)),
@@ -97,6 +104,31 @@ fn traffic_table(traffic: &[TrafficStatus]) -> String {
         "PROBLEMS",
     ];
     table(&headings, traffic.iter().map(row).collect())
+}
+
+fn variant_table(variants: &[VariantStatus]) -> String {
+    let row = |it: &VariantStatus| {
+        let counts = [
+            it.conversations,
+            it.turns,
+            it.errors,
+            it.input_tokens,
+            it.cached_tokens,
+            it.output_tokens,
+        ];
+        let rates = it.rates().map(|(_, rate)| match rate {
+            Some(rate) => {
+                let [value, low, high] = [rate.value, rate.low, rate.high].map(|it| 100.0 * it);
+                Cell::number(format!("{value:.0}% ({low:.0}-{high:.0})"))
+            }
+            None => Cell::number("-"),
+        });
+        [Cell::text(&it.name)].into_iter().chain(counts.map(Cell::number)).chain(rates).collect()
+    };
+    let counts = ["VARIANT", "CONVERSATIONS", "TURNS", "ERRORS", "INPUT", "CACHED", "OUTPUT"];
+    let headings = [&counts[..], &["FAILED", "HIT RATE", "CALL A TOOL", "ONLY NARRATE"]].concat();
+    table(&headings, variants.iter().map(row).collect())
+        + "Each rate has its 95% interval over conversations.\n"
 }
 
 fn break_table(breaks: &[CacheBreak], verbose: bool) -> String {
