@@ -242,6 +242,6 @@ impl PendingTurn {
         let cached = cached.unwrap_or((self.sent_bytes / BYTES_PER_TOKEN) as u64);
         let input = usage.map_or(cached, |usage| usage.input);
         let spared_share = appended.as_ref().map_or(0.0, |it| it.spared_share);
-        cached.saturating_sub((input as f64 * (1.0 - spared_share)).ceil() as u64)
+        cached.min(input).saturating_sub((input as f64 * (1.0 - spared_share)).ceil() as u64)
     }
 }

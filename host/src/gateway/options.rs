@@ -53,7 +53,12 @@ impl GatewayOptions {
             placement: flags.placement.or(table.placement).unwrap_or_default(),
             append_only: flags.append_only.or(table.append_only).unwrap_or(false),
             single_user: flags.single_user.or(table.single_user).unwrap_or(false),
-            state: flags.state.clone().or_else(|| table.state.clone()),
+            state: flags
+                .state
+                .as_ref()
+                .or(table.state.as_ref())
+                .filter(|it| !it.is_memory())
+                .cloned(),
             retry_narration: flags.retry_narration.or(table.retry_narration).unwrap_or(false),
             hold_timeout: seconds(flags.hold_timeout.or(table.hold_timeout), HOLD_TIMEOUT_SECONDS),
             buffer_commentary: flags.buffer_commentary.or(table.buffer_commentary).unwrap_or(false),

@@ -19,6 +19,12 @@ pub(crate) enum State {
 }
 
 impl State {
+    /// The default goes by this word, so it names no file.
+    #[cfg(feature = "server")]
+    pub fn is_memory(&self) -> bool {
+        matches!(self, Self::File(file) if file.written.eq_ignore_ascii_case("memory"))
+    }
+
     /// Resolves a path from a configuration file that is in `base`.
     pub fn anchor(&mut self, base: &Path) {
         if let Self::File(file) = self {

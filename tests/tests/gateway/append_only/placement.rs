@@ -53,6 +53,16 @@ fn without_the_flag_the_text_goes_as_it_comes_and_the_status_says_what_that_cost
 }
 
 #[test]
+fn a_turn_that_goes_out_as_it_came_saves_nothing_whatever_the_upstream_reports() {
+    let rig = Rig::start("--append-only --state memory");
+    let reply =
+        json!({"choices": [{"message": {"content": "Hi."}}], "usage": {"prompt_tokens": 9}});
+    rig.talk(Api::Chat, PLAIN_MODEL, "Hi.").send_for(Script::json(200, &reply));
+    let status = rig.status();
+    assert!(status["append-only"]["saved-tokens"] == 0 && status["store"]["kind"] == "memory");
+}
+
+#[test]
 fn in_a_tool_loop_an_addition_follows_the_results_and_on_chat_a_value_waits() {
     let rig = Rig::start("--append-only");
     for api in APIS {
