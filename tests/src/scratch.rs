@@ -72,7 +72,13 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path("")).env("HOME", self.path(".home"));
-        for name in ["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "PROMPT_HOST_TOKEN", "GITHUB_ACTIONS"] {
+        for name in [
+            "DOCKER_CONFIG",
+            "XDG_CONFIG_HOME",
+            "XDG_CACHE_HOME",
+            "PROMPT_HOST_TOKEN",
+            "GITHUB_ACTIONS",
+        ] {
             command.env_remove(name);
         }
         command

@@ -11,6 +11,8 @@ mod diff;
 pub mod fuzz;
 mod list;
 mod output;
+#[cfg(feature = "registry")]
+mod registry;
 mod render;
 #[cfg(unix)]
 mod run;
@@ -47,6 +49,9 @@ enum Command {
     Run(run::Args),
     #[command(flatten)]
     Vendor(vendor::Command),
+    #[cfg(feature = "registry")]
+    #[command(flatten)]
+    Registry(registry::Command),
     #[command(flatten)]
     Service(service::Command),
     Completions(completions::Args),
@@ -68,6 +73,8 @@ pub fn run_command_line() -> ExitCode {
         #[cfg(unix)]
         Command::Run(args) => args.run(),
         Command::Vendor(command) => command.run(),
+        #[cfg(feature = "registry")]
+        Command::Registry(command) => command.run(),
         Command::Service(command) => command.run(),
         Command::Completions(args) => args.run(),
         Command::List(args) => args.run(),

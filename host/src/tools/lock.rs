@@ -44,6 +44,7 @@ pub(crate) fn pin_plugins(
 ) -> Result<Pinned> {
     let (config, log) = (builder.load_config()?, ReadLog::default());
     let path = builder.lock_file();
+    let _reserved = Lock::reserve(&path);
     let variant = variant.map(|name| config.variant_named(name)).transpose()?;
     let variant = variant.filter(|name| *name != DEFAULT_VARIANT).map(String::from);
     let mut lock = match Lock::read(&path, &log)? {

@@ -4,4 +4,6 @@ pub(crate) mod build;
 pub(crate) mod check;
 pub(crate) mod context;
 pub(crate) mod lock;
+#[cfg(feature = "registry")]
+pub(crate) mod registry;
 pub(crate) mod vendor;

@@ -5,4 +5,5 @@ mod api_0_1;
 mod command_line;
 mod formats;
 mod interfaces;
+mod lock_format_2;
 mod machine;

@@ -7,6 +7,7 @@ mod plugin_codes;
 mod provider_codes;
 #[cfg(test)]
 mod reference;
+mod registry_codes;
 mod runner_codes;
 mod server_codes;
 mod vendor_codes;

@@ -1,8 +1,8 @@
 //! Holds `docs/diagnostics.md` to the tables of codes.
 
 use super::{
-    Code, core_codes, gateway_codes, plugin_codes, provider_codes, runner_codes, server_codes,
-    vendor_codes, workspace_codes,
+    Code, core_codes, gateway_codes, plugin_codes, provider_codes, registry_codes, runner_codes,
+    server_codes, vendor_codes, workspace_codes,
 };
 use crate::base::testing::repo;
 
@@ -23,6 +23,7 @@ fn code_reference() -> String {
         ("Workspace and skills", workspace_codes::ALL),
         ("Provider requests and caching", provider_codes::ALL),
         ("Trust and the service", server_codes::ALL),
+        ("Registries", registry_codes::ALL),
         ("The gateway", gateway_codes::ALL),
         ("Stages", runner_codes::ALL),
     ];

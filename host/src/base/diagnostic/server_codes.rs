@@ -15,7 +15,7 @@ super::code::codes! {
         "Keys are trusted under `[trust]`, and the plugin has no `.minisig` file, so it is refused."
         => "get the signature from the vendor, or sign the file with `minisign -Sm FILE`";
     SIGNATURE_INVALID = "signature-invalid":
-        "The plugin's signature is damaged, is for other bytes or is by a key that is not trusted."
+        "The plugin's signature is damaged, is for other bytes or is by a key that is not trusted with this plugin's name."
         => "restore the file; if it is a real upgrade, install its new `.minisig` too";
     LAST_GOOD_KEPT = "last-good-kept":
         "A change could not be loaded, so the server goes on with what it had. A restart would not."

@@ -1,6 +1,6 @@
 super::code::codes! {
     FILE_EXISTS = "file-exists":
-        "`host new` would have to overwrite a file, so it wrote nothing."
+        "`host new` or `host add` would have to overwrite a file, so it wrote nothing."
         => "choose another name, or move the file away";
     TOOLCHAIN_MISSING = "toolchain-missing":
         "The build command needs a program or a compiler target that is not installed."

@@ -1,6 +1,6 @@
 //! `host diff`.
 
-mod plugins;
+pub(super) mod plugins;
 mod requests;
 
 use std::path::{Path, PathBuf};

@@ -11,7 +11,7 @@ use crate::cli::args::ReportFormat;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, exit_code, print, print_styled, report};
 use crate::cli::vendor::quoted;
 
-pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
+pub(super) fn run(args: &super::Args) -> Result<ExitCode> {
     let tester = PluginTester::new(&args.config.builder())?.with_tools(&args.tools)?;
     let diff = tester.compare(&args.before, &args.after)?;
     match args.format {
@@ -22,7 +22,7 @@ pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
     Ok(exit_code(diff.passed))
 }
 
-fn to_text(diff: &PluginDiff) -> String {
+pub(crate) fn to_text(diff: &PluginDiff) -> String {
     let mut text = format!("{BOLD}{} -> {}{BOLD:#}\n", diff.before, diff.after);
     for change in &diff.manifest {
         let [key, before, after] =

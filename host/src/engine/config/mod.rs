@@ -24,7 +24,7 @@ use crate::base::parse::from_toml;
 use crate::engine::request::{Facts, Personality};
 pub(crate) use limits::{CompileBudget, Limits};
 pub(crate) use part::Part;
-pub(crate) use trust::{TrustConfig, TrustedKey};
+pub(crate) use trust::TrustConfig;
 
 /// Generous for any file that a person writes by hand.
 pub(crate) const CONFIG_BYTES: usize = 2 << 20;

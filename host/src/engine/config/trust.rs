@@ -1,35 +1,103 @@
 //! `[trust]`: who may supply plugins.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use minisign_verify::PublicKey;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Who may supply plugins.
+use crate::base::glob::Patterns;
+use crate::base::minisign::PublicKey;
+
+/// Who may supply plugins. With any key or publisher, each directory plugin needs a `.minisig`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct TrustConfig {
-    /// Minisign public keys. With any, each directory plugin needs a `.minisig` by one of them.
+    /// Minisign public keys, for the plugin names that no publisher claims.
     #[schemars(with = "Vec<String>")]
-    pub keys: Vec<TrustedKey>,
+    keys: Vec<TrustedKey>,
+    publishers: BTreeMap<String, Publisher>,
     /// Where to look for a lock. `None` for nowhere.
     #[serde(skip)]
     pub lock_file: Option<PathBuf>,
 }
 
+/// Only these keys may sign these names, and they may sign no others.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Publisher {
+    /// Minisign public keys. With none, nobody may sign its names.
+    #[schemars(with = "Vec<String>")]
+    keys: Vec<TrustedKey>,
+    /// Globs of plugin names.
+    plugins: Patterns,
+}
+
+impl TrustConfig {
+    pub fn needs_signatures(&self) -> bool {
+        !self.keys.is_empty() || !self.publishers.is_empty()
+    }
+
+    /// Every key, whatever it may sign.
+    pub fn all_keys(&self) -> impl Iterator<Item = &PublicKey> {
+        let of_publishers = self.publishers.values().flat_map(|publisher| &publisher.keys);
+        self.keys.iter().chain(of_publishers).map(|key| &key.0)
+    }
+
+    /// Why `key`, which is one of [`Self::all_keys`], may not sign this plugin. `None` if it may.
+    pub fn objection(&self, key: &PublicKey, plugin: &str) -> Option<String> {
+        let has_key = |publisher: &Publisher| publisher.keys.iter().any(|own| own.0 == *key);
+        let claimants: Vec<_> =
+            self.publishers.iter().filter(|(_, it)| it.plugins.fits(plugin)).collect();
+        // Every claim holds, so that a wide glob cannot reach into another publisher's names.
+        if let Some((name, _)) = claimants.iter().find(|(_, it)| !has_key(it)) {
+            return Some(format!("only the keys of the publisher `{name}` may sign {plugin}"));
+        }
+        let owner = self.publishers.iter().find(|(_, it)| claimants.is_empty() && has_key(it));
+        owner.map(|(name, Publisher { plugins, .. })| {
+            format!("it is signed by the publisher `{name}`, who may sign only {plugins}")
+        })
+    }
+
+    /// Text that changes when who may sign what does, and is the same in every process.
+    pub fn summary(&self) -> String {
+        let publishers = self.publishers.values().map(|Publisher { keys, plugins }| {
+            format!(" {keys:?} {:?}", plugins.globs().collect::<Vec<_>>())
+        });
+        format!("{:?}{}", self.keys, publishers.collect::<String>())
+    }
+}
+
 /// The last line of a `minisign.pub`, or the whole of it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct TrustedKey(pub PublicKey);
+struct TrustedKey(PublicKey);
 
 impl TryFrom<String> for TrustedKey {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let line = text.trim().lines().next_back().unwrap_or_default();
-        PublicKey::from_base64(line.trim()).map(Self).map_err(|_| {
-            "not a minisign public key: give the last line of the .pub file, which starts with RW"
-        })
+        PublicKey::parse(line).map(Self).ok_or(
+            "not a minisign public key: give the last line of the .pub file, which starts with RW",
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn publishing(globs: &str) -> TrustConfig {
+        toml::from_str(&format!("[publishers.acme]\nkeys = []\nplugins = [{globs:?}]")).unwrap()
+    }
+
+    #[test]
+    fn the_summary_follows_the_claims_and_not_their_use() {
+        let config = publishing("a?me");
+        assert!(config.publishers["acme"].plugins.fits("acme"));
+        assert_eq!(config.summary(), publishing("a?me").summary());
+        assert_ne!(config.summary(), publishing("acme").summary());
+        assert_ne!(config.summary(), TrustConfig::default().summary());
     }
 }

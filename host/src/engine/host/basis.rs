@@ -4,9 +4,9 @@ use super::Host;
 use crate::engine::trust::lock::Pin;
 
 impl Host {
-    /// The required plugins and the trusted keys.
+    /// The required plugins and who may sign what.
     pub(crate) fn policy(&self) -> String {
-        format!("{:?} {:?}", self.required_plugins(), self.config().trust.keys)
+        format!("{:?} {}", self.required_plugins(), self.config().trust.summary())
     }
 
     /// The file that this host runs under `name`, and its table in the configuration.

@@ -318,10 +318,13 @@ pub(crate) fn plugin_dirs(config: &Config, log: &ReadLog) -> Vec<PathBuf> {
     match &config.plugin_dirs {
         Some(named) => named.iter().map(|location| location.path.clone()).collect(),
         None => {
-            let default = dirs::config_dir().map(|dir| dir.join(APP_DIR).join("plugins"));
-            default.into_iter().filter(|dir| log.exists(dir) && dir.exists()).collect()
+            default_plugin_dir().into_iter().filter(|dir| log.exists(dir) && dir.exists()).collect()
         }
     }
+}
+
+pub(crate) fn default_plugin_dir() -> Option<PathBuf> {
+    dirs::config_dir().map(|dir| dir.join(APP_DIR).join("plugins"))
 }
 
 impl fmt::Debug for HostBuilder {

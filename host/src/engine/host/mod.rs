@@ -33,6 +33,8 @@ use crate::engine::prompt::StableHalf;
 use crate::engine::request::{DEFAULT_AGENT, Request};
 use crate::engine::sandbox::{Sandbox, Verdict, wit};
 pub use builder::HostBuilder;
+#[cfg(feature = "registry")]
+pub(crate) use builder::default_plugin_dir;
 pub(crate) use builder::plugin_dirs;
 pub(crate) use calls::plugin_failure;
 pub use event::Event;

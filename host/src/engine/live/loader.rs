@@ -143,10 +143,12 @@ impl Loader {
         self.builder.take_up_default_config(log);
         let config = self.builder.read_config(log)?;
         // A host.toml that is cut short while it is written would otherwise let any file in.
-        self.needs_signatures |= !config.trust.keys.is_empty();
-        if self.needs_signatures && config.trust.keys.is_empty() {
-            let error =
-                Error::new(Code::INVALID_CONFIG, "host.toml no longer has `keys` under `[trust]`");
+        self.needs_signatures |= config.trust.needs_signatures();
+        if self.needs_signatures && !config.trust.needs_signatures() {
+            let error = Error::new(
+                Code::INVALID_CONFIG,
+                "host.toml no longer has `keys` or a publisher under `[trust]`",
+            );
             return Err(error.with_hint("restore them, or restart to stop requiring signatures"));
         }
         let (trust, files) =

@@ -8,13 +8,11 @@ use std::sync::Arc;
 use super::{Candidate, Origin, Plugin, file_stem, has_extension};
 use crate::base::diagnostic::Result;
 use crate::base::files::{Folder, ReadLog};
+use crate::base::minisign::SIGNATURE_BYTES;
 use crate::engine::config::Config;
 
 /// Kubernetes keeps a volume's files behind this link, and swaps it in one step.
 const GENERATION_LINK: &str = "..data";
-
-/// Four lines, of which two are comments.
-const SIGNATURE_BYTES: usize = 32 << 10;
 
 /// Every `.wasm` file and Markdown plugin directly in `path`. One that is broken is still listed.
 pub(crate) fn scan_directory(
@@ -44,7 +42,7 @@ pub(crate) fn scan_directory(
         if let Some(plugin) = bytes.and_then(|bytes| Plugin::from_file(&file, bytes)).transpose() {
             let mut candidate =
                 Candidate::new(file_stem(&file), Origin::File(file), plugin.map(Arc::new));
-            if !config.trust.keys.is_empty() {
+            if config.trust.needs_signatures() {
                 let signature = Path::new(&name).with_added_extension("minisig");
                 candidate.signature = Some(home.read(signature, SIGNATURE_BYTES));
             }

@@ -115,7 +115,7 @@ impl Plugin {
         plugin.map_err(|error| error.at(path.display()))
     }
 
-    fn from_markdown(default_name: &str, bytes: Vec<u8>) -> Result<Option<Self>> {
+    pub(crate) fn from_markdown(default_name: &str, bytes: Vec<u8>) -> Result<Option<Self>> {
         if !markdown::has_front_matter(&bytes) {
             return Ok(None);
         }

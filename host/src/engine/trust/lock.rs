@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,8 @@ use crate::base::text::printable;
 use crate::engine::config::CONFIG_BYTES;
 use crate::engine::plugin::Plugin;
 
-/// The second adds the pins of variants. A lock is written in the first if that can hold it, so
-/// that an earlier release can still read it.
+/// The second adds sources and the pins of variants. A lock is written in the first if that can
+/// hold it, so that an earlier release can still read it.
 const FORMAT_VERSIONS: [u32; 2] = [1, 2];
 const HEADER: &str =
     "# Written by `host lock`. While this file exists, only these plugin files are loaded.\n";
@@ -30,6 +31,9 @@ pub(crate) struct Lock {
     /// By variant, then by plugin.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub variants: BTreeMap<String, BTreeMap<String, Pin>>,
+    /// Where `host update` looks for each plugin. Apart from the pins, so that a rollback keeps it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, String>,
 }
 
 /// One file of a plugin, by version and digest.
@@ -86,16 +90,37 @@ impl Lock {
             };
             pin.sha256 = hex::encode(digest);
         }
+        let is_plain = |text: &String| printable(text, usize::MAX) == *text;
+        if !lock.sources.iter().all(|(name, source)| is_plain(name) && is_plain(source)) {
+            return Err(Error::new(Code::INVALID_LOCK, "`sources` has an invisible character"));
+        }
         Ok(lock)
     }
 
-    pub fn write(mut self, path: &Path) -> Result<()> {
+    pub fn write(self, path: &Path) -> Result<()> {
+        write_atomically(&Self::real_path(path), self.into_text().as_bytes())
+    }
+
+    /// The file to replace, since a lock that is a link stays one.
+    pub fn real_path(path: &Path) -> PathBuf {
+        path.canonicalize().unwrap_or_else(|_| path.into())
+    }
+
+    /// Keeps other commands from changing the lock until the file is dropped. `None` where the
+    /// file system has no such thing.
+    pub fn reserve(path: &Path) -> Option<File> {
+        let folder = File::open(Self::real_path(path).with_file_name(".")).ok()?;
+        folder.lock().ok().map(|()| folder)
+    }
+
+    pub fn into_text(mut self) -> String {
         self.variants.retain(|_, pins| !pins.is_empty());
-        self.format_version = FORMAT_VERSIONS[usize::from(!self.variants.is_empty())];
-        let table = toml::to_string(&self).expect("a lock is tables of strings");
-        // A lock that is a link stays one.
-        let target = path.canonicalize().unwrap_or_else(|_| path.into());
-        write_atomically(&target, format!("{HEADER}{table}").as_bytes())
+        self.sources.retain(|name, _| {
+            self.variants.values().chain([&self.plugins]).any(|pins| pins.contains_key(name))
+        });
+        let fits_the_first = self.variants.is_empty() && self.sources.is_empty();
+        self.format_version = FORMAT_VERSIONS[usize::from(!fits_the_first)];
+        format!("{HEADER}{}", toml::to_string(&self).expect("a lock is tables of strings"))
     }
 
     /// The variants that have a pin of their own for this file.

@@ -1,7 +1,7 @@
 //! Which directory plugins the operator has approved.
 
 pub(crate) mod lock;
-mod signature;
+pub(crate) mod signature;
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::ReadLog;
@@ -33,7 +33,7 @@ impl Trust {
         let (Origin::File(path), Ok(plugin)) = (&candidate.origin, &candidate.plugin) else {
             return;
         };
-        let signed = signature::check(&self.config.keys, path, plugin, &candidate.signature);
+        let signed = signature::check(&self.config, path, plugin, &candidate.signature);
         let pins = self.lock.iter().filter(|lock| signed.is_ok() && lock.check(plugin).is_err());
         candidate.pinned_for = pins.flat_map(|lock| lock.variants_of(plugin)).cloned().collect();
         if let Some(variant) = candidate.pinned_for.first() {

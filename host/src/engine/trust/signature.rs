@@ -2,20 +2,21 @@
 
 use std::path::Path;
 
-use minisign_verify::{Error as Mismatch, Signature};
-
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::files::decode_lossy;
-use crate::engine::config::TrustedKey;
+use crate::base::minisign::Signature;
+use crate::base::text::printable;
+use crate::engine::config::TrustConfig;
 use crate::engine::plugin::Plugin;
 
-pub(super) fn check(
-    keys: &[TrustedKey],
+/// The name that counts is the one that the plugin is loaded under, which for Markdown may be its
+/// file's: a signature does not cover that, so renaming a file must gain nothing.
+pub(crate) fn check(
+    trust: &TrustConfig,
     path: &Path,
     plugin: &Plugin,
     signature_file: &Option<Result<Vec<u8>>>,
 ) -> Result<()> {
-    if keys.is_empty() {
+    if !trust.needs_signatures() {
         return Ok(());
     }
     let path = path.display();
@@ -24,21 +25,27 @@ pub(super) fn check(
             "if this is a real upgrade, install the vendor's {path}.minisig with it, or review it and sign it with `minisign -Sm {path}`"
         ))
     };
+    let invalid = |problem: &str| refuse(Code::SIGNATURE_INVALID, problem);
     let bytes = match signature_file {
         Some(Ok(bytes)) => bytes,
         Some(Err(error)) if error.code() != Code::FILE_MISSING => return Err(error.clone()),
         _ => return Err(refuse(Code::SIGNATURE_MISSING, "it has no .minisig file")),
     };
-    let signature = Signature::decode(decode_lossy(bytes).0.trim_start()).map_err(|_| {
-        refuse(Code::SIGNATURE_INVALID, "its .minisig file is not a minisign signature")
-    })?;
-    let mut outcomes = keys.iter().map(|key| key.0.verify(plugin.bytes(), &signature, true));
-    match outcomes.find(|outcome| !matches!(outcome, Err(Mismatch::UnexpectedKeyId))) {
-        Some(Ok(())) => Ok(()),
-        Some(Err(_)) => {
-            Err(refuse(Code::SIGNATURE_INVALID, "it or its signature has changed since signing"))
-        }
-        None => Err(refuse(Code::SIGNATURE_INVALID, "it is signed by a key that is not trusted")
-            .with_hint("if you trust its signer, add their public key to `keys` under `[trust]`")),
+    let signature = Signature::parse(bytes)
+        .ok_or_else(|| invalid("its .minisig file is not a minisign signature"))?;
+    // Anyone can give a key another's id, so each key with that id is tried.
+    let mut named = trust.all_keys().filter(|key| key.is_named_by(&signature)).peekable();
+    if named.peek().is_none() {
+        return Err(invalid("it is signed by a key that is not trusted").with_hint(
+            "if you trust its signer, add their public key to `keys` under `[trust]` or `[trust.publishers.NAME]`",
+        ));
     }
+    let signer = named
+        .find(|key| key.verifies(plugin.bytes(), &signature))
+        .ok_or_else(|| invalid("it or its signature has changed since signing"))?;
+    trust.objection(signer, plugin.name()).map_or(Ok(()), |objection| {
+        Err(invalid(&printable(&objection, 400)).with_hint(
+            "get the plugin from its own publisher, or correct `plugins` under `[trust.publishers.NAME]`",
+        ))
+    })
 }

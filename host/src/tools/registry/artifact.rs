@@ -1,0 +1,150 @@
+//! How a plugin and its signature lie in a registry. The same file always gives the same manifest.
+
+use std::collections::BTreeMap;
+
+use oci_client::annotations::{
+    ORG_OPENCONTAINERS_IMAGE_DESCRIPTION as DESCRIPTION, ORG_OPENCONTAINERS_IMAGE_TITLE as TITLE,
+    ORG_OPENCONTAINERS_IMAGE_VERSION as VERSION,
+};
+use oci_client::manifest::{
+    OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest, OciManifest, WASM_LAYER_MEDIA_TYPE,
+};
+use serde_json::json;
+
+use super::repository::{Repository, digest_of, from_json};
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::printable;
+use crate::engine::plugin::Plugin;
+
+/// The CNCF Wasm layout has this config and one such layer.
+const WASM_CONFIG: &str = "application/vnd.wasm.config.v0+json";
+const WASM: &str = "application/wasm";
+const MARKDOWN: &str = "text/markdown";
+const MARKDOWN_PLUGIN: &str = "application/vnd.prompt-host.plugin.v1";
+const EMPTY_CONFIG: &str = "application/vnd.oci.empty.v1+json";
+pub(super) const SIGNATURE: &str = "application/vnd.prompt-host.minisig.v1";
+
+/// A manifest with one layer, ready to push.
+pub(super) struct Artifact<'a> {
+    pub json: Vec<u8>,
+    config: Vec<u8>,
+    layer: &'a [u8],
+}
+
+impl<'a> Artifact<'a> {
+    pub fn of_plugin(plugin: &'a Plugin) -> Self {
+        let config = plugin.outline().map(|outline| {
+            json!({
+                "created": "1970-01-01T00:00:00Z",
+                "architecture": "wasm",
+                "os": "wasip2",
+                "layerDigests": [digest_of(plugin.bytes())],
+                "component": { "exports": outline.exports, "imports": outline.imports },
+            })
+        });
+        let about = [
+            (VERSION.into(), plugin.manifest.version.to_string()),
+            (DESCRIPTION.into(), plugin.manifest.description.clone()),
+        ];
+        let media_type = if config.is_some() { WASM } else { MARKDOWN };
+        let manifest = OciImageManifest {
+            artifact_type: config.is_none().then(|| MARKDOWN_PLUGIN.into()),
+            layers: vec![titled(media_type, plugin.bytes(), plain_file_name(plugin))],
+            annotations: Some(about.into()),
+            ..OciImageManifest::default()
+        };
+        Self::new(manifest, config.map(|config| config.to_string()), plugin.bytes())
+    }
+
+    /// An artifact of its own, since readers of the Wasm layout refuse a second layer.
+    pub fn of_signature(signature: &'a [u8], plugin: &Plugin, subject: &Artifact<'_>) -> Self {
+        let manifest = OciImageManifest {
+            artifact_type: Some(SIGNATURE.into()),
+            layers: vec![titled(SIGNATURE, signature, plain_file_name(plugin) + ".minisig")],
+            subject: Some(descriptor(OCI_IMAGE_MEDIA_TYPE, &subject.json)),
+            ..OciImageManifest::default()
+        };
+        Self::new(manifest, None, signature)
+    }
+
+    fn new(mut manifest: OciImageManifest, wasm_config: Option<String>, layer: &'a [u8]) -> Self {
+        let (media_type, config) = match wasm_config {
+            Some(config) => (WASM_CONFIG, config.into_bytes()),
+            None => (EMPTY_CONFIG, b"{}".into()),
+        };
+        manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.into());
+        manifest.config = descriptor(media_type, &config);
+        Self { json: serde_json::to_vec(&manifest).expect("a manifest is JSON"), config, layer }
+    }
+
+    pub fn digest(&self) -> String {
+        digest_of(&self.json)
+    }
+
+    /// Stores it with no tag, and says whether the registry has listed it under its subject.
+    pub fn upload(&self, repository: &Repository) -> Result<bool> {
+        repository.put_blob(self.layer)?;
+        repository.put_blob(&self.config)?;
+        let reply = repository.put_manifest(&self.digest(), OCI_IMAGE_MEDIA_TYPE, &self.json)?;
+        Ok(reply.header("oci-subject").is_some())
+    }
+}
+
+pub(super) fn extension_of(plugin: &Plugin) -> &'static str {
+    if plugin.outline().is_some() { "wasm" } else { "md" }
+}
+
+fn plain_file_name(plugin: &Plugin) -> String {
+    format!("{}.{}", plugin.name(), extension_of(plugin))
+}
+
+fn descriptor(media_type: &str, bytes: &[u8]) -> OciDescriptor {
+    OciDescriptor {
+        media_type: media_type.into(),
+        digest: digest_of(bytes),
+        size: bytes.len() as i64,
+        ..OciDescriptor::default()
+    }
+}
+
+fn titled(media_type: &str, bytes: &[u8], title: String) -> OciDescriptor {
+    let annotations = Some(BTreeMap::from([(TITLE.into(), title)]));
+    OciDescriptor { annotations, ..descriptor(media_type, bytes) }
+}
+
+pub(super) fn layers_of(manifest: &[u8]) -> Result<Vec<OciDescriptor>> {
+    match from_json(manifest, "manifest")? {
+        OciManifest::Image(image) => Ok(image.layers),
+        OciManifest::ImageIndex(_) => Err(no_plugin("it is an index of images".into())),
+    }
+}
+
+/// The one component or, with none, the one Markdown file.
+pub(super) fn plugin_layer(layers: &[OciDescriptor]) -> Result<&OciDescriptor> {
+    let kinds = [(&[WASM, WASM_LAYER_MEDIA_TYPE][..], ".wasm"), (&[MARKDOWN], ".md")];
+    for (media_types, extension) in kinds {
+        let found: Vec<_> = layers.iter().filter(|it| is_a(it, media_types, extension)).collect();
+        match found[..] {
+            [] => {}
+            [layer] => return Ok(layer),
+            _ => return Err(no_plugin(format!("it has {} {extension} files", found.len()))),
+        }
+    }
+    let types: Vec<&str> = layers.iter().map(|layer| layer.media_type.as_str()).collect();
+    Err(no_plugin(format!("its layers are [{}]", printable(&types.join(", "), 200))))
+}
+
+pub(super) fn signature_layer(layers: &[OciDescriptor]) -> Option<&OciDescriptor> {
+    layers.iter().find(|layer| is_a(layer, &[SIGNATURE], ".minisig"))
+}
+
+/// Unless it is told a type, `oras` calls every file a tar. A title is never used as a path.
+fn is_a(layer: &OciDescriptor, media_types: &[&str], extension: &str) -> bool {
+    let title = layer.annotations.as_ref().and_then(|all| all.get(TITLE));
+    media_types.contains(&&*layer.media_type) || title.is_some_and(|it| it.ends_with(extension))
+}
+
+fn no_plugin(reason: String) -> Error {
+    Error::new(Code::NOT_A_PLUGIN, format!("this image is not a plugin: {reason}"))
+        .with_hint("check the repository and the tag; `host push` publishes a plugin")
+}

@@ -1,0 +1,190 @@
+//! One repository of an OCI registry: its tags, manifests and blobs, each checked against its digest.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use oci_client::client::TagResponse;
+use oci_client::manifest::{
+    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
+    OCI_IMAGE_MEDIA_TYPE, OciDescriptor,
+};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use reqwest::{Method, StatusCode, Url};
+use serde::de::DeserializeOwned;
+
+use super::auth::{Login, log_in};
+use super::http::{Http, Network, Reply, Request, is_loopback};
+use super::source::Address;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::digest::sha256_hex;
+use crate::base::files::too_large;
+use crate::base::text::printable;
+
+const MAX_TAG_PAGES: usize = 100;
+
+/// Docker's too, so that a container image is told apart from a tag that is not there.
+const MANIFEST_TYPES: [&str; 4] = [
+    OCI_IMAGE_MEDIA_TYPE,
+    OCI_IMAGE_INDEX_MEDIA_TYPE,
+    IMAGE_MANIFEST_MEDIA_TYPE,
+    IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Access {
+    Pull,
+    Push,
+}
+
+pub(super) struct Repository {
+    http: Http,
+    registry: String,
+    /// Ends in `/v2/REPOSITORY/`.
+    base: Url,
+    scope: String,
+    login: RefCell<Option<Login>>,
+}
+
+impl Repository {
+    pub fn open(address: &Address, access: Access, network: &Network) -> Result<Self> {
+        let Address { registry, repository, .. } = address;
+        let url = |scheme| {
+            Url::parse(&format!("{scheme}://{registry}/v2/{repository}/"))
+                .expect("an address was parsed as a URL")
+        };
+        let is_plain = network.plain_http || is_loopback(&url("https"));
+        let base = url(if is_plain { "http" } else { "https" });
+        let actions = match access {
+            Access::Pull => "pull",
+            Access::Push => "pull,push",
+        };
+        Ok(Self {
+            http: Http::new(network, &base)?,
+            registry: registry.clone(),
+            base,
+            scope: format!("repository:{repository}:{actions}"),
+            login: RefCell::default(),
+        })
+    }
+
+    pub fn tags(&self) -> Result<Vec<String>> {
+        let (mut tags, mut request) = (Vec::new(), self.request(Method::GET, "tags/list"));
+        for _ in 0..MAX_TAG_PAGES {
+            let reply = self.send(request.clone())?;
+            tags.extend(from_json::<TagResponse>(&reply.body, "list of tags")?.tags);
+            let link = reply.header("link").and_then(|link| link.split(['<', '>']).nth(1));
+            match link.and_then(|link| reply.url.join(link).ok()) {
+                Some(next) => request.url = next,
+                None => return Ok(tags),
+            }
+        }
+        let message = format!("the list of tags has more than {MAX_TAG_PAGES} pages");
+        Err(Error::new(Code::REGISTRY_FAILED, message))
+    }
+
+    /// By a tag or a checked digest.
+    pub fn manifest(&self, reference: &str) -> Result<Vec<u8>> {
+        let request = self.request(Method::GET, &format!("manifests/{reference}"));
+        let reply = self.send(request.header(ACCEPT, MANIFEST_TYPES.join(", ")))?;
+        let expected = [Some(reference), reply.header("docker-content-digest")];
+        for digest in expected.into_iter().flatten().filter(|it| it.starts_with("sha256:")) {
+            check_digest(&reply.body, digest).map_err(|error| error.at("the manifest"))?;
+        }
+        Ok(reply.body)
+    }
+
+    /// The index of the artifacts that refer to this manifest, if the registry keeps one itself.
+    pub fn referrers(&self, digest: &str) -> Result<Option<Vec<u8>>> {
+        let reply = self.send(self.request(Method::GET, &format!("referrers/{digest}")));
+        Ok(if_published(reply)?.map(|reply| reply.body))
+    }
+
+    /// Any `urls` of the descriptor are passed over.
+    pub fn blob(&self, descriptor: &OciDescriptor, limit: usize) -> Result<Vec<u8>> {
+        let size = usize::try_from(descriptor.size).ok().filter(|size| *size <= limit);
+        let size = size.ok_or_else(|| too_large(limit))?;
+        let path = format!("blobs/{}", checked(&descriptor.digest)?);
+        let blob = self.send(Request { limit, ..self.request(Method::GET, &path) })?.body;
+        if blob.len() < size {
+            let message = format!("the download was cut short at {} of {size} bytes", blob.len());
+            return Err(Error::new(Code::DOWNLOAD_DAMAGED, message));
+        }
+        check_digest(&blob, &descriptor.digest).map(|()| blob)
+    }
+
+    pub fn put_blob(&self, blob: &[u8]) -> Result<()> {
+        let opened = self.send(self.request(Method::POST, "blobs/uploads/"))?;
+        let location = opened.header("location").and_then(|it| opened.url.join(it).ok());
+        let mut url = location.ok_or_else(|| {
+            Error::new(Code::REGISTRY_FAILED, "the registry did not say where to upload")
+        })?;
+        url.query_pairs_mut().append_pair("digest", &digest_of(blob));
+        let request = Request { body: blob.into(), ..Request::new(Method::PUT, url) };
+        self.send(request.header(CONTENT_TYPE, "application/octet-stream")).map(drop)
+    }
+
+    pub fn put_manifest(&self, reference: &str, media_type: &str, json: &[u8]) -> Result<Reply> {
+        let request = self.request(Method::PUT, &format!("manifests/{reference}"));
+        self.send(Request { body: Arc::from(json), ..request }.header(CONTENT_TYPE, media_type))
+    }
+
+    fn request(&self, method: Method, path: &str) -> Request {
+        Request::new(method, self.base.join(path).expect("a relative path fits any base"))
+    }
+
+    /// Only the registry's own origin gets the login, or can ask for it.
+    fn send(&self, request: Request) -> Result<Reply> {
+        let is_own = |url: &Url| url.origin() == self.base.origin();
+        let attempt = || {
+            let login = self.login.borrow();
+            let header = login.as_ref().and_then(|login| login.header.as_ref());
+            let headers = header.into_iter().filter(|_| is_own(&request.url));
+            self.http.send(headers.fold(request.clone(), |it, own| it.header(AUTHORIZATION, own)))
+        };
+        let mut reply = attempt()?;
+        // Also after an earlier login, since tokens expire.
+        if reply.status == StatusCode::UNAUTHORIZED && is_own(&reply.url) {
+            self.login.replace(Some(log_in(&self.http, &self.registry, &self.scope, &reply)?));
+            reply = attempt()?;
+        }
+        reply.or_error().map_err(|error| match &*self.login.borrow() {
+            Some(login) if error.code() == Code::REGISTRY_DENIED => error.with_hint(&login.hint),
+            _ => error,
+        })
+    }
+}
+
+/// `None` for what the source does not have.
+pub(super) fn if_published<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.code() == Code::NOT_PUBLISHED => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(super) fn from_json<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T> {
+    serde_json::from_slice(json)
+        .map_err(|_| Error::new(Code::REGISTRY_FAILED, format!("the answer is no OCI {what}")))
+}
+
+pub(super) fn digest_of(bytes: &[u8]) -> String {
+    format!("sha256:{}", sha256_hex(bytes))
+}
+
+/// A digest from a registry, before it goes into a URL.
+pub(super) fn checked(digest: &str) -> Result<&str> {
+    let bytes = digest.strip_prefix("sha256:").and_then(|digits| hex::decode(digits).ok());
+    bytes.filter(|bytes| bytes.len() == 32).map(|_| digest).ok_or_else(|| {
+        let message = format!("\"{}\" is not a SHA-256 digest", printable(digest, 80));
+        Error::new(Code::REGISTRY_FAILED, message)
+    })
+}
+
+fn check_digest(bytes: &[u8], expected: &str) -> Result<()> {
+    let found = digest_of(bytes);
+    if found == expected {
+        return Ok(());
+    }
+    let message = format!("the download is {found}, and should be {}", printable(expected, 80));
+    Err(Error::new(Code::DOWNLOAD_DAMAGED, message))
+}
