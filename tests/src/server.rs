@@ -40,10 +40,20 @@ impl Scratch {
 
     /// As [`Self::serve`], with environment variables.
     pub fn serve_with(&self, flags: &str, environment: &[(&str, &str)]) -> Server {
+        self.serve_by(self.host(), flags, environment)
+    }
+
+    /// As [`Self::serve`], from a shell that first runs `setup`, such as a `ulimit`.
+    pub fn serve_after(&self, setup: &str, flags: &str) -> Server {
+        let mut shell = self.command("sh");
+        shell.args(["-c", &format!(r#"{setup} && exec "$0" "$@""#)]).arg(self.host().get_program());
+        self.serve_by(shell, flags, &[])
+    }
+
+    fn serve_by(&self, mut command: Command, flags: &str, environment: &[(&str, &str)]) -> Server {
         let (log_file, log) = tempfile::NamedTempFile::with_prefix_in(".log", self.path(""))
             .and_then(|file| Ok(file.keep()?))
             .expect("the log is made");
-        let mut command = self.host();
         command.args(["serve", "--listen", "127.0.0.1:0"]).args(flags.split_whitespace());
         // Shared, or every server would compile the bundled plugins before it listens.
         command.env("XDG_CACHE_HOME", host_binary().with_file_name("test-cache"));
@@ -138,11 +148,18 @@ impl Server {
         }
     }
 
-    /// All that it has written to standard error.
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
 
+    /// The log, once it has `text`. A line is written a moment after its event.
+    #[track_caller]
+    pub fn log_with(&self, text: &str) -> String {
+        self.wait_until(text, |server| server.log().contains(text));
+        self.log()
+    }
+
+    /// All that it has written to standard error.
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).expect("the log is read")
     }
@@ -166,12 +183,21 @@ impl Server {
 
     /// Sends SIGTERM.
     pub fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.child.id());
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
         Run::of(Command::new("sh").args(["-c", &kill])).succeeds();
     }
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {
-        self.child.wait().expect("the server ends")
+        let started = Instant::now();
+        while self.child.try_wait().expect("it is our child").is_none() {
+            assert!(started.elapsed() < TIMEOUT, "the server goes on; the log:\n{}", self.log());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        self.child.wait().expect("the server has ended")
     }
 }
 

@@ -39,6 +39,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::engine::host::Host;
@@ -96,6 +97,8 @@ pub(crate) struct Gateway {
     pub captures: Option<Captures>,
     /// Numbers the requests to model APIs.
     arrivals: AtomicU64,
+    /// Whether streams are to end, since the process is about to.
+    is_ending: watch::Sender<bool>,
     unfollowed: Counter,
     conversations: Gauge,
     buffered: Gauge,
@@ -135,6 +138,7 @@ impl Gateway {
             arms: Arms::register(registry),
             captures: Captures::new(options.capture),
             arrivals: AtomicU64::new(0),
+            is_ending: watch::Sender::new(false),
             unfollowed: add(
                 registry,
                 "gateway_comparisons_skipped",
@@ -149,6 +153,11 @@ impl Gateway {
             ),
             retries: add(registry, "gateway_retries", "Retries after narration, by outcome"),
         }))
+    }
+
+    /// Ends each stream, now and from now on, with its API's error event.
+    pub fn end_streams(&self) {
+        self.is_ending.send_replace(true);
     }
 
     pub async fn status(&self) -> CacheStatus {

@@ -3,16 +3,22 @@
 //! A lane has a few threads and a bounded queue. A render passes through its model's lane, then a
 //! wider one for all models that match the same plugins. So one slow model leaves room for others,
 //! and a slow plugin cannot take every thread under many model ids.
+//!
+//! A queue may outgrow its bound while it moves quickly, so that a burst of cheap renders is served.
 
 use std::collections::HashMap;
 use std::num::NonZero;
+use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
+use tokio::time::timeout;
 
 use super::host_fault;
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::config::server::ServerConfig;
 use crate::engine::host::Host;
 use crate::engine::request::Request;
 
@@ -20,11 +26,31 @@ use crate::engine::request::Request;
 const THREADS: usize = 48;
 const MAX_THREADS_PER_MODEL: usize = THREADS / 6;
 
+/// How long a render past a queue's bound watches the queue's pace.
+const TRIAL_MILLIS: u64 = 500;
+
 pub(crate) struct Admission {
     threads: Arc<Semaphore>,
     /// A lane lives while a request waits or runs in it, and each of those holds one reference.
-    lanes: Mutex<HashMap<String, Weak<Semaphore>>>,
+    lanes: Mutex<HashMap<String, Weak<Lane>>>,
     model_width: usize,
+}
+
+struct Lane {
+    places: Arc<Semaphore>,
+    /// How many renders have left it.
+    finished: AtomicUsize,
+}
+
+struct Place {
+    lane: Arc<Lane>,
+    _permit: Permit,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.lane.finished.fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 impl Admission {
@@ -37,38 +63,51 @@ impl Admission {
         }
     }
 
-    /// Waits for a place in the lane of this name, unless too many wait already.
-    async fn enter(&self, name: String, width: usize, max_queue: usize) -> Result<Permit> {
+    /// Waits for a place in the lane of this name, unless its queue is both long and slow.
+    async fn enter(&self, name: String, width: usize, config: &ServerConfig) -> Result<Place> {
         let lane = {
             let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
             lanes.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
                 lanes.retain(|_, lane| lane.strong_count() > 0);
-                let lane = Arc::new(Semaphore::new(width));
+                let places = Arc::new(Semaphore::new(width));
+                let lane = Arc::new(Lane { places, finished: AtomicUsize::new(0) });
                 lanes.insert(name, Arc::downgrade(&lane));
                 lane
             })
         };
-        if Arc::strong_count(&lane) > width.saturating_add(max_queue) {
-            return Err(Error::new(Code::OVERLOADED, "the queue for this model is full"));
+        let position = Arc::strong_count(&lane).saturating_sub(width);
+        let mut turn = pin!(Arc::clone(&lane.places).acquire_owned());
+        let mut early = None;
+        if position > config.max_queue {
+            let before = lane.finished.load(Ordering::Relaxed);
+            early = timeout(Duration::from_millis(TRIAL_MILLIS), &mut turn).await.ok();
+            let moved = lane.finished.load(Ordering::Relaxed).wrapping_sub(before);
+            if early.is_none() && !is_reached_in(config.queue_millis, position, moved) {
+                return Err(Error::new(Code::OVERLOADED, "the queue for this model is full"));
+            }
         }
-        lane.acquire_owned().await.map_err(host_fault)
+        let permit = match early {
+            Some(permit) => permit,
+            None => turn.await,
+        };
+        Ok(Place { lane, _permit: permit.map_err(host_fault)? })
     }
 
-    async fn admit(&self, host: &Host, request: &Request) -> Result<[Permit; 3]> {
+    async fn admit(&self, host: &Host, request: &Request) -> Result<(Place, Place, Permit)> {
         let provider = request.stable.provider_name();
         let model = host.model_id(&request.stable.model);
         let with_code = host.active_plugins().filter(|active| active.plugin.outline().is_some());
         let matching = with_code.filter(|active| active.mismatch(&provider, &model).is_none());
         let plugins: String = matching.flat_map(|active| [active.plugin.name(), " "]).collect();
-        let (width, max_queue) = (self.model_width, host.server_config().max_queue);
-        Ok([
-            self.enter(format!("{plugins}/{model}"), width, max_queue).await?,
-            self.enter(plugins, 2 * width, max_queue).await?,
+        let (width, config) = (self.model_width, host.server_config());
+        Ok((
+            self.enter(format!("{plugins}/{model}"), width, config).await?,
+            self.enter(plugins, 2 * width, config).await?,
             Arc::clone(&self.threads).acquire_owned().await.map_err(host_fault)?,
-        ])
+        ))
     }
 
-    /// Runs `work`, which renders `request`: on the spot if no plugin code can run, else in a lane.
+    /// Runs `work`, which renders `request`: on the spot if that is quick and runs no code, else in a lane.
     pub async fn render<T: Send + 'static>(
         &self,
         host: &Arc<Host>,
@@ -81,8 +120,9 @@ impl Admission {
         // Matching is quick only for names of a checked length.
         request.stable.check()?;
         let millis = host.server_config().queue_millis;
-        let waiting = self.admit(host, &request);
-        let waited = tokio::time::timeout(Duration::from_millis(millis), waiting).await;
+        let variant = host.in_variant_of(&request)?;
+        let waiting = self.admit(variant.as_ref().unwrap_or(host), &request);
+        let waited = timeout(Duration::from_millis(millis), waiting).await;
         let permits = waited.map_err(|_| {
             Error::new(Code::OVERLOADED, format!("the render found no turn in {millis} ms"))
         })??;
@@ -93,5 +133,22 @@ impl Admission {
             work(&host, &request)
         });
         running.await.map_err(|_| host_fault("the render was cut short"))?
+    }
+}
+
+/// Whether `position` gets its turn within `millis`, in a queue that `moved` so far in a trial.
+fn is_reached_in(millis: u64, position: usize, moved: usize) -> bool {
+    (moved as u64).saturating_mul(millis) >= position as u64 * TRIAL_MILLIS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_queue_is_judged_by_its_pace() {
+        assert!(is_reached_in(5_000, 300, 30));
+        assert!(!is_reached_in(5_000, 300, 29));
+        assert!(!is_reached_in(u64::MAX, 1, 0));
     }
 }

@@ -66,7 +66,6 @@ pub(crate) fn routes() -> Router<Arc<Service>> {
     Router::new()
         .route("/api/render", post(render))
         .route("/api/plugins", get(plugins))
-        .route(HEALTH_PATH, get(async || answer(TEXT, "ok\n".into())))
         .route("/metrics", get(metrics))
 }
 

@@ -33,6 +33,11 @@ pub(crate) struct Metrics {
     render_problems: Family<Labels<1>, Counter>,
     requests: Family<Labels<2>, Counter>,
     request_seconds: Family<Labels<1>, Histogram>,
+    /// Those within the limit, which is checked against this.
+    pub connections: Gauge,
+    pub connections_past_limit: Counter,
+    pub accept_failures: Counter,
+    timeouts: Family<Labels<1>, Counter>,
     /// By file, so that a bad version's failures are not laid at the good one's door.
     tallies: Mutex<HashMap<PluginId, Tally>>,
 }
@@ -52,7 +57,8 @@ fn add_timer(to: &mut Registry, name: &str, help: &str) -> Family<Labels<1>, His
 }
 
 impl Metrics {
-    pub fn register(to: &mut Registry) -> Self {
+    pub fn register(to: &mut Registry, dropped_log_lines: Counter) -> Self {
+        to.register("log_lines_dropped", "Log lines that found no reader", dropped_log_lines);
         Self {
             calls: add(to, "plugin_calls", "Calls of a plugin, stable and turn"),
             failures: add(to, "plugin_failures", "Calls that failed, by diagnostic code"),
@@ -66,6 +72,10 @@ impl Metrics {
             render_problems: add(to, "render_problems", "Warnings and errors in renders, by code"),
             requests: add(to, "http_requests", "Requests, by route and status"),
             request_seconds: add_timer(to, "http_request_seconds", "Time to a response's head"),
+            connections: add(to, "connections", "Open connections that count against the limit"),
+            connections_past_limit: add(to, "connections_past_limit", "Connections with no room"),
+            accept_failures: add(to, "accept_failures", "Times that the system gave no connection"),
+            timeouts: add(to, "connection_timeouts", "Stalled connections closed, by limit"),
             tallies: Mutex::default(),
         }
     }
@@ -84,6 +94,11 @@ impl Metrics {
             self.render_problems.get_or_create(&[("code", found.code.to_string())]).inc();
             tracing::debug!(code = found.code.as_str(), plugin = found.plugin, "render problem");
         }
+    }
+
+    pub fn count_timeout(&self, limit: &'static str) {
+        self.timeouts.get_or_create(&[("limit", limit.into())]).inc();
+        tracing::debug!(limit, "a stalled connection was closed");
     }
 
     pub fn count_reload(&self, generation: &Generation) {

@@ -9,8 +9,11 @@ mod changes;
 mod client;
 mod error;
 mod guard;
+mod health;
 mod line_diff;
+mod log;
 mod metrics;
+mod net;
 mod openapi;
 mod page;
 mod proxy;
@@ -23,24 +26,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::middleware::from_fn_with_state;
-use axum::serve::ListenerExt;
+use axum::middleware::{from_fn, from_fn_with_state};
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
-use tokio::net::TcpListener;
-use tokio::sync::Notify;
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::gateway::GatewayConfig;
 use crate::engine::host::HostBuilder;
-use crate::engine::live::LiveHost;
+use crate::engine::live::{LiveHost, Watcher};
 use crate::gateway::{Budget, Gateway, GatewayOptions};
 use admission::Admission;
 pub use api::PluginActivity;
 pub use client::ask_server;
+pub use log::LogQueue;
 use metrics::Metrics;
+use net::{Capacity, Listener, Routers};
 use service::Service;
 use token::TOKEN_VARIABLE;
 pub use token::Token;
+
+/// How long streams get to send their error events, once the shutdown limit has passed.
+const LAST_EVENTS_TIME: Duration = Duration::from_secs(1);
 
 /// What `host serve` is started with.
 pub struct ServeOptions {
@@ -50,13 +58,15 @@ pub struct ServeOptions {
     pub token: Option<Token>,
     /// Each key that is set wins over `[gateway]`.
     pub gateway: GatewayConfig,
+    pub dropped_log_lines: Counter,
 }
 
 /// Compiles the plugins, listens, tells `on_listening` where, and serves until SIGTERM or Ctrl-C.
-pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Result<()> {
-    let ServeOptions { builder, listen, token, gateway } = options;
+pub fn serve(options: ServeOptions, on_listening: fn(SocketAddr)) -> Result<()> {
+    let ServeOptions { builder, listen, token, gateway, dropped_log_lines } = options;
+    let capacity = Capacity::claim();
     let mut registry = Registry::with_prefix("prompt_host");
-    let metrics = Arc::new(Metrics::register(&mut registry));
+    let metrics = Arc::new(Metrics::register(&mut registry, dropped_log_lines));
     // Before anything is compiled, so that a wrong address is told at once.
     let given = listen.map(|listen| resolve(&listen, token.is_some())).transpose()?;
     let counted = Arc::clone(&metrics);
@@ -74,29 +84,35 @@ pub fn serve(options: ServeOptions, on_listening: impl FnOnce(SocketAddr)) -> Re
         gateway.map(|options| Gateway::start(options, live.clone(), &budget, &mut registry));
     let gateway = gateway.transpose()?;
     let of_reloads = Arc::clone(&metrics);
-    let _watcher = live.watch(move |generation| of_reloads.count_reload(generation))?;
+    let watcher = live.watch(move |generation| of_reloads.count_reload(generation))?;
     let admission = Admission::new();
     let service = Arc::new(Service { live, registry, metrics, token, gateway, admission, budget });
 
     let runtime = tokio::runtime::Runtime::new().map_err(host_fault)?;
-    let served = runtime.block_on(run(service, address, on_listening));
+    let served = runtime.block_on(run(service, watcher, address, capacity, on_listening));
     runtime.shutdown_background();
     served
 }
 
 /// Every route goes in before the layers, so that none escapes the guard.
-fn router(service: Arc<Service>) -> Router {
-    api::routes()
+fn routers(service: &Arc<Service>, watcher: Watcher) -> Routers {
+    let routes = api::routes()
+        .merge(health::routes(Arc::new(watcher)))
         .merge(openapi::routes())
         .merge(proxy::routes())
         .merge(captures::routes())
         .merge(traffic::routes())
         .merge(page::routes())
         .fallback(api::unknown_route)
-        .method_not_allowed_fallback(api::wrong_method)
-        .layer(from_fn_with_state(Arc::clone(&service), guard::guard))
-        .layer(from_fn_with_state(Arc::clone(&service.metrics), metrics::observe_request))
-        .with_state(service)
+        .method_not_allowed_fallback(api::wrong_method);
+    let guarded = |routes: Router<Arc<Service>>| {
+        routes
+            .layer(from_fn_with_state(Arc::clone(service), guard::guard))
+            .layer(from_fn_with_state(Arc::clone(&service.metrics), metrics::observe_request))
+            .with_state(Arc::clone(service))
+    };
+    let spare = guarded(routes.clone().layer(from_fn(net::refuse_past_limit)));
+    Routers { admitted: guarded(routes), spare }
 }
 
 fn resolve(listen: &str, has_token: bool) -> Result<SocketAddr> {
@@ -115,31 +131,48 @@ fn resolve(listen: &str, has_token: bool) -> Result<SocketAddr> {
 
 async fn run(
     service: Arc<Service>,
+    watcher: Watcher,
     address: SocketAddr,
-    on_listening: impl FnOnce(SocketAddr),
+    capacity: Capacity,
+    on_listening: fn(SocketAddr),
 ) -> Result<()> {
     let failed = |error| Error::new(Code::LISTEN_FAILED, format!("{address}: {error}"));
+    let routers = routers(&service, watcher);
+    let mut listener =
+        Listener::bind(address, Arc::clone(&service), routers, capacity).map_err(failed)?;
+    let bound = listener.address().map_err(failed)?;
     let stop_signal = stop_signal().map_err(host_fault)?;
-    let listener = TcpListener::bind(address).await.map_err(failed)?;
-    let bound = listener.local_addr().map_err(failed)?;
-    tracing::info!(address = %bound, "listening");
-    on_listening(bound);
+    let (max_connections, descriptors) = (listener.limit(), capacity.descriptors);
+    tracing::info!(address = %bound, max_connections, descriptors, "listening");
+    if max_connections > capacity.connections {
+        let room = capacity.connections;
+        tracing::warn!(room, "`max-connections` is more than the limit on open files has room for");
+    }
+    // It prints, and standard output may have no reader either.
+    tokio::task::spawn_blocking(move || on_listening(bound));
 
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let stopping = Arc::new(Notify::new());
-    let serving = axum::serve(listener, router(Arc::clone(&service)))
-        .with_graceful_shutdown(Arc::clone(&stopping).notified_owned());
-    let shutdown_timeout = async {
-        stop_signal.await;
-        tracing::info!("stopping");
-        stopping.notify_one();
-        let millis = service.host().server_config().shutdown_millis;
-        tokio::time::sleep(Duration::from_millis(millis)).await;
-        tracing::warn!("requests were still running at the shutdown limit");
-    };
+    let stop = watch::Sender::new(());
     tokio::select! {
-        served = serving => served.map_err(failed),
-        () = shutdown_timeout => Ok(()),
+        () = listener.accept_all(&stop) => {}
+        () = stop_signal => {}
+    }
+    drop(listener);
+    shut_down(&service, &stop).await;
+    Ok(())
+}
+
+/// Tells the connections to stop, and waits until they have, or for the shutdown limit.
+async fn shut_down(service: &Service, stop: &watch::Sender<()>) {
+    tracing::info!("stopping");
+    stop.send_replace(());
+    let limit = Duration::from_millis(service.host().server_config().shutdown_millis);
+    if timeout(limit, stop.closed()).await.is_ok() {
+        return;
+    }
+    tracing::warn!("requests were still running at the shutdown limit");
+    if let Some(gateway) = &service.gateway {
+        gateway.end_streams();
+        timeout(LAST_EVENTS_TIME, stop.closed()).await.ok();
     }
 }
 

@@ -72,7 +72,7 @@ fn only_an_upstream_on_another_machine_goes_through_the_proxy_and_that_is_logged
     rig.server.get("/to/far/v1/models").has_status(204);
     assert_eq!(proxy.take_one().target, "GET http://provider.invalid/v1/models");
 
-    let log = rig.server.log();
+    let log = rig.server.log_with("listening");
     let told: Vec<&str> = log.lines().filter(|line| line.contains("through a proxy")).collect();
     assert!(
         matches!(told[..], [line] if line.contains("far") && line.contains(&proxy.url)),

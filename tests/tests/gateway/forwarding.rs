@@ -129,12 +129,9 @@ fn credentials_pass_through_unlogged_and_our_own_headers_do_not() {
         !sent.contains("our-secret") && !sent.contains("x-prompt-host") && !sent.contains("x-hop"),
         "{sent}"
     );
-    let log = rig.server.log();
+    let log = rig.server.log_with("upstream-unreachable");
     assert!(
-        log.contains("upstream-unreachable")
-            && ["sk-provider", "our-secret", "private words"]
-                .iter()
-                .all(|secret| !log.contains(secret))
+        ["sk-provider", "our-secret", "private words"].iter().all(|secret| !log.contains(secret))
     );
 }
 

@@ -215,6 +215,27 @@ fn a_break_is_diagnosed_with_no_body_to_compare() {
 }
 
 #[test]
+#[ignore = "a load test"]
+fn each_of_200_conversations_of_a_megabyte_has_its_break_diagnosed() {
+    let (rig, api, long) = (Rig::start(""), Api::Chat, "word ".repeat(200_000));
+    for time in ["09:00", "09:05"] {
+        for number in 0..200 {
+            let mut body = api.request("gpt-5.4", &format!("Task {number}."), false);
+            api.set_system(&mut body, &format!("Me.\n\nIt is {time}."));
+            api.add_turn(&mut body, &long, "More.");
+            rig.forwarded(api, &body);
+        }
+    }
+    let metrics = rig.server.get("/metrics").body;
+    let breaks: Vec<&str> =
+        metrics.lines().filter(|it| it.starts_with("prompt_host_gateway_cache_breaks")).collect();
+    assert!(
+        matches!(breaks[..], [it] if it.contains("timestamp") && it.ends_with(" 200")),
+        "{breaks:?}"
+    );
+}
+
+#[test]
 fn a_history_too_long_to_follow_is_overlaid_and_counted() {
     let (rig, api) = (Rig::start(""), Api::Chat);
     for (messages, skipped) in [(100_000, 0.0), (100_001, 1.0)] {

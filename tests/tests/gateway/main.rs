@@ -23,6 +23,7 @@ mod openclaw;
 mod provider_rules;
 mod retry;
 mod routes;
+mod shutdown;
 mod state;
 mod traffic;
 mod usage;

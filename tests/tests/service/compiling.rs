@@ -141,7 +141,7 @@ fn a_compiler_that_is_killed_is_no_fault_of_the_plugin_and_none_outlives_the_ser
         second = children(server).pop().filter(|pid| *pid != first);
         second.is_some()
     });
-    assert!(server.log().contains("host-fault") && !server.log().contains("compile-limit"));
+    assert!(!server.log_with("host-fault").contains("compile-limit"));
     drop(server);
     witness.wait_until("the orphan's end", |_| second.as_deref().is_some_and(has_ended));
 }

@@ -6,6 +6,7 @@ mod guard;
 mod live_host;
 mod lock;
 mod monitoring;
+mod network;
 mod overload;
 mod plugin_keys;
 mod reload;
@@ -85,15 +86,18 @@ fn plugin<'a>(answer: &'a Value, name: &str) -> &'a Value {
     answer["plugins"].as_array().unwrap().iter().find(|plugin| plugin["name"] == name).unwrap()
 }
 
-/// A `POST /api/render` that has sent its head alone.
-fn open_render(server: &Server, headers: &str) -> TcpStream {
+/// A connection that has sent `text`.
+fn connect(server: &Server, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(server.address()).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-    let head = format!(
-        "POST /api/render HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{headers}\r\n\r\n"
-    );
-    stream.write_all(head.as_bytes()).unwrap();
+    stream.write_all(text.as_bytes()).unwrap();
     stream
+}
+
+/// A `POST /api/render` that has sent its head alone.
+fn open_render(server: &Server, headers: &str) -> TcpStream {
+    let start = "POST /api/render HTTP/1.1\r\nHost: localhost\r\nConnection: close";
+    connect(server, &format!("{start}\r\n{headers}\r\n\r\n"))
 }
 
 fn read_all(mut stream: TcpStream) -> String {

@@ -1,8 +1,13 @@
 //! Metrics, the log and `host status`.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
 use serde_json::json;
 
 use crate::*;
+
+const DROPPED_LINES: &str = "prompt_host_log_lines_dropped_total";
 
 #[test]
 fn each_plugin_is_accounted_for() {
@@ -93,11 +98,66 @@ fn the_log_and_the_metrics_hold_no_text_of_a_prompt_or_a_request() {
     configure(&scratch, "PRIVATE = 1");
     wait_for_problem(&server, "invalid-config");
 
-    let (metrics, log) = (server.get("/metrics").body, server.log());
+    let (metrics, log) = (server.get("/metrics").body, server.log_with("invalid-config"));
     assert!(!format!("{metrics}{log}").to_uppercase().contains("PRIVATE"), "{metrics}{log}");
     assert!(metrics.lines().all(|line| line.starts_with("# ") || line.starts_with("prompt_host_")));
     let events: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     for (plugin, code) in [("crashes", "plugin-trapped"), ("typo", "unknown-section")] {
         assert!(events.iter().any(|it| it["plugin"] == plugin && it["code"] == code), "{log}");
     }
+}
+
+/// A server whose standard error is a pipe that nobody reads, and that has dropped lines.
+fn with_a_full_log(scratch: &Scratch) -> Server {
+    let server = scratch.serve_after("mkfifo pipe && exec 2<>pipe", "");
+    // Each is a line in the log.
+    let requests = "HEAD /absent HTTP/1.1\r\n\r\n".repeat(200);
+    server.wait_until("dropped lines", |server| {
+        let last = "GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n";
+        assert!(read_all(connect(server, &format!("{requests}{last}"))).ends_with("ok\n"));
+        server.metric(DROPPED_LINES) > 0.0
+    });
+    server
+}
+
+#[test]
+fn a_log_that_nobody_reads_stops_neither_a_reload_nor_sigterm() {
+    let scratch = set_up("");
+    let mut server = with_a_full_log(&scratch);
+    scratch.move_in("plugins/acme.md", markdown("acme", "1.0.0"));
+    wait_for_text(&server, "acme says 1.0.0.");
+    server.terminate();
+    assert!(server.wait_for_exit().success());
+}
+
+#[test]
+fn each_line_of_the_log_is_written_whole_or_counted() {
+    let scratch = set_up("");
+    let server = with_a_full_log(&scratch);
+    let dropped = server.metric(DROPPED_LINES);
+    let logged = server.metric(r#"prompt_host_http_requests_total{route="other",status="404"}"#);
+    let pipe = BufReader::new(File::open(scratch.path("pipe")).unwrap());
+    let events = pipe.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let mut written = 0.0;
+    for event in events {
+        if event["message"] == "log lines were dropped" {
+            assert_eq!((event["lines"].as_f64(), written + dropped), (Some(dropped), logged));
+            return;
+        }
+        written += f64::from(event["status"] == 404);
+    }
+    panic!("the log has ended");
+}
+
+#[test]
+fn the_log_is_written_out_before_the_reason_for_not_starting() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let scratch = set_up("");
+    (0..300).for_each(|number| _ = scratch.write(&format!("plugins/{number}.wasm"), "broken"));
+    let without_code = "--disable personality --disable mimo-overlay --disable openai-gpt5-overlay";
+    let line = format!("serve {without_code} --listen {}", taken.local_addr().unwrap());
+    let stderr = scratch.run(&line).exits(1).stderr;
+    let (log, reason) = stderr.split_once("listen-failed").unwrap();
+    assert_eq!(log.matches("not-a-plugin").count(), 300);
+    assert!(!reason.contains("timestamp"), "{reason}");
 }

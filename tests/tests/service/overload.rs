@@ -56,6 +56,49 @@ fn a_full_queue_or_a_long_wait_gets_503_while_other_models_are_served() {
     }
 }
 
+/// Sends the renders so that all are whole at the same moment.
+fn send_at_once(server: &Server, requests: impl Iterator<Item = Value>) -> Vec<TcpStream> {
+    let begin = |request: Value| {
+        let body = request.to_string();
+        let mut stream = open_render(server, &format!("Content-Length: {}", body.len() + 1));
+        stream.write_all(body.as_bytes()).unwrap();
+        stream
+    };
+    let mut streams: Vec<TcpStream> = requests.map(begin).collect();
+    server.signal("STOP");
+    streams.iter_mut().for_each(|stream| stream.write_all(b" ").unwrap());
+    server.signal("CONT");
+    streams
+}
+
+#[test]
+fn a_burst_of_cheap_renders_is_served() {
+    let config = "[limits]\nfuel = 1000000000000000\ncall-millis = 600000\n\
+        [server]\nqueue-millis = 600000\n[variants.steady]\ndisable = [\"turning\"]";
+    let scratch = set_up(config);
+    let stuck_on_tools = format!("(if (local.get $tool_count) (then {ENDLESS_LOOP}))");
+    scratch.plugin("steady", &Guest::new().prefix("Steady.").on_call(&stuck_on_tools));
+    scratch.plugin("turning", &Guest::new().turn_suffix("This turn."));
+    let server = scratch.serve("");
+    let burst = |variant: &str, text: &str| {
+        let core = |number| format!("You are agent {number}.");
+        let request = |number| json!({ "model": MODEL, "variant": variant, "core": core(number) });
+        let streams = send_at_once(&server, (0..600).map(request));
+        for (number, answer) in streams.into_iter().map(read_all).enumerate() {
+            assert!(answer.contains(&core(number)) && answer.contains(text), "{answer}");
+        }
+    };
+    // Each of these runs code, and the queue that they make is far past its bound.
+    burst("default", "This turn.");
+
+    // These run none, so it does not matter that their lane is stuck.
+    let stuck = json!({ "model": MODEL, "variant": "steady", "tools": [{ "name": "read" }] });
+    let _stuck = send_at_once(&server, std::iter::repeat_n(stuck, CLIENTS));
+    burst("steady", "Steady.");
+    let refusals = r#"prompt_host_http_requests_total{route="/api/render",status="400"}"#;
+    assert_eq!(server.metric(refusals), 0.0);
+}
+
 #[test]
 fn bodies_in_memory_are_bounded() {
     const LARGE: usize = 32 << 20;

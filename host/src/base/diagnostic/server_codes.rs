@@ -56,6 +56,9 @@ super::code::codes! {
     OVERLOADED = "overloaded":
         "The server has more work than it may queue."
         => "try again shortly; if it lasts, look for a slow plugin in `host status --verbose`, or add a replica";
+    SHUTTING_DOWN = "shutting-down":
+        "The server was told to stop, and a stream outlasted `shutdown-millis`."
+        => "send the request again";
     SERVER_UNREACHABLE = "server-unreachable":
         "`host status` got no answer that it could read."
         => "start `host serve`, or give its address with `--url`";

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::server::{ServeOptions, Token, serve};
+use crate::server::{LogQueue, ServeOptions, Token, serve};
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 use tracing::Level;
@@ -42,20 +42,30 @@ pub(crate) struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        self.start_log();
+        let log = LogQueue::start()?;
+        self.send_log_to(log.clone());
+        let served = self.serve(&log);
+        log.finish();
+        served
+    }
+
+    fn serve(self, log: &LogQueue) -> Result<ExitCode> {
         let options = ServeOptions {
             builder: self.setup.builder()?.default_config("host.toml"),
             listen: self.listen,
             gateway: self.gateway.into(),
             token: Token::from_environment()?,
+            dropped_log_lines: log.dropped_lines(),
         };
         // The log has the address too, so a closed standard output is no reason to stop.
         serve(options, |address| drop(print(&format!("listening on http://{address}\n"))))?;
         Ok(ExitCode::SUCCESS)
     }
 
-    fn start_log(&self) {
-        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    fn send_log_to(&self, log: LogQueue) {
+        log_panics(log.clone());
+        let lines =
+            tracing_subscriber::fmt::layer().with_writer(move || log.clone()).with_target(false);
         let has_colour = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
         let lines = match self.log_format {
             ReportFormat::Json => lines.json().flatten_event(true).boxed(),
@@ -65,4 +75,16 @@ impl Args {
         let ours = Targets::new().with_target("prompt_host", self.log_level);
         tracing_subscriber::registry().with(lines.with_filter(ours)).init();
     }
+}
+
+/// The usual hook would wait for standard error, and a formatted message may quote a prompt.
+fn log_panics(log: LogQueue) {
+    std::panic::set_hook(Box::new(move |panic| {
+        let (thread, cause) = (std::thread::current(), panic.payload().downcast_ref::<&str>());
+        let place = panic.location().map(ToString::to_string);
+        tracing::error!(thread = thread.name(), place, cause, "panic");
+        if thread.name() == Some("main") {
+            log.finish();
+        }
+    }));
 }

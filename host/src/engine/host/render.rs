@@ -48,16 +48,27 @@ impl Host {
         Ok(prompt)
     }
 
-    /// Whether the render is memoised and has no turn-aware plugin, and so takes microseconds.
+    /// Whether the render runs no plugin's code and takes microseconds: either its stable half is
+    /// memoised, or each contribution is, and the caller's own text to merge them into is short.
     #[cfg(feature = "server")]
     pub(crate) fn renders_without_code(&self, request: &Request) -> bool {
+        /// Text that takes about a millisecond to merge into.
+        const LONG_TEXT_BYTES: usize = 256 << 10;
+
         if let Ok(Some(host)) = self.in_variant_of(request) {
             return host.renders_without_code(request);
         }
-        self.caller_prompt(request).is_ok_and(|caller| {
-            let stable = self.memoised(&request.stable, caller.as_ref().map(|it| &it.stable));
-            stable.is_some_and(|stable| !stable.is_turn_aware())
-        })
+        let Ok(caller) = self.caller_prompt(request) else {
+            return false;
+        };
+        let core = caller.as_ref().map(|it| &it.stable);
+        match self.memoised(&request.stable, core) {
+            Some(stable) => !stable.applied.iter().any(|it| it.active.plugin.runs_code_each_turn()),
+            None => {
+                core.is_some_and(|core| core.text.len() <= LONG_TEXT_BYTES)
+                    && self.has_each_contribution(&request.stable)
+            }
+        }
     }
 
     fn memoised(
@@ -247,6 +258,23 @@ mod tests {
             assert_ne!(first.stable_fingerprint(), second.stable_fingerprint());
             assert!(!Arc::ptr_eq(&first.stable, &render("1", "pi").stable));
         }
+    }
+
+    #[test]
+    #[cfg(feature = "server")]
+    fn a_new_system_text_runs_no_code_once_the_contributions_are_memoised() {
+        let dir = tempfile::tempdir().unwrap();
+        let host = host_in(&dir);
+        let request = |text: &str| Request::new("gpt-5.4").core(text);
+        assert!(!host.renders_without_code(&request("One.")));
+        host.render(&request("One.")).unwrap();
+        assert!(host.renders_without_code(&request("Two.")));
+        assert!(!host.renders_without_code(&request("Two.").tools([Tool::new("a")])));
+        assert!(!host.renders_without_code(&request(&"Two. ".repeat(60_000))));
+
+        let turn_aware = |text: &str| Request::new("mimo-v2-pro").core(text);
+        host.render(&turn_aware("One.")).unwrap();
+        assert!(["One.", "Two."].iter().all(|text| !host.renders_without_code(&turn_aware(text))));
     }
 
     #[test]

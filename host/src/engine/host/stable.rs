@@ -1,8 +1,10 @@
 //! Builds all of a prompt that stays the same from turn to turn.
 
+use super::client::Audience;
 use super::{Host, Profile};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::digest::sha256_hex;
+use crate::base::model_id::ModelId;
 use crate::engine::config::TruncationWarning;
 use crate::engine::core_prompt::{Fact, PROJECT_CONTEXT, StableValues};
 use crate::engine::merge::{Hints, Merged, Overlay, StableText, merge_caller, merge_core};
@@ -24,17 +26,7 @@ impl Host {
         stable.diagnostics.extend(self.config_diagnostics().cloned());
         let agent = self.agent_name(inputs.agent.as_deref());
         let profile = self.profile(agent, &mut stable.diagnostics);
-        let client =
-            audience.client.map(|it| wit::Entry { key: "client".into(), value: it.name.clone() });
-        let context = wit::Context {
-            provider: inputs.provider_name(),
-            model: stable.model.to_string(),
-            mode: stable.mode.into(),
-            agent: agent.into(),
-            tools: inputs.tool_names.clone(),
-            settings: Vec::new(),
-            extra: client.into_iter().collect(),
-        };
+        let context = plugin_context(inputs, &stable.model, agent, audience);
         let imported = self.config().imported.personality(&context.provider, &stable.model);
         let personality =
             inputs.personality.or(profile.personality).or(imported).unwrap_or_default();
@@ -53,6 +45,51 @@ impl Host {
         }
         stable.applied = applied;
         Ok(stable)
+    }
+
+    /// Whether every plugin with code that `inputs` would call has a memoised contribution, and no
+    /// turn call.
+    #[cfg(feature = "server")]
+    pub(super) fn has_each_contribution(&self, inputs: &StableInputs) -> bool {
+        // Matching is quick only for names of a checked length.
+        let (Ok(()), Ok(audience)) = (inputs.check(), self.audience(inputs)) else {
+            return false;
+        };
+        let model = self.model_id(&inputs.model);
+        let agent = self.agent_name(inputs.agent.as_deref());
+        let context = plugin_context(inputs, &model, agent, audience);
+        let mut called = self.active_plugins().filter(|active| {
+            active.plugin.outline().is_some()
+                && active.mismatch(&context.provider, &model).is_none()
+                && self.kept_from(audience, active.plugin.name()).is_none()
+        });
+        called.all(|active| {
+            let Ok(settings) = active.settings.clone() else {
+                return true;
+            };
+            let key = (active.plugin.id(), wit::Context { settings, ..context.clone() });
+            !active.plugin.is_turn_aware() && self.shared.contributions.get(&key).is_some()
+        })
+    }
+}
+
+/// What every plugin is told. Each gets its own settings besides.
+fn plugin_context(
+    inputs: &StableInputs,
+    model: &ModelId,
+    agent: &str,
+    audience: Audience<'_>,
+) -> wit::Context {
+    let client =
+        audience.client.map(|it| wit::Entry { key: "client".into(), value: it.name.clone() });
+    wit::Context {
+        provider: inputs.provider_name(),
+        model: model.to_string(),
+        mode: inputs.effective_mode().into(),
+        agent: agent.into(),
+        tools: inputs.tool_names.clone(),
+        settings: Vec::new(),
+        extra: client.into_iter().collect(),
     }
 }
 

@@ -169,6 +169,11 @@ impl Plugin {
         }
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn runs_code_each_turn(&self) -> bool {
+        self.outline().is_some_and(Outline::is_turn_aware)
+    }
+
     /// Its parts and hints, if it is a template.
     pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
         let templates = match &self.body {

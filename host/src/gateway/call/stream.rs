@@ -7,7 +7,7 @@ use axum::body::Body as HttpBody;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::retry::{Retry, RetryOutcome, may_become_narration};
@@ -32,9 +32,11 @@ pub(super) fn relay(call: Call, reply: reqwest::Response) -> Response {
 async fn pump(mut call: Call, reply: reqwest::Response, client: mpsc::Sender<Bytes>) {
     let mut reader = Reader::new(&call, reply);
     if call.may_retry() {
+        let mut is_ending = reader.is_ending.clone();
         tokio::select! {
             () = settle(&mut call, &mut reader, &client) => {}
             () = keep_alive(&client) => return,
+            _ = is_ending.wait_for(|it| *it) => {}
         }
     }
     // It is too late for a retry, so the request can go.
@@ -112,6 +114,10 @@ async fn read_retry(
     Some((second, outcome))
 }
 
+fn shutting_down() -> Error {
+    Error::new(Code::SHUTTING_DOWN, "the gateway stopped before the reply had ended")
+}
+
 async fn keep_alive(client: &mpsc::Sender<Bytes>) {
     loop {
         tokio::time::sleep(KEEP_ALIVE).await;
@@ -142,6 +148,7 @@ struct Reader {
     /// For the start of an event, and for those that were read ahead.
     pending: Charge,
     held: Charge,
+    is_ending: watch::Receiver<bool>,
 }
 
 impl Reader {
@@ -156,6 +163,7 @@ impl Reader {
             budget: call.gateway.budget.clone(),
             pending: call.gateway.budget.nothing(),
             held: call.gateway.budget.nothing(),
+            is_ending: call.gateway.is_ending.subscribe(),
         }
     }
 
@@ -226,11 +234,16 @@ impl Reader {
             };
             check_size(self.splitter.pending_bytes())?;
             self.pending.resize(self.splitter.pending_bytes())?;
-            match reply.chunk().await {
+            let chunk = tokio::select! {
+                biased;
+                _ = self.is_ending.wait_for(|it| *it) => Err(shutting_down()),
+                chunk = reply.chunk() => chunk.map_err(|it| failure(Code::UPSTREAM_CUT_OFF, &it)),
+            };
+            match chunk {
                 Ok(Some(chunk)) => self.splitter.push(&chunk),
                 Ok(None) => return self.finish(),
                 Err(_) if self.summary.closed => self.reply = None,
-                Err(error) => return Err(failure(Code::UPSTREAM_CUT_OFF, &error)),
+                Err(error) => return Err(error),
             }
         }
     }

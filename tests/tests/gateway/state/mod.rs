@@ -85,7 +85,8 @@ impl Site {
         assert!(failures(server, cause) > 0.0, "{}", server.log());
         assert!(store_status(server)["failures"].as_u64() >= Some(11));
         assert_eq!(server.metric("prompt_host_gateway_store_up"), 0.0);
-        assert_eq!(server.log().matches("the conversation store failed").count(), 1);
+        let failed = "the conversation store failed";
+        assert_eq!(server.log_with(failed).matches(failed).count(), 1);
     }
 
     /// A start that must fail.

@@ -1,0 +1,200 @@
+//! What a connection is waiting for, as its socket and its replies show it.
+//!
+//! A request only notes the time. One timer for each connection looks now and then, so no request
+//! pays for setting one.
+
+use std::io::{IoSlice, Result};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use hyper::body::{Frame, SizeHint};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+/// How long a client may keep us waiting for each thing.
+#[derive(Clone, Copy)]
+pub(super) struct Timeouts {
+    pub header: Duration,
+    pub idle: Duration,
+    pub send: Duration,
+}
+
+#[derive(Clone)]
+pub(super) struct Activity(Arc<Mutex<State>>);
+
+struct State {
+    phase: Phase,
+    /// When the socket last took no more of a reply, unless it has since.
+    blocked_since: Option<Instant>,
+    has_refused: bool,
+}
+
+enum Phase {
+    Header(Instant),
+    /// From a request's head to the end of its reply.
+    Request,
+    Idle(Instant),
+}
+
+impl Activity {
+    pub fn new() -> Self {
+        let phase = Phase::Header(Instant::now());
+        Self(Arc::new(Mutex::new(State { phase, blocked_since: None, has_refused: false })))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn begin_request(&self) {
+        self.state().phase = Phase::Request;
+    }
+
+    /// The request lasts until the body of this is dropped.
+    pub fn reply_with(self, response: Response) -> Response<WatchedBody> {
+        self.state().has_refused = !response.status().is_success();
+        response.map(|body| WatchedBody { body, activity: self })
+    }
+
+    /// Whether a request is running, or some of its reply is still to be written.
+    pub fn is_busy(&self) -> bool {
+        let state = self.state();
+        matches!(state.phase, Phase::Request) || state.blocked_since.is_some()
+    }
+
+    /// Whether the last reply was an error, which may have gone out before the body was read.
+    pub fn has_refused(&self) -> bool {
+        self.state().has_refused
+    }
+
+    /// Ends when the client has stalled for too long, and names the limit.
+    pub async fn stall(&self, timeouts: Timeouts) -> &'static str {
+        // A wait that begins while this sleeps cannot run out sooner.
+        let shortest = timeouts.header.min(timeouts.idle).min(timeouts.send);
+        loop {
+            let pause = match self.time_left(timeouts) {
+                Some((limit, Duration::ZERO)) => return limit,
+                Some((_, left)) => left.min(shortest),
+                None => shortest,
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    fn time_left(&self, timeouts: Timeouts) -> Option<(&'static str, Duration)> {
+        let (limit, allowed, since) = match *self.state() {
+            State { blocked_since: Some(since), .. } => ("send", timeouts.send, since),
+            State { phase: Phase::Header(since), .. } => ("header", timeouts.header, since),
+            State { phase: Phase::Idle(since), .. } => ("idle", timeouts.idle, since),
+            State { phase: Phase::Request, .. } => return None,
+        };
+        Some((limit, allowed.saturating_sub(since.elapsed())))
+    }
+
+    fn note_read(&self) {
+        let mut state = self.state();
+        if let Phase::Idle(_) = state.phase {
+            state.phase = Phase::Header(Instant::now());
+        }
+    }
+
+    fn note_write(&self, written: Poll<Result<usize>>) -> Poll<Result<usize>> {
+        let mut state = self.state();
+        if written.is_pending() {
+            state.blocked_since.get_or_insert_with(Instant::now);
+        } else if state.blocked_since.take().is_some()
+            && let Phase::Header(since) | Phase::Idle(since) = &mut state.phase
+        {
+            // The end of a reply is still written after its body is dropped.
+            *since = Instant::now();
+        }
+        written
+    }
+}
+
+pub(super) struct WatchedBody {
+    body: Body,
+    activity: Activity,
+}
+
+impl Drop for WatchedBody {
+    fn drop(&mut self) {
+        self.activity.state().phase = Phase::Idle(Instant::now());
+    }
+}
+
+impl hyper::body::Body for WatchedBody {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<std::result::Result<Frame<Bytes>, axum::Error>>> {
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+pub(super) struct WatchedSocket {
+    pub stream: TcpStream,
+    pub activity: Activity,
+}
+
+impl AsyncRead for WatchedSocket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<Result<()>> {
+        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+        if read.is_ready() {
+            self.activity.note_read();
+        }
+        read
+    }
+}
+
+impl AsyncWrite for WatchedSocket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(context, bytes);
+        self.activity.note_write(written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        self.activity.note_write(written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,93 @@
+//! Serves one connection, until it closes, stalls or is told to stop.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::Request;
+use futures_util::TryFutureExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tower::ServiceExt;
+
+use super::activity::{Activity, Timeouts, WatchedSocket};
+use super::linger::linger;
+use crate::engine::config::server::ServerConfig;
+use crate::server::metrics::Metrics;
+
+/// A head is held in memory before its token can be checked.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+pub(super) struct Connection {
+    pub stream: TcpStream,
+    pub router: Router,
+    pub terms: Terms,
+    pub metrics: Arc<Metrics>,
+    /// Changes when the server stops, which then waits for this to be dropped.
+    pub stop: watch::Receiver<()>,
+}
+
+/// What `[server]` said when the connection was accepted.
+pub(super) struct Terms {
+    timeouts: Timeouts,
+    linger: Duration,
+    keeps_alive: bool,
+}
+
+impl Terms {
+    pub fn new(config: &ServerConfig, keeps_alive: bool) -> Self {
+        let [header, idle, send] = [config.header_millis, config.idle_millis, config.send_millis]
+            .map(|millis| Duration::from_millis(millis.get()));
+        let linger = Duration::from_millis(config.body_millis);
+        Self { timeouts: Timeouts { header, idle, send }, linger, keeps_alive }
+    }
+}
+
+impl Connection {
+    pub async fn serve(self) {
+        let Self { stream, router, terms, metrics, mut stop } = self;
+        stream.set_nodelay(true).ok();
+        let activity = Activity::new();
+        let socket = TokioIo::new(WatchedSocket { stream, activity: activity.clone() });
+        let of_requests = activity.clone();
+        let service = service_fn(move |request: Request<Incoming>| {
+            let activity = of_requests.clone();
+            activity.begin_request();
+            router.clone().oneshot(request).map_ok(|response| activity.reply_with(response))
+        });
+        let mut http = http1::Builder::new()
+            .keep_alive(terms.keeps_alive)
+            .max_header_size(MAX_HEAD_BYTES)
+            // It would count a kept connection's idle time too.
+            .header_read_timeout(None)
+            .serve_connection(socket, service);
+
+        let mut stall = pin!(activity.stall(terms.timeouts));
+        let mut is_stopping = false;
+        let served = loop {
+            tokio::select! {
+                // What has arrived is seen first, in case it is we who were held up.
+                biased;
+                served = &mut http => break served,
+                limit = &mut stall => return metrics.count_timeout(limit),
+                _ = stop.changed(), if !is_stopping => {
+                    if !activity.is_busy() {
+                        return;
+                    }
+                    is_stopping = true;
+                    std::pin::Pin::new(&mut http).graceful_shutdown();
+                }
+            }
+        };
+        // hyper has itself answered a head that it could not parse.
+        if served.map_or_else(|error| error.is_parse(), |()| activity.has_refused()) {
+            let stream = http.into_parts().io.into_inner().stream;
+            linger(stream, terms.linger).await;
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The port and its connections: how many there may be, how long each may stall, and how they end.
+
+mod activity;
+mod capacity;
+mod connection;
+mod linger;
+mod listener;
+
+pub(super) use capacity::Capacity;
+pub(super) use listener::{Listener, Routers, refuse_past_limit};
