@@ -25,16 +25,12 @@ pub(crate) struct ConfigArgs {
 }
 
 impl ConfigArgs {
-    pub fn config_file(&self) -> Option<&Path> {
-        // A dangling link is still the operator's configuration, and must be reported.
-        let default =
-            Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.symlink_metadata().is_ok());
-        self.config.as_deref().or(default)
-    }
-
     pub fn builder(&self) -> HostBuilder {
         let builder = Host::builder().compile_hooks(compile_hooks());
-        let builder = self.config_file().into_iter().fold(builder, HostBuilder::config);
+        let builder = match &self.config {
+            Some(file) => builder.config(file),
+            None => builder.config_if_present(Path::new(DEFAULT_CONFIG)),
+        };
         self.cache_dir.iter().fold(builder, HostBuilder::cache_dir)
     }
 }

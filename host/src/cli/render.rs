@@ -60,6 +60,7 @@ impl Args {
         request = self.cache_key.into_iter().fold(request, Request::cache_key);
         let output = host.render_as(&request, format)?;
         print(&output.body)?;
+        report(host.passed_over());
         report(&output.diagnostics);
         for plugin in output.prompt.plugins().iter().filter(|_| self.verbose) {
             let reason = plugin.reason().map(|reason| format!(": {reason}"));

@@ -47,7 +47,7 @@ pub(crate) fn pin_plugins(
     let _reserved = Lock::reserve(&path);
     let variant = variant.map(|name| config.variant_named(name)).transpose()?;
     let variant = variant.filter(|name| *name != DEFAULT_VARIANT).map(String::from);
-    let mut lock = match Lock::read(&path, &log)? {
+    let mut lock = match log.checked(|| Lock::read(&path, &log))? {
         // A lock with only a variant's pin would refuse every other plugin.
         None if variant.is_some() => {
             let message = format!("there is no {}, so a variant needs no pin", path.display());

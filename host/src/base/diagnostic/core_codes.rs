@@ -11,6 +11,9 @@ super::code::codes! {
     INVALID_ENCODING = "invalid-encoding":
         "A file is neither UTF-8 nor UTF-16 with a byte order mark."
         => "save the file as UTF-8";
+    PASSED_OVER = "passed-over":
+        "A file looks like a plugin and is none, or a folder that was named for plugins or skills holds none."
+        => "correct it, or remove it";
     WRITE_FAILED = "write-failed":
         "A file could not be written."
         => "check that the folder exists, that it is writable and that the disk has room";
@@ -54,8 +57,8 @@ super::code::codes! {
         "A request asks for a variant that the configuration does not have."
         => "name one under `[variants]` in host.toml, or `default`";
     HOST_FAULT = "host-fault":
-        "The host ran short of memory, threads or sandbox slots. No plugin is to blame, and no prompt is given, since it would lack one."
-        => "try again with less load, or raise the process's limits";
+        "The host ran short of memory, threads, descriptors or sandbox slots, or met an I/O error. No plugin or file is to blame, and no prompt is given, since it might lack one."
+        => "try again; if it lasts, raise the process's limits or check the disk";
     VARIES_BY_TURN = "varies-by-turn":
         "A plugin's suffix or hints change with the turn. The stable half holds, but the history behind them can be billed again."
         => "use tail placement for a suffix, or `deny` the part under `[plugins.NAME]`";

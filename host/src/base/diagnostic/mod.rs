@@ -132,6 +132,12 @@ impl Error {
         self
     }
 
+    /// Makes it a warning wherever it is reported.
+    pub(crate) fn softened(mut self) -> Self {
+        self.diagnostic.severity = Severity::Warning;
+        self
+    }
+
     /// For a failure that costs one file, and not the prompt.
     pub(crate) fn into_warning(self) -> Diagnostic {
         Diagnostic { severity: Severity::Warning, ..*self.diagnostic }

@@ -10,9 +10,9 @@ use cap_std::fs::{Dir, FileType, OpenOptions};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::read_limited;
+use super::fault::is_of_machine;
 use super::read_log::{EntryFilter, ReadLog, Stamp};
-use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 
 /// A path as its user wrote it, which may reach the prompt, and where that leads.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -59,14 +59,28 @@ impl Folder {
         let dir = dir.inspect_err(|_| log.note_contents(path, stamp));
         let hint =
             "name a folder that this user can read; paths in host.toml are relative to that file";
-        let dir = dir.map_err(|error| log.io_error(&error).with_hint(hint).at(path.display()))?;
+        let dir = dir.map_err(|error| match log.io_error(path, &error) {
+            error if error.code() == Code::HOST_FAULT => error.at(path.display()),
+            error => error.with_hint(hint).at(path.display()),
+        })?;
         let roots = allow_links.iter().map(|folder| &*folder.path).chain([path]);
-        let allowed = roots.filter_map(|root| root.canonicalize().ok()).collect();
+        let allowed = roots.filter_map(|root| log.real_path(root)).collect();
         Ok(Self { dir, path: path.into(), allowed, log: log.clone(), stamp })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// With every link resolved.
+    pub fn real_path(&self) -> Option<PathBuf> {
+        self.log.real_path(&self.path)
+    }
+
+    /// Notes that this folder, which was named for its `contents`, has none.
+    pub fn pass_over(&self, contents: &str, hint: &str) {
+        let message = format!("{}: holds no {contents}", self.path.display());
+        self.log.pass_over(Diagnostic::info(Code::PASSED_OVER, message).with_hint(hint));
     }
 
     /// Whether `name` leads to a regular file, through any link.
@@ -81,8 +95,8 @@ impl Folder {
             entries.map(|entry| entry.and_then(|e| Ok((e.file_name(), e.file_type()?)))).collect()
         };
         let listed = list().inspect_err(|_| self.log.note_contents(&self.path, self.stamp));
-        let mut entries =
-            listed.map_err(|error| self.log.io_error(&error).at(self.path.display()))?;
+        let mut entries = listed
+            .map_err(|error| self.log.io_error(&self.path, &error).at(self.path.display()))?;
         entries.retain(|(name, kind)| filter(name, kind.is_file()));
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         self.log.note_listing(&self.path, self.stamp, filter, entries.iter().map(|(name, _)| name));
@@ -120,7 +134,7 @@ impl Folder {
             Ok((file.metadata()?, file))
         })?;
         let read = match metadata.file_type() {
-            kind if kind.is_file() => read_limited(file, metadata.len(), limit),
+            kind if kind.is_file() => self.log.read_limited(&path, file, metadata.len(), limit),
             kind if kind.is_dir() => {
                 Err(Error::new(Code::FILE_UNREADABLE, "is a folder, not a file"))
             }
@@ -132,22 +146,28 @@ impl Folder {
     /// cap-std refuses every link that is absolute or climbs out. Those that end in an allowed
     /// folder are opened again, through that folder.
     fn follow<T>(&self, name: &Path, open: impl Fn(&Dir, &Path) -> io::Result<T>) -> Result<T> {
+        let path = self.path.join(name);
+        let is_link = || {
+            let entry = self.log.noting_fault(&path, self.dir.symlink_metadata(name));
+            entry.is_some_and(|entry| entry.is_symlink())
+        };
         let opened = open(&self.dir, name).or_else(|error| {
-            if !self.dir.symlink_metadata(name).is_ok_and(|entry| entry.is_symlink()) {
-                return Err(self.log.io_error(&error));
+            if is_of_machine(&error) || !is_link() {
+                return Err(self.log.io_error(&path, &error));
             }
-            let (root, inside) = self.link_target(name)?;
+            let (root, inside) = self.link_target(&path)?;
             let root = Dir::open_ambient_dir(root, ambient_authority());
-            root.and_then(|root| open(&root, &inside)).map_err(|error| self.log.io_error(&error))
+            let opened = root.and_then(|root| open(&root, &inside));
+            opened.map_err(|error| self.log.io_error(&path, &error))
         });
-        opened.map_err(|error| error.at(self.path.join(name).display()))
+        opened.map_err(|error| error.at(path.display()))
     }
 
     /// The allowed folder that a link leads into, and the target's path within it.
     fn link_target(&self, link: &Path) -> Result<(&Path, PathBuf)> {
-        let target = self.path.join(link).canonicalize().map_err(|error| match error.kind() {
+        let target = link.canonicalize().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::new(Code::LINK_DANGLING, "is a dangling link"),
-            _ => self.log.io_error(&error),
+            _ => self.log.io_error(link, &error),
         })?;
         for root in &self.allowed {
             if let Ok(inside) = target.strip_prefix(root) {
@@ -155,7 +175,7 @@ impl Folder {
             }
         }
         let folder: Cow<'_, str> = match target.parent() {
-            Some(parent) if !target.is_dir() => parent.to_string_lossy(),
+            Some(parent) if !self.log.is_dir(&target) => parent.to_string_lossy(),
             _ => target.to_string_lossy(),
         };
         let message = format!(

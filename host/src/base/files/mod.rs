@@ -1,16 +1,21 @@
 //! Reading and writing files: within a size limit, without hanging, and never half-written.
 
+mod fault;
 mod folder;
 mod read_log;
+mod write;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
+
+use encoding_rs::{DecoderResult, UTF_8};
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
 pub(crate) use folder::{Folder, Location};
 pub(crate) use read_log::ReadLog;
+pub(crate) use write::{Batch, write_atomically};
 
 /// Reads a file that the user named, or standard input for `-`.
 pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
@@ -30,19 +35,34 @@ impl ReadLog {
 
     fn read_bytes(&self, path: &Path, limit: usize) -> Result<Vec<u8>> {
         let read = if path == Path::new("-") {
-            read_limited(io::stdin(), 0, limit)
+            self.read_limited(path, io::stdin(), 0, limit)
         } else {
             self.note_contents(path, self.stamp(path));
             let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-            let opened = opened.map_err(|error| self.io_error(&error));
-            opened.and_then(|(size, file)| read_limited(file, size, limit))
+            let opened = opened.map_err(|error| self.io_error(path, &error));
+            opened.and_then(|(size, file)| self.read_limited(path, file, size, limit))
         };
         read.map_err(|error| error.at(path.display()))
     }
 
-    fn io_error(&self, error: &io::Error) -> Error {
-        self.note_error(error);
-        io_error(error)
+    fn read_limited(
+        &self,
+        path: &Path,
+        source: impl Read,
+        stated_size: u64,
+        limit: usize,
+    ) -> Result<Vec<u8>> {
+        if stated_size > limit as u64 {
+            return Err(too_large(limit));
+        }
+        let mut bytes = Vec::new();
+        let room = bytes.try_reserve_exact(stated_size as usize + 1).map_err(io::Error::from);
+        let mut source = source.take((limit as u64).saturating_add(1));
+        let read = room.and_then(|()| source.read_to_end(&mut bytes));
+        match read.map_err(|error| self.io_error(path, &error))? {
+            size if size > limit => Err(too_large(limit)),
+            _ => Ok(bytes),
+        }
     }
 }
 
@@ -50,51 +70,52 @@ impl ReadLog {
 pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
     match decode_lossy(bytes) {
         (text, false) => Ok(text),
-        (_, true) => Err(Error::new(Code::INVALID_ENCODING, "the text is not valid UTF-8")),
+        (_, true) => {
+            let message = format!("line {} is not valid UTF-8", line_of_damage(bytes));
+            Err(Error::new(Code::INVALID_ENCODING, message))
+        }
     }
 }
 
 /// As [`decode`], with U+FFFD for bad bytes, and whether there were any.
 pub(crate) fn decode_lossy(bytes: &[u8]) -> (String, bool) {
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    let (text, _, damaged) = UTF_8.decode(bytes);
     (text.into_owned(), damaged)
 }
 
-/// Replaces `path` in one step, so that a reader or a crash never leaves part of a file.
-pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut file = builder.tempfile_in(folder.unwrap_or(Path::new(".")))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().map_err(|error| Error::new(Code::WRITE_FAILED, error.to_string()).at(path.display()))
-}
-
-fn read_limited(source: impl Read, stated_size: u64, limit: usize) -> Result<Vec<u8>> {
-    if stated_size > limit as u64 {
-        return Err(too_large(limit));
+/// The line of the first bad byte or, if there is none, of the first NUL.
+pub(crate) fn line_of_damage(bytes: &[u8]) -> usize {
+    let mut decoder = UTF_8.new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut sound = String::with_capacity(room.unwrap_or_default());
+    let (end, _) = decoder.decode_to_string_without_replacement(bytes, &mut sound, true);
+    if let (DecoderResult::InputEmpty, Some(nul)) = (end, sound.find('\0')) {
+        sound.truncate(nul);
     }
-    let mut bytes = Vec::with_capacity(stated_size as usize + 1);
-    let read = source.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes);
-    match read.map_err(|error| io_error(&error))? {
-        size if size > limit => Err(too_large(limit)),
-        _ => Ok(bytes),
-    }
+    sound.matches(['\n', '\r']).count() - sound.matches("\r\n").count() + 1
 }
 
 pub(crate) fn too_large(limit: usize) -> Error {
     Error::new(Code::FILE_TOO_LARGE, format!("larger than the limit of {}", byte_size(limit)))
 }
 
-fn io_error(error: &io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::NotFound => Error::new(Code::FILE_MISSING, "does not exist"),
-        _ => Error::new(Code::FILE_UNREADABLE, format!("cannot be read: {error}")),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damage_is_given_its_line_in_any_encoding_and_with_any_line_ends() {
+        let cases: [(&[u8], usize); 7] = [
+            (b"\xe9", 1),
+            (b"a\nb\ncaf\xe9\nd\xe9", 3),
+            (b"\xef\xbb\xbfa\r\nb\r\n\xff", 3),
+            (b"a\rb\xff", 2),
+            (b"a real \xef\xbf\xbd\ncut \xe2\x82", 2),
+            (b"\xff\xfea\0\n\0\x0a\x01\x00\xd8b\0", 2),
+            (b"a\nb\0\n", 2),
+        ];
+        for (bytes, line) in cases {
+            assert_eq!(line_of_damage(bytes), line, "{bytes:?}");
+        }
     }
 }

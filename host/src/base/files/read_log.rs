@@ -1,11 +1,17 @@
 //! A record of what was read from the file system, to tell later whether any of it has changed.
+//!
+//! It also keeps the first fault of the machine. Readers pass over a file that they cannot read, so
+//! whoever owns the log asks for that fault before it uses what they made.
 
 use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
+
+use super::fault::{is_of_machine, read_error};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 
 /// Two changes this close together may leave a folder with one time stamp.
 const TIME_STAMP_RESOLUTION: Duration = Duration::from_secs(2);
@@ -13,9 +19,16 @@ const TIME_STAMP_RESOLUTION: Duration = Duration::from_secs(2);
 /// Whether a folder's entry matters, by its name and whether it is a regular file.
 pub(crate) type EntryFilter = fn(&OsStr, bool) -> bool;
 
-/// Clones share one record. The default records nothing.
+/// Clones share one record. The default cannot tell of changes, and so reads no time stamps.
 #[derive(Clone, Default)]
-pub(crate) struct ReadLog(Option<Arc<Mutex<Reads>>>);
+pub(crate) struct ReadLog(Arc<Record>);
+
+#[derive(Default)]
+struct Record {
+    reads: Option<Mutex<Reads>>,
+    fault: OnceLock<Error>,
+    passed_over: Mutex<Vec<Diagnostic>>,
+}
 
 #[derive(Default)]
 struct Reads {
@@ -24,7 +37,6 @@ struct Reads {
     /// Paths of which only the kind was asked.
     kinds: Vec<(PathBuf, Kind)>,
     listings: Vec<Listing>,
-    shortage: Option<String>,
 }
 
 struct Listing {
@@ -59,11 +71,44 @@ pub(super) struct Stamp {
 
 impl ReadLog {
     pub fn recording() -> Self {
-        Self(Some(Arc::default()))
+        Self(Arc::new(Record { reads: Some(Mutex::default()), ..Record::default() }))
     }
 
     fn reads(&self) -> Option<MutexGuard<'_, Reads>> {
-        self.0.as_ref().map(|reads| reads.lock().unwrap_or_else(PoisonError::into_inner))
+        self.0.reads.as_ref().map(|reads| reads.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Fails if the machine has made any read fail.
+    pub fn check(&self) -> Result<()> {
+        self.0.fault.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// What `read` gives, unless the machine failed it. Then its error may be as wrong as its value.
+    pub fn checked<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outcome = read();
+        self.check().and(outcome)
+    }
+
+    /// Notes a file or folder that gave nothing, though its user may think that it does.
+    pub fn pass_over(&self, note: Diagnostic) {
+        let mut notes = self.0.passed_over.lock().unwrap_or_else(PoisonError::into_inner);
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    pub fn passed_over(&self) -> Vec<Diagnostic> {
+        self.0.passed_over.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// With every link resolved. `None` if it leads nowhere.
+    pub fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        self.noting_fault(path, path.canonicalize())
+    }
+
+    /// Whether its folder is known to have such an entry, of any kind.
+    pub fn has_entry(&self, path: &Path) -> bool {
+        self.noting_fault(path, path.symlink_metadata()).is_some()
     }
 
     /// A dangling link exists.
@@ -80,14 +125,14 @@ impl ReadLog {
     }
 
     fn kind(&self, path: &Path) -> Kind {
-        let kind = Kind::of(path);
+        let kind = self.noting_fault(path, Kind::of(path)).unwrap_or(Kind::Other);
         self.reads().iter_mut().for_each(|reads| reads.kinds.push((path.into(), kind)));
         kind
     }
 
     /// Take it before reading, so that a change during the read shows as one after it.
     pub(super) fn stamp(&self, path: &Path) -> Option<Stamp> {
-        self.0.as_ref().and_then(|_| Stamp::of(path))
+        self.0.reads.as_ref().and_then(|_| self.noting_fault(path, Stamp::read(path)))
     }
 
     pub(super) fn note_contents(&self, path: &Path, stamp: Option<Stamp>) {
@@ -107,19 +152,21 @@ impl ReadLog {
         }
     }
 
-    pub(super) fn note_error(&self, error: &io::Error) {
-        if is_shortage(error) {
-            self.reads().iter_mut().for_each(|reads| reads.shortage = Some(error.to_string()));
+    /// Every failed read goes through here.
+    pub(super) fn io_error(&self, path: &Path, error: &io::Error) -> Error {
+        let error = read_error(error);
+        if error.code() == Code::HOST_FAULT {
+            self.0.fault.get_or_init(|| error.clone().at(path.display()));
         }
+        error
     }
 
-    /// What the machine ran out of, if that and not a file made a read fail.
-    pub fn shortage(&self) -> Option<String> {
-        self.reads()?.shortage.clone()
+    pub(super) fn noting_fault<T>(&self, path: &Path, read: io::Result<T>) -> Option<T> {
+        read.map_err(|error| self.io_error(path, &error)).ok()
     }
 
     /// `None` if all is as it was read. Otherwise a digest of the differences, which stays the same
-    /// while the files do.
+    /// while the files do. A path that the machine cannot look at differs, so that a reload says so.
     pub fn changes(&self) -> Option<u64> {
         let mut reads = self.reads()?;
         let mut changes: Option<DefaultHasher> = None;
@@ -130,7 +177,7 @@ impl ReadLog {
             }
         }
         for (path, then) in &reads.kinds {
-            if Kind::of(path) != *then {
+            if Kind::of(path).unwrap_or(Kind::Other) != *then {
                 (path, Stamp::of(path).map(Stamp::metadata)).hash(changes.get_or_insert_default());
             }
         }
@@ -156,7 +203,13 @@ impl Listing {
                 self.stamp = now;
                 None
             }
-            Err(error) if is_shortage(&error) => None,
+            // It was listed only because its stamp is new.
+            Err(error)
+                if is_of_machine(&error)
+                    && now.map(Stamp::metadata) == self.stamp.map(Stamp::metadata) =>
+            {
+                None
+            }
             listed => {
                 let stamp = |name: &OsString| Stamp::of(&self.path.join(name)).map(Stamp::metadata);
                 Some(listed.iter().flatten().map(|name| (name.clone(), stamp(name))).collect())
@@ -178,20 +231,24 @@ impl Listing {
 }
 
 impl Kind {
-    fn of(path: &Path) -> Self {
-        match path.metadata().or_else(|_| path.symlink_metadata()) {
-            Ok(found) if found.is_file() => Self::File,
-            Ok(found) if found.is_dir() => Self::Folder,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::Absent,
-            _ => Self::Other,
+    fn of(path: &Path) -> io::Result<Self> {
+        match metadata(path) {
+            Ok(found) if found.is_file() => Ok(Self::File),
+            Ok(found) if found.is_dir() => Ok(Self::Folder),
+            Ok(_) => Ok(Self::Other),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::Absent),
+            Err(error) => Err(error),
         }
     }
 }
 
 impl Stamp {
     fn of(path: &Path) -> Option<Self> {
-        // A dangling link is not a missing file.
-        let found = path.metadata().or_else(|_| path.symlink_metadata()).ok()?;
+        Self::read(path).ok()
+    }
+
+    fn read(path: &Path) -> io::Result<Self> {
+        let found = metadata(path)?;
         #[cfg(unix)]
         let (identity, status_changed) = {
             use std::os::unix::fs::MetadataExt;
@@ -202,7 +259,7 @@ impl Stamp {
         let modified = found.modified().ok();
         let age = modified.and_then(|time| time.elapsed().ok());
         let is_settled = age.is_some_and(|age| age > TIME_STAMP_RESOLUTION);
-        Some(Self { size: found.len(), modified, identity, status_changed, is_settled })
+        Ok(Self { size: found.len(), modified, identity, status_changed, is_settled })
     }
 
     fn metadata(self) -> impl Hash + Eq + use<> {
@@ -210,11 +267,10 @@ impl Stamp {
     }
 }
 
-fn is_shortage(error: &io::Error) -> bool {
-    #[cfg(unix)]
-    if let Some(errno) = rustix::io::Errno::from_io_error(error) {
-        use rustix::io::Errno;
-        return [Errno::MFILE, Errno::NFILE, Errno::NOMEM].contains(&errno);
+/// Of a link's target. A dangling link is not a missing file, so then it is of the link.
+fn metadata(path: &Path) -> io::Result<std::fs::Metadata> {
+    match path.metadata() {
+        Err(error) if !is_of_machine(&error) => path.symlink_metadata(),
+        found => found,
     }
-    error.kind() == io::ErrorKind::OutOfMemory
 }

@@ -28,7 +28,12 @@ static CHILDREN: AtomicUsize = AtomicUsize::new(0);
 struct Slot;
 
 pub(crate) fn in_child_process(job: &CompileJob<'_>) -> Result<Vec<u8>, Failure> {
-    let output = run(job).map_err(|error| machine_fault(&error.to_string()))?;
+    let attempt = || run(job).map_err(|error| machine_fault(&error.to_string()));
+    let mut output = attempt()?;
+    // Our limit and a passing shortage look the same, but only our limit is reached again.
+    if is_out_of_memory(&output) {
+        output = attempt()?;
+    }
     if output.status.success() {
         return Ok(output.stdout);
     }
@@ -89,16 +94,15 @@ fn check_wanted(job: &CompileJob<'_>) -> io::Result<()> {
 }
 
 fn explain(output: &Output, CompileBudget { cpu_seconds, memory_bytes }: CompileBudget) -> Failure {
-    let said = String::from_utf8_lossy(&[&*output.stdout, &output.stderr].concat()).into_owned();
+    let said = words_of(output);
     let too_costly = |what: String| {
         Failure::Plugin(Error::new(Code::COMPILE_LIMIT, format!("too costly to compile: {what}")))
     };
-    let is_out_of_memory = said.contains("memory allocation of") || said.contains("out of memory");
     if output.status.signal() == Some(Signal::XCPU.as_raw()) {
         too_costly(format!(
             "it took more than {cpu_seconds} s of processor time (`compile-seconds`)"
         ))
-    } else if is_out_of_memory && is_available(memory_bytes) {
+    } else if is_out_of_memory(output) && is_available(memory_bytes) {
         let limit = byte_size(memory_bytes);
         too_costly(format!("it took more than {limit} of memory (`compile-memory-bytes`)"))
     } else if said.contains("overflowed its stack") {
@@ -108,6 +112,15 @@ fn explain(output: &Output, CompileBudget { cpu_seconds, memory_bytes }: Compile
     } else {
         machine_fault(&format!("{}: {}", output.status, printable(said.trim(), 200)))
     }
+}
+
+fn words_of(output: &Output) -> String {
+    String::from_utf8_lossy(&[&*output.stdout, &output.stderr].concat()).into_owned()
+}
+
+fn is_out_of_memory(output: &Output) -> bool {
+    let signs = ["memory allocation of", "out of memory"];
+    !output.status.success() && signs.iter().any(|sign| words_of(output).contains(sign))
 }
 
 /// If the machine will not give this much, a child that ran short may not have reached our limit.

@@ -25,6 +25,8 @@ pub struct HostBuilder {
     pub(in crate::engine) config_file: Option<PathBuf>,
     /// Becomes `config_file` once it exists.
     default_config_file: Option<PathBuf>,
+    /// What kept us from knowing whether there is a `config_file`.
+    config_fault: Option<Error>,
     /// In the place of `config_file`.
     config_text: Option<Arc<str>>,
     openclaw_file: Option<PathBuf>,
@@ -154,12 +156,22 @@ impl HostBuilder {
     /// If the configuration or an option is invalid, a folder that was named cannot be read, or the
     /// bytes given to [`Self::plugin`] cannot be read as a plugin. A broken file in a plugin
     /// directory or a workspace is no error here: each prompt reports it.
+    ///
+    /// With the code `host-fault`, if the machine made any read fail. It is worth trying again.
     pub fn build(self) -> Result<Host> {
         let log = ReadLog::default();
         let config = self.read_config(&log)?;
         let candidates = self.find_plugins(&config, &log)?;
         let sandbox = self.sandbox(&config);
         self.build_from(config, candidates, sandbox, &log)
+    }
+
+    /// As [`Self::config`], if there is such a file. A dangling link is one, and is reported.
+    pub(crate) fn config_if_present(mut self, path: &Path) -> Self {
+        let log = ReadLog::default();
+        self.config_file = log.has_entry(path).then(|| path.into());
+        self.config_fault = log.check().err();
+        self
     }
 
     pub(crate) fn compile_hooks(mut self, hooks: CompileHooks) -> Self {
@@ -177,7 +189,8 @@ impl HostBuilder {
     /// Once found it is kept, so that losing the file cannot drop the keys that it trusts.
     pub(in crate::engine) fn take_up_default_config(&mut self, log: &ReadLog) {
         if self.config_file.is_none() {
-            self.config_file = self.default_config_file.take_if(|file| log.exists(file));
+            self.config_file =
+                self.default_config_file.take_if(|file| log.exists(file) && log.check().is_ok());
         }
     }
 
@@ -231,6 +244,7 @@ impl HostBuilder {
     }
 
     pub(in crate::engine) fn read_config(&self, log: &ReadLog) -> Result<Config> {
+        self.config_fault.clone().map_or(Ok(()), Err)?;
         let mut config = match (&self.config_file, &self.config_text) {
             (Some(file), _) => Config::load(file, log)?,
             (None, Some(text)) => {
@@ -239,7 +253,7 @@ impl HostBuilder {
             (None, None) => Config::default(),
         };
         if let Some(file) = &self.openclaw_file {
-            openclaw::import(file, &mut config, log)?;
+            log.checked(|| openclaw::import(file, &mut config, log))?;
         }
         config.trust.lock_file =
             (self.config_file.is_some() || !self.isolated).then(|| self.lock_file());
@@ -278,7 +292,7 @@ impl HostBuilder {
 
     /// Every plugin, with the files that the operator has not approved barred.
     fn find_plugins(&self, config: &Config, log: &ReadLog) -> Result<Vec<Candidate>> {
-        let trust = Trust::load(&config.trust, log)?;
+        let trust = log.checked(|| Trust::load(&config.trust, log))?;
         let mut candidates = self.read_plugins(config, log)?;
         candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
         trust.account_for_pins(&mut candidates);
@@ -296,7 +310,7 @@ impl HostBuilder {
                 scan_directory(&dir, config, log).map_err(|error| error.at("plugin directory"))?,
             );
         }
-        Ok(candidates)
+        log.check().map(|()| candidates)
     }
 
     fn check_plugin_names(&self, candidates: &[Candidate]) -> Result<()> {
@@ -317,9 +331,10 @@ impl HostBuilder {
 pub(crate) fn plugin_dirs(config: &Config, log: &ReadLog) -> Vec<PathBuf> {
     match &config.plugin_dirs {
         Some(named) => named.iter().map(|location| location.path.clone()).collect(),
-        None => {
-            default_plugin_dir().into_iter().filter(|dir| log.exists(dir) && dir.exists()).collect()
-        }
+        None => default_plugin_dir()
+            .into_iter()
+            .filter(|it| log.is_dir(it) || log.is_file(it))
+            .collect(),
     }
 }
 

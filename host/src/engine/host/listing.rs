@@ -92,7 +92,7 @@ impl Host {
             };
             Some(plugin_failure(&entry.file.name, error.clone()))
         });
-        self.config_diagnostics().cloned().chain(failures).collect()
+        self.config_diagnostics().chain(self.passed_over()).cloned().chain(failures).collect()
     }
 }
 

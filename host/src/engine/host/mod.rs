@@ -68,6 +68,7 @@ struct Shared {
     agents: BTreeMap<String, Profile>,
     clients: Clients,
     client_warnings: Vec<Diagnostic>,
+    passed_over: Vec<Diagnostic>,
     /// Names of the plugins that a render cannot do without.
     required: Vec<String>,
     strict: bool,
@@ -87,6 +88,16 @@ impl Host {
 
     /// Reads the workspaces and the sections' wording, and settles which plugins are in use.
     pub(super) fn assemble(
+        options: &HostBuilder,
+        config: Config,
+        candidates: Vec<Candidate>,
+        sandbox: Arc<Sandbox>,
+        log: &ReadLog,
+    ) -> Result<Self> {
+        log.checked(|| Self::assemble_unchecked(options, config, candidates, sandbox, log))
+    }
+
+    fn assemble_unchecked(
         options: &HostBuilder,
         config: Config,
         candidates: Vec<Candidate>,
@@ -117,6 +128,7 @@ impl Host {
             agents: agents.collect::<Result<_>>()?,
             clients: Clients::new(&config.clients),
             client_warnings: clients::warnings(&config.clients, &loaded),
+            passed_over: log.passed_over(),
             observer: options.observer.clone(),
             strict: options.strict,
             next_plugins_id: AtomicU64::new(variants.len() as u64),
@@ -186,6 +198,11 @@ impl Host {
     #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the server asks"))]
     pub(crate) fn server_config(&self) -> &ServerConfig {
         &self.config().server
+    }
+
+    /// Notes on files and folders that gave nothing. No prompt repeats these.
+    pub(crate) fn passed_over(&self) -> &[Diagnostic] {
+        &self.shared.passed_over
     }
 
     pub(crate) fn gateway_config(&self) -> &GatewayConfig {

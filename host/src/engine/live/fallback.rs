@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error};
+use crate::base::files::ReadLog;
 use crate::engine::host::plugin_failure;
 use crate::engine::plugin::{Candidate, Exclusion, Origin, Plugin, PluginSet};
 
@@ -16,7 +17,7 @@ pub(super) struct Selection {
 
 impl Selection {
     /// Puts `last_good` in the place of a successor that failed, if it has one.
-    pub fn fall_back_on(&mut self, last_good: &Candidate) -> bool {
+    pub fn fall_back_on(&mut self, last_good: &Candidate, log: &ReadLog) -> bool {
         let (Origin::File(path), Ok(plugin)) = (&last_good.origin, &last_good.plugin) else {
             return false;
         };
@@ -25,7 +26,7 @@ impl Selection {
         let failure = match in_its_place {
             Some(successor) => successor.failure().cloned(),
             // A Markdown plugin that is cut before its front matter ends looks like a README.
-            None if path.is_file() => {
+            None if log.is_file(path) => {
                 Some(Error::new(Code::NOT_A_PLUGIN, "has lost its front matter").at(path.display()))
             }
             None if files().any(|file| file.usable().is_some()) => None,

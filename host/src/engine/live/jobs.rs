@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::watch::STACK_BYTES;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::plugin::{Plugin, PluginId, check_cases};
 use crate::engine::sandbox::{Sandbox, Verdict, verdict};
+
+/// As much as a main thread has, where the first generation may have been compiled.
+pub(super) const STACK_BYTES: usize = 8 << 20;
 
 /// A plugin that is compiled, and how its cases went.
 pub(super) type Vetted = (Arc<Plugin>, Verdict<()>);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::vetting::{Compiles, Vetter};
+use super::vetting::{Compiles, Load, Vetter};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
 use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
@@ -56,8 +56,12 @@ impl Loader {
     /// `None` if another load would give the same. Otherwise a number that stays the same while the
     /// files do.
     pub fn changes(&self) -> Option<u64> {
-        let is_due = self.met_machine_fault || self.vetter.jobs.has_finished_one();
+        let is_due = self.met_machine_fault || self.has_finished_a_compile();
         self.log.changes().or(is_due.then_some(0))
+    }
+
+    pub fn has_finished_a_compile(&self) -> bool {
+        self.vetter.jobs.has_finished_one()
     }
 
     /// The host to follow `serving`, and the problems of the files that it does not take up.
@@ -105,18 +109,15 @@ impl Loader {
     ) -> Result<(Host, Vec<Diagnostic>)> {
         let mut reads = 0;
         let loaded = loop {
-            (self.log, self.met_machine_fault) = (ReadLog::recording(), false);
-            let read = self.read(serving, compiles);
+            self.log = ReadLog::recording();
+            let read = self.log.clone().checked(|| self.read(serving, compiles));
+            self.met_machine_fault = read.as_ref().is_err_and(|it| it.code() == Code::HOST_FAULT);
             reads += 1;
             // Files that moved meanwhile may have been read half before and half after.
-            if reads == MAX_READS || self.log.changes().is_none() {
+            if self.met_machine_fault || reads == MAX_READS || self.log.changes().is_none() {
                 break read;
             }
         };
-        if let Some(cause) = self.log.shortage() {
-            self.met_machine_fault = true;
-            return Err(Error::new(Code::HOST_FAULT, format!("a file could not be read: {cause}")));
-        }
         let (host, mut problems) = loaded?;
         self.vetter.forget_all_but(host.plugin_set());
         problems.extend(self.changes_that_need_a_restart(&host));
@@ -154,8 +155,8 @@ impl Loader {
         let (trust, files) =
             (Trust::load(&config.trust, log)?, self.builder.read_plugins(&config, log)?);
         let sandbox = self.vetter.sandbox(&self.builder, &config);
-        let selection = self.vetter.select(files, serving, &config, &trust, &sandbox, compiles);
-        let mut selection = selection.inspect_err(|_| self.met_machine_fault = true)?;
+        let load = Load { serving, config: &config, sandbox: &sandbox, compiles, log };
+        let mut selection = self.vetter.select(files, &trust, &load)?;
 
         let Some(serving) = serving else {
             let host = self.builder.build_from(config, selection.candidates, sandbox, log)?;

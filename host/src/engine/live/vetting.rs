@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::fallback::Selection;
 use super::jobs::{Jobs, Vetted};
 use crate::base::diagnostic::Result;
-use crate::base::files::Location;
+use crate::base::files::{Location, ReadLog};
 use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::config::{Config, Limits};
 use crate::engine::host::{Host, HostBuilder, plugin_dirs};
@@ -32,11 +32,12 @@ pub(super) enum Compiles {
 }
 
 /// What one load selects plugins under.
-struct Load<'a> {
-    serving: Option<&'a Host>,
-    config: &'a Config,
-    sandbox: &'a Arc<Sandbox>,
-    compiles: Compiles,
+pub(super) struct Load<'a> {
+    pub serving: Option<&'a Host>,
+    pub config: &'a Config,
+    pub sandbox: &'a Arc<Sandbox>,
+    pub compiles: Compiles,
+    pub log: &'a ReadLog,
 }
 
 type SandboxSettings = (Limits, Option<Location>);
@@ -55,21 +56,17 @@ impl Vetter {
     pub fn select(
         &mut self,
         files: Vec<Candidate>,
-        serving: Option<&Host>,
-        config: &Config,
         trust: &Trust,
-        sandbox: &Arc<Sandbox>,
-        compiles: Compiles,
+        load: &Load<'_>,
     ) -> Result<Selection> {
-        let load = Load { serving, config, sandbox, compiles };
         let mut selection = Selection { candidates: files, problems: Vec::new() };
         selection.candidates.iter_mut().for_each(|candidate| trust.judge(candidate));
-        let mut last_good = self.still_allowed(&load, trust);
+        let mut last_good = self.still_allowed(load, trust);
         last_good.iter().for_each(|file| selection.hold_back_twins_of(file));
         // When a winner fails, the next in line needs vetting too.
         loop {
-            last_good.retain(|file| !selection.fall_back_on(file));
-            if self.vet_winners(&mut selection, &last_good, &load)? {
+            last_good.retain(|file| !selection.fall_back_on(file, load.log));
+            if self.vet_winners(&mut selection, &last_good, load)? {
                 break;
             }
         }
@@ -86,7 +83,7 @@ impl Vetter {
 
     /// The directory plugins in service that today's directories and `trust` allow.
     fn still_allowed(&self, load: &Load<'_>, trust: &Trust) -> Vec<Candidate> {
-        let dirs = plugin_dirs(load.config, &Default::default());
+        let dirs = plugin_dirs(load.config, load.log);
         let renew = |old: Candidate| {
             let (Origin::File(path), Ok(plugin)) = (&old.origin, &old.plugin) else {
                 return None;

@@ -19,8 +19,9 @@ pub(super) fn arm<T>(store: &mut Store<T>, limit: Duration) {
     });
 }
 
+/// The processor time that this thread has used.
 #[cfg(unix)]
-fn thread_time() -> Duration {
+pub(crate) fn thread_time() -> Duration {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
     time.try_into().unwrap_or_default()
 }

@@ -1,5 +1,6 @@
 //! One call: a new store, a new instance, and a named cause if it fails.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
@@ -67,6 +68,20 @@ impl Program {
 
     /// Calls the turn interface if `turn` is given, else the stable one.
     pub fn call(
+        &self,
+        context: &wit::Context,
+        turn: Option<&wit::Turn>,
+        seed: Seed,
+    ) -> Call<wit::Contribution> {
+        // Wasmtime panics if it cannot map a thread's signal stack, or unmap an instance.
+        let call = catch_unwind(AssertUnwindSafe(|| self.call_in_a_slot(context, turn, seed)));
+        call.unwrap_or_else(|panic| {
+            let cause = panic.downcast_ref::<String>().map_or("it panicked", String::as_str);
+            Call::without_code(Err(Failure::of_machine(&printable(cause, 200))))
+        })
+    }
+
+    fn call_in_a_slot(
         &self,
         context: &wit::Context,
         turn: Option<&wit::Turn>,

@@ -6,6 +6,7 @@ use std::fs;
 use std::hash::{Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
@@ -18,6 +19,9 @@ use crate::engine::config::Limits;
 
 /// Past this, the oldest files go. A JavaScript plugin takes about 40 MiB.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
+
+/// A temporary file this old is from a process that was killed while it wrote.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 const CHECKSUM_BYTES: usize = 32;
 
@@ -75,12 +79,13 @@ impl CodeCache {
         }
         files.sort_by_key(|(modified, ..)| std::cmp::Reverse(*modified));
         let mut total = 0;
-        for (_, size, entry) in files {
+        for (modified, size, entry) in files {
             total += size;
             let name = entry.file_name();
-            let ours =
-                name.len() == self.file.len() || name.as_encoded_bytes().starts_with(b".tmp");
-            if total > MAX_CACHE_BYTES && ours {
+            let is_temporary = name.as_encoded_bytes().starts_with(b".tmp");
+            let is_old = modified.into_std().elapsed().is_ok_and(|age| age > ABANDONED_AFTER);
+            let is_ours = is_temporary || name.len() == self.file.len();
+            if (is_ours && total > MAX_CACHE_BYTES) || (is_temporary && is_old) {
                 entry.remove_file()?;
             }
         }

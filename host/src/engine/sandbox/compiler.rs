@@ -42,7 +42,7 @@ pub(super) fn compile(
     compiler: Option<Compiler>,
 ) -> Result<Component, Failure> {
     let Some(compiler) = compiler else {
-        return guarded(|| Component::from_binary(engine, job.bytes));
+        return in_parallel(|| Component::from_binary(engine, job.bytes));
     };
     let code = compiler(job)?;
     #[expect(unsafe_code, reason = "wasmtime cannot check that compiled code is its own")]
@@ -54,7 +54,15 @@ pub(super) fn compile(
 pub(crate) fn precompile(bytes: &[u8], unpooled_memory: Option<usize>) -> Result<Vec<u8>, Failure> {
     let engine = Engine::new(&unpooled_memory.map_or_else(deterministic, on_demand));
     let engine = engine.map_err(|error| Failure::of_machine(&error))?;
-    guarded(|| engine.precompile_component(bytes))
+    in_parallel(|| engine.precompile_component(bytes))
+}
+
+/// On threads of its own, since rayon's global pool never starts again once it has failed to.
+fn in_parallel<T: Send>(
+    compile: impl FnOnce() -> wasmtime::Result<T> + Send,
+) -> Result<T, Failure> {
+    let pool = rayon::ThreadPoolBuilder::new().build();
+    pool.map_err(|error| Failure::of_machine(&error))?.install(|| guarded(compile))
 }
 
 /// Wasmtime does not promise that compiling never panics.
@@ -65,12 +73,6 @@ fn guarded<T>(compile: impl FnOnce() -> wasmtime::Result<T>) -> Result<T, Failur
             Some(failure) => return Err(failure),
             None => format!("{error:#}"),
         },
-        // That is how its pool of threads says that it could not start them.
-        Err(panic)
-            if panic.downcast_ref::<String>().is_some_and(|it| it.contains("ThreadPool")) =>
-        {
-            return Err(Failure::of_machine(&"the compiler could not start its threads"));
-        }
         Err(_) => "the compiler gave up".into(),
     };
     let message = format!("its code cannot be compiled: {}", printable(&cause, 300));

@@ -26,7 +26,9 @@ impl Failure {
         let is_shortage = error.is::<PoolConcurrencyLimitError>()
             || error.is::<OutOfMemory>()
             || error.is::<std::io::Error>()
-            || error.is::<rustix::io::Errno>();
+            || error.is::<rustix::io::Errno>()
+            // Other crates' errors have the system's as their source.
+            || error.chain().any(|it| it.is::<std::io::Error>() || it.is::<rustix::io::Errno>());
         is_shortage.then(|| Self::of_machine(error))
     }
 

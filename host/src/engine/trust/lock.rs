@@ -98,7 +98,10 @@ impl Lock {
     }
 
     pub fn write(self, path: &Path) -> Result<()> {
-        write_atomically(&Self::real_path(path), self.into_text().as_bytes())
+        // A link must not be replaced because the machine failed to follow it.
+        let log = ReadLog::default();
+        let target = log.checked(|| Ok(log.real_path(path).unwrap_or_else(|| path.into())))?;
+        write_atomically(&target, self.into_text().as_bytes())
     }
 
     /// The file to replace, since a lock that is a link stays one.

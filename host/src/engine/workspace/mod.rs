@@ -6,7 +6,7 @@ mod project_context;
 mod skills;
 
 use crate::base::diagnostic::{Code, Diagnostic, Result};
-use crate::base::files::{Folder, Location, ReadLog, decode_lossy};
+use crate::base::files::{Folder, Location, ReadLog, decode_lossy, line_of_damage};
 use crate::base::text::normalize;
 use crate::engine::config::{Config, SkillsConfig};
 use hidden::hidden_text_warning;
@@ -176,13 +176,15 @@ fn read_text(
     limit: usize,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<String> {
-    let (text, damaged) = decode_lossy(&folder.read(name, limit)?);
+    let bytes = folder.read(name, limit)?;
+    let (text, damaged) = decode_lossy(&bytes);
     // UTF-16 without its byte order mark passes for UTF-8 that is full of NULs.
     if damaged || text.contains('\0') {
         let path = folder.path().join(name);
         let message = format!(
-            "{}: is not clean UTF-8; it is loaded, but some characters will be wrong",
-            path.display()
+            "{}: line {} is not clean UTF-8; the file is loaded, but some characters will be wrong",
+            path.display(),
+            line_of_damage(&bytes)
         );
         warnings.push(Diagnostic::warning(Code::INVALID_ENCODING, message));
     }

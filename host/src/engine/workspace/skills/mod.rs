@@ -86,7 +86,14 @@ impl Skills {
                 }
                 Source::Extra { folder, written, has_free_links } => {
                     search.has_free_links = *has_free_links;
+                    let count = |found: &Skills| found.by_name.len() + found.rejected.len();
+                    let is_new = folder.real_path().is_none_or(|it| !search.seen.contains(&it));
+                    let before = count(&search.found);
                     search.walk(folder, written, 0)?;
+                    // An installer's folder is looked in without being named.
+                    if is_new && !has_free_links && count(&search.found) == before {
+                        folder.pass_over("skill", "a skill is a folder with a SKILL.md");
+                    }
                     search.rank += 1;
                 }
             }
@@ -140,7 +147,7 @@ impl Search<'_> {
         }
         // Even a folder that is passed by, so that a reload sees its link lead elsewhere.
         let entries = folder.entries(may_be_or_hold_a_skill)?;
-        if folder.path().canonicalize().is_ok_and(|path| !self.seen.insert(path)) {
+        if folder.real_path().is_some_and(|path| !self.seen.insert(path)) {
             return Ok(());
         }
         let names: Vec<String> =
