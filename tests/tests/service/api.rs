@@ -134,7 +134,7 @@ fn the_schemas_come_from_the_types() {
     assert_eq!(types["ServerConfig"]["properties"]["allowed-hosts"]["items"]["type"], "string");
     assert_eq!(
         Vec::from_iter(types["TrustConfig"]["properties"].as_object().unwrap().keys()),
-        ["keys"]
+        ["keys", "publishers"]
     );
 }
 
