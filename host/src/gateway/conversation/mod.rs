@@ -1,7 +1,9 @@
 //! Which conversation a request belongs to, and which earlier turn it follows.
 
 mod ancestry;
+mod clues;
 mod history;
+mod position;
 mod proof;
 mod store;
 
@@ -11,26 +13,21 @@ use std::time::{Duration, SystemTime};
 
 use prometheus_client::registry::Registry;
 
-use super::append::{Lineage, Origin, RebaseReason, Source};
 pub(crate) use super::key::Key;
 use super::options::GatewayOptions;
 use super::status::StoreStatus;
 use crate::base::diagnostic::Result;
-use crate::engine::config::clients::ClientProfile;
 use crate::engine::host::Host;
 use crate::engine::live::{Lease, LiveHost};
-use crate::wire::api::StoredHistory;
-use crate::wire::body::Body;
-use crate::wire::cache::digests::{Digest, PrefixDigests};
-use crate::wire::reply::{Reply, Usage};
 use ancestry::{Ancestry, Candidates};
-use history::{History, Lookups};
+pub(crate) use clues::{Answered, Clues};
+use history::Lookups;
+pub(crate) use position::Position;
 pub(crate) use proof::Provenance;
-use proof::{Evidence, MIN_PROOF_CHARS, claim_key};
+use proof::{Evidence, claim_key};
 pub(crate) use store::Turn;
-use store::{Bounds, Conversation, Filed, Store};
+use store::{Bounds, Conversation, Store};
 
-const CONVERSATION_HEADER: &str = "x-prompt-host-conversation";
 const STORE_BYTES: usize = 128 << 20;
 const MIN_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -40,106 +37,6 @@ pub(crate) struct Conversations {
     /// How long a lease holds.
     lifetime: Duration,
     is_single_user: bool,
-}
-
-/// What a request shows of its conversation.
-pub(crate) struct Clues {
-    scope: Key,
-    session: Option<Key>,
-    /// For a history that the provider keeps: the keys of what the request follows.
-    follows: Vec<Key>,
-    /// Whether that is the name of the provider's conversation, which every request repeats.
-    is_named: bool,
-    /// Whether the provider can keep its history.
-    may_be_stored: bool,
-    /// Whether the provider keeps these messages for later turns.
-    is_stored: bool,
-    evidence: Evidence,
-    history: History,
-}
-
-/// What a reply leaves for its conversation to be found by.
-#[derive(Default)]
-pub(crate) struct Answered {
-    /// Its own first.
-    pub ids: Vec<String>,
-    pub last_call: Option<String>,
-    /// `None` if it was not read to its end.
-    pub text: Option<String>,
-}
-
-impl Answered {
-    pub fn by(reply: &Reply) -> Self {
-        let text = Some(reply.text.clone());
-        Self { ids: reply.ids.clone(), last_call: reply.last_call.clone(), text }
-    }
-}
-
-/// A request's place among the conversations.
-pub(crate) struct Position {
-    conversation: Conversation,
-    pub line: Key,
-    /// That of the turn which the request becomes.
-    pub turn_id: Key,
-    /// The turn whose cache it can use.
-    pub previous: Option<Arc<Turn>>,
-    /// Whether it shares a turn with a line that was known.
-    pub is_continuation: bool,
-    pub provenance: Provenance,
-    clues: Clues,
-}
-
-impl Clues {
-    /// `system` is the caller's stable system text. `None` for a history that is too
-    /// long to follow.
-    pub fn of(
-        scope: Key,
-        headers: &axum::http::HeaderMap,
-        client: &ClientProfile,
-        body: &Body<'_>,
-        system: &str,
-    ) -> Option<Self> {
-        let names =
-            [CONVERSATION_HEADER].into_iter().chain(client.session_headers.iter().map(|it| &**it));
-        let named = names.filter_map(|name| headers.get(name)).find(|value| !value.is_empty());
-        let mut session = named.map(|value| scope.with("session", value.as_bytes()));
-        let stored = body.stored_history();
-        if let Some(StoredHistory::Named(id)) = &stored {
-            session = session.or(Some(scope.with("conversation", id.as_bytes())));
-        }
-        let base = session.unwrap_or(scope);
-        // The reply that it follows may have been given outside this session.
-        let follows = match &stored {
-            Some(StoredHistory::AfterReply(id)) => {
-                vec![base.with_upstream_id(id), scope.with_upstream_id(id)]
-            }
-            Some(StoredHistory::Named(id)) => vec![base.with_upstream_id(id)],
-            None => Vec::new(),
-        };
-        let messages = match stored {
-            Some(_) => Vec::new(),
-            None => History::messages_of(body)?,
-        };
-        let history = History::new(base, session.is_some(), system, &messages);
-        let is_named = matches!(stored, Some(StoredHistory::Named(_)));
-        let may_be_stored = body.api().layout().system.is_some();
-        let is_stored = body.api().requests().keeps_messages(body.root());
-        let evidence = match named {
-            Some(session) if session.len() >= MIN_PROOF_CHARS => Evidence::Ancestry,
-            _ if client.is_recognised() => Evidence::NewestCall,
-            _ => Evidence::Nothing,
-        };
-        Some(Self {
-            scope,
-            session,
-            follows,
-            is_named,
-            may_be_stored,
-            is_stored,
-            evidence,
-            history,
-        })
-    }
 }
 
 impl Conversations {
@@ -263,80 +160,5 @@ impl Conversations {
             }
         }
         (turns.len(), held)
-    }
-}
-
-impl Position {
-    pub fn conversation(&self) -> Key {
-        self.conversation.id
-    }
-
-    pub fn history(&self) -> &History {
-        &self.clues.history
-    }
-
-    /// Whether the request holds all of its history, and the provider keeps none.
-    pub fn holds_history(&self) -> bool {
-        !self.clues.is_stored
-    }
-
-    /// Whether it has been proved, or its conversation's later turns are sure to be.
-    pub fn is_provable(&self) -> bool {
-        self.clues.evidence == Evidence::Ancestry
-            || matches!(self.provenance, Provenance::Proven(_))
-    }
-
-    pub fn lineage(&self) -> Lineage<'_> {
-        let history = &self.clues.history;
-        let origin = match &self.provenance {
-            Provenance::Opening => Origin::Opening,
-            Provenance::Unproven => Origin::Unproven,
-            Provenance::Unrecorded => Origin::Lost(RebaseReason::NoRecord),
-            Provenance::StoreFailed => Origin::Lost(RebaseReason::StoreFailed),
-            Provenance::Proven(turn) => match (&turn.head, &turn.record) {
-                (Some(head), Some(record)) => Origin::Proven(Source {
-                    head,
-                    record,
-                    is_parent: history.directly_follows(turn.filed.history),
-                    is_asked_again: history.whole() == turn.filed.history,
-                    has_same_lease: self.conversation.leased_at == turn.conversation.leased_at,
-                }),
-                _ => Origin::Lost(RebaseReason::NoRecord),
-            },
-        };
-        Lineage { chains: &history.chains, origin }
-    }
-
-    /// Whether the client's own stable text is not what it was in the previous turn.
-    pub fn has_new_system(&self) -> bool {
-        self.previous.as_ref().is_some_and(|turn| turn.filed.system != self.clues.history.system)
-    }
-
-    /// For a request that only borrows a line's history, and leaves its cache as it is.
-    pub fn branch_off(&mut self) {
-        (self.line, self.previous, self.provenance) = (Key::unique(), None, Provenance::Opening);
-    }
-
-    /// The request in this position, as a store keeps it.
-    pub fn turn(
-        &self,
-        sent: PrefixDigests,
-        plugins: Vec<String>,
-        stored_overlay: Vec<Digest>,
-        usage: Option<Usage>,
-    ) -> Turn {
-        Turn {
-            id: self.turn_id,
-            conversation: self.conversation.clone(),
-            line: self.line,
-            filed: Filed { history: self.clues.history.whole(), system: self.clues.history.system },
-            plugins,
-            sent: Arc::new(sent),
-            stored_overlay,
-            usage,
-            newest_call: None,
-            head: None,
-            record: None,
-        }
     }
 }
