@@ -19,8 +19,9 @@ const CHANGING: [&str; 2] = ["plugins/acme.wasm", "host.lock"];
 const OF_THE_LOAD_ALONE: [&str; 6] =
     ["openat2", "statx", "getdents64", "readlink", "readlinkat", "getcwd"];
 
-/// How Rust's runtime ends a process that cannot map memory for a new thread.
-const ABORT: &str = "alternative stack";
+/// What Rust's runtime says as it ends a process that cannot map a new thread's signal stack. The
+/// server's own log leaves that panic's message out.
+const ABORT: &str = "fatal runtime error: failed to initiate panic";
 
 struct Version {
     files: [Vec<u8>; 2],
