@@ -57,6 +57,12 @@ impl Fault {
 
     /// Fails every thread of a process, and of its children, until the result is dropped.
     pub fn attach(self, scratch: &Scratch, pid: u32) -> Attached {
+        // It now and then gives up at once on a busy machine, before it has injected anything.
+        let attached = (0..5).find_map(|_| self.try_to_attach(scratch, pid));
+        attached.unwrap_or_else(|| panic!("{self:?}: strace did not attach"))
+    }
+
+    fn try_to_attach(self, scratch: &Scratch, pid: u32) -> Option<Attached> {
         let mut command = self.strace(scratch);
         command.args(["-f", "-p", &pid.to_string()]);
         let mut attached = Attached(command.spawn().expect("strace is installed"));
@@ -66,11 +72,12 @@ impl Fault {
             status.ok().is_none_or(|status| status.contains(&tracer))
         };
         while !fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().all(is_traced) {
-            let ended = attached.0.try_wait().unwrap();
-            assert!(ended.is_none(), "{self:?}: strace did not attach: {ended:?}");
             std::thread::sleep(Duration::from_millis(2));
+            if attached.0.try_wait().unwrap().is_some() {
+                return None;
+            }
         }
-        attached
+        Some(attached)
     }
 }
 
