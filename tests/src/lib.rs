@@ -3,6 +3,7 @@
 mod answer;
 mod guest;
 pub mod inference;
+mod namespace;
 mod scratch;
 mod server;
 pub mod signed;
@@ -14,6 +15,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 pub use answer::{Answer, column};
 pub use guest::Guest;
+pub use namespace::with_only_loopback;
 pub use scratch::{Run, Scratch};
 pub use server::{Reply, Server};
 pub use upstream::{Received, Script, Upstream};

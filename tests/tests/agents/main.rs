@@ -3,7 +3,6 @@
 mod agent;
 mod append_only;
 mod checks;
-mod namespace;
 mod provider;
 mod recipe;
 mod setup;
@@ -42,7 +41,7 @@ macro_rules! offline_test {
         #[test]
         #[ignore = "needs Node 24, the agents of .ci/tools, and unshare"]
         fn $name() {
-            namespace::with_only_loopback(stringify!($name), || $body);
+            prompt_host_tests::with_only_loopback(stringify!($name), || $body);
         }
     };
 }

@@ -98,21 +98,20 @@ impl Lock {
     }
 
     pub fn write(self, path: &Path) -> Result<()> {
-        // A link must not be replaced because the machine failed to follow it.
-        let log = ReadLog::default();
-        let target = log.checked(|| Ok(log.real_path(path).unwrap_or_else(|| path.into())))?;
-        write_atomically(&target, self.into_text().as_bytes())
+        write_atomically(&Self::real_path(path)?, self.into_text().as_bytes())
     }
 
-    /// The file to replace, since a lock that is a link stays one.
-    pub fn real_path(path: &Path) -> PathBuf {
-        path.canonicalize().unwrap_or_else(|_| path.into())
+    /// The file to replace, since a lock that is a link stays one, even if the machine fails to
+    /// follow it.
+    pub fn real_path(path: &Path) -> Result<PathBuf> {
+        let log = ReadLog::default();
+        log.checked(|| Ok(log.real_path(path).unwrap_or_else(|| path.into())))
     }
 
     /// Keeps other commands from changing the lock until the file is dropped. `None` where the
     /// file system has no such thing.
     pub fn reserve(path: &Path) -> Option<File> {
-        let folder = File::open(Self::real_path(path).with_file_name(".")).ok()?;
+        let folder = File::open(Self::real_path(path).ok()?.with_file_name(".")).ok()?;
         folder.lock().ok().map(|()| folder)
     }
 

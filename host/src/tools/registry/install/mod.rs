@@ -92,7 +92,7 @@ impl Installer {
             offer.signature.iter().map(|it| (offer.path.with_added_extension("minisig"), &it[..]));
         let files = signature.chain([(offer.path.clone(), offer.plugin.bytes())]);
         let files: Vec<_> = files.filter(|_| !offer.is_on_disk).collect();
-        commit(&files, (&Lock::real_path(&path), &lock.into_text()), reservation.as_ref())
+        commit(&files, (&Lock::real_path(&path)?, &lock.into_text()), reservation.as_ref())
     }
 
     fn installed(&self) -> Result<Installed> {

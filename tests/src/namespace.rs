@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use prompt_host_tests::Run;
+use crate::Run;
 
 /// Set in the second run, to the network namespace of the first.
 const OUTER_NAMESPACE: &str = "PROMPT_HOST_TEST_OUTER_NAMESPACE";
