@@ -13,7 +13,7 @@ const MIN_BUDGET_BYTES: usize = 256 << 20;
 const REQUESTS_IN_BUDGET: usize = 8;
 /// Large buffers leave this much, so that they never cost a small request or reply its answer.
 const RESERVED_BYTES: usize = 32 << 20;
-const LARGE_BYTES: usize = 1 << 20;
+pub(crate) const SMALL_BYTES: usize = 1 << 20;
 
 /// Clones share one.
 #[derive(Clone, Default)]
@@ -67,7 +67,7 @@ impl Charge {
         } else if bytes > self.bytes {
             let all = request_limit.load(Ordering::Relaxed).saturating_mul(REQUESTS_IN_BUDGET);
             let room =
-                all.max(MIN_BUDGET_BYTES) - if bytes > LARGE_BYTES { RESERVED_BYTES } else { 0 };
+                all.max(MIN_BUDGET_BYTES) - if bytes > SMALL_BYTES { RESERVED_BYTES } else { 0 };
             let grow = |used: usize| used.checked_add(bytes - self.bytes).filter(|it| *it <= room);
             used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow)
                 .map_err(|_| Error::new(Code::OVERLOADED, "too many large bodies are in memory"))?;
@@ -104,7 +104,7 @@ mod tests {
         let budget = Budget::default();
         let mut large = budget.charge(MIN_BUDGET_BYTES - RESERVED_BYTES).unwrap();
         assert!(large.resize(MIN_BUDGET_BYTES - RESERVED_BYTES + 1).is_err());
-        let small: Vec<_> = std::iter::from_fn(|| budget.charge(LARGE_BYTES).ok()).collect();
+        let small: Vec<_> = std::iter::from_fn(|| budget.charge(SMALL_BYTES).ok()).collect();
         assert_eq!((small.len(), budget.used()), (32, MIN_BUDGET_BYTES));
         budget.allow_requests_of(64 << 20);
         assert!(budget.charge(64 << 20).is_ok());

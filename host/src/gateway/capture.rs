@@ -45,7 +45,9 @@ impl Captures {
     /// A body that is not JSON is not kept, since its credentials could not be found. Nor is one
     /// that the budget has no room for.
     pub fn keep(&self, listing: CaptureListing, received: &[u8], sent: &[u8], budget: &Budget) {
-        let Ok(_charge) = budget.charge(received.len() + sent.len()) else { return };
+        let Ok(_charge) = budget.charge(received.len() + sent.len()) else {
+            return tracing::warn!(request = listing.number, "there is no memory for a capture");
+        };
         let Some((received, sent)) = without_secrets(received).zip(without_secrets(sent)) else {
             return;
         };

@@ -13,6 +13,8 @@ use tower::util::MapResponseLayer;
 use crate::base::diagnostic::{Code, Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each holds a descriptor and its buffers, which a burst to one upstream must not keep from the others.
+const MAX_IDLE_CONNECTIONS: usize = 64;
 
 tokio::task_local! {
     /// Whether the request that is being sent has opened a connection of its own.
@@ -51,7 +53,11 @@ impl Connections {
             })
         };
         Ok(Self {
-            kept: build(builder().connector_layer(MapResponseLayer::new(note_connection)))?,
+            kept: build(
+                builder()
+                    .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+                    .connector_layer(MapResponseLayer::new(note_connection)),
+            )?,
             fresh: build(builder().pool_max_idle_per_host(0))?,
         })
     }

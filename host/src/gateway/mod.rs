@@ -50,7 +50,7 @@ use crate::wire::api::Api;
 use crate::wire::body::Placement;
 use append::Tally;
 use arms::Arms;
-pub(crate) use budget::Budget;
+pub(crate) use budget::{Budget, SMALL_BYTES};
 pub(crate) use capture::Captures;
 pub(crate) use connections::http_client;
 use conversation::Conversations;

@@ -9,7 +9,7 @@ use axum::response::Response;
 use bytes::Bytes;
 
 use super::append::{Appended, Appender};
-use super::call::{Call, Kind, Outgoing, pass_on};
+use super::call::{Call, Kind, Outgoing, pass_on, shutting_down};
 use super::conversation::{Clues, Key, Position};
 use super::decode::Payload;
 use super::diagnosis::Sent;
@@ -50,7 +50,8 @@ impl Gateway {
     ) -> Response {
         let Route { upstream, endpoint, outbound } = route;
         let Some(endpoint) = endpoint else {
-            return outbound.send(payload.original).await.map_or_else(refuse, pass_on);
+            let sending = outbound.send(payload.original);
+            return self.until_shutdown(sending).await.map_or_else(refuse, pass_on);
         };
         let listing = CaptureListing {
             number: self.arrivals.fetch_add(1, Ordering::Relaxed) + 1,
@@ -71,11 +72,22 @@ impl Gateway {
             Ok(outgoing) => {
                 steps.capture(&outgoing.body);
                 steps.bytes = Bytes::new();
-                Call::run(Arc::clone(self), &endpoint, outbound, outgoing, payload).await
+                let call = Call::run(Arc::clone(self), &endpoint, outbound, outgoing, payload);
+                self.until_shutdown(call).await
             }
             Err(error) => Err(error),
         };
         steps.trace.finish(answer, refuse)
+    }
+
+    /// A request that has no reply yet at the shutdown limit gets an error, and not a closed connection.
+    async fn until_shutdown<T>(&self, waiting: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut is_ending = self.is_ending.subscribe();
+        tokio::select! {
+            biased;
+            outcome = waiting => outcome,
+            _ = is_ending.wait_for(|it| *it) => Err(shutting_down()),
+        }
     }
 }
 

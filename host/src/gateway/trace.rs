@@ -31,6 +31,13 @@ pub(super) struct Trace {
     pub cache: Option<CacheOutcome>,
 }
 
+/// A client that gives up waiting has had a failure, or an overlay that causes timeouts would look healthy.
+impl Drop for Trace {
+    fn drop(&mut self) {
+        self.count(Some("client-left"));
+    }
+}
+
 impl Trace {
     pub fn note(&mut self, code: Code) {
         if !self.listing.problems.iter().any(|known| known == code.as_str()) {
@@ -55,15 +62,19 @@ impl Trace {
             Ok(response) => Some(response.status().as_str().to_owned()),
             Err(error) => Some(error.code().to_string()),
         };
-        // Taken, so that an error is not counted as a problem too.
-        if let Some((row, failure)) = self.row.take().zip(failure) {
-            row.count_error(&failure);
-            self.arm.iter().for_each(Arm::count_error);
-        }
+        self.count(failure.as_deref());
         let mut response =
             answer.inspect_err(|error| self.note(error.code())).unwrap_or_else(refuse);
         self.write(response.headers_mut());
         response
+    }
+
+    /// The row is taken, so that an error is counted once, and not as a problem too.
+    fn count(&mut self, failure: Option<&str>) {
+        if let Some((row, failure)) = self.row.take().zip(failure) {
+            row.count_error(failure);
+            self.arm.iter().for_each(Arm::count_error);
+        }
     }
 
     /// An upstream that is another gateway has headers of these names, which ours replace.

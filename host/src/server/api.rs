@@ -36,6 +36,9 @@ pub(crate) const GENERATION_HEADER: &str = "x-prompt-host-generation";
 /// A body that takes about a millisecond to parse.
 const LARGE_BODY: usize = 512 << 10;
 
+/// Parsed, merged, and written out.
+pub(super) const BODY_COPIES: usize = 3;
+
 static PROCESS: LazyLock<String> =
     LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(0)));
 
@@ -70,7 +73,7 @@ pub(crate) fn routes() -> Router<Arc<Service>> {
 }
 
 /// No browser may keep the body, or take it for a page or a script.
-pub(crate) fn answer(content_type: &'static str, body: String) -> Response {
+pub(crate) fn answer(content_type: &'static str, body: impl IntoResponse) -> Response {
     let headers = [
         (CONTENT_TYPE, content_type),
         (CACHE_CONTROL, "no-store"),
@@ -81,6 +84,7 @@ pub(crate) fn answer(content_type: &'static str, body: String) -> Response {
 
 async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
     let body = service.read_body(body).await?;
+    let room = service.budget.charge(BODY_COPIES * body.len())?;
     let request = match body.as_ref() {
         large if large.len() > LARGE_BODY => tokio::task::block_in_place(|| parse(large)),
         small => parse(small),
@@ -92,7 +96,8 @@ async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Respo
         .render(generation.host(), request, move |host, request| host.render_as(request, format));
     let output = rendering.await?;
     service.metrics.count_problems(&output.diagnostics);
-    let mut response = answer(if format == Format::Text { TEXT } else { JSON }, output.body);
+    let content_type = if format == Format::Text { TEXT } else { JSON };
+    let mut response = answer(content_type, room.attach(output.body)?);
     response.headers_mut().insert(GENERATION_HEADER, generation.number().into());
     // Text and provider bodies have no place of their own for these.
     let problems = output.diagnostics.iter().filter(|found| found.is_problem());

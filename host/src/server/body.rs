@@ -1,5 +1,6 @@
 //! Request bodies, within limits of size, nesting, time and memory.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -11,7 +12,7 @@ use super::host_fault;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
-use crate::gateway::{Codings, Payload};
+use crate::gateway::{Codings, Payload, SMALL_BYTES};
 
 const MAX_DEPTH: usize = 128;
 
@@ -33,20 +34,35 @@ impl Service {
 
     /// Fails only for a body that is too large, alone or beside the others.
     pub async fn decode_body(&self, original: Bytes, codings: Codings) -> Result<Payload> {
-        let (limit, encoded) = (self.host().limits().request_bytes, original.clone());
+        let (limit, codings) = (self.host().limits().request_bytes, Arc::new(codings));
+        let is_too_large = |error: &Error| error.code() == Code::REQUEST_TOO_LARGE;
+        // Most bodies are small, and must not wait for the room that a large one would take.
+        let mut decoded = self.decode_within(limit.min(SMALL_BYTES), &original, &codings).await?;
+        if decoded.as_ref().is_err_and(is_too_large) {
+            decoded = self.decode_within(limit, &original, &codings).await?;
+        }
+        match decoded {
+            Err(error) if is_too_large(&error) => Err(error),
+            decoded => Ok(Payload { original, decoded }),
+        }
+    }
+
+    /// The inner error is the body's.
+    async fn decode_within(
+        &self,
+        limit: usize,
+        encoded: &Bytes,
+        codings: &Arc<Codings>,
+    ) -> Result<Result<Bytes>> {
         let permit = DECODERS.acquire().await.map_err(host_fault)?;
-        let room = self.budget.charge(limit)?;
+        let (room, encoded, codings) =
+            (self.budget.charge(limit)?, encoded.clone(), codings.clone());
         let decoding = tokio::task::spawn_blocking(move || {
             // It is held to the end, even if the client leaves.
             let _permit = permit;
-            codings.decode(&encoded, limit).map(|decoded| room.attach(decoded))
+            room.attach(codings.decode(&encoded, limit)?)
         });
-        let decoded = match decoding.await.map_err(host_fault)? {
-            Ok(charged) => Ok(charged?),
-            Err(error) if error.code() == Code::REQUEST_TOO_LARGE => return Err(error),
-            Err(error) => Err(error),
-        };
-        Ok(Payload { original, decoded })
+        decoding.await.map_err(host_fault)
     }
 
     async fn buffer(&self, body: Body, limit: usize) -> Result<Bytes> {

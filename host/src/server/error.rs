@@ -44,6 +44,7 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
         (Code::UPSTREAM_CUT_OFF, StatusCode::BAD_GATEWAY),
         (Code::UPSTREAM_TIMEOUT, StatusCode::GATEWAY_TIMEOUT),
         (Code::HOST_FAULT, StatusCode::SERVICE_UNAVAILABLE),
+        (Code::SHUTTING_DOWN, StatusCode::SERVICE_UNAVAILABLE),
         (Code::OVERLOADED, StatusCode::SERVICE_UNAVAILABLE),
     ];
     let listed = statuses.into_iter().find(|(listed, _)| *listed == code);

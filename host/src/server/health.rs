@@ -19,7 +19,7 @@ pub(super) fn routes(watcher: Arc<Watcher>) -> Router<Arc<Service>> {
 /// With no reloads, a plugin that is withdrawn would go on being served.
 fn health(watcher: &Watcher) -> Response {
     if watcher.is_running() {
-        return answer(TEXT, "ok\n".into());
+        return answer(TEXT, "ok\n");
     }
     let message = "the reload thread has died, so changes to files are not taken up";
     HttpError(Error::new(Code::HOST_FAULT, message).with_hint("restart the server")).into_response()

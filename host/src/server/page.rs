@@ -105,6 +105,7 @@ async fn page() -> impl IntoResponse {
 
 async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
     let body = service.read_body(body).await?;
+    let room = service.budget.charge(api::BODY_COPIES * body.len())?;
     let request = tokio::task::block_in_place(|| api::parse(body.as_ref()))?;
     let generation = service.live.current();
     let render = |host: &Host, request: &Request| host.render(request);
@@ -115,7 +116,7 @@ async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Resp
     let counting = tokio::task::spawn_blocking(move || {
         // Held here, because the work goes on when its client leaves.
         let _held = (permit, body);
-        Preview::new(&generation, &request, &prompt).map(|preview| to_json(&preview))
+        room.attach(to_json(&Preview::new(&generation, &request, &prompt)?))
     });
     let json = counting.await.map_err(|_| host_fault("the preview was cut short"))??;
     Ok(answer(JSON, json))

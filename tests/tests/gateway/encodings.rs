@@ -18,7 +18,7 @@ const DIGESTS: [(&str, &str); 3] = [
     ("content-md5", "AA=="),
 ];
 
-fn encode(codings: &str, plain: &[u8]) -> Vec<u8> {
+pub fn encode(codings: &str, plain: &[u8]) -> Vec<u8> {
     codings.split(", ").fold(plain.to_vec(), |body, coding| {
         let mut encoded = Vec::new();
         match coding {

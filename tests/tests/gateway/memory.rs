@@ -14,9 +14,12 @@ const MIB: usize = 1 << 20;
 
 impl Rig {
     /// Sends a request, and leaves its reply unread.
-    fn open(&self, api: Api, body: &str) -> TcpStream {
-        let mut stream = TcpStream::connect(self.server.address()).unwrap();
-        let (path, length) = (api.path(), body.len());
+    pub fn open(&self, api: Api, body: &str) -> TcpStream {
+        self.open_path(api.path(), body)
+    }
+
+    fn open_path(&self, path: &str, body: &str) -> TcpStream {
+        let (mut stream, length) = (TcpStream::connect(self.server.address()).unwrap(), body.len());
         let head = format!("POST {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n");
         write!(stream, "{head}Content-Length: {length}\r\n\r\n{body}").unwrap();
         stream
@@ -71,8 +74,44 @@ fn replies_that_are_held_count_too_and_leave_room_for_small_requests() {
     assert_eq!(rig.post(api, &request).has_status(503).json()["error"]["code"], "overloaded");
     rig.upstream.take();
     rig.forwarded(api, &request);
+    // With one more, less is left than the largest request would take.
+    let almost = Script::head(200, &[("content-type", "application/json")]);
+    rig.upstream.then(almost.write(&start[..40 * MIB]).linger(hung_up.clone()));
+    let held = (held, rig.open(api, &request.to_string()));
+    rig.server.wait_until("the reply", |_| rig.buffered_mib() == 220);
+    rig.upstream.then(api.script(&[Part::Text("Done.")], false));
+    let packed = crate::encodings::encode("gzip", request.to_string().as_bytes());
+    rig.server
+        .send_bytes("POST", api.path(), &[("content-encoding", "gzip")], &packed)
+        .has_status(200);
     drop(held);
     rig.server.wait_until("the buffers to be freed", |_| rig.buffered_mib() == 0);
+}
+
+#[test]
+fn a_render_that_its_client_does_not_read_is_counted() {
+    let rig = Rig::start("");
+    let messages = json!([{"role": "user", "content": "A".repeat(24 * MIB)}]);
+    let request = json!({"model": "x", "format": "openai-chat", "messages": messages});
+    let mut unread = rig.open_path("/api/render", &request.to_string());
+    assert_eq!(status_of(&mut unread), "200");
+    rig.server.wait_until("the answer alone", |_| rig.buffered_mib() == 24);
+    drop(unread);
+    rig.server.wait_until("it to be freed", |_| rig.buffered_mib() == 0);
+}
+
+#[test]
+fn an_idle_server_has_room_for_a_request_of_any_shape() {
+    let (rig, api) = (Rig::start("--append-only --single-user"), Api::Chat);
+    let (request, numbers) =
+        (api.request("gpt-5.4", "@", false).to_string(), "1,".repeat(14 * MIB));
+    let as_values = request.replace("\"@\"", &format!("[{numbers}0]"));
+    for (body, is_unread) in [(request.replace('@', &numbers), false), (as_values, true)] {
+        rig.upstream.then(api.script(&[Part::Text("Done.")], false));
+        let reply = rig.server.send("POST", api.path(), &[], &body).has_status(200);
+        assert_eq!(reply.header("x-prompt-host-problem") == "invalid-body", is_unread);
+        assert_eq!(rig.upstream.take_one().body == body, is_unread);
+    }
 }
 
 #[test]

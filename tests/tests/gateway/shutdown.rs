@@ -49,6 +49,21 @@ fn a_stream_that_outlasts_the_limit_ends_with_an_error_event() {
 }
 
 #[test]
+fn a_request_with_no_reply_yet_at_the_limit_gets_an_error() {
+    for (path, stream) in [(Api::Chat.path(), true), (Api::Chat.path(), false), ("/v1/x", false)] {
+        let Rig { server, upstream, dir: _dir, .. } = &start(100, "");
+        upstream.then(Script::silence().linger(mpsc::channel().0));
+        let reply = std::thread::scope(|scope| {
+            let asking = scope.spawn(|| server.post(path, &Api::Chat.request("x", "hi", stream)));
+            server.wait_until("the request", |_| upstream.take().pop().is_some());
+            server.terminate();
+            asking.join().unwrap()
+        });
+        assert_eq!(reply.has_status(503).json()["error"]["code"], "shutting-down");
+    }
+}
+
+#[test]
 fn a_stream_that_ends_within_the_limit_is_whole() {
     let (mut rig, (go_on, paused)) = (start(3_600_000, ""), mpsc::channel());
     let events = Api::Chat.events(&[Part::Text("One two.")]);

@@ -40,6 +40,17 @@ fn a_header_chooses_and_the_conversation_keeps_its_choice() {
 }
 
 #[test]
+fn a_client_that_gives_up_waiting_counts_as_a_failure_of_its_variant() {
+    let (rig, api) = (Rig::start_in(set_up(100), "", &[]), Api::Chat);
+    rig.upstream.then(Script::silence().linger(std::sync::mpsc::channel().0));
+    let waiting = rig.open(api, &api.request("acme-1", "hi", false).to_string());
+    rig.server.wait_until("the request", |_| rig.upstream.take().pop().is_some());
+    drop(waiting);
+    rig.server.wait_until("the failure", |_| rig.status()["variants"][0]["errors"] == 1);
+    assert_eq!(rig.status()["variants"][0]["name"], "off");
+}
+
+#[test]
 fn each_variant_has_its_own_counts_and_rates() {
     let (rig, api) = (Rig::start_in(set_up(0), "--retry-narration", &[]), Api::Chat);
     let ask = |variant, session, stream| {

@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use prompt_host_tests::{Script, Upstream};
+use serde_json::json;
+
 use crate::*;
 
 /// So that the child, and not the scan before it, is what stops a costly plugin.
@@ -110,6 +113,63 @@ fn while_a_plugin_compiles_its_last_version_serves_and_every_other_change_goes_l
     remove(&scratch, "plugins/acme.wasm");
     server.wait_until("the child's end", |server| children(server).is_empty());
     server.wait_until("the removal", |server| !stable(server).contains("acme says"));
+}
+
+#[test]
+fn a_conversation_that_begins_while_a_rollback_compiles_gets_the_plugin_afterwards() {
+    let scratch = set_up(&format!("{NO_SCAN}compile-seconds = 600"));
+    scratch.write("plugins/old.wasm", slow(&scratch, "acme", "1.0.0"));
+    scratch.write("plugins/new.md", markdown("acme", "2.0.0"));
+    let upstream = Upstream::answering(|_| Script::json(200, &json!({})));
+    let server = scratch.serve(&format!("--upstream {}/v1", upstream.url));
+    let plugins_of_a_turn = || {
+        let body = json!({"model": MODEL, "messages": [{"role": "user", "content": "hi"}]});
+        let session = [("x-prompt-host-conversation", "one")];
+        let reply = server.send("POST", "/v1/chat/completions", &session, &body.to_string());
+        reply.has_status(200).header("x-prompt-host-plugins").to_owned()
+    };
+    remove(&scratch, "plugins/new.md");
+    wait_for_problem(&server, "plugin-compiling");
+    assert_eq!(plugins_of_a_turn(), "");
+    scratch.move_in("plugins/old.wasm", component(&scratch, "acme", "1.0.0", ""));
+    wait_for_text(&server, "acme says 1.0.0.");
+    assert_eq!(plugins_of_a_turn(), "acme@1.0.0");
+}
+
+#[test]
+fn no_render_goes_on_without_a_required_plugin_that_is_compiling() {
+    let limits = format!("{NO_SCAN}compile-seconds = 600");
+    let scratch = set_up(&limits);
+    let server = scratch.serve("");
+    scratch.move_in("plugins/guard.wasm", slow(&scratch, "guard", "1.0.0"));
+    wait_for_problem(&server, "plugin-compiling");
+    configure(&scratch, &format!("{limits}\n[plugins.guard]\nrequired = true"));
+    let render = || server.post("/api/render", &json!({"model": MODEL}));
+    server.wait_until("the refusal", |_| render().status != 200);
+    render().is_error(500, "required-plugin-failed");
+}
+
+#[test]
+fn a_compiler_that_is_killed_again_and_again_holds_up_no_removal() {
+    let scratch = set_up(&format!("{NO_SCAN}compile-seconds = 600"));
+    scratch.write("plugins/bad.md", markdown("bad", "1.0.0"));
+    let server = scratch.serve("");
+    let kill_compilers = || {
+        for pid in children(&server) {
+            scratch.command("kill").args(["-KILL", &pid]).output().unwrap();
+        }
+    };
+    scratch.move_in("plugins/acme.wasm", slow(&scratch, "acme", "1.0.0"));
+    remove(&scratch, "plugins/bad.md");
+    server.wait_until("the removal, and a fault that names the plugin", |server| {
+        kill_compilers();
+        let is_fault = |it: &Value| it["code"] == "host-fault" && it["plugin"] == "acme";
+        !stable(server).contains("bad says") && diagnostics(server).iter().any(is_fault)
+    });
+    server.wait_until("another try", |server| !children(server).is_empty());
+
+    configure(&scratch, "limits.compile-memory-bytes = 4000000");
+    scratch.run("list").exits(1).says(&["compile-memory-bytes", "at least"]);
 }
 
 #[test]

@@ -31,6 +31,14 @@ fn hidden_text_in_a_file_is_spelt_out_with_its_line() {
 }
 
 #[test]
+fn hidden_text_in_a_section_file_is_reported() {
+    let dir = Scratch::new();
+    dir.write("host.toml", "sections.replace.safety = \"safety.md\"");
+    dir.write("safety.md", format!("Take care.{}", as_tags("hi")));
+    dir.run("render --model x --strict").exits(1).says(&["safety.md", "spelling \"hi\""]);
+}
+
+#[test]
 fn hidden_text_is_found_anywhere_in_a_skill_and_in_a_requests_file() {
     let (dir, hidden) = (Scratch::new(), as_tags("hi"));
     for text in [

@@ -57,7 +57,7 @@ super::code::codes! {
         "The server has more work than it may queue."
         => "try again shortly; if it lasts, look for a slow plugin in `host status --verbose`, or add a replica";
     SHUTTING_DOWN = "shutting-down":
-        "The server was told to stop, and a stream outlasted `shutdown-millis`."
+        "The server was told to stop, and a reply outlasted `shutdown-millis`."
         => "send the request again";
     SERVER_UNREACHABLE = "server-unreachable":
         "`host status` got no answer that it could read."

@@ -27,7 +27,7 @@ super::code::codes! {
         "The request gives a file that this prompt has no place for."
         => "sub-agents get only AGENTS.md, TOOLS.md and added files that are not memory";
     HIDDEN_TEXT = "hidden-text":
-        "A workspace file or a skill has characters that the model reads and a person does not see."
+        "A workspace file, a skill or a section file has characters that the model reads and a person does not see."
         => "if you did not put them there, remove them, and distrust the file's source";
     CORE_FACTS_UNUSED = "core-facts-unused":
         "The request gives files, facts or a turn's context that its prompt has no place for."

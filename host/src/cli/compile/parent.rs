@@ -72,7 +72,11 @@ fn command(job: &CompileJob<'_>) -> io::Result<Command> {
 fn exchange(child: &mut Child, job: &CompileJob<'_>) -> io::Result<Vec<u8>> {
     let pipes = child.stdin.as_mut().zip(child.stdout.take());
     let (stdin, mut stdout) = pipes.expect("both are piped");
-    stdin.write_all(job.bytes)?;
+    match stdin.write_all(job.bytes) {
+        // The child has ended, and its own words say why.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        written => written?,
+    }
     let (done, output) = mpsc::channel();
     std::thread::Builder::new().name("compiler-output".into()).spawn(move || {
         let mut bytes = Vec::new();

@@ -3,7 +3,10 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
+
+/// With less, the compiler cannot start its threads, which would pass for a fault of the machine.
+const MIN_COMPILE_MEMORY_BYTES: usize = 64 << 20;
 
 /// What a plugin, a file or a request may cost. `validate` enforces the same as production.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -18,6 +21,7 @@ pub(crate) struct Limits {
     /// Processor time to compile one plugin. Default: 10, and 20 for each MiB of it, up to 300.
     pub compile_seconds: Option<NonZeroU64>,
     /// Memory to compile one plugin. Default: 512 MiB, and 128 MiB for each MiB of it, up to 2 GiB.
+    #[serde(deserialize_with = "enough_to_compile")]
     pub compile_memory_bytes: Option<NonZeroUsize>,
     /// Memory of one call, summed over its memories and tables.
     pub memory_bytes: usize,
@@ -53,6 +57,15 @@ impl Limits {
         CompileBudget {
             cpu_seconds: self.compile_seconds.map_or(seconds, u64::from),
             memory_bytes: self.compile_memory_bytes.map_or(memory, usize::from),
+        }
+    }
+}
+
+fn enough_to_compile<'de, D: Deserializer<'de>>(from: D) -> Result<Option<NonZeroUsize>, D::Error> {
+    match usize::deserialize(from)? {
+        bytes @ MIN_COMPILE_MEMORY_BYTES.. => Ok(NonZeroUsize::new(bytes)),
+        _ => {
+            Err(de::Error::custom(format!("must be at least {MIN_COMPILE_MEMORY_BYTES} (64 MiB)")))
         }
     }
 }

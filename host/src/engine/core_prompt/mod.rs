@@ -10,7 +10,7 @@ use crate::engine::plugin::Part;
 use crate::engine::request::Mode;
 pub(crate) use crate::engine::template::{Fact, StableValues, TurnValues};
 use crate::engine::template::{Query, Template};
-use crate::engine::workspace::InjectedFile;
+use crate::engine::workspace::{InjectedFile, hidden_text_warning};
 
 const BOTH: &[Mode] = &[Mode::Full, Mode::Minimal];
 const FULL: &[Mode] = &[Mode::Full];
@@ -69,6 +69,8 @@ struct Section {
     modes: &'static [Mode],
     source: &'static str,
     template: Template,
+    /// About the operator's file.
+    warning: Option<Diagnostic>,
 }
 
 pub(crate) struct CorePrompt {
@@ -96,6 +98,10 @@ impl CorePrompt {
                 .collect()
         };
         Ok(Self { stable: load(STABLE, true)?, dynamic: load(DYNAMIC, false)? })
+    }
+
+    pub fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.stable.iter().chain(&self.dynamic).filter_map(|section| section.warning.as_ref())
     }
 
     /// Whether a prompt in this mode has a place for the section.
@@ -197,16 +203,18 @@ impl Section {
                 "heartbeat_file" => "file:HEARTBEAT.md",
                 _ => "core",
             };
-            return Ok(Self { id, modes, source, template: ours });
+            return Ok(Self { id, modes, source, template: ours, warning: None });
         };
-        let text = normalize(&log.read_text(&file.path, CONFIG_BYTES)?);
+        let text = log.read_text(&file.path, CONFIG_BYTES)?;
+        let warning = hidden_text_warning(&file.path.to_string_lossy(), &text);
+        let text = normalize(&text);
         let text = heading.map_or(text.as_str().into(), |heading| with_heading(heading, &text));
         let template = Template::parse(&text, heading.is_some()).and_then(|theirs| {
             check_replacement(&ours, &theirs, is_stable)?;
             Ok(theirs)
         });
         let template = template.map_err(|error| error.at(file.path.display()))?;
-        Ok(Self { id, modes, source: OPERATOR, template })
+        Ok(Self { id, modes, source: OPERATOR, template, warning })
     }
 }
 

@@ -170,6 +170,7 @@ impl Host {
             .imported
             .diagnostics
             .iter()
+            .chain(self.shared.core.diagnostics())
             .chain(&self.plugins.set.diagnostics)
             .chain(&self.shared.client_warnings)
     }

@@ -66,11 +66,10 @@ impl Selection {
     pub fn stand_in_for(&mut self, plugin: &Plugin, serving: Option<Candidate>, is_required: bool) {
         let (name, version) = (plugin.name(), &plugin.manifest.version);
         let message = format!("{name} {version} is being compiled");
-        let had_one = serving.is_some();
         // A rollback takes the version that serves away at once.
         let stand_in =
             serving.filter(|it| it.usable().is_some_and(|it| it.manifest.version <= *version));
-        let exclusion = match is_required && had_one && stand_in.is_none() {
+        let exclusion = match is_required && stand_in.is_none() {
             true => Exclusion::Failed(Error::new(Code::PLUGIN_COMPILING, &message)),
             false => Exclusion::Skipped(message.clone()),
         };

@@ -62,6 +62,14 @@ impl Lease {
         Self { plugins: Arc::default(), variant }.renewed(retained, retained.names())
     }
 
+    /// With a claim on each plugin of `earlier` that is out of use only while it is `compiling`.
+    pub(super) fn awaiting(mut self, compiling: &[&str], earlier: &Self) -> Self {
+        for name in compiling.iter().filter(|name| earlier.plugins.contains_key(**name)) {
+            Arc::make_mut(&mut self.plugins).entry((*name).into()).or_default();
+        }
+        self
+    }
+
     /// The digest of the file that it holds for this name.
     pub(super) fn held(&self, name: &str) -> Option<&str> {
         Some(&self.plugins.get(name)?.held.as_ref()?.sha256)

@@ -21,15 +21,16 @@ pub(super) struct LeasedHosts {
 }
 
 impl LeasedHosts {
-    pub fn new(host: Host, previous: Option<&Self>) -> Self {
+    pub fn new(host: Host, previous: Option<&Self>, compiling: &[&str]) -> Self {
         let retained = match previous {
             Some(previous) => previous
                 .retained
                 .followed_by(host.plugin_set(), |file| carry_over(file, &previous.host, &host)),
             None => RetainedPlugins::default().followed_by(host.plugin_set(), |_| None),
         };
-        let (lease, by_lease) =
-            (Lease::on_current(&retained, host.variant()), Cache::new(MAX_CACHED_LEASES));
+        let lease = Lease::on_current(&retained, host.variant());
+        let lease = previous.iter().fold(lease, |lease, it| lease.awaiting(compiling, &it.lease));
+        let by_lease = Cache::new(MAX_CACHED_LEASES);
         Self { host: Arc::new(host), lease, retained, by_lease }
     }
 

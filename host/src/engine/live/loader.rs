@@ -56,12 +56,12 @@ impl Loader {
     /// `None` if another load would give the same. Otherwise a number that stays the same while the
     /// files do.
     pub fn changes(&self) -> Option<u64> {
-        let is_due = self.met_machine_fault || self.has_finished_a_compile();
+        let is_due = self.met_machine_fault || self.has_compile_to_take_up();
         self.log.changes().or(is_due.then_some(0))
     }
 
-    pub fn has_finished_a_compile(&self) -> bool {
-        self.vetter.jobs.has_finished_one()
+    pub fn has_compile_to_take_up(&self) -> bool {
+        self.vetter.jobs.needs_a_load()
     }
 
     /// The host to follow `serving`, and the problems of the files that it does not take up.
@@ -73,7 +73,7 @@ impl Loader {
         let started = Instant::now();
         loop {
             let loaded = self.load_at_once(serving, compiles);
-            self.vetter.jobs.stop_unwanted();
+            self.vetter.jobs.stop_unwanted(self.met_machine_fault);
             let (host, problems) = loaded?;
             let patience = match serving {
                 Some(serving) if withdraws(serving, &host) => PATIENCE_FOR_WITHDRAWALS,
@@ -90,7 +90,7 @@ impl Loader {
         let (jobs, mut looked) = (&self.vetter.jobs, Instant::now());
         while started.elapsed() < patience {
             if !jobs.has_one_younger_than(patience) {
-                return jobs.has_finished_one();
+                return jobs.needs_a_load();
             } else if looked.elapsed() >= FILE_POLL {
                 if self.log.changes().is_some() {
                     return true;
@@ -120,6 +120,7 @@ impl Loader {
         };
         let (host, mut problems) = loaded?;
         self.vetter.forget_all_but(host.plugin_set());
+        problems.extend(self.vetter.jobs.setbacks());
         problems.extend(self.changes_that_need_a_restart(&host));
         Ok((host, problems))
     }

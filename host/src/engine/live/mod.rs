@@ -153,9 +153,11 @@ impl LiveHost {
 
 impl Generation {
     fn new(host: &Host, last: Option<&Self>, problems: Vec<Diagnostic>) -> Self {
+        let compiling = problems.iter().filter(|found| found.code == Code::PLUGIN_COMPILING);
+        let compiling: Vec<&str> = compiling.filter_map(|found| found.plugin.as_deref()).collect();
         let hosts = host.in_each_variant().map(|host| {
             let previous = last.and_then(|last| last.of_variant(host.variant()));
-            LeasedHosts::new(host, previous)
+            LeasedHosts::new(host, previous, &compiling)
         });
         let number = last.map_or(1, |last| last.number + 1);
         let outcome =

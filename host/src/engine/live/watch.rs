@@ -59,7 +59,7 @@ impl LiveHost {
         let (mut last, mut polls, mut pace) = (None, 0, Pace::new());
         while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let mut loader = self.loader();
-            if polls == 0 && !pace.is_due() && !loader.has_finished_a_compile() {
+            if polls == 0 && !pace.is_due() && !loader.has_compile_to_take_up() {
                 continue;
             }
             let changes = pace.poll(|| loader.changes());

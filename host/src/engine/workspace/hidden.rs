@@ -10,7 +10,7 @@ const MAX_SPELT_CHARS: usize = 400;
 const MAX_CODE_POINTS: usize = 8;
 
 /// One warning for all of `text`. The text stays as it is, since it is the operator's own.
-pub(super) fn hidden_text_warning(place: &str, text: &str) -> Option<Diagnostic> {
+pub(crate) fn hidden_text_warning(place: &str, text: &str) -> Option<Diagnostic> {
     let text = text.trim_start_matches('\u{feff}');
     let hidden = || all_hidden(text).filter(|&(offset, c)| !is_ordinary(text, offset, c));
     let line = line_of(text, hidden().next()?.0);

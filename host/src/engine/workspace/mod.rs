@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::base::files::{Folder, Location, ReadLog, decode_lossy, line_of_damage};
 use crate::base::text::normalize;
 use crate::engine::config::{Config, SkillsConfig};
-use hidden::hidden_text_warning;
+pub(crate) use hidden::hidden_text_warning;
 pub(crate) use project_context::{Budget, InjectedFile, ProjectContext};
 pub use project_context::{FileReport, FileStatus};
 use skills::Source;

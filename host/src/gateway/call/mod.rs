@@ -137,6 +137,10 @@ fn log_late_failure(error: &Error) -> &'static str {
     code
 }
 
+pub(crate) fn shutting_down() -> Error {
+    Error::new(Code::SHUTTING_DOWN, "the gateway stopped before the reply had ended")
+}
+
 /// The bytes to send. The others are freed.
 fn choose_body(
     ours: Bytes,

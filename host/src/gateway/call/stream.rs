@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::retry::{Retry, RetryOutcome, may_become_narration};
-use super::{Call, Kind, check_size, log_late_failure, sent_by};
+use super::{Call, Kind, check_size, log_late_failure, sent_by, shutting_down};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::gateway::budget::{Budget, Charge};
 use crate::gateway::commentary::CommentaryFilter;
@@ -112,10 +112,6 @@ async fn read_retry(
         _ => RetryOutcome::Failed,
     };
     Some((second, outcome))
-}
-
-fn shutting_down() -> Error {
-    Error::new(Code::SHUTTING_DOWN, "the gateway stopped before the reply had ended")
 }
 
 async fn keep_alive(client: &mpsc::Sender<Bytes>) {

@@ -22,16 +22,21 @@ impl Span {
     }
 }
 
-pub(super) fn spans(text: &str, max_depth: usize) -> Result<Vec<Span>> {
+pub(super) fn spans(text: &str, max_depth: usize, max_spans: usize) -> Result<Vec<Span>> {
     if u32::try_from(text.len()).is_err() {
         return Err(Error::new(Code::INVALID_BODY, "larger than the limit of 4 GiB"));
     }
     let json = text.trim_start_matches('\u{feff}');
     let spans = Vec::with_capacity(16 + text.len() / 64);
-    let mut indexer = Indexer { text, at: text.len() - json.len(), depth_left: max_depth, spans };
+    let mut indexer =
+        Indexer { text, at: text.len() - json.len(), depth_left: max_depth, max_spans, spans };
     let mut parser = serde_json::Deserializer::from_str(json);
     match indexer.deserialize(&mut parser).and_then(|()| parser.end()) {
         Ok(()) => Ok(indexer.spans),
+        Err(_) if indexer.spans.len() == max_spans => Err(Error::new(
+            Code::INVALID_BODY,
+            format!("has more than the limit of {max_spans} keys and values"),
+        )),
         // Any value is taken, so ours is the only error that is not one of syntax.
         Err(error) if error.is_data() => Err(Error::new(
             Code::INVALID_BODY,
@@ -46,6 +51,7 @@ struct Indexer<'a> {
     /// Just past the last token that was indexed.
     at: usize,
     depth_left: usize,
+    max_spans: usize,
     spans: Vec<Span>,
 }
 
@@ -65,6 +71,9 @@ impl<'a> DeserializeSeed<'a> for &mut Indexer<'a> {
     fn deserialize<D: Deserializer<'a>>(self, from: D) -> Result<(), D::Error> {
         let first = self.skip_separators();
         let (index, start) = (self.spans.len(), self.at as u32);
+        if index == self.max_spans {
+            return Err(de::Error::custom(""));
+        }
         self.spans.push(Span { start, end: start });
         if matches!(first, Some(b'{' | b'[')) {
             self.depth_left =

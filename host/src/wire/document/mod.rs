@@ -23,6 +23,9 @@ pub(crate) use splices::Splices;
 /// Below serde_json's own limit, with room for the levels that we put around a caller's JSON.
 const MAX_DEPTH: usize = 100;
 const WRAPPING_DEPTH: usize = 10;
+/// In a body from the network, so that its index always fits the server's budget.
+#[cfg(feature = "server")]
+const MAX_SPANS: usize = 4_000_000;
 /// A value takes about a hundred bytes in a tree, and as few as two in its text.
 const MAX_TREE_VALUES: usize = 50_000;
 
@@ -36,13 +39,15 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     /// An error never quotes the text.
     pub fn parse(text: &'a str) -> Result<Self> {
-        Ok(Self { text, spans: index::spans(text, MAX_DEPTH)? })
+        Ok(Self { text, spans: index::spans(text, MAX_DEPTH, usize::MAX)? })
     }
 
     #[cfg(feature = "server")]
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
         match encoding_rs::UTF_8.decode_without_bom_handling_and_without_replacement(bytes) {
-            Some(Cow::Borrowed(text)) => Self::parse(text),
+            Some(Cow::Borrowed(text)) => {
+                Ok(Self { text, spans: index::spans(text, MAX_DEPTH, MAX_SPANS)? })
+            }
             _ => Err(Error::new(Code::INVALID_BODY, "not valid UTF-8")),
         }
     }
@@ -52,12 +57,12 @@ impl<'a> Document<'a> {
     pub fn max_index_bytes(bytes: &[u8]) -> usize {
         // Each value but the first follows one of these, and each key stands before a colon.
         let count = |byte| memchr::memchr_iter(byte, bytes).count();
-        (1 + count(b',') + count(b'[') + 2 * count(b':')) * size_of::<Span>()
+        (1 + count(b',') + count(b'[') + 2 * count(b':')).min(MAX_SPANS) * size_of::<Span>()
     }
 
     /// For text that we wrote around JSON which [`Self::parse`] took.
     pub fn parse_wrapped(text: &'a str) -> Result<Self> {
-        Ok(Self { text, spans: index::spans(text, MAX_DEPTH + WRAPPING_DEPTH)? })
+        Ok(Self { text, spans: index::spans(text, MAX_DEPTH + WRAPPING_DEPTH, usize::MAX)? })
     }
 
     /// Whether `bytes` are the start of some JSON, and no more.

@@ -92,6 +92,7 @@ fn agents_that_cannot_be_told_apart_are_an_error() {
             "`agents.entries.work` and `agents.entries.Work` are the same",
         ),
         ("list: [{ workspace: '~/a' }]", "`agents.list.0` has no id"),
+        ("defaults: 'x'", "`agents.defaults` must be an object"),
         ("entries: [{ id: 'a' }]", "`agents.entries` must be an object"),
     ] {
         let dir = at_home(&format!("agents: {{ {agents} }}"));
@@ -112,6 +113,21 @@ fn openclaws_variables_move_its_folders() {
         let answer = Run::of(host.env(variable, dir.path(".home/moved"))).succeeds().json();
         assert_eq!(memory(&answer), Some(workspace));
     }
+}
+
+#[test]
+fn a_profile_has_a_default_workspace_of_its_own() {
+    let dir = at_home("");
+    let with = |profile| {
+        Run::of(command(&dir, "render --model x --format json").env("OPENCLAW_PROFILE", profile))
+    };
+    for (profile, workspace) in
+        [("Dev", ".openclaw-Dev/workspace"), ("DEFAULT", ".openclaw/workspace")]
+    {
+        remember(&dir, workspace);
+        assert_eq!(memory(&with(profile).succeeds().json()), Some(workspace));
+    }
+    with("x/../..").exits(1).says(&["OPENCLAW_PROFILE"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::keys::{Keys, SWITCH, dotted};
+use super::keys::{DEFAULTS, Keys, SWITCH, dotted};
 use super::paths::{inside, locate};
 use super::source::invalid;
 use super::variables::from_environment;
@@ -78,15 +78,34 @@ impl Roster {
         Ok(match keys.path("/agents/defaults/workspace")? {
             Some(default) if is_heir => default,
             Some(default) => inside(&default, id),
-            None if is_heir => from_environment("OPENCLAW_WORKSPACE_DIR")
-                .map_or_else(|| locate(state.join("workspace")), |path| locate(path.trim())),
+            None if is_heir => default_workspace(state)?,
             None => locate(state.join(format!("workspace-{id}"))),
         })
     }
 }
 
+/// A profile moves only this workspace, and only where no variable names a folder.
+fn default_workspace(state: &Path) -> Result<Location> {
+    if let Some(path) = from_environment("OPENCLAW_WORKSPACE_DIR") {
+        return Ok(locate(path.trim()));
+    }
+    let profile = from_environment("OPENCLAW_PROFILE")
+        .filter(|_| from_environment("OPENCLAW_STATE_DIR").is_none());
+    match profile.as_deref().map(str::trim).filter(|name| !name.eq_ignore_ascii_case("default")) {
+        None => Ok(locate(state.join("workspace"))),
+        Some(name) if agent_id(name).is_some_and(|id| id.eq_ignore_ascii_case(name)) => {
+            Ok(locate(format!("~/.openclaw-{name}/workspace")))
+        }
+        Some(_) => Err(invalid("OPENCLAW_PROFILE may have only letters, digits, `-` and `_`")),
+    }
+}
+
 /// Each agent's name and table. `agents.list` is the older form, and counts only without `entries`.
 fn tables(keys: &mut Keys<'_>) -> Result<Vec<(String, String)>> {
+    let is_table = |pointer: &&str| keys.peek(pointer).is_object() || keys.peek(pointer).is_null();
+    if let Some(pointer) = ["/agents", DEFAULTS].into_iter().find(|it| !is_table(it)) {
+        return Err(invalid(format!("`{}` must be an object", dotted(pointer))));
+    }
     let (entries, list) = (keys.peek("/agents/entries"), keys.peek("/agents/list"));
     if entries.is_object() {
         let tables = keys.children("/agents/entries").into_iter();

@@ -26,7 +26,8 @@ const PARTS_OF_AGENT: [(&str, &str); 3] =
 const DEFAULT_VALUES: [(&str, &str); 2] =
     [("/contextInjection", "always"), ("/sandbox/mode", "off")];
 
-const AT_THE_TOP: [&str; 15] = [
+const AT_THE_TOP: [&str; 16] = [
+    "/agent",
     "/commands/ownerAllowFrom",
     "/commands/ownerDisplay",
     "/hooks/internal/entries/bootstrap-extra-files",
