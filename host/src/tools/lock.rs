@@ -10,7 +10,6 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::printable;
-use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::host::{HostBuilder, plugin_dirs};
 use crate::engine::plugin::check_cases;
 use crate::engine::plugin::{Candidate, Exclusion, Plugin, PluginSet};
@@ -31,6 +30,9 @@ pub(crate) struct Pinned {
 #[derive(Serialize)]
 pub(crate) struct PinChange {
     pub name: String,
+    /// The variant whose pin this was, if host.toml no longer has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_variant: Option<String>,
     pub before: Option<Pin>,
     pub after: Option<Pin>,
 }
@@ -45,8 +47,7 @@ pub(crate) fn pin_plugins(
     let (config, log) = (builder.load_config()?, ReadLog::default());
     let path = builder.lock_file();
     let _reserved = Lock::reserve(&path);
-    let variant = variant.map(|name| config.variant_named(name)).transpose()?;
-    let variant = variant.filter(|name| *name != DEFAULT_VARIANT).map(String::from);
+    let variant = config.other_variant(variant)?.map(String::from);
     let mut lock = match log.checked(|| Lock::read(&path, &log))? {
         // A lock with only a variant's pin would refuse every other plugin.
         None if variant.is_some() => {
@@ -107,10 +108,21 @@ pub(crate) fn pin_plugins(
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
     let changes = names.into_iter().map(|name| PinChange {
         name: name.clone(),
+        former_variant: None,
         before: before.get(name).cloned(),
         after: after.get(name).cloned(),
     });
-    let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
+    let mut changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
+    // Only now, so that the end of a trial does not give its version to everyone.
+    let is_gone = |name: &String| wanted.is_none() && !config.variants.contains_key(name);
+    for (gone, pins) in lock.variants.extract_if(.., |name, _| is_gone(name)) {
+        changes.extend(pins.into_iter().map(|(name, pin)| PinChange {
+            name,
+            former_variant: Some(gone.clone()),
+            before: Some(pin),
+            after: None,
+        }));
+    }
     if !changes.is_empty() {
         match variant {
             Some(name) => drop(lock.variants.insert(name, after)),

@@ -98,6 +98,22 @@ fn a_name_does_not_change_its_source_unasked() {
 }
 
 #[test]
+fn nor_does_a_source_take_the_name_of_the_operators_own_or_a_bundled_plugin() {
+    let (registry, dir) = (StandIn::with(&["1.0.0"]), operator(""));
+    let add = format!("add --yes {}", registry.url);
+    dir.write("plugins/own.md", markdown("acme", "0.1.0", ""));
+    refuses(&dir, &add, &["source-changed", "no recorded source", "--replace"]);
+    refuses(&dir, &format!("{add} --plugins vendor"), &["source-changed"]);
+    dir.run("lock").succeeds();
+    refuses(&dir, &add, &["source-changed"]);
+    dir.run(&format!("{add} --replace")).succeeds();
+
+    dir.write("new.md", markdown("reasoning-sandwich", "9.0.0", ""));
+    refuses(&dir, "add --yes new.md", &["source-changed", "bundled"]);
+    dir.run("add --yes --replace new.md").succeeds();
+}
+
+#[test]
 fn a_plugin_that_would_not_work_or_is_in_the_way_of_another() {
     let dir = operator("[plugins.acme.settings]\ntone = \"dry\"");
     let tone = "[settings.tone]";

@@ -143,3 +143,31 @@ fn a_credential_helper_is_asked_and_what_it_prints_is_not_shown() {
     assert!(!add(1).exits(1).says(&["docker-credential-test gave no"]).stderr.contains(PASSWORD));
     add(0).succeeds();
 }
+
+#[test]
+fn dockers_configuration_may_have_a_byte_order_mark() {
+    let (registry, dir) = logged_in();
+    registry.rule(demand_password);
+    let path = ".home/.docker/config.json";
+    dir.write(path, format!("\u{feff}{}", dir.read(path)));
+    dir.run(&format!("add --yes {}", registry.url)).succeeds();
+}
+
+#[test]
+fn plain_http_is_only_for_the_host_that_is_named() {
+    // Every request ends at this proxy, so no name is looked up.
+    let (proxy, dir) = (StandIn::with(&[]), operator(""));
+    proxy.on("", || Script::head(503, &[]));
+    for name in ["a", "b"] {
+        dir.write(&format!("plugins/{name}.md"), markdown(name, "1.0.0", ""));
+    }
+    dir.run("lock").succeeds();
+    let sources = "[sources]\na = \"oci://a.test/a\"\nb = \"oci://b.test/b\"";
+    dir.write("host.lock", dir.read("host.lock") + sources);
+    let mut host = dir.host();
+    host.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &proxy.server.url)));
+    Run::of(host.env("NO_PROXY", "").args(["update", "--plain-http", "A.test"])).exits(1);
+    let targets: Vec<_> = proxy.server.take().into_iter().map(|it| it.target).collect();
+    assert_eq!(targets, ["GET http://a.test/v2/a/tags/list", "CONNECT b.test:443"]);
+    operator("").run("update --plain-http oci://a.test/a").exits(2).says(&["only the host"]);
+}

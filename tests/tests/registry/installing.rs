@@ -64,6 +64,47 @@ fn the_first_lock_keeps_what_is_in_use_in_every_variant() {
 }
 
 #[test]
+fn the_first_lock_keeps_the_configured_directories_when_another_is_named() {
+    let dir = operator("");
+    dir.write("plugins/house.md", markdown("house", "1.0.0", ""));
+    dir.write("new.md", markdown("acme", "1.0.0", ""));
+    dir.run("add --yes --plugins vendor new.md").succeeds().prints(&["also pins house"]);
+    renders(&dir, "--plugins vendor --plugins plugins", &["acme says", "house says"]);
+}
+
+#[test]
+fn with_no_configuration_and_no_directory_nothing_is_installed() {
+    let dir = Scratch::new();
+    dir.write("new.md", markdown("acme", "1.0.0", ""));
+    for line in ["add --yes new.md", "update"] {
+        dir.run(line).exits(2).says(&["no host.toml", "plugin-dirs = [\"plugins\"]"]);
+    }
+    assert!(!dir.path("host.lock").exists());
+    dir.run("add --yes --plugins here new.md").succeeds();
+}
+
+#[test]
+fn an_address_with_no_scheme_gets_a_hint() {
+    let dir = operator("");
+    refuses(&dir, "add 127.0.0.1:1/acme", &["does not exist", "oci://"]);
+    assert!(!refuses(&dir, "add plugins/absent.md", &[]).stderr.contains("oci://"));
+}
+
+#[test]
+fn a_title_may_be_in_upper_case_and_a_registry_may_refuse_referrers_in_any_way() {
+    let registry = StandIn::with(&["1.0.0"]);
+    let mut manifest = registry.manifest("1.0.0");
+    manifest["layers"][0]["mediaType"] = "application/vnd.oci.image.layer.v1.tar".into();
+    manifest["layers"][0]["annotations"]["org.opencontainers.image.title"] = "ACME.MD".into();
+    registry.tag("1.0.0", &manifest);
+    for status in [400, 405] {
+        registry.on("referrers", move || Script::head(status, &[]));
+        operator("").run(&format!("add --yes {}", registry.url)).succeeds();
+        assert!(registry.server.take().iter().any(|it| it.target.contains("manifests/sha256-")));
+    }
+}
+
+#[test]
 fn an_update_keeps_each_variant_on_its_version() {
     let registry = StandIn::with(&["1.0.0", "1.1.0", "1.2.0"]);
     let dir = operator("[variants.old]\nversions = { acme = \"1.0.0\" }");
@@ -78,6 +119,7 @@ fn an_update_keeps_each_variant_on_its_version() {
 #[test]
 fn a_lock_is_in_format_1_unless_it_has_a_source() {
     let (registry, dir) = (StandIn::with(&["1.0.0"]), Scratch::new());
+    dir.write("host.toml", "");
     dir.pack("code.wasm", "name = \"code\"\nversion = \"1.0.0\"", &Guest::new().prefix("Coded."));
     dir.run("add --yes code.wasm")
         .succeeds()

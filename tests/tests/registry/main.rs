@@ -4,9 +4,12 @@ mod bad_input;
 mod credentials;
 mod installing;
 mod interrupted;
+mod pins;
 mod publishers;
+mod pushing;
 mod real;
 mod stand_in;
+mod variants;
 mod workflow;
 
 use std::collections::BTreeMap;

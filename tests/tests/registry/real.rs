@@ -135,6 +135,10 @@ fn oras_pulls_what_we_push_and_we_add_what_it_pushes() {
 
         release(&vendor, file, "1.1.0");
         oras(&vendor, &format!("push {repo}:1.1.0 {file} {file}.minisig"));
+        Scratch::new()
+            .write(file, std::fs::read(vendor.path(file)).unwrap())
+            .run(&format!("push {file} oci://{repo}"))
+            .succeeds();
         dir.run("update --yes").succeeds().prints(&["installed acme 1.1.0"]);
 
         release(&vendor, file, "1.2.0");

@@ -10,7 +10,7 @@ super::code::codes! {
         => "check the address, and the version";
     INSECURE_TRANSPORT = "insecure-transport":
         "A request would have gone over plain HTTP to another machine, so it was not sent."
-        => "use HTTPS, or pass `--plain-http` if you trust the network";
+        => "use HTTPS, or pass `--plain-http HOST[:PORT]` if you trust the network";
     DOWNLOAD_DAMAGED = "download-damaged":
         "A download was cut short, or does not have the digest that it should."
         => "try again; if it lasts, tell the publisher";
@@ -18,7 +18,7 @@ super::code::codes! {
         "A source gave a plugin with another name than the installed one, or another version than its tag."
         => "tell the publisher";
     SOURCE_CHANGED = "source-changed":
-        "A plugin of this name is installed from another source."
+        "A plugin of this name is in use, and does not come from this source."
         => "if its publisher has moved, or you mean to change vendors, pass `--replace`";
     ALREADY_PUBLISHED = "already-published":
         "The registry has other bytes under this version, and operators may have pinned them."

@@ -13,12 +13,16 @@ use crate::engine::trust::lock::Pin;
 #[command(after_help = "Examples:
   host add oci://registry.example.com/acme/overlay         the newest release
   host add oci://registry.example.com/acme/overlay:1.0.0
+  host add --variant next oci://registry.example.com/acme/overlay:1.1.0
   host add https://example.com/acme.md
   host add --yes acme.wasm")]
 pub(crate) struct Args {
     /// oci://REGISTRY/REPO[:TAG|@DIGEST], an https:// URL or a file
     source: String,
-    /// Take it even if its name is installed from another source
+    /// Pin it only for this variant in host.toml
+    #[arg(long, value_name = "NAME")]
+    variant: Option<String>,
+    /// Take it even if its name is in use by a plugin from elsewhere
     #[arg(long)]
     replace: bool,
     #[command(flatten)]
@@ -28,7 +32,7 @@ pub(crate) struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let installer = self.install.installer()?;
-        let offer = installer.offer(&self.source, self.replace)?;
+        let offer = installer.offer(&self.source, self.variant.as_deref(), self.replace)?;
         if offer.is_installed {
             let (name, pin) = (offer.plugin.name(), Pin::of(&offer.plugin));
             print(&format!("{name} {pin} is installed already\n"))?;

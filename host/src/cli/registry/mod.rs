@@ -11,10 +11,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
+use reqwest::Url;
 
 use crate::base::text::byte_size;
 use crate::cli::args::ConfigArgs;
-use crate::engine::host::HostBuilder;
 use crate::tools::registry::{Installer, Network, ProgressWatcher};
 
 /// Less than this is over before anyone could read about it.
@@ -39,9 +39,9 @@ impl Command {
 
 #[derive(clap::Args)]
 struct NetworkArgs {
-    /// Speak plain HTTP beyond this machine, where others can read and change it
-    #[arg(long)]
-    plain_http: bool,
+    /// Speak plain HTTP to this host, though others can read and change it (repeatable)
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = plain_address)]
+    plain_http: Vec<Url>,
     /// Let the registry's credentials go to this token service outside its domain
     #[arg(long, value_name = "HOST[:PORT]")]
     token_service: Option<String>,
@@ -50,13 +50,18 @@ struct NetworkArgs {
 impl NetworkArgs {
     fn network(&self) -> Network {
         Network {
-            plain_http: self.plain_http,
+            plain_http: self.plain_http.clone(),
             token_service: self.token_service.as_deref().map(str::to_lowercase),
             progress: io::stderr()
                 .is_terminal()
                 .then(|| Arc::new(show_progress) as ProgressWatcher),
         }
     }
+}
+
+fn plain_address(host: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(&format!("http://{host}")).ok().filter(|url| url.path() == "/");
+    url.ok_or("give only the host and any port, as in registry.example.com:5000")
 }
 
 fn show_progress(transfer: Option<(usize, Option<usize>)>) {
@@ -86,7 +91,6 @@ struct InstallArgs {
 
 impl InstallArgs {
     fn installer(&self) -> Result<Installer> {
-        let builder = self.plugin_dirs.iter().fold(self.config.builder(), HostBuilder::plugin_dir);
-        Ok(Installer::new(builder, self.network.network())?)
+        Ok(Installer::new(self.config.builder(), &self.plugin_dirs, self.network.network())?)
     }
 }

@@ -36,9 +36,17 @@ pub(super) fn install(installer: &Installer, offer: &Offer, is_agreed: bool) -> 
     }
     installer.install(offer)?;
     print(&format!("installed {name} {pin} as {}\n", offer.path.display()))?;
-    offer.replaces.iter().try_for_each(|earlier| {
-        print(&format!("to roll back, run `host lock {name}@{}`\n", earlier.version))
-    })
+    match (&offer.variant, &offer.replaces) {
+        (Some(variant), _) if offer.is_unused => print(&format!(
+            "to use it, set `versions.{name} = \"{}\"` under `[variants.{variant}]` in host.toml\n",
+            pin.version
+        )),
+        (Some(variant), _) => print(&format!("only the variant `{variant}` uses this pin\n")),
+        (None, Some(earlier)) => {
+            print(&format!("to roll back, run `host lock {name}@{}`\n", earlier.version))
+        }
+        (None, None) => Ok(()),
+    }
 }
 
 fn ask(plugin: &str) -> Result<()> {

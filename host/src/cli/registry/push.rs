@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::NetworkArgs;
 use crate::cli::args::ConfigArgs;
-use crate::cli::output::print;
+use crate::cli::output::{print, report};
 use crate::tools::registry::push;
 
 /// Validate a plugin, and publish it to an OCI registry
@@ -33,11 +33,16 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (builder, network) = (self.config.builder(), self.network.network());
         let pushed = push(&builder, &network, &self.file, &self.destination)?;
-        let signed = if pushed.is_signed { "with its signature" } else { "unsigned" };
+        let signed = match (pushed.is_signed, pushed.was_published) {
+            (true, _) => "with its signature",
+            (false, true) => "with any signature that it had",
+            (false, false) => "unsigned",
+        };
         print(&format!(
             "pushed {}, {signed}, to {}\ndigest: {}\n",
             pushed.plugin, pushed.address, pushed.digest
         ))?;
+        report(&pushed.warnings);
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::base::diagnostic::Severity;
-use crate::base::text::counted;
+use crate::base::text::{counted, printable};
 use crate::engine::answer::to_json;
 use crate::engine::host::HostBuilder;
 use crate::tools::lock::{PinChange, pin_plugins};
@@ -52,7 +52,11 @@ impl Args {
     }
 }
 
-fn describe(PinChange { name, before, after }: &PinChange) -> String {
+fn describe(PinChange { name, former_variant, before, after }: &PinChange) -> String {
+    if let (Some(variant), Some(pin)) = (former_variant, before) {
+        let variant = printable(variant, 80);
+        return format!("dropped {name} {pin} of the variant `{variant}`, which is gone\n");
+    }
     match (before, after) {
         (Some(before), Some(after)) => format!("changed {name} {before} -> {after}\n"),
         (None, Some(after)) => format!("pinned  {name} {after}\n"),

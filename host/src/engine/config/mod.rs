@@ -91,6 +91,9 @@ pub(crate) struct PluginConfig {
     /// Let the plugin's turn call see the latest user message.
     pub read_message: bool,
     pub settings: BTreeMap<String, String>,
+    /// The variant that has changed `settings`, and its own values.
+    #[serde(skip)]
+    pub changed_by: Option<(String, BTreeMap<String, String>)>,
 }
 
 keywords! {

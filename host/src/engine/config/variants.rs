@@ -41,9 +41,10 @@ impl VariantConfig {
         switched.chain(self.settings.keys()).chain(self.versions.keys())
     }
 
-    /// `plugins`, with its changes.
+    /// `plugins`, with its changes. `variant` is its name.
     pub fn applied_to(
         &self,
+        variant: &str,
         plugins: &BTreeMap<String, PluginConfig>,
     ) -> BTreeMap<String, PluginConfig> {
         let mut plugins = plugins.clone();
@@ -53,7 +54,9 @@ impl VariantConfig {
             }
         }
         for (name, settings) in &self.settings {
-            plugins.entry(name.clone()).or_default().settings.extend(settings.clone());
+            let plugin = plugins.entry(name.clone()).or_default();
+            plugin.settings.extend(settings.clone());
+            plugin.changed_by = Some((variant.into(), settings.clone()));
         }
         plugins
     }
@@ -108,6 +111,12 @@ impl Config {
             let message = format!("there is no variant `{name}`; {}", did_you_mean(&name, known()));
             Error::new(Code::UNKNOWN_VARIANT, message)
         })
+    }
+
+    /// As [`Self::variant_named`], with `None` for the default.
+    pub fn other_variant(&self, name: Option<&str>) -> Result<Option<&str>> {
+        let name = name.map(|name| self.variant_named(name)).transpose()?;
+        Ok(name.filter(|name| *name != DEFAULT_VARIANT))
     }
 
     /// The variant whose share `draw` falls in, if draws are spread evenly over all their values.

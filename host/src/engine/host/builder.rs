@@ -279,6 +279,11 @@ impl HostBuilder {
         Ok(config)
     }
 
+    #[cfg(feature = "registry")]
+    pub(crate) fn has_config_file(&self) -> bool {
+        self.config_file.is_some()
+    }
+
     pub(crate) fn lock_file(&self) -> PathBuf {
         self.config_file.as_ref().map_or(LOCK_FILE.into(), |file| file.with_file_name(LOCK_FILE))
     }

@@ -107,12 +107,24 @@ pub(crate) struct ActivePlugin {
     pub settings: Result<Vec<wit::Entry>>,
 }
 
+impl Plugin {
+    /// The values of its settings. An error names the table that has the bad one.
+    pub(crate) fn settings_from(&self, config: &PluginConfig) -> Result<Vec<wit::Entry>> {
+        let name = self.name();
+        let check = |values, table: String| {
+            let checked = self.manifest.settings_with(values);
+            checked.map_err(|error| error.at(format_args!("host.toml: `{table}`")))
+        };
+        if let Some((variant, own)) = &config.changed_by {
+            check(own, format!("variants.{variant}.settings.{name}"))?;
+        }
+        check(&config.settings, format!("plugins.{name}.settings"))
+    }
+}
+
 impl ActivePlugin {
     pub fn new(plugin: Arc<Plugin>, config: PluginConfig) -> Self {
-        let place = format!("host.toml: `plugins.{}.settings`", plugin.name());
-        let settings =
-            plugin.manifest.settings_with(&config.settings).map_err(|error| error.at(place));
-        Self { plugin, config, settings }
+        Self { settings: plugin.settings_from(&config), plugin, config }
     }
 
     pub fn priority(&self) -> i32 {

@@ -26,7 +26,7 @@ impl PluginSet {
         name: &str,
         variant: &VariantConfig,
     ) -> Self {
-        let (mut configs, mut unknown) = (variant.applied_to(&config.plugins), Vec::new());
+        let (mut configs, mut unknown) = (variant.applied_to(name, &config.plugins), Vec::new());
         let loaded = || candidates.iter().map(|file| file.name.as_str());
         for plugin in variant.plugins().filter(|plugin| !loaded().any(|it| it == *plugin)) {
             configs.remove(plugin);

@@ -125,6 +125,20 @@ impl Lock {
         format!("{HEADER}{}", toml::to_string(&self).expect("a lock is tables of strings"))
     }
 
+    /// A variant's own pin of a plugin or, with `None`, everyone's.
+    #[cfg(feature = "registry")]
+    pub fn pin(&self, name: &str, variant: Option<&str>) -> Option<&Pin> {
+        self.pins_of(name).find(|it| it.0 == variant).map(|it| it.1)
+    }
+
+    /// Everyone's pin of a plugin, and then each variant's own.
+    #[cfg(feature = "registry")]
+    pub fn pins_of(&self, name: &str) -> impl Iterator<Item = (Option<&str>, &Pin)> {
+        let own = self.variants.iter().map(|(variant, pins)| (Some(variant.as_str()), pins));
+        let all = [(None, &self.plugins)].into_iter().chain(own);
+        all.filter_map(move |(variant, pins)| Some((variant, pins.get(name)?)))
+    }
+
     /// The variants that have a pin of their own for this file.
     pub fn variants_of(&self, plugin: &Plugin) -> impl Iterator<Item = &String> {
         let has_it =

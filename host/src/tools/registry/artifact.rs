@@ -57,11 +57,11 @@ impl<'a> Artifact<'a> {
     }
 
     /// An artifact of its own, since readers of the Wasm layout refuse a second layer.
-    pub fn of_signature(signature: &'a [u8], plugin: &Plugin, subject: &Artifact<'_>) -> Self {
+    pub fn of_signature(signature: &'a [u8], plugin: &Plugin, subject: &[u8]) -> Self {
         let manifest = OciImageManifest {
             artifact_type: Some(SIGNATURE.into()),
             layers: vec![titled(SIGNATURE, signature, plain_file_name(plugin) + ".minisig")],
-            subject: Some(descriptor(OCI_IMAGE_MEDIA_TYPE, &subject.json)),
+            subject: Some(descriptor(&media_type_of(subject), subject)),
             ..OciImageManifest::default()
         };
         Self::new(manifest, None, signature)
@@ -112,6 +112,17 @@ fn titled(media_type: &str, bytes: &[u8], title: String) -> OciDescriptor {
     OciDescriptor { annotations, ..descriptor(media_type, bytes) }
 }
 
+pub(super) fn media_type_of(manifest: &[u8]) -> String {
+    let manifest = serde_json::from_slice::<OciImageManifest>(manifest).ok();
+    manifest.and_then(|it| it.media_type).unwrap_or_else(|| OCI_IMAGE_MEDIA_TYPE.into())
+}
+
+/// Whether the manifest's plugin is this very file.
+pub(super) fn holds(manifest: &[u8], plugin: &Plugin) -> bool {
+    let layers = layers_of(manifest).unwrap_or_default();
+    plugin_layer(&layers).is_ok_and(|layer| layer.digest == digest_of(plugin.bytes()))
+}
+
 pub(super) fn layers_of(manifest: &[u8]) -> Result<Vec<OciDescriptor>> {
     match from_json(manifest, "manifest")? {
         OciManifest::Image(image) => Ok(image.layers),
@@ -141,6 +152,7 @@ pub(super) fn signature_layer(layers: &[OciDescriptor]) -> Option<&OciDescriptor
 /// Unless it is told a type, `oras` calls every file a tar. A title is never used as a path.
 fn is_a(layer: &OciDescriptor, media_types: &[&str], extension: &str) -> bool {
     let title = layer.annotations.as_ref().and_then(|all| all.get(TITLE));
+    let title = title.map(|it| it.to_ascii_lowercase());
     media_types.contains(&&*layer.media_type) || title.is_some_and(|it| it.ends_with(extension))
 }
 

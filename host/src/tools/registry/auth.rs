@@ -1,5 +1,8 @@
 //! Answers a registry's challenge, with what `docker login` stored for that registry.
 
+use std::env;
+use std::path::PathBuf;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use docker_credential::{CredentialRetrievalError as Unavailable, DockerCredential};
@@ -9,8 +12,11 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{Method, Url};
 
 use super::http::{Http, Reply, Request, origin};
+use super::source::login_key;
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::files::read_text;
 use crate::base::text::printable;
+use crate::engine::config::CONFIG_BYTES;
 
 /// The answer to a challenge.
 pub(super) struct Login {
@@ -89,7 +95,11 @@ fn basic(credential: &DockerCredential) -> Option<String> {
 
 /// With a hint for when access is denied. A public repository needs none, so no failure is fatal.
 fn stored_credential(registry: &str) -> (Option<DockerCredential>, String) {
-    let problem = match docker_credential::get_credential(registry) {
+    let in_home = || Some(dirs::home_dir()?.join(".docker"));
+    let folder = env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home);
+    let config = folder.and_then(|it| read_text(&it.join("config.json"), CONFIG_BYTES).ok());
+    let (config, key) = (config.unwrap_or_default(), login_key(registry));
+    let problem = match docker_credential::get_credential_from_reader(config.as_bytes(), &key) {
         Ok(credential) => {
             let hint = format!(
                 "the stored credentials do not allow this; check the repository's name, or run `docker login {registry}` again"

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use oci_client::manifest::OciDescriptor;
 use reqwest::{Method, Url};
 use semver::Version;
 
-use super::artifact::{layers_of, plugin_layer, signature_layer};
+use super::artifact::{Artifact, holds, layers_of, plugin_layer, signature_layer};
 use super::http::{Http, Network, Request};
 use super::referrers;
 use super::repository::{Access, Repository, digest_of};
@@ -15,6 +16,7 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::read_bytes;
 use crate::base::minisign::SIGNATURE_BYTES;
 use crate::engine::plugin::Plugin;
+use crate::engine::trust::lock::Pin;
 
 /// Releases that are tried, newest first, for one that does not need a later host.
 const MAX_RELEASES_TRIED: usize = 10;
@@ -36,10 +38,44 @@ impl Fetcher {
     /// From a repository with no tag, the newest release.
     pub fn fetch(&self, source: &Source) -> Result<Download> {
         match source {
-            Source::File(path) => from_file(path, self.plugin_bytes),
+            Source::File(path) => from_file(path, self.plugin_bytes).map_err(|error| {
+                let first = path.ancestors().filter(|it| *it != Path::new("")).last();
+                match first.is_some_and(|it| it != path && !it.exists()) {
+                    true => error.with_hint("if it is in a registry, write `oci://` before it"),
+                    false => error,
+                }
+            }),
             Source::Web(url) => self.download(url).map_err(|error| error.at(source)),
             Source::Registry(address) => self.pull(address).map_err(|error| error.at(source)),
         }
+    }
+
+    /// The file that `pin` is for, wherever its tag has moved.
+    pub fn pinned(&self, source: &Source, pin: &Pin) -> Result<Download> {
+        let download = match source {
+            Source::Registry(address) => self.pull_pinned(address, pin).map_err(|it| it.at(source)),
+            _ => self.fetch(source),
+        }?;
+        match Pin::of(&download.plugin) {
+            found if found == *pin => Ok(download),
+            found => Err(Error::new(Code::NOT_PUBLISHED, format!("{source} now has {found}"))
+                .with_hint("restore the file, or move the pin with `host lock NAME`")),
+        }
+    }
+
+    fn pull_pinned(&self, address: &Address, pin: &Pin) -> Result<Download> {
+        let repository = Repository::open(address, Access::Pull, &self.network)?;
+        let layer =
+            OciDescriptor { digest: format!("sha256:{}", pin.sha256), ..Default::default() };
+        let plugin = read_plugin(repository.blob(&layer, self.plugin_bytes)?)?;
+        // With no tag left on it, its signatures are on the manifest that `host push` made.
+        let mut manifest = Artifact::of_plugin(&plugin).json;
+        for tag in repository.tags_of(&pin.version)? {
+            manifest = Some(repository.manifest(&tag)?)
+                .filter(|it| holds(it, &plugin))
+                .unwrap_or(manifest);
+        }
+        Ok(Download { signatures: signatures_of(&repository, &manifest)?, plugin })
     }
 
     pub fn releases(&self, address: &Address) -> Result<Releases> {
@@ -113,11 +149,16 @@ fn pull(repository: &Repository, reference: &str, plugin_bytes: usize) -> Result
     if version_of(reference).is_some_and(|tagged| tagged.cmp_precedence(version).is_ne()) {
         return Err(Error::new(Code::WRONG_PLUGIN, format!("this tag holds version {version}")));
     }
-    let signatures = match signature_layer(&layers) {
-        Some(layer) => vec![repository.blob(layer, SIGNATURE_BYTES)?],
-        None => referrers::signatures(repository, &digest_of(&manifest))?,
-    };
-    Ok(Download { plugin, signatures })
+    Ok(Download { plugin, signatures: signatures_of(repository, &manifest)? })
+}
+
+/// Those that were attached later come before the one that it was pushed with.
+fn signatures_of(repository: &Repository, manifest: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let mut signatures = referrers::signatures(repository, &digest_of(manifest))?;
+    if let Some(layer) = signature_layer(&layers_of(manifest)?) {
+        signatures.push(repository.blob(layer, SIGNATURE_BYTES)?);
+    }
+    Ok(signatures)
 }
 
 /// With the `.minisig` beside it, if there is one.

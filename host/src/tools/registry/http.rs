@@ -33,7 +33,8 @@ pub(crate) type ProgressWatcher = Arc<dyn Fn(Option<(usize, Option<usize>)>) + S
 /// What the user has allowed.
 #[derive(Clone)]
 pub(crate) struct Network {
-    pub plain_http: bool,
+    /// The `http://` addresses of the hosts that may be spoken to so.
+    pub plain_http: Vec<Url>,
     /// A host outside the registry's domain that may be sent its credentials.
     pub token_service: Option<String>,
     pub progress: Option<ProgressWatcher>,
@@ -115,7 +116,7 @@ impl Http {
     /// An answer of any status. `Authorization` ends at the first redirect to another origin.
     pub fn send(&self, mut request: Request) -> Result<Reply> {
         for _ in 0..=MAX_REDIRECTS {
-            check_transport(&request.url, self.is_local, self.network.plain_http)?;
+            check_transport(&request.url, self.is_local, &self.network.plain_http)?;
             let reply = self.runtime.block_on(self.exchange(&request));
             self.network.progress.iter().for_each(|watcher| watcher(None));
             let reply = reply?;
@@ -202,15 +203,19 @@ impl Http {
 }
 
 /// A server elsewhere gets no plain HTTP to this machine's services either.
-fn check_transport(url: &Url, is_source_local: bool, plain_http: bool) -> Result<()> {
+fn check_transport(url: &Url, is_source_local: bool, plain_http: &[Url]) -> Result<()> {
     match url.scheme() {
         "https" => Ok(()),
-        "http" if plain_http || (is_source_local && is_loopback(url)) => Ok(()),
+        "http" if is_among(url, plain_http) || (is_source_local && is_loopback(url)) => Ok(()),
         "http" => {
             Err(Error::new(Code::INSECURE_TRANSPORT, format!("{} is plain HTTP", origin(url))))
         }
         _ => Err(Error::new(Code::REGISTRY_FAILED, "it points to an address that is not HTTP")),
     }
+}
+
+pub(super) fn is_among(url: &Url, hosts: &[Url]) -> bool {
+    hosts.iter().any(|host| host.origin() == url.origin())
 }
 
 pub(super) fn is_loopback(url: &Url) -> bool {
@@ -243,8 +248,9 @@ mod tests {
 
     #[test]
     fn plain_http_is_for_loopback_sources_or_when_told() {
-        let allows = |url: &str, is_source_local, told| {
-            check_transport(&url.parse().unwrap(), is_source_local, told).is_ok()
+        let allows = |url: &str, is_source_local, told: bool| {
+            let named = [if told { url } else { "http://example.com:5000" }.parse().unwrap()];
+            check_transport(&url.parse().unwrap(), is_source_local, &named).is_ok()
         };
         for here in ["http://localhost:5000", "http://127.0.0.2", "http://[::1]"] {
             assert!(allows(here, true, false) && !allows(here, false, false), "{here}");

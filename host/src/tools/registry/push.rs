@@ -2,15 +2,13 @@
 
 use std::path::Path;
 
-use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
-
-use super::artifact::{Artifact, layers_of, plugin_layer};
+use super::artifact::{Artifact, holds, media_type_of};
 use super::fetch::{Download, from_file};
 use super::http::Network;
 use super::referrers;
 use super::repository::{Access, Repository, digest_of, if_published};
 use super::source::{Address, tag_of, version_of};
-use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::minisign::Signature;
 use crate::engine::host::HostBuilder;
 use crate::engine::plugin::Plugin;
@@ -25,6 +23,9 @@ pub(crate) struct Pushed {
     /// Of the OCI manifest.
     pub digest: String,
     pub is_signed: bool,
+    /// Whether the registry had this file already.
+    pub was_published: bool,
+    pub warnings: Vec<Diagnostic>,
 }
 
 pub(crate) fn push(
@@ -37,6 +38,7 @@ pub(crate) fn push(
     let Download { plugin, mut signatures } = from_file(file, tester.limits().plugin_bytes)?;
     let (tag, minisig) = (tag_for(&address, &plugin)?, signatures.pop());
     let in_file = |error: Error| error.at(file.display());
+    let mut warnings = Vec::new();
     if let Some(minisig) = &minisig {
         if Signature::parse(minisig).is_none() {
             let message = "its .minisig file is not a minisign signature";
@@ -45,6 +47,7 @@ pub(crate) fn push(
         }
         let (trust, read) = (builder.load_config()?.trust, Some(Ok(minisig.clone())));
         signature::check(&trust, file, &plugin, &read).map_err(in_file)?;
+        warnings.extend(stale_signature(file).filter(|_| !trust.needs_signatures()));
     }
     let faults = tester.faults_of(&plugin);
     if let Some(first) = faults.first() {
@@ -52,25 +55,44 @@ pub(crate) fn push(
         return Err(error.with_hint("`host validate FILE` shows every check").with_causes(faults));
     }
 
-    let (artifact, tagged) =
-        (Artifact::of_plugin(&plugin), format!("{}:{tag}", address.without_tag()));
-    let publish = || {
+    let tagged = format!("{}:{tag}", address.without_tag());
+    let publish = || -> Result<_> {
         let repository = Repository::open(&address, Access::Push, network)?;
-        check_unreleased(&repository, &tag, &plugin)?;
-        artifact.upload(&repository)?;
+        let (manifest, was_published) = match published_manifest(&repository, &tag, &plugin)? {
+            Some(manifest) => (manifest, true),
+            None => {
+                let artifact = Artifact::of_plugin(&plugin);
+                artifact.upload(&repository)?;
+                (artifact.json, false)
+            }
+        };
         if let Some(minisig) = &minisig {
-            let signature = Artifact::of_signature(minisig, &plugin, &artifact);
-            referrers::attach(&repository, &signature, &artifact.digest())?;
+            let signature = Artifact::of_signature(minisig, &plugin, &manifest);
+            referrers::attach(&repository, &signature, &digest_of(&manifest))?;
         }
         // Last, so that nobody finds the version without its signature.
-        repository.put_manifest(&tag, OCI_IMAGE_MEDIA_TYPE, &artifact.json)
+        repository.put_manifest(&tag, &media_type_of(&manifest), &manifest)?;
+        Ok((digest_of(&manifest), was_published))
     };
-    publish().map_err(|error| error.at(&tagged))?;
+    let (digest, was_published) = publish().map_err(|error| error.at(&tagged))?;
     Ok(Pushed {
         plugin: format!("{} {}", plugin.name(), plugin.manifest.version),
         address: tagged,
-        digest: artifact.digest(),
+        digest,
         is_signed: minisig.is_some(),
+        was_published,
+        warnings,
+    })
+}
+
+/// With no key to check a signature against, its age is the only clue.
+fn stale_signature(file: &Path) -> Option<Diagnostic> {
+    let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+    (modified(&file.with_added_extension("minisig"))? < modified(file)?).then(|| {
+        let file = file.display();
+        let message = format!("{file}.minisig is older than {file}, so it may be for other bytes");
+        Diagnostic::warning(Code::SIGNATURE_INVALID, message)
+            .with_hint(format!("sign it with `minisign -Sm {file}`, and push it again"))
     })
 }
 
@@ -88,13 +110,26 @@ fn tag_for(address: &Address, plugin: &Plugin) -> Result<String> {
         .with_hint("leave it out, or correct the manifest's `version`"))
 }
 
-/// A version never changes its bytes. Any other tag may move.
-fn check_unreleased(repository: &Repository, tag: &str, plugin: &Plugin) -> Result<()> {
-    if version_of(tag).is_some()
-        && let Some(manifest) = if_published(repository.manifest(tag))?
-        && plugin_layer(&layers_of(&manifest)?)?.digest != digest_of(plugin.bytes())
+/// The manifest that has this file already. Its signatures hang on it, so it is kept.
+///
+/// A version never changes its bytes, however its tag is spelt. Any other tag may move.
+fn published_manifest(
+    repository: &Repository,
+    tag: &str,
+    plugin: &Plugin,
+) -> Result<Option<Vec<u8>>> {
+    let others = repository.tags_of(&plugin.manifest.version)?;
+    let mut kept = None;
+    for known in [tag].into_iter().chain(others.iter().map(String::as_str).filter(|it| *it != tag))
     {
-        return Err(Error::new(Code::ALREADY_PUBLISHED, "is published already, with other bytes"));
+        match if_published(repository.manifest(known))? {
+            Some(manifest) if holds(&manifest, plugin) => kept = kept.or(Some(manifest)),
+            Some(_) if version_of(tag).is_some() => {
+                let message = format!("is published already as {known}, with other bytes");
+                return Err(Error::new(Code::ALREADY_PUBLISHED, message));
+            }
+            _ => {}
+        }
     }
-    Ok(())
+    Ok(kept)
 }

@@ -10,11 +10,12 @@ use oci_client::manifest::{
 };
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Method, StatusCode, Url};
+use semver::Version;
 use serde::de::DeserializeOwned;
 
 use super::auth::{Login, log_in};
-use super::http::{Http, Network, Reply, Request, is_loopback};
-use super::source::Address;
+use super::http::{Http, Network, Reply, Request, is_among, is_loopback};
+use super::source::{Address, api_host, version_of};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
 use crate::base::files::too_large;
@@ -49,10 +50,10 @@ impl Repository {
     pub fn open(address: &Address, access: Access, network: &Network) -> Result<Self> {
         let Address { registry, repository, .. } = address;
         let url = |scheme| {
-            Url::parse(&format!("{scheme}://{registry}/v2/{repository}/"))
+            Url::parse(&format!("{scheme}://{}/v2/{repository}/", api_host(registry)))
                 .expect("an address was parsed as a URL")
         };
-        let is_plain = network.plain_http || is_loopback(&url("https"));
+        let is_plain = is_among(&url("http"), &network.plain_http) || is_loopback(&url("https"));
         let base = url(if is_plain { "http" } else { "https" });
         let actions = match access {
             Access::Pull => "pull",
@@ -82,6 +83,13 @@ impl Repository {
         Err(Error::new(Code::REGISTRY_FAILED, message))
     }
 
+    /// Each spelling of a version, such as `1.0.0`, `v1.0.0` and `1.0.0_build`.
+    pub fn tags_of(&self, version: &Version) -> Result<Vec<String>> {
+        let mut tags = if_published(self.tags())?.unwrap_or_default();
+        tags.retain(|tag| version_of(tag).is_some_and(|it| it.cmp_precedence(version).is_eq()));
+        Ok(tags)
+    }
+
     /// By a tag or a checked digest.
     pub fn manifest(&self, reference: &str) -> Result<Vec<u8>> {
         let request = self.request(Method::GET, &format!("manifests/{reference}"));
@@ -95,8 +103,12 @@ impl Repository {
 
     /// The index of the artifacts that refer to this manifest, if the registry keeps one itself.
     pub fn referrers(&self, digest: &str) -> Result<Option<Vec<u8>>> {
-        let reply = self.send(self.request(Method::GET, &format!("referrers/{digest}")));
-        Ok(if_published(reply)?.map(|reply| reply.body))
+        let reply = self.exchange(self.request(Method::GET, &format!("referrers/{digest}")))?;
+        // The standard says 404, but registries refuse a path that they do not know in many ways.
+        match reply.status.as_u16() {
+            400 | 404..=406 | 501 => Ok(None),
+            _ => Ok(Some(self.accept(reply)?.body)),
+        }
     }
 
     /// Any `urls` of the descriptor are passed over.
@@ -132,8 +144,12 @@ impl Repository {
         Request::new(method, self.base.join(path).expect("a relative path fits any base"))
     }
 
-    /// Only the registry's own origin gets the login, or can ask for it.
     fn send(&self, request: Request) -> Result<Reply> {
+        self.accept(self.exchange(request)?)
+    }
+
+    /// Only the registry's own origin gets the login, or can ask for it.
+    fn exchange(&self, request: Request) -> Result<Reply> {
         let is_own = |url: &Url| url.origin() == self.base.origin();
         let attempt = || {
             let login = self.login.borrow();
@@ -147,6 +163,10 @@ impl Repository {
             self.login.replace(Some(log_in(&self.http, &self.registry, &self.scope, &reply)?));
             reply = attempt()?;
         }
+        Ok(reply)
+    }
+
+    fn accept(&self, reply: Reply) -> Result<Reply> {
         reply.or_error().map_err(|error| match &*self.login.borrow() {
             Some(login) if error.code() == Code::REGISTRY_DENIED => error.with_hint(&login.hint),
             _ => error,

@@ -103,6 +103,20 @@ impl Address {
     }
 }
 
+/// The host that serves a registry's API. Docker Hub's is not its name.
+pub(super) fn api_host(registry: &str) -> String {
+    Reference::with_tag(registry.into(), String::new(), String::new()).resolve_registry().into()
+}
+
+/// What `docker login` stores a registry's credentials under. For Docker Hub that is a URL.
+pub(super) fn login_key(registry: &str) -> String {
+    let on_hub: Reference = "name".parse().expect("a bare name is on Docker Hub");
+    match api_host(registry) {
+        host if host == on_hub.resolve_registry() => format!("https://{host}/v1/"),
+        host => host,
+    }
+}
+
 /// A tag cannot hold `+`.
 pub(super) fn tag_of(version: &Version) -> String {
     version.to_string().replace('+', "_")
@@ -125,6 +139,17 @@ mod tests {
         }
         for text in ["example.com", "example.com/A", "example.com/../a", "a?b/c", "/a", "a/b:"] {
             assert!(Source::parse(&format!("oci://{text}")).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn docker_hub_alone_has_another_host_and_login_key_than_its_name() {
+        for hub in ["docker.io", "index.docker.io"] {
+            assert_eq!(api_host(hub), "index.docker.io");
+            assert_eq!(login_key(hub), "https://index.docker.io/v1/");
+        }
+        for other in ["intranet", "example.com:5000", "[::1]:5000"] {
+            assert_eq!([api_host(other), login_key(other)], [other; 2]);
         }
     }
 

@@ -11,22 +11,26 @@ use crate::base::files::read_bytes;
 /// Waits until this process is gone. If the staged lock, `$1`, was never renamed, it takes all back.
 const GUARD: &str = r#"read -r _; if [ -e "$1" ]; then rm -f -- "$@"; fi"#;
 
-/// `reservation` is held until the work is done or undone. No file but the lock is ever replaced.
+/// `reservation` is held until the work is done or undone. A plugin's file is never replaced. Its
+/// signature may be, and is then not taken back, since the new one is for the same bytes.
 pub(super) fn commit(
-    files: &[(PathBuf, &[u8])],
+    (file, bytes): (&Path, &[u8]),
+    signature: Option<&[u8]>,
     (lock_file, lock_text): (&Path, &str),
     reservation: Option<&File>,
 ) -> Result<()> {
-    let mut missing = Vec::new();
-    for (path, bytes) in files {
-        if path.symlink_metadata().is_err() {
-            missing.push((path, *bytes));
-        } else if !read_bytes(path, bytes.len()).is_ok_and(|found| found == *bytes) {
-            let error = Error::new(Code::FILE_EXISTS, "is in the way, so nothing was installed");
-            return Err(error.with_hint("move the file away").at(path.display()));
-        }
+    let is_new = |path: &Path| path.symlink_metadata().is_err();
+    if !is_new(file) && !has_bytes(file, bytes) {
+        let error = Error::new(Code::FILE_EXISTS, "is in the way, so nothing was installed");
+        return Err(error.with_hint("move the file away").at(file.display()));
     }
-    let written = missing.iter().flat_map(|(path, _)| [staged(path), path.to_path_buf()]);
+    // The signature first, so that the plugin is never there without it.
+    let signature = signature.map(|bytes| (file.with_added_extension("minisig"), bytes));
+    let mut missing: Vec<_> = signature.into_iter().chain([(file.into(), bytes)]).collect();
+    missing.retain(|(path, bytes)| !has_bytes(path, bytes));
+    let written = missing
+        .iter()
+        .flat_map(|(path, _)| [staged(path)].into_iter().chain(is_new(path).then(|| path.clone())));
     let _undo = Undo::new([staged(lock_file)].into_iter().chain(written).collect(), reservation);
     let at = |path: &Path| {
         let place = path.display().to_string();
@@ -39,6 +43,10 @@ pub(super) fn commit(
     // Together, so that a running server is unlikely to look in between.
     let paths = missing.iter().map(|(path, _)| path.as_path());
     paths.chain([lock_file]).try_for_each(|path| fs::rename(staged(path), path).map_err(at(path)))
+}
+
+pub(super) fn has_bytes(path: &Path, bytes: &[u8]) -> bool {
+    read_bytes(path, bytes.len()).is_ok_and(|found| found == bytes)
 }
 
 /// Hidden, so that no host loads it, and always the same, so that a retry clears it away.

@@ -4,7 +4,7 @@ mod pins;
 mod review;
 mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use super::transaction::commit;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::ReadLog;
 use crate::engine::config::Config;
-use crate::engine::host::{HostBuilder, default_plugin_dir};
-use crate::engine::plugin::Plugin;
+use crate::engine::host::{HostBuilder, default_plugin_dir, plugin_dirs};
+use crate::engine::plugin::{Plugin, scan_directory};
 use crate::engine::trust::Trust;
 use crate::engine::trust::lock::{Lock, Pin};
 use crate::tools::vendor::{PluginDiff, PluginTester};
@@ -27,6 +27,8 @@ pub(crate) use update::Update;
 pub(crate) struct Installer {
     builder: HostBuilder,
     config: Config,
+    /// The directories that `--plugins` takes the place of. The lock is theirs too.
+    other_dirs: Vec<PathBuf>,
     tester: PluginTester,
     fetcher: Fetcher,
 }
@@ -34,6 +36,10 @@ pub(crate) struct Installer {
 /// A plugin that has passed every check, and what installing it would do.
 pub(crate) struct Offer {
     pub plugin: Arc<Plugin>,
+    /// The one variant that gets it. `None` for everyone.
+    pub variant: Option<String>,
+    /// Whether host.toml has yet to give that variant this version.
+    pub is_unused: bool,
     /// Against the version in use, or against nothing. `None` if this very file is in use.
     pub diff: Option<PluginDiff>,
     /// The version that a rollback would go back to.
@@ -42,11 +48,9 @@ pub(crate) struct Offer {
     pub is_verified: bool,
     /// The other plugins that get a pin, since this makes the first lock.
     pub adopted: BTreeMap<String, Pin>,
-    /// Whether the lock has its pin and its source already.
+    /// Whether its file, its signature, its pin and its source are all there already.
     pub is_installed: bool,
     pub path: PathBuf,
-    /// Whether `path` is there, with a signature if it needs one.
-    is_on_disk: bool,
     signature: Option<Vec<u8>>,
     source: Option<String>,
     /// The lock that was reviewed against.
@@ -54,25 +58,40 @@ pub(crate) struct Offer {
 }
 
 impl Installer {
-    pub fn new(builder: HostBuilder, network: Network) -> Result<Self> {
+    /// Any `dirs` take the place of the configured plugin directories.
+    pub fn new(builder: HostBuilder, dirs: &[PathBuf], network: Network) -> Result<Self> {
+        let mut other_dirs = plugin_dirs(&builder.load_config()?, &ReadLog::default());
+        other_dirs.retain(|dir| !dirs.is_empty() && dir.exists());
+        // The file would be for all of the user's folders, and its pin for this one alone.
+        if dirs.is_empty() && !builder.has_config_file() {
+            let error =
+                Error::invalid_option("there is no host.toml to keep host.lock beside".into());
+            return Err(error.with_hint(
+                "write a host.toml with the line `plugin-dirs = [\"plugins\"]`, or pass `--config FILE` or `--plugins DIR`",
+            ));
+        }
+        let builder = dirs.iter().fold(builder, HostBuilder::plugin_dir);
         let (config, tester) = (builder.load_config()?, PluginTester::new(&builder)?);
         let fetcher = Fetcher { network, plugin_bytes: config.limits.plugin_bytes };
-        Ok(Self { builder, config, tester, fetcher })
+        Ok(Self { builder, config, other_dirs, tester, fetcher })
     }
 
     /// With `may_replace`, a name or a source may change hands.
-    pub fn offer(&self, source: &str, may_replace: bool) -> Result<Offer> {
+    pub fn offer(&self, source: &str, variant: Option<&str>, may_replace: bool) -> Result<Offer> {
+        let variant = self.config.other_variant(variant)?;
         let (source, installed) = (Source::parse(source)?, self.installed()?);
         let download = self.fetcher.fetch(&source)?;
-        self.review(download, &source, &installed, may_replace).map_err(|error| error.at(&source))
+        self.review(download, &source, &installed, variant, may_replace)
+            .map_err(|error| error.at(&source))
     }
 
     pub fn install(&self, offer: &Offer) -> Result<()> {
         let (name, path) = (offer.plugin.name(), self.builder.lock_file());
+        let variant = offer.variant.as_deref();
         let reservation = Lock::reserve(&path);
         // Again, since the question may have waited for long.
         let installed = self.installed()?;
-        let pin_in = |lock: &Option<Lock>| lock.as_ref()?.plugins.get(name).cloned();
+        let pin_in = |lock: &Option<Lock>| lock.as_ref()?.pin(name, variant).cloned();
         let has_lost_lock = offer.lock.is_some() && installed.lock.is_none();
         if has_lost_lock || pin_in(&offer.lock) != pin_in(&installed.lock) {
             let error =
@@ -81,18 +100,18 @@ impl Installer {
         }
         let mut pins =
             if installed.lock.is_none() { offer.adopted.clone() } else { BTreeMap::new() };
-        pins.insert(name.into(), Pin::of(&offer.plugin));
+        let pin = (name.to_owned(), Pin::of(&offer.plugin));
+        pins.extend(variant.is_none().then(|| pin.clone()));
         let mut lock = installed.lock_with(pins, &self.config);
+        if let Some(variant) = variant {
+            lock.variants.entry(variant.into()).or_default().extend([pin]);
+        }
         if let Some(source) = &offer.source {
             lock.sources.retain(|_, known| known != source);
             lock.sources.insert(name.into(), source.clone());
         }
-        // The signature first, so that the plugin is never there without it.
-        let signature =
-            offer.signature.iter().map(|it| (offer.path.with_added_extension("minisig"), &it[..]));
-        let files = signature.chain([(offer.path.clone(), offer.plugin.bytes())]);
-        let files: Vec<_> = files.filter(|_| !offer.is_on_disk).collect();
-        commit(&files, (&Lock::real_path(&path)?, &lock.into_text()), reservation.as_ref())
+        let (file, signature) = ((&*offer.path, offer.plugin.bytes()), offer.signature.as_deref());
+        commit(file, signature, (&Lock::real_path(&path)?, &lock.into_text()), reservation.as_ref())
     }
 
     fn installed(&self) -> Result<Installed> {
@@ -104,9 +123,18 @@ impl Installer {
             dirs.remove(0);
         }
         let mut files = self.builder.read_plugins(&config, &log)?;
+        let mut elsewhere = BTreeSet::new();
+        let own: BTreeSet<_> =
+            files.iter().filter(|it| it.origin.is_file()).map(|it| it.name.clone()).collect();
+        for dir in self.other_dirs.iter().filter(|_| lock.is_none()) {
+            let mut found = scan_directory(dir, &config, &log)?;
+            found.retain(|file| !own.contains(&file.name));
+            elsewhere.extend(found.iter().map(|file| file.name.clone()));
+            files.extend(found);
+        }
         let keys = Trust::without_lock(config.trust);
         files.iter_mut().for_each(|file| keys.judge(file));
-        Ok(Installed { files, lock })
+        Ok(Installed { files, elsewhere, lock })
     }
 
     /// The first plugin directory.

@@ -1,6 +1,6 @@
 //! The lock after an installation. It takes nothing out of service but the version that is replaced.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::base::diagnostic::Result;
@@ -12,6 +12,8 @@ use crate::engine::trust::lock::{Lock, Pin};
 /// The plugin files that the keys allow, and the lock, at one moment.
 pub(super) struct Installed {
     pub files: Vec<Candidate>,
+    /// The names whose files are outside `--plugins`. They are read only for a first lock.
+    pub elsewhere: BTreeSet<String>,
     pub lock: Option<Lock>,
 }
 
@@ -22,6 +24,14 @@ impl Installed {
             self.files.iter().filter(|it| it.is_file_of(name) && it.usable().is_some()).collect();
         files.sort_by_key(|it| std::cmp::Reverse(it.usable().map(|it| &it.manifest.version)));
         files
+    }
+
+    /// The file that `pin` is for, unless it is missing or the keys refuse it.
+    pub fn pinned(&self, name: &str, pin: &Pin) -> Option<&Arc<Plugin>> {
+        self.versions_of(name)
+            .into_iter()
+            .filter_map(Candidate::usable)
+            .find(|it| Pin::of(it) == *pin)
     }
 
     fn is_approved(&self, plugin: &Plugin) -> bool {
@@ -41,10 +51,16 @@ impl Installed {
         Ok(plugins.first().copied())
     }
 
-    /// The pins that a first lock needs, for the plugins other than `name`. None if there is a lock.
-    pub fn adopted(&self, name: &str, sandbox: &Sandbox) -> Result<BTreeMap<String, Pin>> {
+    /// The pins that a first lock needs, for all plugins but the one that is `replaced`. None if there is a lock.
+    pub fn adopted(
+        &self,
+        replaced: Option<&str>,
+        sandbox: &Sandbox,
+    ) -> Result<BTreeMap<String, Pin>> {
         let mut pins = BTreeMap::new();
-        for file in self.files.iter().filter(|file| self.lock.is_none() && file.name != name) {
+        for file in
+            self.files.iter().filter(|file| self.lock.is_none() && Some(&*file.name) != replaced)
+        {
             if !pins.contains_key(&file.name)
                 && let Some(plugin) = self.in_use(&file.name, sandbox)?
             {
