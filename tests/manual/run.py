@@ -26,10 +26,12 @@ from typing import IO
 
 REPO = Path(__file__).resolve().parents[2]
 TIMEOUT_SECONDS = 120
-BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n+)?(`{3,})(\w*)\n(.*?)^\2$", re.M | re.S)
+BLOCK = re.compile(
+    r"^(?:<!-- file: (\S+) -->\n+)?(`{3,})(\w*)\n(.*?)^\2$", re.MULTILINE | re.DOTALL
+)
 COMMAND = re.compile(
     r"\$ ((?:[^\n]*\\\n)*(?:[^\n]*<<'EOF'[^\n]*\n.*?^EOF|[^\n]*))\n(.*?)(?=^\$ |\Z)",
-    re.M | re.S,
+    re.MULTILINE | re.DOTALL,
 )
 
 
@@ -41,7 +43,7 @@ class Step:
     def has_printed(self, text: str) -> bool:
         lines = "\n".join(line.rstrip() for line in text.strip().splitlines())
         parts = re.split(r"\n? *\.\.\.\n?", self.output.strip())
-        return re.fullmatch(".*".join(map(re.escape, parts)), lines, re.S) is not None
+        return re.fullmatch(".*".join(map(re.escape, parts)), lines, re.DOTALL) is not None
 
     def status(self) -> str:
         stated = re.search(r"# exits with (\d+)$", self.command)
