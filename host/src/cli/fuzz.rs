@@ -17,12 +17,20 @@ use crate::wire::document::Document;
 pub type Target = fn(&[u8]);
 
 /// Each is named as its folder of inputs in `tests/fuzz/`.
-pub const TARGETS: [(&str, Target); 5] = [
+pub const TARGETS: &[(&str, Target)] = &[
     ("manifest-section", manifest_section),
     ("front-matter", front_matter),
     ("caller-prompt", caller_prompt),
     ("event-stream", crate::gateway::fuzz_event_stream),
     ("captured-body", captured_body),
+    ("document", crate::wire::document::fuzz::fuzz_document),
+    ("add-merge", crate::engine::merge::fuzz::fuzz_add_merge),
+    ("updates", crate::gateway::fuzz_updates),
+    ("template", crate::engine::template::fuzz::fuzz_template),
+    #[cfg(any(feature = "sqlite", feature = "redis"))]
+    ("stored-entry", crate::gateway::fuzz_stored_entry),
+    #[cfg(unix)]
+    ("plan", crate::runner::fuzz::fuzz_plan),
 ];
 
 const OVERLAY: &str = "+++\n+++\n\u{2460}\n# interaction_style\n\u{2461}\n# tool_call_style\n\u{2462}\n\
@@ -126,11 +134,16 @@ fn captured_body(bytes: &[u8]) {
 
 #[test]
 fn every_seed_and_past_finding_passes() {
+    let mut failed = Vec::new();
     for (name, target) in TARGETS {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fuzz").join(name);
-        let inputs = std::fs::read_dir(folder)
-            .unwrap()
-            .map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
-        assert_ne!(inputs.map(|input| target(&input)).count(), 0);
+        let files: Vec<_> =
+            std::fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
+        assert!(!files.is_empty(), "{name} has no seed");
+        failed.extend(files.into_iter().filter(|file| {
+            let input = std::fs::read(file).unwrap();
+            std::panic::catch_unwind(|| target(&input)).is_err()
+        }));
     }
+    assert!(failed.is_empty(), "{failed:#?}");
 }

@@ -49,11 +49,15 @@ use crate::engine::request::Request;
 use crate::wire::api::Api;
 use crate::wire::body::Placement;
 use append::Tally;
+#[cfg(any(test, fuzzing))]
+pub(crate) use append::fuzz_updates;
 use arms::Arms;
 pub(crate) use budget::{Budget, SMALL_BYTES};
 pub(crate) use capture::Captures;
 pub(crate) use connections::http_client;
 use conversation::Conversations;
+#[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
+pub(crate) use conversation::fuzz_stored_entry;
 pub(crate) use decode::{Codings, Payload};
 use diagnosis::Diagnosis;
 use exchange::Ledger;

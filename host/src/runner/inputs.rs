@@ -78,7 +78,7 @@ impl Inputs {
 }
 
 /// A path inside the plan's folder keeps its place. Any other keeps only its last part.
-fn name_in_folder(path: &Path) -> PathBuf {
+pub(super) fn name_in_folder(path: &Path) -> PathBuf {
     let parts = path.components().filter(|part| *part != Component::CurDir);
     if parts.clone().all(|part| matches!(part, Component::Normal(_))) {
         parts.collect()

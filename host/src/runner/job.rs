@@ -156,7 +156,7 @@ impl Job {
     }
 }
 
-fn output_globs(stage: &Stage) -> Result<GlobSet, String> {
+pub(super) fn output_globs(stage: &Stage) -> Result<GlobSet, String> {
     let mut globs = GlobSet::builder();
     for text in &stage.outputs {
         if text.starts_with('/') || text.split('/').any(|part| part == "..") {

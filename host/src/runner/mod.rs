@@ -4,6 +4,8 @@ mod attempt;
 mod brief;
 mod command;
 pub(crate) mod folder;
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) mod fuzz;
 pub(crate) mod history;
 mod inputs;
 pub(crate) mod job;

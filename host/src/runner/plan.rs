@@ -103,9 +103,12 @@ pub(crate) struct Hooks {
 
 impl Plan {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path, MAX_PLAN_BYTES)?.replace("\r\n", "\n");
-        let plan = from_toml::<Self>(&text, &[], Code::INVALID_PLAN);
-        plan.and_then(|plan| plan.check().map(|()| plan)).map_err(|error| error.at(path.display()))
+        Self::parse(&read_text(path, MAX_PLAN_BYTES)?).map_err(|error| error.at(path.display()))
+    }
+
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        let plan = from_toml::<Self>(&text.replace("\r\n", "\n"), &[], Code::INVALID_PLAN)?;
+        plan.check().map(|()| plan)
     }
 
     /// What each stage goes through when nothing fails.

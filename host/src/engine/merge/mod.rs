@@ -3,6 +3,8 @@
 mod add;
 mod caller;
 mod cut;
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) mod fuzz;
 mod half;
 mod overlay;
 mod sections;

@@ -5,6 +5,8 @@
 //! the same things, or `fact=value` or `capability:name`, and writes nothing. `\{{` is literal.
 //! `{{setting:key}}` is a plugin's setting, and `{{?model:glob}}` tests the model.
 
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) mod fuzz;
 mod values;
 
 use crate::base::diagnostic::{Code, Error, Result};

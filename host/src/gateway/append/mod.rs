@@ -6,12 +6,18 @@
 
 mod basis;
 mod difference;
+#[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
+mod fuzz;
 mod lineage;
 mod plan;
 mod record;
 mod tally;
 
 use crate::base::words::words;
+#[cfg(any(test, fuzzing))]
+pub(crate) use difference::fuzz::fuzz_updates;
+#[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
+pub(crate) use fuzz::fuzz_record;
 pub(crate) use lineage::{Lineage, Origin, Source};
 pub(crate) use plan::{Appended, Appender};
 pub(crate) use record::{Head, HiddenItem, Record, Unseen};

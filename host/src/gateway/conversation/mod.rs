@@ -26,6 +26,8 @@ pub(crate) use position::Position;
 pub(crate) use proof::Provenance;
 use proof::{Evidence, claim_key};
 pub(crate) use store::Turn;
+#[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
+pub(crate) use store::fuzz_stored_entry;
 use store::{Bounds, Conversation, Store};
 
 const STORE_BYTES: usize = 128 << 20;

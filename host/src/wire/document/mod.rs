@@ -3,6 +3,8 @@
 //! A string is unescaped only when it is read, and all that is not spliced is copied once, as it came.
 
 mod fragment;
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+pub(crate) mod fuzz;
 mod index;
 mod splices;
 mod string;

@@ -3,6 +3,8 @@
 //! A change is a value, an addition or a withdrawal. Where it is unsure, it is a withdrawal, which
 //! is never told without authority.
 
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod kind;
 mod labels;
 mod line;

@@ -24,6 +24,8 @@ use crate::gateway::key::Key;
 use crate::gateway::status::StoreStatus;
 use crate::wire::cache::digests::{Digest, PrefixDigests};
 use crate::wire::reply::Usage;
+#[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
+pub(crate) use external::fuzz::fuzz_stored_entry;
 
 const URL_FORM: &str = "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]";
 

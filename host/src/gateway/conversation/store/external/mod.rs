@@ -2,6 +2,8 @@
 
 mod database;
 mod entry;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod health;
 #[cfg(feature = "sqlite")]
 mod sqlite;
