@@ -27,7 +27,7 @@ struct Passage {
 impl Difference<'_> {
     /// `None` if the text inside its tags would be longer than `max_bytes`.
     pub fn update(&self, max_bytes: usize) -> Option<String> {
-        let mut text = self.withdrawals(max_bytes)?;
+        let withdrawals = self.withdrawals(max_bytes)?;
         // Each repeats what it stands under, so together they can be far longer than the text.
         let mut room = max_bytes;
         let passages = self.hunks.iter().filter_map(|hunk| self.passage(hunk)).map(|passage| {
@@ -36,12 +36,14 @@ impl Difference<'_> {
         });
         let mut passages: Vec<Passage> = passages.collect::<Option<_>>()?;
         passages.sort_by_key(|passage| passage.opens_scope);
+        let mut told = String::new();
         for passage in passages {
-            if !text.is_empty() {
-                text.push_str(if passage.opens_scope { "\n\n" } else { "\n" });
+            if !withdrawals.is_empty() || !told.is_empty() {
+                told.push_str(if passage.opens_scope { "\n\n" } else { "\n" });
             }
-            text.push_str(&passage.text);
+            told.push_str(&passage.text);
         }
+        let text = withdrawals + &escape(&told);
         (text.len() <= max_bytes).then(|| format!("{OPEN}\n{text}\n{CLOSE}"))
     }
 
@@ -53,7 +55,7 @@ impl Difference<'_> {
             hunk.values.iter().filter(|value| !value.is_ambiguous).count() == hunk.new.len();
         let context = if stands_alone { Vec::new() } else { context(new, first) };
 
-        let mut lines: Vec<String> = context.iter().map(|at| escape(new.text(*at))).collect();
+        let mut lines: Vec<String> = context.iter().map(|at| new.text(*at).into()).collect();
         lines.push(joined(new, hunk.new.clone()));
         let is_closed = |opener: usize| {
             let is_closer = |at: usize| matches!(new.kinds[at], Kind::Closer(_));
@@ -61,7 +63,7 @@ impl Difference<'_> {
         };
         for at in context.iter().rev().filter(|at| !is_closed(**at)) {
             if let Kind::Opener(name) = new.kinds[*at] {
-                lines.push(escape(&closer(name)));
+                lines.push(closer(name));
             }
         }
         let opens_scope = !context.is_empty() || hunk.new.clone().any(is_scope);
@@ -74,7 +76,7 @@ impl Difference<'_> {
         for run in withdrawn.chunk_by(|a, b| a + 1 == *b) {
             let context = context(&self.old, run[0]);
             if last_context.as_ref() != Some(&context) {
-                let names = context.iter().map(|at| escape(self.old.text(*at).trim()));
+                let names = context.iter().map(|at| self.old.text(*at).trim());
                 let names: Vec<String> =
                     names.map(|name| format!(" under \"{name}\"")).rev().collect();
                 text.push_str(&format!("These lines{} no longer apply:\n", names.concat()));
@@ -86,6 +88,7 @@ impl Difference<'_> {
                 return None;
             }
         }
+        let text = escape(&text);
         Some(if text.is_empty() { text } else { format!("<withdrawn>\n{text}</withdrawn>") })
     }
 }
@@ -105,9 +108,10 @@ fn joined(outline: &Outline<'_>, range: Range<usize>) -> String {
         }
         text.push_str(&line.text);
     }
-    escape(&text)
+    text
 }
 
+/// For all that stands between two of our tags at once, since lines that were apart can spell one.
 fn escape(text: &str) -> String {
     OUR_TAG.replace_all(text, "&lt;$1").into()
 }
