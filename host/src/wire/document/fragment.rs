@@ -22,6 +22,8 @@ pub(crate) enum Fragment<'a> {
 }
 
 fn as_written<S: Serializer>(json: &&str, to: S) -> Result<S::Ok, S::Error> {
+    // A whole document keeps its byte order mark, which cannot stand inside another.
+    let json = json.trim_start_matches('\u{feff}');
     serde_json::from_str::<&RawValue>(json).map_err(S::Error::custom)?.serialize(to)
 }
 
