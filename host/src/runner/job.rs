@@ -162,9 +162,12 @@ pub(super) fn output_globs(stage: &Stage) -> Result<GlobSet, String> {
         if text.starts_with('/') || text.split('/').any(|part| part == "..") {
             return Err(format!("\"{}\" leads out of the attempt's folder", printable(text, 200)));
         }
-        let mut glob = GlobBuilder::new(text.trim_start_matches("./").trim_end_matches('/'));
-        let glob = glob.literal_separator(true).build();
+        // The folder's files are listed with no `.` and no doubled slash.
+        let parts: Vec<&str> = text.split('/').filter(|part| !["", "."].contains(part)).collect();
+        let is_the_folder = parts.is_empty() && !text.is_empty();
+        let plain = if is_the_folder { "**".into() } else { parts.join("/") };
+        let glob = GlobBuilder::new(&plain).literal_separator(true).build();
         globs.add(glob.map_err(|error| printable(&error.to_string(), 300))?);
     }
-    globs.build().map_err(|error| error.to_string())
+    globs.build().map_err(|error| printable(&error.to_string(), 300))
 }
