@@ -11,10 +11,10 @@ use super::folder::{self, FAILURE, HANDOVER, INPUT, OUTPUT, STDERR, STDOUT, SYST
 use super::history::{Attempt, Cause, Failure, Step, last_passed};
 use super::job::Job;
 use super::process::{self, Stream, not_started};
-use super::store::{Store, write_failed};
+use super::store::Store;
 use super::{brief, signals};
 use crate::base::diagnostic::{Code, Diagnostic, Result};
-use crate::base::files::write_atomically;
+use crate::base::files::{write_atomically, write_failed};
 use crate::base::text::{PARAGRAPH, printable};
 use crate::engine::request::Phase;
 

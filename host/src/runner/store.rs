@@ -2,7 +2,6 @@
 //! speaks of are whole, so a kill at any point leaves a state to go on from.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -13,7 +12,7 @@ use super::history::Attempt;
 use super::plan::Plan;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::fingerprint;
-use crate::base::files::{read_text, write_atomically};
+use crate::base::files::{read_text, write_atomically, write_failed};
 use crate::base::parse::from_json;
 use crate::engine::request::Phase;
 
@@ -128,10 +127,6 @@ pub(super) fn attempt_folder(
     dir.join(STAGES)
         .join(stage)
         .join(format!("{}-{number}", phase.map_or("attempt", Phase::as_str)))
-}
-
-pub(super) fn write_failed(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::new(Code::WRITE_FAILED, error.to_string()).at(path.display())
 }
 
 pub(super) fn holds_a_run(dir: &Path) -> bool {

@@ -15,6 +15,9 @@ const STABLE_END: &str = "<!-- /openclaw:attempt:STABLE -->";
 /// How every marker goes on after its `<`, which a list of skills has escaped.
 const MARKER_STARTS: [&str; 3] =
     ["!-- OPENCLAW_CACHE_BOUNDARY", "!-- openclaw:attempt:", "!-- /openclaw:attempt:"];
+/// What names a marker of OpenClaw's, in lower case. No plugin's text may hold one.
+pub(crate) const MARKER_WORDS: [&str; 3] =
+    ["openclaw_cache_boundary", "openclaw:attempt:", "openclaw-relocatable-boundary"];
 
 /// The caller's own prompt, which an API may carry in several blocks.
 #[derive(Clone, Debug, Default)]

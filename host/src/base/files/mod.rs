@@ -15,7 +15,7 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::byte_size;
 pub(crate) use folder::{Folder, Location};
 pub(crate) use read_log::ReadLog;
-pub(crate) use write::{Batch, write_atomically};
+pub(crate) use write::{Batch, write_atomically, write_failed};
 
 /// Reads a file that the user named, or standard input for `-`.
 pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {

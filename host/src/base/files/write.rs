@@ -159,7 +159,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn write_failed(path: &Path) -> impl Fn(io::Error) -> Error {
+pub(crate) fn write_failed(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::new(Code::WRITE_FAILED, error.to_string()).at(path.display())
 }
 

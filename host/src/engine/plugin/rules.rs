@@ -4,12 +4,9 @@ use super::Part;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::markdown::Outline;
 use crate::base::text::{line_of, printable, unicode};
+use crate::wire::system_text::MARKER_WORDS;
 
 const CORE_HEADINGS: [&str; 4] = ["Safety", "Tooling", "Sandbox", "Project Context"];
-
-/// In lower case, as they are looked for.
-const BOUNDARY_MARKERS: [&str; 3] =
-    ["openclaw_cache_boundary", "openclaw:attempt:", "openclaw-relocatable-boundary"];
 
 /// The role tokens of Llama 2, Mistral and Gemma. Most other templates use `<|name|>`.
 const NAMED_TOKENS: [&str; 8] = [
@@ -81,7 +78,7 @@ fn token_violation(text: &str) -> Option<Violation> {
         return Some((Code::TEMPLATE_TOKEN, offset, problem));
     }
     let lower = text.to_ascii_lowercase();
-    let offset = BOUNDARY_MARKERS.iter().find_map(|marker| find(&lower, marker))?;
+    let offset = MARKER_WORDS.iter().find_map(|marker| find(&lower, marker))?;
     Some((Code::BOUNDARY_MARKER, offset, "cache-boundary marker".into()))
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::files::read_bytes;
+use crate::base::files::{read_bytes, write_failed};
 
 /// Waits until this process is gone. If the staged lock, `$1`, was never renamed, it takes all back.
 const GUARD: &str = r#"read -r _; if [ -e "$1" ]; then rm -f -- "$@"; fi"#;
@@ -32,17 +32,15 @@ pub(super) fn commit(
         .iter()
         .flat_map(|(path, _)| [staged(path)].into_iter().chain(is_new(path).then(|| path.clone())));
     let _undo = Undo::new([staged(lock_file)].into_iter().chain(written).collect(), reservation);
-    let at = |path: &Path| {
-        let place = path.display().to_string();
-        move |error: io::Error| Error::new(Code::WRITE_FAILED, error.to_string()).at(place)
-    };
-    stage(lock_file, lock_text.as_bytes()).map_err(at(lock_file))?;
+    stage(lock_file, lock_text.as_bytes()).map_err(write_failed(lock_file))?;
     for (path, bytes) in &missing {
-        stage(path, bytes).map_err(at(path))?;
+        stage(path, bytes).map_err(write_failed(path))?;
     }
     // Together, so that a running server is unlikely to look in between.
     let paths = missing.iter().map(|(path, _)| path.as_path());
-    paths.chain([lock_file]).try_for_each(|path| fs::rename(staged(path), path).map_err(at(path)))
+    paths
+        .chain([lock_file])
+        .try_for_each(|path| fs::rename(staged(path), path).map_err(write_failed(path)))
 }
 
 pub(super) fn has_bytes(path: &Path, bytes: &[u8]) -> bool {
