@@ -25,6 +25,14 @@ pub use upstream::{Received, Script, Upstream};
 #[doc = include_str!("../../docs/library.md")]
 struct LibraryPage;
 
+/// The variables that keep the real OpenClaw off the network, and in one process.
+pub const QUIET_OPENCLAW: [(&str, &str); 4] = [
+    ("OPENCLAW_NO_AUTO_UPDATE", "1"),
+    ("DO_NOT_TRACK", "1"),
+    ("OPENCLAW_DISABLE_BONJOUR", "1"),
+    ("OPENCLAW_NO_RESPAWN", "1"),
+];
+
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)

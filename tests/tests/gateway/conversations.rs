@@ -3,10 +3,7 @@ use serde_json::json;
 
 use crate::Rig;
 use crate::apis::Api;
-
-fn overlay(name: &str, version: &str, text: &str) -> String {
-    format!("+++\nname = \"{name}\"\nversion = \"{version}\"\n+++\n{text}")
-}
+use crate::state::overlay;
 
 fn start(flags: &str) -> Rig {
     let dir = Scratch::new();

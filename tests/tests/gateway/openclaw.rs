@@ -1,4 +1,4 @@
-use prompt_host_tests::{Run, Scratch};
+use prompt_host_tests::{QUIET_OPENCLAW, Run, Scratch};
 use serde_json::json;
 
 use crate::Rig;
@@ -25,14 +25,7 @@ fn system_text(model: &str, flags: &str) -> String {
     rig.upstream.then(Api::Chat.script(&[Part::Text("Pong from the stand-in.")], true));
     let mut node = rig.dir.command("node");
     node.arg(entry).args("agent --local --agent main --message ping --json".split(' '));
-    for name in [
-        "OPENCLAW_NO_AUTO_UPDATE",
-        "DO_NOT_TRACK",
-        "OPENCLAW_DISABLE_BONJOUR",
-        "OPENCLAW_NO_RESPAWN",
-    ] {
-        node.env(name, "1");
-    }
+    node.envs(QUIET_OPENCLAW);
     Run::of(&mut node).succeeds().prints(&["Pong from the stand-in."]);
     Api::Chat.system(&rig.upstream.take_one().json()).into()
 }

@@ -98,7 +98,7 @@ impl Site {
     }
 }
 
-fn overlay(name: &str, version: &str, text: &str) -> String {
+pub(crate) fn overlay(name: &str, version: &str, text: &str) -> String {
     format!("+++\nname = \"{name}\"\nversion = \"{version}\"\n+++\n{text}")
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::thread;
 
-use prompt_host_tests::{Answer, Run, Scratch};
+use prompt_host_tests::{Answer, QUIET_OPENCLAW, Run, Scratch};
 use serde_json::Value;
 
 use super::{ROSTERS, at_home, render, without_openclaw_variables};
@@ -15,14 +15,7 @@ fn openclaw(dir: &Scratch, code_cache: &Scratch, line: &str) -> Value {
         .expect("OPENCLAW_MODULES names a node_modules with openclaw");
     let mut node = without_openclaw_variables(dir.command("node"));
     node.arg(modules + "/openclaw/openclaw.mjs").args(line.split(' '));
-    for name in [
-        "OPENCLAW_NO_AUTO_UPDATE",
-        "DO_NOT_TRACK",
-        "OPENCLAW_DISABLE_BONJOUR",
-        "OPENCLAW_NO_RESPAWN",
-    ] {
-        node.env(name, "1");
-    }
+    node.envs(QUIET_OPENCLAW);
     Run::of(node.env("NODE_COMPILE_CACHE", code_cache.path(""))).succeeds().json()
 }
 
