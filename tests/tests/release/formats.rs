@@ -1,18 +1,14 @@
 //! `fixtures/released/VERSION` is what users stored with that release. It is never edited.
 
-use prompt_host_tests::{Answer, Run, Scratch, repo};
+use prompt_host_tests::{Answer, Scratch, repo};
 use serde_json::Value;
+
+use crate::copy_of;
 
 /// A copy of each release's files.
 fn releases() -> Vec<Scratch> {
-    let copy = |release: std::io::Result<std::fs::DirEntry>| {
-        let dir = Scratch::new();
-        Run::of(dir.command("cp").arg("-R").arg(release.unwrap().path().join(".")).arg("."))
-            .succeeds();
-        dir
-    };
-    let releases: Vec<Scratch> =
-        std::fs::read_dir(repo("tests/fixtures/released")).unwrap().map(copy).collect();
+    let folders = std::fs::read_dir(repo("tests/fixtures/released")).unwrap();
+    let releases: Vec<Scratch> = folders.map(|folder| copy_of(folder.unwrap().path())).collect();
     assert!(!releases.is_empty());
     releases
 }

@@ -1,12 +1,10 @@
 //! `fixtures/lock-format-2` has a lock with a source and a variant's pin. It is never edited.
 
-use prompt_host_tests::{Run, Scratch, repo};
+use crate::copy_of;
 
 #[test]
 fn the_lock_opens_and_is_written_back_whole() {
-    let dir = Scratch::new();
-    Run::of(dir.command("cp").arg("-R").arg(repo("tests/fixtures/lock-format-2/.")).arg("."))
-        .succeeds();
+    let dir = copy_of("lock-format-2");
     let frozen = dir.read("host.lock");
     dir.run("render --strict --model acme-1").succeeds().prints(&["ONE"]);
     dir.run("render --strict --model acme-1 --variant next").succeeds().prints(&["TWO"]);
