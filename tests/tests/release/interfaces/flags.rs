@@ -65,7 +65,8 @@ fn discover(dir: &Scratch, command: &str, interface: &mut Interface) {
                 }
             }
             _ => {
-                for flag in usage.split([',', ' ']).filter(|word| word.starts_with('-')) {
+                for flag in usage.split([',', ' ', '[']).filter(|word| word.starts_with('-')) {
+                    interface.add(command, usage.contains("[=").then_some(flag));
                     let has_value = usage.contains('<');
                     let forms =
                         if has_value { values(&format!("{flag}=")) } else { vec![flag.into()] };

@@ -8,6 +8,12 @@ use super::{Interface, assert_kept};
 pub const REQUEST: &str = r#"{"model": "acme-1", "tools": [{"name": "read", "description": "Reads."}],
     "turn": {"date": "2026-04-06"}}"#;
 
+/// One stage passes, and one fails.
+const PLAN: &str = r#"pattern = "sandwich"
+model = "acme-1"
+command = ["sh", "-c", "test {stage} = a && echo PASS"]
+stages = [{ name = "a", goal = "Pass.", output = "A." }, { name = "b", goal = "Fail.", output = "B." }]"#;
+
 fn manifest(version: &str, priority: u8) -> String {
     format!(
         r#"name = "acme"
@@ -96,5 +102,9 @@ fn the_fields_of_each_json_report_stay() {
 
     dir.write("two.json", report("render", "render --request request.json"));
     report("diff", "diff one.json two.json");
+
+    dir.write("plan.toml", PLAN);
+    report("run", "run plan.toml");
+    now.add_input_schema("plan $", &dir.run("run --schema").succeeds().json());
     assert_kept("reports.txt", &now);
 }

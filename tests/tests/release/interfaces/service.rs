@@ -11,10 +11,17 @@ const MODEL_APIS: [&str; 3] = ["/v1/chat/completions", "/v1/messages", "/v1/resp
 #[test]
 fn routes_their_fields_and_metrics_stay() {
     let (dir, upstream) = (set_up(), Upstream::start());
-    let server = dir.serve(&format!("--upstream {}/v1 --retry-narration", upstream.url));
+    let url = format!("{}/v1", upstream.url);
+    let tables = format!("\nupstreams.other.url = \"{url}\"\nvariants.next.disable = [\"other\"]");
+    dir.write("host.toml", dir.read("host.toml") + &tables);
+    let flags = "--retry-narration --append-only --state state.db --capture 50";
+    let server = dir.serve(&format!("--upstream {url} {flags}"));
     let (mut routes, mut fields) = (Interface::default(), Interface::default());
 
     lose_a_cache_and_retry(&server, &upstream);
+    routes.add("POST /to/other/v1/chat/completions", update_and_fail(&server, &upstream));
+    let captures = server.get("/api/captures").json();
+    let conversation = captures[0]["conversation"].as_str().unwrap();
     dir.move_in("plugins/new.md", "+++\n+++\nNew.");
     server.wait_until("a reload", |server| server.get("/metrics").body.contains("reloads_total{"));
 
@@ -27,7 +34,8 @@ fn routes_their_fields_and_metrics_stay() {
     let others = [("GET", "/"), ("GET", "/api/render"), ("GET", "/nothing")];
     let others = others.map(|(method, path)| (method.to_owned(), path.to_owned()));
     for (method, path) in documented_routes(&server).into_iter().chain(others) {
-        let (route, reply) = (format!("{method} {path}"), send(&server, &method, &path, REQUEST));
+        let filled = path.replace("{number}", "1").replace("{conversation}", conversation);
+        let (route, reply) = (format!("{method} {path}"), send(&server, &method, &filled, REQUEST));
         let media_type = reply.header("content-type").split(';').next().unwrap();
         let headers = reply.headers.keys().map(|name| name.as_str());
         routes.add(&route, [&reply.status.to_string(), media_type]);
@@ -123,6 +131,36 @@ fn lose_a_cache_and_retry(server: &Server, upstream: &Upstream) {
     server.wait_until("a cache break", |server| {
         server.get("/metrics").body.contains("gateway_cache_breaks_total{")
     });
+}
+
+/// A variant's conversation under append-only. Gives the names of our headers in its replies.
+fn update_and_fail(server: &Server, upstream: &Upstream) -> Vec<String> {
+    let headers = [
+        ("x-prompt-host-conversation", "a-session-in-a-variant"),
+        ("x-prompt-host-variant", "next"),
+    ];
+    let mut messages = vec![Value::Null, json!({"role": "user", "content": "Hi."})];
+    let mut names = Vec::new();
+    for (time, status) in [("09:00", 200), ("09:05", 200), ("09:05", 500)] {
+        let message = json!({"role": "assistant", "content": "Done."});
+        let usage =
+            json!({"prompt_tokens": 3000, "prompt_tokens_details": {"cached_tokens": 2048}});
+        let choice = json!({"index": 0, "message": message, "finish_reason": "stop"});
+        upstream.then(Script::json(status, &json!({"choices": [choice], "usage": usage})));
+        messages[0] =
+            json!({"role": "system", "content": format!("You.\n\n## Clock\nIt is {time}.")});
+        let body = json!({"model": "acme-1", "messages": messages}).to_string();
+        let reply = server
+            .send("POST", "/to/other/v1/chat/completions", &headers, &body)
+            .has_status(status);
+        names.extend(reply.headers.keys().map(ToString::to_string));
+        messages.extend([message, json!({"role": "user", "content": "Again."})]);
+    }
+    server.wait_until("an error", |server| {
+        server.get("/metrics").body.contains("traffic_errors_total{")
+    });
+    names.retain(|name| name.starts_with("x-prompt-host"));
+    names
 }
 
 /// Each family's type, and each series' labels.
