@@ -78,7 +78,7 @@ function plugin(file, { status, reason }, parts, { diagnostics }) {
       el(
         "p.problem",
         { "data-level": "warning" },
-        "The last good version serves, since ",
+        "The last good version keeps serving, since ",
         held.plugin ? `its new file failed: ${cause?.message}` : "the last reload failed.",
       ),
     file.description && el("p", {}, file.description),

@@ -171,5 +171,5 @@ export function lossOf(file) {
   const [first, last] = file["cut-lines"] ?? [0, 0];
   const lines =
     first === last ? `line ${figure(first)}` : `lines ${figure(first)} to ${figure(last)}`;
-  return `The cut takes text out of ${lines}.`;
+  return `Truncation removes text from ${lines}.`;
 }

@@ -23,7 +23,7 @@ const notice = (level, title, text) =>
 
 function notices() {
   if (state.outage) {
-    const since = `What you see is from ${moment(state.heard)}. The page keeps asking the server.`;
+    const since = `What you see is from ${moment(state.heard)}. The page keeps retrying.`;
     return [notice("error", `${state.outage}.`, since)];
   }
   const all = state.listing?.diagnostics ?? [];

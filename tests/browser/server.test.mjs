@@ -82,7 +82,7 @@ serverTest("a broken file shows at the top, and on the card", [], async (page, h
     await isLevel("error");
     await shows(page, "#notices", path);
     await shows(page, "#plugin-house .badge", "last good version");
-    await shows(page, "#plugin-house", "The last good version serves");
+    await shows(page, "#plugin-house", "The last good version keeps serving");
     await shows(page, "#sections", "Good wording.");
 
     await page.getByRole("link", { name: "Traffic" }).click();

@@ -135,7 +135,7 @@ trafficTest(
     await bars(page).first().click();
     await shows(page, "#request-changes", "no longer kept");
     await page.locator("#conversations h3:has-text('plain') + a").click();
-    await shows(page, "#request-changes", "It went out as it came");
+    await shows(page, "#request-changes", "The request was forwarded unchanged");
   },
 );
 
@@ -194,7 +194,7 @@ trafficTest(
     const turn = converse(host, { model: "gpt-5.4" });
     for (const system of [systemAt(0), systemAt(0), systemAt(1), systemAt(1, RULES.slice(1))])
       await turn(system);
-    await shows(page, "#turn", "A line was taken back");
+    await shows(page, "#turn", "A line was removed");
     assert.deepEqual(await marks(page), ["", "", "+", "R!"]);
     await shows(page, "#rebases li:has-text('withdrawal')", "1 time");
     await shows(page, "#breaks", "rebase (withdrawal)");

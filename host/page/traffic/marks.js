@@ -31,14 +31,14 @@ export const REBASE_REASONS = {
   "model-changed": "The model changed, so the cache was lost anyway.",
   "tools-changed": "The tools changed, so the cache was lost anyway.",
   "first-message-changed": "The first message changed, as in a compaction.",
-  "lease-ended": "A plugin in the head was rolled back, removed or disabled, or its lease ran out.",
+  "lease-ended": "A plugin in the head was rolled back, removed or disabled, or its lease expired.",
   "configuration-changed": "A plugin's table, the required plugins or the trusted keys changed.",
   "system-messages-changed": "The client added or removed a system message.",
-  withdrawal: "A line was taken back, which an update could not say clearly or with authority.",
+  withdrawal: "A line was removed, which an update could not say clearly or with authority.",
   "update-too-large": "The change was too large for an update.",
   "updates-too-large": "The updates together would have been over a quarter of the request.",
   "no-place": "The history had no valid place for an update.",
-  "no-record": "The turn before was not in the store.",
+  "no-record": "The previous turn was not in the store.",
   "store-failed": "The store was down or slow.",
 };
 

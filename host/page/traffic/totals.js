@@ -21,7 +21,7 @@ const tile = (id, title, value, note, level) =>
 /** @param {CacheReport} cache */
 function hitRateTile({ "hit-rate": rate, "cached-tokens": cached, "input-tokens": input }) {
   if (rate === null)
-    return tile("hit-rate", "Cache hit rate", "Unknown", "No reply has given it yet");
+    return tile("hit-rate", "Cache hit rate", "Unknown", "No reply has reported it yet");
   const note = `${figure(cached)} of ${counted(input, "input token")}`;
   return tile("hit-rate", "Cache hit rate", percent(rate, 1), note);
 }
@@ -156,7 +156,7 @@ export function reports(cache, traffic) {
       report(
         "variants",
         "Variants",
-        "with 95% intervals over conversations",
+        "with 95% confidence intervals over conversations",
         cache.variants.map(variantItem),
       ),
     report(

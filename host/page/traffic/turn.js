@@ -5,19 +5,19 @@ import { state } from "../state.js";
 import { explain, mark, OUTCOME_MARKS, REBASE_REASONS, tokensInWords } from "./marks.js";
 
 const OUTCOMES = {
-  new: ["New.", "This request fixed the head, the system text that later turns send again."],
+  new: ["New.", "This request set the head, the system text that later turns send again."],
   extended: [
     "Extended.",
-    "The system text is as the model was last told, so the request only grew.",
+    "The system text has not changed since the last turn, so the request only grew.",
   ],
   updated: [
     "Update.",
-    "The system text changed. The head went out as before, and the change follows the history.",
+    "The system text changed. The head was sent as before, and the change follows the history.",
   ],
-  rebased: ["Rebase.", "The current system text went out as a new head."],
+  rebased: ["Rebase.", "The current system text was sent as a new head."],
   unproven: [
     "Unproven.",
-    "Nothing proves that this is the same conversation, so it went out with its own text. Send a session header of at least 16 characters, or use --single-user.",
+    "Nothing proves that this is the same conversation, so it was sent with its own text. Send a session header of at least 16 characters, or use --single-user.",
   ],
 };
 
@@ -85,7 +85,7 @@ function requestChanges(request) {
   const { found, problem } = state.changes;
   if (problem?.code === "not-captured") return only("This request is no longer kept.");
   if (!found) return only(problem?.message);
-  if (found.parts.length === 0) return only("Nothing. It went out as it came.");
+  if (found.parts.length === 0) return only("Nothing. The request was forwarded unchanged.");
   // A turn's own update is in the last message that changed.
   const main =
     found.parts.findLast(({ place }) => /^(message|item) /.test(place)) ?? found.parts[0];

@@ -37,17 +37,17 @@ impl ConfigArgs {
 
 /// The operator's set-up.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Set-up")]
+#[command(next_help_heading = "Setup")]
 pub(crate) struct HostArgs {
     #[command(flatten)]
     pub config: ConfigArgs,
-    /// Take the workspace, model and budgets from OpenClaw's configuration
+    /// Read the workspace, model and budgets from OpenClaw's configuration
     #[arg(long, value_name = "FILE")]
     openclaw_config: Option<PathBuf>,
     /// A plugin directory, in place of the configured ones (repeatable)
     #[arg(long = "plugins", value_name = "DIR")]
     plugin_dirs: Vec<PathBuf>,
-    /// The folder with AGENTS.md, the other workspace files and skills/
+    /// The directory with AGENTS.md, the other workspace files and skills/
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// `on`, or `off` to drop every plugin's interaction style
@@ -128,7 +128,7 @@ pub(crate) struct RequestArgs {
     /// Render with the plugins of this variant in host.toml
     #[arg(long, value_name = "NAME")]
     variant: Option<String>,
-    /// Render as for this client, such as codex or claude-code
+    /// Render with this client's profile, such as codex or claude-code
     #[arg(long, value_name = "NAME")]
     client: Option<String>,
     /// The callable tools, as JSON

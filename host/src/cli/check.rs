@@ -15,7 +15,7 @@ use crate::cli::args::{HostArgs, ReportFormat, RequestArgs};
 use crate::cli::output::{BAD, GOOD, exit_code, print, print_styled, report};
 use crate::cli::table::{Cell, table};
 
-/// Prove that the set-up is deterministic, and that no turn moves the stable half
+/// Check that the setup is deterministic, and that no turn changes the stable half
 #[derive(clap::Args)]
 #[command(
     after_help = "Without --model it checks a model of each plugin, and each alias. Without --mode and --agent it

@@ -26,7 +26,7 @@ const BAR_CELLS: usize = 20;
 pub(crate) struct Args {
     #[arg(value_enum, default_value = "list")]
     view: View,
-    /// Cost a render that was saved with `render --format json`, and not a new one
+    /// Report on a render saved with `render --format json` instead of a new one
     #[arg(long, value_name = "FILE|-", conflicts_with = "RequestArgs")]
     from: Option<PathBuf>,
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
@@ -39,7 +39,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum View {
-    /// Sections and files, and each skill that is not listed whole
+    /// Sections and files, and each skill that is shortened or not listed
     List,
     /// Also every skill and every tool
     Detail,

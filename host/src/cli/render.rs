@@ -32,7 +32,7 @@ pub(crate) struct Args {
     /// OpenAI's prompt_cache_key, of any length
     #[arg(long, value_name = "KEY")]
     cache_key: Option<String>,
-    /// Say what became of each plugin
+    /// Show whether each plugin applied, and if not, why
     #[arg(long, short)]
     verbose: bool,
     #[command(flatten)]

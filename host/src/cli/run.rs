@@ -25,7 +25,7 @@ const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 /// More would scroll a small terminal, where they could not be drawn over.
 const MAX_LIVE_LINES: usize = 16;
 
-/// Run a job in stages, each a fresh run of your agent in a folder of its own
+/// Run a job in stages, each a fresh run of your agent in its own directory
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   host run plan.toml --dry-run
@@ -35,13 +35,13 @@ pub(crate) struct Args {
     /// The plan, in TOML
     #[arg(required_unless_present = "schema")]
     plan: Option<PathBuf>,
-    /// The folder for the run's state and results [default: runs, beside the plan]
+    /// The directory for the run's state and results [default: runs, beside the plan]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Go on with the run in that folder, and repeat no stage that has passed
+    /// Continue the run in that directory, skipping the stages that have passed
     #[arg(long)]
     resume: bool,
-    /// Keep the folders of attempts that passed
+    /// Keep the directories of attempts that passed
     #[arg(long)]
     keep: bool,
     /// Print each brief and command, and run nothing

@@ -68,7 +68,7 @@ impl Connections {
         let sending = async { (self.kept.execute(request()).await, HAS_CONNECTED.with(Cell::get)) };
         match HAS_CONNECTED.scope(Cell::new(false), sending).await {
             (Err(error), false) if was_closed_unanswered(&error) => {
-                tracing::debug!("a kept connection was closed; sending again on a new one");
+                tracing::debug!("a reused connection was closed; sending again on a new one");
                 self.fresh.execute(request()).await
             }
             (sent, _) => sent,

@@ -143,11 +143,7 @@ impl Gateway {
             captures: Captures::new(options.capture),
             arrivals: AtomicU64::new(0),
             is_ending: watch::Sender::new(false),
-            unfollowed: add(
-                registry,
-                "gateway_comparisons_skipped",
-                "Histories too long to follow",
-            ),
+            unfollowed: add(registry, "gateway_comparisons_skipped", "Histories too long to track"),
             conversations: add(registry, "gateway_conversations", "Conversations that are kept"),
             leases: add(registry, "gateway_leases", "Conversations that hold each plugin version"),
             requests: add(

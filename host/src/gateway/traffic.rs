@@ -53,7 +53,11 @@ impl Traffic {
     pub fn register(to: &mut Registry) -> Self {
         let metrics = Metrics {
             requests: add(to, "gateway_traffic_requests", "Calls of a model API"),
-            errors: add(to, "gateway_traffic_errors", "Those that failed, by status or code"),
+            errors: add(
+                to,
+                "gateway_traffic_errors",
+                "Failed calls of a model API, by status or code",
+            ),
             problems: add(to, "gateway_traffic_problems", "Codes in X-Prompt-Host-Problem"),
             tokens: add(to, "gateway_traffic_tokens", "Tokens, by kind"),
             breaks: add(to, "gateway_traffic_cache_breaks", "Lost caches, by cause"),

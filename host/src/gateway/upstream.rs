@@ -42,7 +42,7 @@ pub(super) fn base_url(url: &str, setting: &str, code: Code) -> Result<Url> {
     let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let base = base.ok_or_else(|| invalid("is not an http or https URL"))?;
     if !base.username().is_empty() || base.password().is_some() {
-        return Err(invalid("holds credentials; clients send their own, and they pass through"));
+        return Err(invalid("contains credentials; clients send their own, which are forwarded"));
     }
     Ok(base)
 }
@@ -59,7 +59,7 @@ impl Upstream {
         if can_climb(rest) {
             return Err(Error::new(
                 Code::INVALID_PATH,
-                "this path could lead out of the upstream's base",
+                "this path could escape the upstream's base URL",
             ));
         }
         let mut url = self.base.clone();
@@ -118,10 +118,10 @@ impl Outbound {
 
 pub(crate) fn failure(code: Code, error: &reqwest::Error) -> Error {
     if error.is_timeout() && !error.is_connect() {
-        return Error::new(Code::UPSTREAM_TIMEOUT, "the upstream was silent for too long");
+        return Error::new(Code::UPSTREAM_TIMEOUT, "the upstream timed out");
     }
     let what = if code == Code::UPSTREAM_CUT_OFF {
-        "the upstream's reply broke off"
+        "the upstream's reply was interrupted"
     } else {
         "the upstream cannot be reached"
     };

@@ -108,7 +108,7 @@ fn find_program(name: &str, plan_dir: &Path) -> Result<PathBuf, &'static str> {
     match files.iter().find(|file| rustix::fs::access(*file, Access::EXEC_OK).is_ok()) {
         Some(file) => Ok(file.clone()),
         None if !files.is_empty() => Err("is not executable"),
-        None if name.contains('/') => Err("is not found from the plan's folder"),
-        None => Err("is neither in the plan's folder nor in PATH"),
+        None if name.contains('/') => Err("is not found relative to the plan's directory"),
+        None => Err("is neither in the plan's directory nor in PATH"),
     }
 }

@@ -49,9 +49,9 @@ impl Inputs {
         let real = source.canonicalize().map_err(unreadable)?;
         if real.is_dir() {
             if above.contains(&real) {
-                return refuse("is a link to a folder that holds it");
+                return refuse("is a link to a directory that contains it");
             } else if run_dir == Some(&real) && above.is_empty() {
-                return refuse("is the run's own folder; give another `--dir`");
+                return refuse("is the run's own directory; give another `--dir`");
             } else if run_dir == Some(&real) || (!above.is_empty() && holds_a_run(&real)) {
                 return Ok(());
             }
@@ -63,9 +63,9 @@ impl Inputs {
             above.pop();
             return Ok(());
         } else if !real.is_file() {
-            return refuse("is neither a regular file nor a folder");
+            return refuse("is neither a regular file nor a directory");
         } else if is_reserved(name) {
-            return refuse("has a name that an attempt's folder keeps for itself; rename it");
+            return refuse("has a name that is reserved in an attempt's directory; rename it");
         }
         File::open(&real).map_err(unreadable)?;
         match self.files.insert(name.into(), real.clone()) {

@@ -160,7 +160,10 @@ pub(super) fn output_globs(stage: &Stage) -> Result<GlobSet, String> {
     let mut globs = GlobSet::builder();
     for text in &stage.outputs {
         if text.starts_with('/') || text.split('/').any(|part| part == "..") {
-            return Err(format!("\"{}\" leads out of the attempt's folder", printable(text, 200)));
+            return Err(format!(
+                "\"{}\" points outside the attempt's directory",
+                printable(text, 200)
+            ));
         }
         // The folder's files are listed with no `.` and no doubled slash.
         let parts: Vec<&str> = text.split('/').filter(|part| !["", "."].contains(part)).collect();

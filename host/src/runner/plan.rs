@@ -127,10 +127,10 @@ impl Plan {
     fn check(&self) -> Result<()> {
         let counts = [("attempts", self.attempts), ("timeout", self.timeout), ("jobs", self.jobs)];
         if let Some((key, _)) = counts.iter().find(|(_, count)| *count == 0) {
-            return Err(mistake(key, "the least is 1"));
+            return Err(mistake(key, "the minimum is 1"));
         }
         if self.jobs > MAX_JOBS {
-            return Err(mistake("jobs", &format!("the most is {MAX_JOBS}")));
+            return Err(mistake("jobs", &format!("the maximum is {MAX_JOBS}")));
         }
         if self.stages.is_empty() {
             return Err(mistake("stages", "a plan needs at least one [[stages]] table"));
@@ -141,7 +141,7 @@ impl Plan {
             let name = printable(&stage.name, 60);
             if !is_folder_name(&stage.name) {
                 let problem = format!(
-                    "\"{name}\" cannot name a folder; start with a letter or a digit, and use at \
+                    "\"{name}\" cannot name a directory; start with a letter or a digit, and use at \
                      most {MAX_NAME_BYTES} bytes of those, `-`, `_` and `.`"
                 );
                 return Err(mistake(&key("name"), &problem));

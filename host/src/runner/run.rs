@@ -38,7 +38,7 @@ pub(crate) fn run(job: &Job, options: Options, observer: &dyn Observer) -> Resul
     let mut diagnostics = Vec::new();
     if store.header.stable != job.stable {
         let message =
-            "the prompt has changed since the run began, which keeps its first stable half";
+            "the prompt has changed since the run began; the run keeps its original stable half";
         diagnostics.push(Diagnostic::warning(Code::RUN_PROMPT_KEPT, message));
     }
     diagnostics.extend(stages.iter_mut().flat_map(|stage| stage.diagnostics.drain(..)));

@@ -70,7 +70,7 @@ impl Store {
             }
             header
         } else {
-            return refuse(Code::RUN_FOLDER_TAKEN, "it holds an earlier run");
+            return refuse(Code::RUN_FOLDER_TAKEN, "it contains an earlier run");
         };
         Ok(Self { dir: dir.into(), lock, header })
     }

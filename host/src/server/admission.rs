@@ -124,7 +124,10 @@ impl Admission {
         let waiting = self.admit(variant.as_ref().unwrap_or(host), &request);
         let waited = timeout(Duration::from_millis(millis), waiting).await;
         let permits = waited.map_err(|_| {
-            Error::new(Code::OVERLOADED, format!("the render found no turn in {millis} ms"))
+            Error::new(
+                Code::OVERLOADED,
+                format!("the render timed out after waiting {millis} ms in the queue"),
+            )
         })??;
         let host = Arc::clone(host);
         let running = tokio::task::spawn_blocking(move || {
@@ -132,7 +135,7 @@ impl Admission {
             let _permits = permits;
             work(&host, &request)
         });
-        running.await.map_err(|_| host_fault("the render was cut short"))?
+        running.await.map_err(|_| host_fault("the render stopped unexpectedly"))?
     }
 }
 

@@ -144,6 +144,6 @@ pub(crate) async fn unknown_route(uri: Uri) -> HttpError {
 }
 
 pub(crate) async fn wrong_method(method: Method) -> HttpError {
-    let message = format!("this path does not take {}", printable(method.as_str(), 20));
+    let message = format!("this path does not accept {}", printable(method.as_str(), 20));
     Error::new(Code::METHOD_NOT_ALLOWED, message).into()
 }

@@ -79,7 +79,7 @@ impl Service {
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|error| {
-                Error::new(Code::INVALID_REQUEST, format!("the body broke off: {error}"))
+                Error::new(Code::INVALID_REQUEST, format!("the body was interrupted: {error}"))
             })?;
             if bytes.len() + chunk.len() > limit {
                 return Err(too_large());

@@ -28,7 +28,7 @@ fn captures(service: &Service) -> Result<&Captures, Error> {
     service.gateway.as_ref().and_then(|gateway| gateway.captures.as_ref()).ok_or_else(|| {
         Error::new(
             Code::NOT_CAPTURED,
-            "this server keeps no requests; start it with `--capture 50`",
+            "this server is not capturing requests; start it with `--capture 50`",
         )
     })
 }
@@ -42,7 +42,9 @@ fn kept(service: &Service, uri: &Uri) -> Result<Arc<CapturedBodies>, Error> {
     let captures = captures(service)?;
     let number = uri.path().split('/').nth(3).and_then(|number| number.parse().ok());
     let bodies = number.and_then(|number| captures.bodies(number));
-    bodies.ok_or_else(|| Error::new(Code::NOT_CAPTURED, "no such request is kept"))
+    bodies.ok_or_else(|| {
+        Error::new(Code::NOT_CAPTURED, "that request was not captured, or has been discarded")
+    })
 }
 
 async fn bodies(State(service): State<Arc<Service>>, uri: Uri) -> Result<Response, HttpError> {

@@ -21,7 +21,7 @@ fn health(watcher: &Watcher) -> Response {
     if watcher.is_running() {
         return answer(TEXT, "ok\n");
     }
-    let message = "the reload thread has died, so changes to files are not taken up";
+    let message = "the reload thread has died, so changes to files are not loaded";
     HttpError(Error::new(Code::HOST_FAULT, message).with_hint("restart the server")).into_response()
 }
 

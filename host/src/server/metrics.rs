@@ -58,23 +58,35 @@ fn add_timer(to: &mut Registry, name: &str, help: &str) -> Family<Labels<1>, His
 
 impl Metrics {
     pub fn register(to: &mut Registry, dropped_log_lines: Counter) -> Self {
-        to.register("log_lines_dropped", "Log lines that found no reader", dropped_log_lines);
+        to.register(
+            "log_lines_dropped",
+            "Log lines dropped because the log was not being read",
+            dropped_log_lines,
+        );
         Self {
             calls: add(to, "plugin_calls", "Calls of a plugin, stable and turn"),
             failures: add(to, "plugin_failures", "Calls that failed, by diagnostic code"),
             fuel: add(to, "plugin_fuel", "Fuel that a plugin has used"),
             call_seconds: add_timer(to, "plugin_call_seconds", "Time of one call"),
-            memo_hits: add(to, "plugin_memo_hits", "Stable calls that a memoised result saved"),
+            memo_hits: add(to, "plugin_memo_hits", "Stable calls answered from the render cache"),
             in_use: add(to, "plugin_in_use", "1 for each plugin file that is in use"),
             reloads: add(to, "reloads", "Reloads, by outcome"),
             generation: add(to, "generation", "The number of the generation that is served"),
             problems: add(to, "load_problems", "Warnings and errors that `host status` shows"),
             render_problems: add(to, "render_problems", "Warnings and errors in renders, by code"),
             requests: add(to, "http_requests", "Requests, by route and status"),
-            request_seconds: add_timer(to, "http_request_seconds", "Time to a response's head"),
+            request_seconds: add_timer(
+                to,
+                "http_request_seconds",
+                "Time until a response's headers are sent",
+            ),
             connections: add(to, "connections", "Open connections that count against the limit"),
-            connections_past_limit: add(to, "connections_past_limit", "Connections with no room"),
-            accept_failures: add(to, "accept_failures", "Times that the system gave no connection"),
+            connections_past_limit: add(
+                to,
+                "connections_past_limit",
+                "Connections refused at the connection limit",
+            ),
+            accept_failures: add(to, "accept_failures", "Failures to accept a connection"),
             timeouts: add(to, "connection_timeouts", "Stalled connections closed, by limit"),
             tallies: Mutex::default(),
         }

@@ -146,7 +146,7 @@ async fn run(
     tracing::info!(address = %bound, max_connections, descriptors, "listening");
     if max_connections > capacity.connections {
         let room = capacity.connections;
-        tracing::warn!(room, "`max-connections` is more than the limit on open files has room for");
+        tracing::warn!(room, "`max-connections` is higher than the limit on open files allows");
     }
     // It prints, and standard output may have no reader either.
     tokio::task::spawn_blocking(move || on_listening(bound));

@@ -118,7 +118,7 @@ async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Resp
         let _held = (permit, body);
         room.attach(to_json(&Preview::new(&generation, &request, &prompt)?))
     });
-    let json = counting.await.map_err(|_| host_fault("the preview was cut short"))??;
+    let json = counting.await.map_err(|_| host_fault("the preview stopped unexpectedly"))??;
     Ok(answer(JSON, json))
 }
 

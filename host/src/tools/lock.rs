@@ -156,7 +156,8 @@ fn pin_one(
             return Ok(Vec::new());
         }
         let names: BTreeSet<&str> = files.iter().map(|file| file.name.as_str()).collect();
-        let message = format!("no plugin directory holds `{name}`; {}", did_you_mean(&name, names));
+        let message =
+            format!("no plugin directory contains `{name}`; {}", did_you_mean(&name, names));
         return Err(Error::new(Code::INVALID_OPTION, printable(&message, 600))
             .with_hint("`host list` shows the plugins; the bundled ones need no pin"));
     }

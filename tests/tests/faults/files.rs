@@ -50,7 +50,7 @@ fn a_named_folder_that_yields_nothing_is_named() {
     assert_eq!(scratch.run("list").succeeds().stderr, "");
     scratch.write("plugins/deeper/acme.md", "+++\n+++\nText.").write("more/notes.txt", "Text.");
     scratch.write("host.toml", "plugin-dirs = [\"plugins\"]\nskills.dirs = [\"more\"]");
-    let notes = ["plugins: holds no plugin", "more: holds no skill"];
+    let notes = ["plugins: contains no plugin", "more: contains no skill"];
     scratch.run("list --strict").succeeds().says(&notes);
     scratch.run(&format!("render --model {MODEL}")).succeeds().says(&notes);
 }

@@ -91,7 +91,7 @@ fn a_bad_table_stops_the_start_and_names_its_key() {
         ("upstreams.a.provider = \"acme\"", "missing field `url`"),
         (
             "upstreams.a.url = \"http://me:hunter2@127.0.0.1\"",
-            "`upstreams.a.url` holds credentials",
+            "`upstreams.a.url` contains credentials",
         ),
         ("upstreams.\"a/b\".url = \"http://127.0.0.1\"", "an upstream's name has"),
         ("upstreams.default.url = \"http://127.0.0.1\"", "the upstream at /v1"),

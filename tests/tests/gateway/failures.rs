@@ -132,7 +132,7 @@ fn a_bad_upstream_url_is_wrong_usage() {
         .says(&["not an http or https URL"]);
     let run =
         dir.run("serve --listen 127.0.0.1:0 --upstream http://me:hunter2@127.0.0.1/v1").exits(2);
-    assert!(!run.says(&["holds credentials"]).stderr.contains("hunter2"));
+    assert!(!run.says(&["contains credentials"]).stderr.contains("hunter2"));
     dir.run("serve --retry-narration").exits(2).says(&["--upstream"]);
 }
 

@@ -37,7 +37,7 @@ fn a_body_of_another_api_is_refused() {
         json!({"model": "m", "input": ["one", "two"]}),
         json!({"model": "text-embedding-3-small", "input": "one"}),
     ] {
-        diff(&scratch, "", &body, &body).exits(1).says(&["of no known API"]);
+        diff(&scratch, "", &body, &body).exits(1).says(&["does not match any known API"]);
     }
 }
 

@@ -27,14 +27,18 @@ fn a_wrong_digest_a_cut_download_and_a_registry_that_is_down() {
         || text(&markdown("acme", "1.1.0", "# edited")),
         &["download-damaged", "should be"],
     );
-    with("blobs", || text("+++"), &["download-damaged", "cut short"]);
-    with("blobs", || Script::head(200, &[("content-length", "99")]).write("+++"), &["cut short"]);
+    with("blobs", || text("+++"), &["download-damaged", "was interrupted"]);
+    with(
+        "blobs",
+        || Script::head(200, &[("content-length", "99")]).write("+++"),
+        &["was interrupted"],
+    );
     with(
         "manifests",
         || Script::head(200, &[("docker-content-digest", "sha256:0")]),
         &["the manifest"],
     );
-    with("manifests", || text("<html>"), &["registry-failed", "no OCI manifest"]);
+    with("manifests", || text("<html>"), &["registry-failed", "not an OCI manifest"]);
     with("", Script::silence, &["registry-failed", "no answer from http://127.0.0.1"]);
     with("", || Script::head(503, &[]), &["registry-failed", "503"]);
     with("", || Script::head(307, &[("location", "/again")]), &["more than 10 times"]);

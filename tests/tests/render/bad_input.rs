@@ -109,7 +109,12 @@ fn a_bad_request_names_its_cause() {
 #[test]
 fn what_is_named_must_exist() {
     let dir = Scratch::new();
-    for flag in ["--plugins", "--workspace", "--config", "--core", "--tools", "--request"] {
+    for what in ["plugins", "workspace"] {
+        dir.run(&format!("render --model x --{what} nowhere"))
+            .exits(1)
+            .says(&[&format!("cannot load the {what}: the directory \"nowhere\" does not exist")]);
+    }
+    for flag in ["--config", "--core", "--tools", "--request"] {
         dir.run(&format!("render --model x {flag} nowhere"))
             .exits(1)
             .says(&["nowhere: does not exist"]);

@@ -180,7 +180,10 @@ fn it_says_why_it_cannot_start() {
     let without_code = "--disable personality --disable mimo-overlay --disable openai-gpt5-overlay";
     scratch.run(&format!("serve {without_code}")).exits(1).says(&["listen-failed", "--listen"]);
     scratch.run("serve --listen 7878").exits(2).says(&["127.0.0.1:7878"]);
-    scratch.run("serve --plugins absent").exits(1).says(&["absent: does not exist"]);
+    scratch
+        .run("serve --plugins absent")
+        .exits(1)
+        .says(&["cannot load the plugins: the directory \"absent\" does not exist"]);
     scratch.run("serve --config plugins").exits(2).says(&["not a regular file"]);
     scratch.write("plugins/broken.wasm", "");
     scratch.run(&format!("serve --strict {without_code}")).exits(1).says(&["strict-failure"]);

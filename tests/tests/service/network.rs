@@ -101,7 +101,7 @@ fn silent_clients_past_the_limit_keep_nobody_from_an_answer() {
 fn with_no_descriptor_left_requests_get_503_and_accepting_does_not_spin() {
     let scratch = set_up(&format!("[server]\nmax-connections = 1000\nidle-millis = {FOR_EVER}"));
     let server = scratch.serve_after("ulimit -n 64", "");
-    server.log_with("more than the limit on open files");
+    server.log_with("higher than the limit on open files");
     let ask = || connect(&server, "HEAD /api/plugins HTTP/1.1\r\nHost: localhost\r\n\r\n");
     let mut held = Vec::new();
     // A reload's poll may hold a descriptor for a moment, so one refusal is not yet the limit.

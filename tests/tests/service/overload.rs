@@ -25,7 +25,7 @@ fn with_a_stuck_plugin(models: &str, server_keys: &str) -> Scratch {
 #[test]
 fn a_full_queue_or_a_long_wait_gets_503_while_other_models_are_served() {
     let short_queue = ("max-queue = 2\nqueue-millis = 600000", "is full");
-    let short_wait = ("queue-millis = 1000", "no turn in 1000 ms");
+    let short_wait = ("queue-millis = 1000", "waiting 1000 ms in the queue");
     // A plugin for all models that is stuck on one, and a plugin that is stuck on all of its own.
     for (models, ids, (keys, cause)) in
         [("*", 1, short_queue), ("slow*", CLIENTS, short_queue), ("slow*", 1, short_wait)]

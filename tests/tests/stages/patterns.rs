@@ -190,5 +190,5 @@ fn no_runs_folder_is_an_input() {
     dir.run("run plan.toml").succeeds();
     let listed = dir.run("run plan.toml --dir again").succeeds().stdout;
     assert!(listed.contains("agent.sh") && !listed.contains("runs"), "{listed}");
-    dir.run("run plan.toml --dir .").exits(1).says(&["the run's own folder"]);
+    dir.run("run plan.toml --dir .").exits(1).says(&["the run's own directory"]);
 }

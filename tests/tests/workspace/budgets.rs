@@ -18,11 +18,9 @@ fn a_cut_fits_with_its_notice_and_names_the_lost_headings() {
         body.split_once("\n\n[The middle of AGENTS.md is left out here.]\n\n").unwrap();
     assert_eq!((text.len(), body.len(), head.len(), tail.len()), (1500, 1000, 715, 238));
     assert!(text.starts_with(head) && text.trim_end().ends_with(tail));
-    assert!(
-        answer
-            .message("file-cut")
-            .ends_with("lost headings: \"Part 4\", \"Part 5\"; the cut starts under \"Part 3\"")
-    );
+    assert!(answer.message("file-cut").ends_with(
+        "lost headings: \"Part 4\", \"Part 5\"; the removed text starts under \"Part 3\""
+    ));
     dir.run("render --model x --workspace ws --strict").exits(1).says(&["file-cut"]);
 }
 
@@ -47,7 +45,7 @@ fn the_figures_of_each_file_add_up() {
         answer.item("files", "name", "USER.md")["reason"],
         "200 were left of `total-max-chars` = 2000"
     );
-    assert!(answer["diagnostics"].to_string().contains("MEMORY.md is cut from 8 to 0"));
+    assert!(answer["diagnostics"].to_string().contains("MEMORY.md is truncated from 8 to 0"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 super::code::codes! {
     INVALID_OPTION = "invalid-option":
         "A flag or builder option has a value that cannot be used."
-        => "see `host help` for the values that it takes";
+        => "see `host help` for the accepted values";
     INVALID_CONFIG = "invalid-config":
         "`host.toml`, or a file that it names, has a mistake."
         => "correct the key that the message names";
@@ -12,20 +12,20 @@ super::code::codes! {
         "A file is neither UTF-8 nor UTF-16 with a byte order mark."
         => "save the file as UTF-8";
     PASSED_OVER = "passed-over":
-        "A file looks like a plugin and is none, or a folder that was named for plugins or skills holds none."
+        "A file was skipped because it only looks like a plugin, or a plugin or skills directory contains none."
         => "correct it, or remove it";
     WRITE_FAILED = "write-failed":
         "A file could not be written."
-        => "check that the folder exists, that it is writable and that the disk has room";
+        => "check that the directory exists, that it is writable and that the disk is not full";
     UNKNOWN_AGENT = "unknown-agent":
         "`host.toml` has `[agents]`, but not the one that the request names, so it gets the defaults."
-        => "add an `[agents.NAME]` table for it; an empty one will do";
+        => "add an `[agents.NAME]` table for it; it can be empty";
     UNKNOWN_CLIENT = "unknown-client":
         "The request names a client that has no profile, or `host.toml` seems to misspell a bundled one."
         => "use one of the names listed, or add a `[clients.NAME]` table to host.toml";
     UNKNOWN_PLUGIN = "unknown-plugin":
         "`host.toml` configures a plugin that is not loaded."
-        => "`host list` shows the plugins that are";
+        => "`host list` shows the plugins that are loaded";
     NO_PLUGIN_APPLIED = "no-plugin-applied":
         "No plugin applies to this model. The message gives each plugin's reason."
         => "if this id is a deployment name, map it to its model under `[aliases]` in host.toml";
@@ -33,7 +33,7 @@ super::code::codes! {
         "Two plugins override one section. The first by priority, then name, wins."
         => "to settle it, add the section to `deny` under the other's `[plugins.NAME]`, or disable that plugin";
     HINT_CONFLICT = "hint-conflict":
-        "Two plugins give one request hint different values. The first by priority, then name, wins."
+        "Two plugins set one request hint to different values. The first by priority, then name, wins."
         => "set `priority` under `[plugins.NAME]` to choose the winner";
     TEXT_WITHHELD = "text-withheld":
         "Part of a contribution is left out by `deny`, by a dropped section or because personality is off."
@@ -42,25 +42,25 @@ super::code::codes! {
         "A plugin replaced a section of the caller's own prompt, or the operator's own wording."
         => "to keep yours, add the section to `deny` under `[plugins.NAME]`";
     MARKER_QUOTED = "marker-quoted":
-        "A cache-boundary marker is taken as text, and splits nothing."
+        "A cache-boundary marker is treated as ordinary text, so it does not split the prompt."
         => "nothing to do if it is a quotation; your own prompt's marker needs a line to itself, outside code fences";
     LINE_LEFT_OUT = "line-left-out":
         "A line of the operator's own wording has a placeholder with no value."
-        => "give the fact, or start the line with `{{?NAME}}` to mark it as optional";
+        => "supply the value, or start the line with `{{?NAME}}` to mark it as optional";
     REQUIRED_PLUGIN_FAILED = "required-plugin-failed":
         "A plugin with `required = true` is missing or failed, so there is no prompt."
         => "repair the plugin, or remove `required` to render without it";
     STRICT_FAILURE = "strict-failure":
-        "The run is strict, and it raised a warning or an error."
-        => "deal with the diagnostics, or run without `--strict`";
+        "Strict mode is on, and there was a warning or an error."
+        => "fix the reported problems, or run without `--strict`";
     UNKNOWN_VARIANT = "unknown-variant":
         "A request asks for a variant that the configuration does not have."
         => "name one under `[variants]` in host.toml, or `default`";
     HOST_FAULT = "host-fault":
-        "The host ran short of memory, threads, descriptors or sandbox slots, or met an I/O error. No plugin or file is to blame, and no prompt is given, since it might lack one."
-        => "try again; if it lasts, raise the process's limits or check the disk";
+        "A system error: the host ran out of memory, threads, file descriptors or sandbox slots, or I/O failed. No prompt is returned, because it might be incomplete."
+        => "try again; if it persists, raise the process's limits or check the disk";
     VARIES_BY_TURN = "varies-by-turn":
-        "A plugin's suffix or hints change with the turn. The stable half holds, but the history behind them can be billed again."
+        "A plugin's suffix or hints change with the turn. The stable half is unchanged, but the history after them can be billed again."
         => "use tail placement for a suffix, or `deny` the part under `[plugins.NAME]`";
     PROMPT_VARIES = "prompt-varies":
         "`host check` got different text from two renders that must agree."

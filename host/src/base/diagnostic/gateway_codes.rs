@@ -1,12 +1,12 @@
 super::code::codes! {
     INVALID_PATH = "invalid-path":
-        "A path under `/v1` has a segment that could lead out of the upstream's base."
+        "A path under `/v1` has a segment that could escape the upstream's base URL."
         => "remove `.`, `..`, backslashes and empty segments from the path";
     SIDE_CALL = "side-call":
-        "A coding agent's request has no tools and continues no conversation, as one for a title does. It gets only the required plugins."
+        "A coding agent's request has no tools and continues no conversation, such as a request for a title. It gets only the required plugins."
         => "to have a plugin in these too, set `required = true` under `[plugins.NAME]`";
     NOT_CAPTURED = "not-captured":
-        "The server keeps no requests, or no longer keeps the one that was asked for."
+        "The server is not capturing requests, or has already discarded this one."
         => "`host serve --capture N` keeps the last N";
     UNKNOWN_CONVERSATION = "unknown-conversation":
         "This process has seen no turn of that conversation, or no longer lists it."
@@ -18,18 +18,18 @@ super::code::codes! {
         "The request's `Content-Encoding` is not gzip, deflate or zstd, or its body is damaged."
         => "send the body uncompressed, or in one of those encodings";
     NO_CA_CERTIFICATES = "no-ca-certificates":
-        "An upstream or its proxy is reached over TLS, and the machine has no certificates to check it by."
+        "An upstream or its proxy is reached over TLS, and the machine has no CA certificates to verify it with."
         => "install the system's `ca-certificates` package, or set SSL_CERT_FILE to a PEM bundle";
     STATE_UNUSABLE = "state-unusable":
-        "The file or the server that `--state` names cannot be opened, or holds what this release cannot use. It is left as it was."
+        "The file or the server that `--state` names cannot be opened, or contains data that this release cannot use. It is left unchanged."
         => "check `--state`, or `state` under `[gateway]`; without it, conversations are kept in memory";
     UPSTREAM_UNREACHABLE = "upstream-unreachable":
         "The gateway could not connect to its upstream, or got no reply from it."
         => "check the upstream's URL, and that the provider is up";
     UPSTREAM_TIMEOUT = "upstream-timeout":
-        "The upstream was silent for longer than the limit."
+        "The upstream sent nothing for longer than the timeout."
         => "try again; `--upstream-timeout` sets the limit";
     UPSTREAM_CUT_OFF = "upstream-cut-off":
-        "The upstream's reply ended before it was whole, or was past the size limit."
+        "The upstream's reply ended before it was complete, or exceeded the size limit."
         => "discard what arrived, and try again";
 }

@@ -15,28 +15,28 @@ super::code::codes! {
         "Two files have the same name and version but different bytes, so neither is used."
         => "remove one of them, or give the newer one a higher version";
     INVALID_SETTING = "invalid-setting":
-        "A plugin was given a setting or a value that it does not take."
+        "A plugin was given a setting or a value that it does not accept."
         => "`host inspect FILE` lists the plugin's settings";
     CONTRACT_MISMATCH = "contract-mismatch":
-        "The component's exports or imports do not fit `plugin.wit`."
+        "The component's exports or imports do not match `plugin.wit`."
         => "rebuild it against an unedited plugin.wit; `host new` writes one";
     FORBIDDEN_IMPORT = "forbidden-import":
         "The component imports something other than the log and WASI."
         => "a plugin is a pure function: remove the dependency that needs this import";
     COMPILE_LIMIT = "compile-limit":
-        "The code is too large or too intricate to compile safely."
+        "The code is too large or too complex to compile safely."
         => "split the largest functions, or raise the limit under `[limits]` if you trust the plugin";
     VARIANT_VERSION_MISSING = "variant-version-missing":
         "No file has the version of a plugin that a variant asks for, so that variant lacks the plugin."
         => "put that version's file in a plugin directory, or change `versions` under `[variants]`";
     INVALID_WASM = "invalid-wasm":
-        "The code is malformed, or uses a WebAssembly feature that the sandbox leaves off."
+        "The code is malformed, or uses a WebAssembly feature that the sandbox disables."
         => "rebuild it without threads, relaxed SIMD, 64-bit memory, GC, exceptions or async";
     FUEL_LIMIT = "fuel-limit":
         "A call used up its fuel."
         => "look for a loop that does not end; `fuel` under `[limits]` sets the limit";
     MEMORY_LIMIT = "memory-limit":
-        "A call asked for more memory, tables or instances than it may have."
+        "A call asked for more memory, tables or instances than the limit allows."
         => "use less memory; `memory-bytes` under `[limits]` sets the limit";
     STACK_LIMIT = "stack-limit":
         "A call overflowed the stack."
@@ -45,11 +45,11 @@ super::code::codes! {
         "A call used up its processor time before its fuel ran out."
         => "do less work in a call; `call-millis` under `[limits]` sets the limit";
     TEXT_LIMIT = "text-limit":
-        "A call returned more text than it may."
+        "A call returned more text than the limit allows."
         => "return less text; `text-bytes` under `[limits]` sets the limit";
     FORBIDDEN_CALL = "forbidden-call":
         "A call used a socket, HTTP or another WASI function that the sandbox does not provide."
-        => "a plugin has no network and no files: build its text in";
+        => "a plugin has no network and no files: compile its text into it";
     PLUGIN_TRAPPED = "plugin-trapped":
         "A call crashed. The message quotes the plugin's log."
         => "`host validate FILE` shows the whole log";
@@ -60,22 +60,22 @@ super::code::codes! {
         "A plugin overrides a section that does not exist or cannot be overridden."
         => "use `interaction_style`, `tool_call_style` or `execution_bias`";
     GIVEN_TWICE = "given-twice":
-        "A plugin gives one section or one hint twice."
-        => "give each section and each hint once";
+        "A plugin returns the same section or hint twice."
+        => "return each section and each hint once";
     INVALID_HINT = "invalid-hint":
         "A request hint has a blank key, or a key or value of more than one line."
         => "a hint is a short key and a short value, such as `verbosity` = `low`";
     HIDDEN_CHARACTER = "hidden-character":
-        "Plugin text holds a control, invisible or direction-changing character."
+        "Plugin text contains a control, invisible or direction-changing character."
         => "remove it: a reviewer must be able to see all that the model reads";
     TEMPLATE_TOKEN = "template-token":
-        "Plugin text holds a chat-template token, which could start a new role."
+        "Plugin text contains a chat-template token, which could start a new role."
         => "remove the token, or describe it in words";
     BOUNDARY_MARKER = "boundary-marker":
-        "Plugin text holds a cache-boundary marker."
+        "Plugin text contains a cache-boundary marker."
         => "remove it, and return text for below the boundary as the dynamic suffix";
     RESERVED_HEADING = "reserved-heading":
-        "Plugin text holds the heading of a section that is not its to write."
+        "Plugin text contains the heading of a section that it may not write there."
         => "rename the heading, or return the text as that section's override if it has one";
     UNCLOSED_FENCE = "unclosed-fence":
         "Plugin text opens a code fence and never closes it, which would turn the sections after it into code."

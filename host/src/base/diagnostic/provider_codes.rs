@@ -1,31 +1,31 @@
 super::code::codes! {
     INVALID_BODY = "invalid-body":
-        "A request body is not JSON, is nested too deeply, or is of no known API."
+        "A request body is not JSON, is nested too deeply, or does not match any known API."
         => "give a body of Anthropic Messages, OpenAI Responses or Chat Completions, as it was sent";
     UNKNOWN_HINT = "unknown-hint":
-        "A plugin gave a request hint, or a value for one, that this host does not know. It is not sent."
+        "A plugin returned a request hint, or a value for one, that this host does not know. It is not sent."
         => "docs/model-cards.md lists the hints; to silence it, add `request_hints` to `deny` under `[plugins.NAME]`";
     HINT_NOT_SENT = "hint-not-sent":
-        "A request hint is left out, because the caller set that field, or the model is not known to take it in this request."
-        => "if the model does take it, say so under `[model]` in the plugin's manifest, or `[models.\"GLOB\"]` in host.toml";
+        "A request hint is left out, because the caller set that field, or the model is not known to accept it in this request."
+        => "if the model does accept it, say so under `[model]` in the plugin's manifest, or `[models.\"GLOB\"]` in host.toml";
     HINT_ADJUSTED = "hint-adjusted":
-        "The model is not known to take the reasoning effort or the temperature that a plugin asked for, so the nearest is sent."
-        => "if the model does take it, set `efforts` or `max-temperature` under `[models.\"GLOB\"]` in host.toml";
+        "The model is not known to accept the reasoning effort or the temperature that a plugin asked for, so the nearest is sent."
+        => "if the model does accept it, set `efforts` or `max-temperature` under `[models.\"GLOB\"]` in host.toml";
     BELOW_CACHE_MINIMUM = "below-cache-minimum":
         "The tools and the stable half are too short for the provider to cache on their own."
         => "a prompt this short costs little; if the figure is out of date, set `cache-minimum` under `[models.\"GLOB\"]`";
     CACHE_MINIMUM_UNKNOWN = "cache-minimum-unknown":
-        "The host has no figure for the shortest prefix that this model caches."
+        "The host does not know the shortest prefix that this model caches."
         => "if you know it, set `cache-minimum` under `[models.\"GLOB\"]` in host.toml";
     BREAKPOINT_DROPPED = "breakpoint-dropped":
-        "Anthropic takes four cache breakpoints, and the stable half needs one, so the earliest in the conversation are left out."
+        "Anthropic allows four cache breakpoints, and the stable half needs one, so the earliest in the conversation are left out."
         => "keep `cache_control` on the latest messages only";
     SYSTEM_MESSAGE_MOVED = "system-message-moved":
-        "The conversation has a system message where the format or the model allows none, so its text ends the system text."
-        => "to have that text cached, pass it as `core` or put it in a workspace file; if the model takes a late one, set `late-system` under `[models.\"GLOB\"]`";
+        "The conversation has a system message where the format or the model allows none, so its text is moved to the end of the system text."
+        => "to have that text cached, pass it as `core` or put it in a workspace file; if the model accepts one mid-conversation, set `late-system` under `[models.\"GLOB\"]`";
     SYSTEM_MESSAGE_UNFIT = "system-message-unfit":
         "A system message carries more than text, such as an `output_config`, where the format or the model has no place for it."
-        => "give that in a system message of its own, after a user message, to a model that takes one";
+        => "send it in a separate system message, after a user message, to a model that accepts one";
     CONVERSATION_EMPTY = "conversation-empty":
         "A request body has no conversation, so it is not ready to send."
         => "give `--message` or `--messages`, or add the messages to the body yourself";
@@ -34,7 +34,7 @@ super::code::codes! {
         => "add it to the end of `messages`, or leave `turn.message` out";
     FIELD_NOT_SENT = "field-not-sent":
         "The request has a field for a provider's body that the chosen format has no place for."
-        => "choose a provider's format that takes it, or leave the field out";
+        => "choose a provider's format that supports it, or leave the field out";
     TOOL_KEY_DROPPED = "tool-key-dropped":
         "A tool has keys besides its name, description, schema and `strict`. They are not sent."
         => "put the schema under `parameters`; a tool that needs other keys goes in `params.tools`, in the API's shape";
@@ -42,10 +42,10 @@ super::code::codes! {
         "A tool has a name or a schema that providers refuse."
         => "name it with up to 64 letters, digits, `_` and `-`, and give it a schema of type `object`";
     TOOLS_NEED_RESPONSES = "tools-need-responses":
-        "On Chat Completions this model takes tools only while it does not reason."
-        => "use `--format openai-responses`; if your server takes both, set `chat-effort-with-tools` under `[models.\"GLOB\"]`";
+        "On Chat Completions this model accepts tools only with reasoning turned off."
+        => "use `--format openai-responses`; if your server accepts both, set `chat-effort-with-tools` under `[models.\"GLOB\"]`";
     TAIL_UNSAFE = "tail-unsafe":
-        "Tail placement is asked for on a conversation that it may harm."
+        "Tail placement was requested for a conversation in which it may cause errors or stale text."
         => "use `system` placement for this conversation";
     BRIEF_UNUSABLE = "brief-unusable":
         "The request has a `brief`, but its prompt has no Subagent Context to show it in."

@@ -8,10 +8,19 @@ use crate::base::testing::repo;
 
 const INTRODUCTION: &str = "# Diagnostic codes
 
-Every diagnostic and every error has one of these codes, and a hint. Codes are stable; messages may
-change. `--strict` fails on the severities `warning` and `error`, and never on `info`.
+Every error, warning and note has a code, a message and a hint. This page lists the codes, so that you can look one up
+or match it in a script. In this example the code is `file-missing`:
 
-This page is written from the tables in `host/src/base/diagnostic/`: after a change there, run
+```console
+$ host render --model gpt-5.4 --workspace notes  # exits with 1
+error[file-missing]: cannot load the workspace: the directory \"notes\" does not exist
+  hint: specify a directory that this user can read; paths in host.toml are relative to that file
+```
+
+Codes are stable, but messages and hints may change. The severity is `error`, `warning` or `info`, and `--strict` fails
+on the first two.
+
+This page is generated from the tables in `host/src/base/diagnostic/`: after a change there, run
 `UPDATE_DOCS=1 cargo test --workspace diagnostics_page`.
 ";
 

@@ -7,37 +7,37 @@ super::code::codes! {
         => "install it, and put it on PATH";
     BUILD_FAILED = "build-failed":
         "The manifest's build command failed, or did not write its `output`."
-        => "its own output says why";
+        => "see the build command's output for the cause";
     CASE_FAILED = "case-failed":
-        "A plugin does not contribute what one of its `[[cases]]` says."
-        => "correct the plugin, or the case; `host inspect FILE --model ID` shows the text";
+        "A plugin fails one of the test cases in its `[[cases]]`."
+        => "correct the plugin, or the test case; `host inspect FILE --model ID` shows the text";
     NOT_DETERMINISTIC = "not-deterministic":
-        "A plugin's text depends on the clock or on chance. In a render both stand still, so the text would be stale or always the same."
+        "A plugin's text depends on the clock or on random numbers. Both are fixed during a render, so the text would be stale or always the same."
         => "build the text from the context alone; for the date, export the turn interface and read `turn.date`";
     MODEL_NOT_COVERED = "model-not-covered":
-        "`host validate` could not make up a model id that one of the manifest's globs takes."
-        => "correct the glob, or add a case with a model that it takes";
+        "`host validate` could not generate a model id that matches one of the manifest's globs."
+        => "correct the glob, or add a test case with a model that it matches";
     SPELLING_NOT_COVERED = "spelling-not-covered":
-        "A manifest's globs take a model, but not as Ollama, Bedrock or a GGUF file would name it."
+        "A manifest's globs match a model, but not as Ollama, Bedrock or a GGUF file would name it."
         => "if the model is served under such a name, add a glob for it to `models`";
     INVALID_TEMPLATE = "invalid-template":
-        "A Markdown plugin with `template = true` has a placeholder that is unknown, or that cannot stand where it does."
+        "A Markdown plugin with `template = true` has a placeholder that is unknown, or that is not allowed in that position."
         => "docs/model-cards.md lists the placeholders; a setting is `{{setting:KEY}}`, and `\\{{` gives two braces";
     TEMPLATE_OFF = "template-off":
-        "A Markdown plugin has placeholders or settings, but is no template, so its text is sent as it is written."
-        => "put `template = true` at the top of its front matter, or `template = false` if the text is meant as it is";
+        "A Markdown plugin has placeholders or settings, but is not a template, so its text is sent as it is written."
+        => "put `template = true` at the top of its front matter, or `template = false` if the text is meant literally";
     NOTHING_CONTRIBUTED = "nothing-contributed":
         "A plugin returned no text and no hint in any call that `host validate` made."
-        => "add its text, or a case with the input that it reacts to";
+        => "add its text, or a test case with the input that it reacts to";
     MATRIX_SAMPLED = "matrix-sampled":
         "A manifest allows more combinations than `host validate` tries, so it tried each value and a sample of the combinations."
-        => "add a case for each combination that matters";
+        => "add a test case for each combination that matters";
     NEAR_LIMIT = "near-limit":
-        "A call took more than 80% of the fuel, memory or text that it may."
-        => "leave more room: a longer tool list or message could take it over the limit";
+        "A call used more than 80% of its limit on fuel, memory or text."
+        => "reduce its usage, because a longer tool list or message could take it over the limit";
     BUNDLED_OVERLAP = "bundled-overlap":
         "A bundled plugin applies to some of the same models, or has the same name."
-        => "to replace it, take its name, or have operators pass `--disable NAME`";
+        => "to replace it, use the same name, or have operators pass `--disable NAME`";
     SETTING_REMOVED = "setting-removed":
         "A plugin's new version lacks a setting or a value, so it fails for operators who set that."
         => "keep accepting it, or tell operators to change host.toml before they upgrade";

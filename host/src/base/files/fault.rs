@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Code, Error};
 pub(super) fn read_error(error: &io::Error) -> Error {
     match error.kind() {
         _ if is_of_machine(error) => {
-            Error::new(Code::HOST_FAULT, format!("the machine could not read it: {error}"))
+            Error::new(Code::HOST_FAULT, format!("a system error prevented reading it: {error}"))
         }
         io::ErrorKind::NotFound => Error::new(Code::FILE_MISSING, "does not exist"),
         _ => Error::new(Code::FILE_UNREADABLE, format!("cannot be read: {error}")),

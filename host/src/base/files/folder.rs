@@ -57,11 +57,13 @@ impl Folder {
         let stamp = log.stamp(path);
         let dir = Dir::open_ambient_dir(path, ambient_authority());
         let dir = dir.inspect_err(|_| log.note_contents(path, stamp));
-        let hint =
-            "name a folder that this user can read; paths in host.toml are relative to that file";
+        let hint = "specify a directory that this user can read; paths in host.toml are relative to that file";
         let dir = dir.map_err(|error| match log.io_error(path, &error) {
             error if error.code() == Code::HOST_FAULT => error.at(path.display()),
-            error => error.with_hint(hint).at(path.display()),
+            error => {
+                Error::new(error.code(), format!("the directory \"{}\" {error}", path.display()))
+                    .with_hint(hint)
+            }
         })?;
         let roots = allow_links.iter().map(|folder| &*folder.path).chain([path]);
         let allowed = roots.filter_map(|root| log.real_path(root)).collect();
@@ -79,7 +81,7 @@ impl Folder {
 
     /// Notes that this folder, which was named for its `contents`, has none.
     pub fn pass_over(&self, contents: &str, hint: &str) {
-        let message = format!("{}: holds no {contents}", self.path.display());
+        let message = format!("{}: contains no {contents}", self.path.display());
         self.log.pass_over(Diagnostic::info(Code::PASSED_OVER, message).with_hint(hint));
     }
 
@@ -136,7 +138,7 @@ impl Folder {
         let read = match metadata.file_type() {
             kind if kind.is_file() => self.log.read_limited(&path, file, metadata.len(), limit),
             kind if kind.is_dir() => {
-                Err(Error::new(Code::FILE_UNREADABLE, "is a folder, not a file"))
+                Err(Error::new(Code::FILE_UNREADABLE, "is a directory, not a file"))
             }
             _ => Err(Error::new(Code::FILE_UNREADABLE, "is a pipe or a device, not a file")),
         };

@@ -92,7 +92,7 @@ fn exchange(child: &mut Child, job: &CompileJob<'_>) -> io::Result<Vec<u8>> {
 
 fn check_wanted(job: &CompileJob<'_>) -> io::Result<()> {
     match job.is_abandoned.load(Ordering::Relaxed) {
-        true => Err(io::Error::other("its file has gone")),
+        true => Err(io::Error::other("its file no longer exists")),
         false => Ok(()),
     }
 }

@@ -64,7 +64,7 @@ fn verdict(diff: &PluginDiff) -> String {
         // No list of examples can show that two sets of globs take the same ids.
         _ if changed(&["models", "providers"]) => {
             return format!(
-                "{WARN}cache: lost once for any model or provider that the plugin now takes or leaves; none of those tried loses it{WARN:#}"
+                "{WARN}cache: lost once for any model or provider that the plugin starts or stops matching; none of those tried loses it{WARN:#}"
             );
         }
         (true, true) if diff.manifest.iter().any(|change| change.key.starts_with("model.")) => {
@@ -72,7 +72,7 @@ fn verdict(diff: &PluginDiff) -> String {
         }
         (true, true) => "cache: kept for the inputs sampled; none of them shows a change",
         (true, false) => {
-            "cache: the stable half is kept for the inputs sampled; the history behind it may be billed again once"
+            "cache: the stable half is kept for the inputs sampled; the history after it may be billed again once"
         }
     };
     let caveat =

@@ -22,7 +22,7 @@ pub(crate) struct Args {
     /// Pin it only for this variant in host.toml
     #[arg(long, value_name = "NAME")]
     variant: Option<String>,
-    /// Take it even if its name is in use by a plugin from elsewhere
+    /// Install it even if a plugin from another source has the same name
     #[arg(long)]
     replace: bool,
     #[command(flatten)]

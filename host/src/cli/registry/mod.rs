@@ -39,7 +39,7 @@ impl Command {
 
 #[derive(clap::Args)]
 struct NetworkArgs {
-    /// Speak plain HTTP to this host, though others can read and change it (repeatable)
+    /// Use plain HTTP for this host, although others can read and change the traffic (repeatable)
     #[arg(long, value_name = "HOST[:PORT]", value_parser = plain_address)]
     plain_http: Vec<Url>,
     /// Let the registry's credentials go to this token service outside its domain

@@ -21,7 +21,7 @@ pub(super) fn show(offer: &Offer) -> Result<()> {
         report(&diff.diagnostics.iter().map(as_warning).collect::<Vec<_>>());
     }
     print(match offer.is_verified {
-        true => "signature: by a key that is trusted with this name\n",
+        true => "signature: by a key that is trusted for this plugin\n",
         false => "signature: not checked, since `[trust]` has no keys\n",
     })?;
     offer.adopted.iter().try_for_each(|(name, pin)| {
@@ -52,12 +52,12 @@ pub(super) fn install(installer: &Installer, offer: &Offer, is_agreed: bool) -> 
 fn ask(plugin: &str) -> Result<()> {
     let refused = |why| Error::new(Code::NOT_CONFIRMED, format!("{plugin} was not installed{why}"));
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-        return Err(refused(", since there is no terminal to ask at").into());
+        return Err(refused(", since there is no terminal to ask for confirmation").into());
     }
     let mut answer = String::new();
     write!(io::stderr(), "Install {plugin}? [y/N] ")
         .and_then(|()| io::stdin().read_line(&mut answer))
-        .context("cannot ask at the terminal")?;
+        .context("cannot ask for confirmation at the terminal")?;
     match answer.trim().to_lowercase().as_str() {
         "y" | "yes" => Ok(()),
         _ => Err(refused("").into()),

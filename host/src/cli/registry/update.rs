@@ -65,7 +65,7 @@ impl Args {
         for (version, variant) in &on_trial {
             let variant = printable(variant, 80);
             print(&format!(
-                "{name} {version} is passed over, since it is on trial in the variant `{variant}`; `host lock {name}@{version}` gives it to everyone\n"
+                "{name} {version} is skipped, since it is on trial in the variant `{variant}`; `host lock {name}@{version}` makes it the default\n"
             ))?;
         }
         if let Some((version, source)) = incompatible {

@@ -11,7 +11,7 @@ pub(crate) struct GatewayArgs {
     /// Forward /v1/REST to URL/REST, with the overlays merged in
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// The provider that plugins are told for /v1, such as openai
+    /// The provider name that plugins see for requests to /v1, such as openai
     #[arg(long)]
     provider: Option<String>,
     /// Where the dynamic half goes: `system`, or `tail` for after the history [default: system]
@@ -20,28 +20,28 @@ pub(crate) struct GatewayArgs {
     /// Keep each conversation's first system text, and add what changes at the end of its history
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     append_only: Option<bool>,
-    /// All requests with one key are one user's, so a history shows whose conversation it is
+    /// Assume that each API key has one user, so that a matching history identifies a conversation
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     single_user: Option<bool>,
     /// Keep conversations in a SQLite file, or in Valkey or Redis at redis://HOST [default: memory]
     #[arg(long, value_name = "FILE|URL")]
     state: Option<String>,
-    /// Ask once more when a reply only announces work and calls no tool
+    /// Retry once when a reply only announces work and calls no tool
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     retry_narration: Option<bool>,
-    /// How long a stream may be held back for that [default: 30]
+    /// How long a stream may be held back for --retry-narration [default: 30]
     #[arg(long, value_name = "SECONDS")]
     hold_timeout: Option<NonZeroU32>,
-    /// Keep Responses messages in the commentary phase from the client
+    /// Withhold the Responses API's commentary-phase messages from the client
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     buffer_commentary: Option<bool>,
-    /// How long an upstream may be silent [default: 600]
+    /// How long to wait for data from an upstream [default: 600]
     #[arg(long, value_name = "SECONDS")]
     upstream_timeout: Option<NonZeroU32>,
     /// How many conversations keep the plugin versions that they began with [default: 10000]
     #[arg(long, value_name = "COUNT")]
     max_conversations: Option<u32>,
-    /// For how long they keep them [default: 86400]
+    /// How long a conversation keeps those plugin versions [default: 86400]
     #[arg(long, value_name = "SECONDS")]
     conversation_lifetime: Option<u64>,
     /// Keep the last COUNT requests in memory, as received and as sent; at most 1000 [default: 0]

@@ -25,7 +25,7 @@ Examples:
   host serve --upstream https://api.openai.com/v1 --provider openai
   PROMPT_HOST_TOKEN=... host serve --listen 0.0.0.0:7878")]
 pub(crate) struct Args {
-    /// Address and port; any but loopback needs PROMPT_HOST_TOKEN [default: 127.0.0.1:7878]
+    /// Address and port; a non-loopback address needs PROMPT_HOST_TOKEN [default: 127.0.0.1:7878]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// The form of the log on standard error

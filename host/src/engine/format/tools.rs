@@ -29,9 +29,9 @@ pub(super) fn checked_schema<'a>(
         diagnostics.push(Diagnostic::warning(Code::TOOL_REFUSED, message));
     };
     if !tool.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
-        warn("providers take only letters, digits, `_` and `-` in a name");
+        warn("providers accept only letters, digits, `_` and `-` in a name");
     } else if tool.name.len() > MAX_NAME_CHARS {
-        warn(&format!("not every provider takes a name of over {MAX_NAME_CHARS} characters"));
+        warn(&format!("not every provider accepts a name of over {MAX_NAME_CHARS} characters"));
     }
 
     let given = tool.schema().unwrap_or("{}");
@@ -47,7 +47,7 @@ pub(super) fn checked_schema<'a>(
         splices.set(schema, "type", "object");
         return Ok(splices.apply().into());
     } else if !schema.get("type").is("object") {
-        warn("providers take only a schema of type `object`");
+        warn("providers accept only a schema of type `object`");
     }
     Ok(given.into())
 }

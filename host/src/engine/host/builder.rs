@@ -312,7 +312,8 @@ impl HostBuilder {
         }
         for dir in plugin_dirs(config, log) {
             candidates.extend(
-                scan_directory(&dir, config, log).map_err(|error| error.at("plugin directory"))?,
+                scan_directory(&dir, config, log)
+                    .map_err(|error| error.at("cannot load the plugins"))?,
             );
         }
         log.check().map(|()| candidates)

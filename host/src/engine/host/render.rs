@@ -123,7 +123,7 @@ impl Host {
             Some(caller) => {
                 ending(&stable, caller).drop_standing(&mut suffixes);
                 turn_diagnostics.extend(caller.quoted_marker.map(|line| {
-                    let message = format!("the cache-boundary marker on line {line} of the caller's prompt is taken as text");
+                    let message = format!("the cache-boundary marker on line {line} of the caller's prompt is treated as ordinary text");
                     Diagnostic::info(Code::MARKER_QUOTED, message)
                 }));
                 caller_half(caller.dynamic)
@@ -183,7 +183,8 @@ impl Host {
         if problems.is_empty() {
             return Ok(());
         }
-        let message = format!("a strict run fails on its {}", counted(problems.len(), "problem"));
+        let message =
+            format!("strict mode fails because of {}", counted(problems.len(), "problem"));
         Err(Error::new(Code::STRICT_FAILURE, message).with_causes(problems))
     }
 

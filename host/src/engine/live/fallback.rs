@@ -80,8 +80,7 @@ impl Selection {
         if let Some(file) = stand_in
             && let Ok(kept) = &file.plugin
         {
-            report +=
-                &format!("; {}, the last good version, goes on serving", kept.manifest.version);
+            report += &format!("; {}, the last good version, keeps serving", kept.manifest.version);
             self.candidates.retain(|it| !it.plugin.as_ref().is_ok_and(|it| it.id() == kept.id()));
             self.candidates.push(file);
         }
@@ -107,7 +106,7 @@ impl Selection {
 
     fn report_kept(&mut self, plugin: &Plugin, cause: Error) {
         let (name, version) = (plugin.name(), &plugin.manifest.version);
-        let message = format!("{name} {version}, the last good version, goes on serving");
+        let message = format!("{name} {version}, the last good version, keeps serving");
         let kept = Diagnostic::warning(Code::LAST_GOOD_KEPT, message);
         self.problems.extend([cause.into(), kept].map(|found| found.about(name)));
     }

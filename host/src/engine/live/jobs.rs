@@ -56,7 +56,11 @@ impl Jobs {
         let is_paused = |setback: &Setback| !waits && Instant::now() < setback.retry_at;
         let job = match self.running.remove(&plugin.id()) {
             Some(job) if waits || job.thread.is_finished() => {
-                return match job.thread.join().unwrap_or_else(|_| Err(fault("was cut short"))) {
+                return match job
+                    .thread
+                    .join()
+                    .unwrap_or_else(|_| Err(fault("stopped unexpectedly")))
+                {
                     Ok(outcome) => {
                         self.setbacks.remove(&plugin.id());
                         Ok(Some((Arc::clone(&job.plugin.0), outcome)))

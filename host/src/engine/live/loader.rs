@@ -130,7 +130,7 @@ impl Loader {
         let first = self.started_with.get_or_insert_with(|| (gateway.clone(), upstreams.clone()));
         let tables = [("gateway", first.0 != *gateway), ("upstreams", first.1 != *upstreams)];
         let changed = tables.into_iter().filter(|(_, has_changed)| *has_changed);
-        let message = |table| format!("`[{table}]` has changed, and is read only at the start");
+        let message = |table| format!("`[{table}]` has changed, and is read only at startup");
         changed
             .map(|(table, _)| Diagnostic::warning(Code::RESTART_NEEDED, message(table)))
             .collect()

@@ -171,7 +171,7 @@ impl Generation {
 
     fn after_failure(&self, error: Error) -> Self {
         let (hosts, number) = (Arc::clone(&self.hosts), self.number);
-        let message = format!("the reload failed, so generation {number} goes on serving");
+        let message = format!("the reload failed, so generation {number} keeps serving");
         let mut problems = error.causes().to_vec();
         problems.extend([error.into(), Diagnostic::warning(Code::LAST_GOOD_KEPT, message)]);
         Self { hosts, number, outcome: ReloadOutcome::Failed, problems }

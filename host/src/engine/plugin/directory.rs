@@ -53,7 +53,8 @@ fn scan(folder: &Folder, config: &Config, log: &ReadLog) -> Result<Vec<Candidate
         }
     }
     if candidates.is_empty() && config.plugin_dirs.is_some() {
-        folder.pass_over("plugin", "a plugin is a `.wasm` or `.md` file directly in this folder");
+        folder
+            .pass_over("plugin", "a plugin is a `.wasm` or `.md` file directly in this directory");
     }
     Ok(candidates)
 }
@@ -69,7 +70,7 @@ fn plugin_in(file: &Path, bytes: Vec<u8>, log: &ReadLog) -> Result<Option<Plugin
             return Err(error.with_hint("restore it, or remove it").at(file.display()).softened());
         }
         if text.split(['\r', '\n']).next().map(str::trim_end) == Some("---") {
-            let message = format!("{}: starts with `---`, so it is no plugin", file.display());
+            let message = format!("{}: starts with `---`, so it is not a plugin", file.display());
             let hint = "a plugin's manifest is TOML, between two `+++` lines";
             log.pass_over(Diagnostic::info(Code::PASSED_OVER, message).with_hint(hint));
         }

@@ -266,7 +266,7 @@ impl Case {
             return Err(invalid("`model` is empty"));
         }
         if self.contains.iter().chain(&self.absent).any(String::is_empty) {
-            return Err(invalid("every text holds \"\", so it checks nothing"));
+            return Err(invalid("every text contains \"\", so it checks nothing"));
         }
         self.turn.check()
     }
@@ -358,7 +358,7 @@ fn table_of_facts<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ModelFact
         type Value = ModelFacts;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a table of what the family takes; did you mean `models`?")
+            f.write_str("a table of what the model family accepts; did you mean `models`?")
         }
 
         fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<ModelFacts, A::Error> {

@@ -29,7 +29,7 @@ impl Outline {
         let mut outline = Self::default();
         outline.read_sections(bytes).map_err(|error| {
             let size = byte_size(bytes.len());
-            let message = format!("this component is cut short or damaged at {size}: {error}");
+            let message = format!("this component is truncated or damaged at {size}: {error}");
             Error::new(Code::NOT_A_PLUGIN, printable(&message, 300))
                 .with_hint("download or copy it again, and compare its SHA-256 with the vendor's")
         })?;
@@ -79,7 +79,7 @@ impl Outline {
     pub(crate) fn manifest_text(&self, bytes: &[u8]) -> Result<String> {
         let problem = match self.manifests.as_slice() {
             [only] => return decode(&bytes[only.clone()]),
-            [] if self.exports.is_empty() => "this component exports nothing; it may be cut short",
+            [] if self.exports.is_empty() => "this component exports nothing; it may be truncated",
             [] => {
                 self.check_interfaces()?;
                 "this component has no manifest"
@@ -131,7 +131,7 @@ fn not_a_component(bytes: &[u8]) -> Error {
             "make a plugin of it with `host build --from FILE`",
         ),
         [0, b'a', b's', b'm', ..] => {
-            ("this WebAssembly file is cut short, or of an unknown version", AGAIN)
+            ("this WebAssembly file is truncated, or of an unknown version", AGAIN)
         }
         [b'<', ..] => ("this is an HTML or XML page, not WebAssembly", AGAIN),
         [b'(', ..] => (

@@ -237,7 +237,7 @@ pub(crate) fn check_name(field: &str, value: &str) -> Result<()> {
     let problem = if value.len() > MAX_NAME_BYTES {
         format!("is longer than {MAX_NAME_BYTES} bytes")
     } else if value.contains('\n') || unicode::first_hidden(value).is_some() {
-        "holds a line break or a hidden character".into()
+        "contains a line break or a hidden character".into()
     } else {
         return Ok(());
     };

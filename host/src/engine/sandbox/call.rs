@@ -58,8 +58,10 @@ impl Program {
         let linked =
             wasi::linker_for(component).and_then(|linker| linker.instantiate_pre(component));
         let linked = linked.map_err(|error| {
-            let message =
-                format!("its imports do not fit: {}", printable(&format!("{error:#}"), 400));
+            let message = format!(
+                "its imports do not match plugin.wit: {}",
+                printable(&format!("{error:#}"), 400)
+            );
             let mismatch = Failure::Plugin(Error::new(Code::CONTRACT_MISMATCH, message));
             Failure::if_of_machine(&error).unwrap_or(mismatch)
         })?;
@@ -178,7 +180,7 @@ impl Program {
                     (byte_size(self.transfer_bytes()), byte_size(self.limits.text_bytes));
                 (
                     Code::TEXT_LIMIT,
-                    format!("handed over more than {size} at once; the limit on text is {limit}"),
+                    format!("passed more than {size} at once; the limit on text is {limit}"),
                 )
             }
             _ if cause.starts_with("resource limit exceeded") => (Code::MEMORY_LIMIT, cause),

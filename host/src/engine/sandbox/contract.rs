@@ -88,7 +88,7 @@ fn export(
 
 fn mismatch(interface: Interface, problem: &str) -> Error {
     let message = format!(
-        "`{}` does not fit plugin.wit: {}",
+        "`{}` does not match plugin.wit: {}",
         interface.short_name(),
         printable(problem, 600)
     );

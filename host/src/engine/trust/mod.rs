@@ -65,7 +65,7 @@ impl Trust {
             } else if others.is_empty() {
                 let error = Error::new(
                     Code::PINNED_PLUGIN_MISSING,
-                    format!("{reason}, but no plugin directory holds it"),
+                    format!("{reason}, but it is not in any plugin directory"),
                 )
                 .with_hint(format!("restore the file, or drop the pin with `host lock {name}`"));
                 let origin = Origin::File(lock_file.clone());

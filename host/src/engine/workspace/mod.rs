@@ -81,12 +81,14 @@ impl Workspace {
         ) {
             Err(error) if location.is_imported => {
                 let error = error
-                    .at(format_args!("OpenClaw's {role}"))
-                    .with_hint("correct the path there, or set your own in host.toml");
+                    .at(format_args!("cannot load OpenClaw's {role}"))
+                    .with_hint("correct the path there, or override it in host.toml");
                 diagnostics.push(error.into_warning());
                 Ok(None)
             }
-            opened => opened.map(Some).map_err(|error| error.at(role)),
+            opened => {
+                opened.map(Some).map_err(|error| error.at(format_args!("cannot load the {role}")))
+            }
         };
         let rules = skills.rules.as_ref();
         let targets = rules.map_or(&[][..], |rules| &rules.link_targets);
@@ -109,7 +111,7 @@ impl Workspace {
             let written = location.written.trim_end_matches('/');
             let has_free_links =
                 rules.is_some_and(|rules| rules.installer_dirs.contains(&location.path));
-            let folder = open(location, &skill_links, "folder of skills")?;
+            let folder = open(location, &skill_links, "skills")?;
             sources.extend(folder.map(|folder| Source::Extra { folder, written, has_free_links }));
         }
         let (mut files, limit) = (Vec::new(), config.limits.file_bytes);

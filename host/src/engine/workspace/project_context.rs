@@ -177,7 +177,7 @@ impl<'a> ProjectContext<'a> {
             [first, last] => format!("lines {first} to {last}"),
         };
         let message = format!(
-            "{name} is cut from {raw} to {kept} characters ({reason}), in {lines}; {}",
+            "{name} is truncated from {raw} to {kept} characters ({reason}), in {lines}; {}",
             describe_loss(text, cut)
         );
         self.diagnostics.push(Diagnostic::warning(Code::FILE_CUT, message));
@@ -210,7 +210,7 @@ fn describe_loss(text: &str, cut: &Cut) -> String {
         (titles, more) => format!("lost headings: {titles} and {more} more"),
     };
     if let Some(title) = partly {
-        loss += &format!("; the cut starts under {title}");
+        loss += &format!("; the removed text starts under {title}");
     }
     loss
 }

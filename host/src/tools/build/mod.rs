@@ -34,7 +34,7 @@ pub(crate) fn build_plugin(
         return match markdown_plugin(dir, limits)? {
             Some(file) if from.is_none() => keep_markdown(file, output, limits),
             _ => Err(Error::new(Code::FILE_MISSING, "does not exist")
-                .with_hint("name the plugin's folder, or start one with `host new NAME`")
+                .with_hint("specify the plugin's directory, or start one with `host new NAME`")
                 .at(manifest_path.display())),
         };
     }

@@ -19,7 +19,8 @@ pub(super) fn cache_minimum_warning(
     let date = table_date();
     let Some(minimum) = host.model_facts(&request.stable.model, prompt, None).cache_minimum()
     else {
-        let message = format!("the cache minimum of {model} is unknown (the table is of {date})");
+        let message =
+            format!("the cache minimum of {model} is unknown (the model table is dated {date})");
         return Some(Diagnostic::info(Code::CACHE_MINIMUM_UNKNOWN, message));
     };
     let tools = request.wire.tools.iter().filter_map(|tool| serde_json::to_string(tool).ok());

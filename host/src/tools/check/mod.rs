@@ -82,7 +82,7 @@ impl<'a> Check<'a> {
             check.add_baseline(request)?;
         }
         let unmemoised = check.rebuild(None)?;
-        check.compare("memo off, files read again", &[snapshots(&unmemoised, requests)?]);
+        check.compare("render cache off, files read again", &[snapshots(&unmemoised, requests)?]);
 
         let shuffled = (0..SHUFFLES).map(|seed| {
             let with_tools_shuffled = |request: &Request| {

@@ -42,7 +42,10 @@ impl Snapshot {
         let mut pairs = self.fields.iter().filter(in_zone).zip(other.fields.iter().filter(in_zone));
         pairs.find_map(|(a, b)| {
             if a.place != b.place {
-                return Some(format!("{} stands where {} did, from its byte 0", b.place, a.place));
+                return Some(format!(
+                    "{} is in the place of {}, from its byte 0",
+                    b.place, a.place
+                ));
             }
             Difference::between(&a.text, &b.text)
                 .map(|difference| format!("{} differs at {difference}", a.place))

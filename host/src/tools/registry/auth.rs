@@ -59,7 +59,7 @@ pub(super) fn log_in(http: &Http, registry: &str, scope: &str, challenge: &Reply
     })?;
     let token: Option<RegistryToken> = serde_json::from_slice(&reply.body).ok();
     let token = token.filter(|it| it.token().bytes().all(|byte| byte.is_ascii_graphic()));
-    let token = token.ok_or_else(|| unusable("the token service gave no token"))?;
+    let token = token.ok_or_else(|| unusable("the token service returned no token"))?;
     Ok(Login { header: Some(token.bearer_token()), hint })
 }
 

@@ -183,7 +183,9 @@ fn read_plugin(bytes: Vec<u8>) -> Result<Arc<Plugin>> {
     })?;
     if plugin.name() == NO_NAME {
         let error = Error::new(Code::INVALID_MANIFEST, "the front matter has no `name`");
-        return Err(error.with_hint("a plugin's file is renamed on its way, so give it a `name`"));
+        return Err(
+            error.with_hint("a plugin's file is renamed when it is installed, so give it a `name`")
+        );
     }
     Ok(Arc::new(plugin))
 }

@@ -178,7 +178,7 @@ impl Http {
                     self.network.progress.iter().for_each(|it| it(Some((body.len(), total))));
                     continue;
                 }
-                Ok(Err(_)) => "was cut short",
+                Ok(Err(_)) => "was interrupted",
                 Err(_) => "stalled",
             };
             let message = format!("the download {problem} after {}", byte_size(body.len()));

@@ -90,7 +90,9 @@ fn stale_signature(file: &Path) -> Option<Diagnostic> {
     let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
     (modified(&file.with_added_extension("minisig"))? < modified(file)?).then(|| {
         let file = file.display();
-        let message = format!("{file}.minisig is older than {file}, so it may be for other bytes");
+        let message = format!(
+            "{file}.minisig is older than {file}, so it may be for an earlier version of the file"
+        );
         Diagnostic::warning(Code::SIGNATURE_INVALID, message)
             .with_hint(format!("sign it with `minisign -Sm {file}`, and push it again"))
     })
@@ -100,7 +102,7 @@ fn tag_for(address: &Address, plugin: &Plugin) -> Result<String> {
     let version = &plugin.manifest.version;
     let tag = address.tag.clone().unwrap_or_else(|| tag_of(version));
     let problem = match version_of(&tag) {
-        _ if address.digest.is_some() => "a push takes a tag, and not a digest".into(),
+        _ if address.digest.is_some() => "a push needs a tag, not a digest".into(),
         Some(tagged) if tagged.cmp_precedence(version).is_ne() => {
             format!("the tag is {tag}, but the plugin's version is {version}")
         }
@@ -125,7 +127,7 @@ fn published_manifest(
         match if_published(repository.manifest(known))? {
             Some(manifest) if holds(&manifest, plugin) => kept = kept.or(Some(manifest)),
             Some(_) if version_of(tag).is_some() => {
-                let message = format!("is published already as {known}, with other bytes");
+                let message = format!("is published already as {known}, with different contents");
                 return Err(Error::new(Code::ALREADY_PUBLISHED, message));
             }
             _ => {}

@@ -118,7 +118,7 @@ impl Repository {
         let path = format!("blobs/{}", checked(&descriptor.digest)?);
         let blob = self.send(Request { limit, ..self.request(Method::GET, &path) })?.body;
         if blob.len() < size {
-            let message = format!("the download was cut short at {} of {size} bytes", blob.len());
+            let message = format!("the download was interrupted at {} of {size} bytes", blob.len());
             return Err(Error::new(Code::DOWNLOAD_DAMAGED, message));
         }
         check_digest(&blob, &descriptor.digest).map(|()| blob)
@@ -183,8 +183,9 @@ pub(super) fn if_published<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 pub(super) fn from_json<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T> {
-    serde_json::from_slice(json)
-        .map_err(|_| Error::new(Code::REGISTRY_FAILED, format!("the answer is no OCI {what}")))
+    serde_json::from_slice(json).map_err(|_| {
+        Error::new(Code::REGISTRY_FAILED, format!("the response is not an OCI {what}"))
+    })
 }
 
 pub(super) fn digest_of(bytes: &[u8]) -> String {

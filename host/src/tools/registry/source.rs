@@ -42,8 +42,10 @@ impl Source {
             _ => None,
         };
         source.ok_or_else(|| {
-            Error::invalid_option("the address is not a registry's, nor an https:// URL".into())
-                .with_hint(OCI_FORM)
+            Error::invalid_option(
+                "the address is neither a registry address nor an https:// URL".into(),
+            )
+            .with_hint(OCI_FORM)
         })
     }
 
@@ -75,10 +77,8 @@ impl Address {
     pub fn from_url(text: &str) -> Result<Self> {
         match Source::parse(text)? {
             Source::Registry(address) => Ok(address),
-            _ => {
-                Err(Error::invalid_option("the address is not a registry's".into())
-                    .with_hint(OCI_FORM))
-            }
+            _ => Err(Error::invalid_option("the address is not a registry address".into())
+                .with_hint(OCI_FORM)),
         }
     }
 

@@ -39,7 +39,7 @@ impl Filler<'_, '_> {
         };
         let path = self.facts.hint_field(api, key, asked);
         let Some((path, hint)) = path.zip(self.facts.nearest_hint(api, asked, fits)) else {
-            return Err(format!("{} is not known to take it on {api}", self.body.model()));
+            return Err(format!("{} is not known to accept it on {api}", self.body.model()));
         };
         if !self.body.is_open(path) {
             return Err("the caller set that field".into());
@@ -101,7 +101,7 @@ impl Filler<'_, '_> {
         };
         Some(match hint {
             Hint::Effort(_) if has_tools && !facts.takes_effort_with_tools(api) => {
-                "with tools, this model takes an effort only on openai-responses"
+                "with tools, this model accepts an effort only on openai-responses"
             }
             // Anthropic's effort also governs the answer and the tool calls.
             Hint::Effort(_) if api != Api::Anthropic && self.thinking() == Some(false) => {
@@ -110,15 +110,15 @@ impl Filler<'_, '_> {
             Hint::ParallelToolCalls(_) if !has_tools => "the request has no tools",
             _ if !hint.is_sampling() => return None,
             _ if !facts.takes_effort_with_sampling() && self.reasons() == Some(true) => {
-                "this model does not take it beside a reasoning effort"
+                "this model does not accept it together with a reasoning effort"
             }
             _ if !facts.takes_sampling_with_thinking() && self.thinking() == Some(true) => {
-                "this model does not take it while it thinks"
+                "this model does not accept it while thinking is on"
             }
             Hint::Temperature(_) | Hint::TopP(_)
                 if !facts.takes_temperature_with_top_p() && (has(TEMPERATURE) || has(TOP_P)) =>
             {
-                "this model takes a temperature or a top-p, and not both"
+                "this model accepts a temperature or a top-p, but not both"
             }
             _ => return None,
         })
@@ -203,7 +203,7 @@ impl<'d> Body<'d> {
                     Code::HINT_ADJUSTED,
                     say(
                         &format!("is sent as {}", sent.value()),
-                        "the nearest that this model takes in this request",
+                        "the nearest that this model accepts in this request",
                     ),
                 ),
                 Ok((_, Err(why))) => {
@@ -246,7 +246,7 @@ impl<'d> Body<'d> {
             Diagnostic::info(Code::TOOLS_NEED_RESPONSES, message)
         } else {
             let message = format!(
-                "{model} refuses tools on {api} while it reasons; it takes them on openai-responses"
+                "{model} refuses tools on {api} while it reasons; it accepts them on openai-responses"
             );
             Diagnostic::warning(Code::TOOLS_NEED_RESPONSES, message)
         })

@@ -64,7 +64,7 @@ impl<'d> Body<'d> {
 
         let mut blocks = self.history().flat_map(|message| message.get("content").items());
         blocks.any(is_thinking).then(|| {
-            let message = "the history replays thinking blocks, and the tail that stood before them is gone; a model that binds thinking to its prefix refuses that";
+            let message = "the history replays thinking blocks, and the tail that preceded them is gone; a model that binds thinking to its prefix refuses that";
             Diagnostic::warning(Code::TAIL_UNSAFE, message)
         })
     }

@@ -28,7 +28,9 @@ impl Capture {
             return Ok(Self::Render);
         }
         match foreign_sign(root) {
-            Some(sign) => Err(Error::new(Code::INVALID_BODY, format!("of no known API: {sign}"))),
+            Some(sign) => {
+                Err(Error::new(Code::INVALID_BODY, format!("does not match any known API: {sign}")))
+            }
             None => {
                 Ok(Self::Body(Api::ALL.into_iter().find(|api| api.requests().recognises(root))))
             }

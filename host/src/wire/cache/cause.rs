@@ -66,7 +66,7 @@ impl CacheCause {
                 "send the same tools on every turn, and limit them with tool_choice"
             }
             Self::KeysReordered => "write schemas with their keys in a fixed order",
-            Self::Timestamp => "move the date or time after the history, or let a tool give it",
+            Self::Timestamp => "move the date or time after the history, or let a tool return it",
             Self::Id => "move the id after the history, into the message that it is about",
             Self::Attribution => {
                 "start Claude Code with CLAUDE_CODE_ATTRIBUTION_HEADER=0; only Anthropic strips its billing line"

@@ -99,7 +99,7 @@ fn a_file_that_is_locked_is_passed_over_until_it_is_free() {
     drop(lock);
     wait_for_recovery(&server);
     assert!(site.finds_old_conversation(&server));
-    server.log_with("the conversation store is back");
+    server.log_with("the conversation store has recovered");
 }
 
 #[test]

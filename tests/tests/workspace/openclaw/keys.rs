@@ -187,7 +187,7 @@ fn includes_and_variables_that_cannot_be_followed_are_errors() {
     let long = format!("{{ defaults: {{ workspace: '{}' }} }}", "${BIG}".repeat(3));
     for (included, cause) in [
         ("{ $include: 'gone' }".into(), "gone: does not exist"),
-        ("{ $include: 'part' }".into(), "goes in a circle"),
+        ("{ $include: 'part' }".into(), "is circular"),
         ("{ $include: 7 }".into(), "a path or a list of paths"),
         ("{\n token: SECRET }".into(), "part: not valid JSON5 at line 2"),
         (many("empty", 1000), "more than 1000 files"),

@@ -128,7 +128,7 @@ fn variant_table(variants: &[VariantStatus]) -> String {
     let counts = ["VARIANT", "CONVERSATIONS", "TURNS", "ERRORS", "INPUT", "CACHED", "OUTPUT"];
     let headings = [&counts[..], &["FAILED", "HIT RATE", "CALL A TOOL", "ONLY NARRATE"]].concat();
     table(&headings, variants.iter().map(row).collect())
-        + "Each rate has its 95% interval over conversations.\n"
+        + "Each rate is shown with its 95% confidence interval, computed over conversations.\n"
 }
 
 fn break_table(breaks: &[CacheBreak], verbose: bool) -> String {

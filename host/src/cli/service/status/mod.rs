@@ -20,7 +20,7 @@ use crate::cli::list::status_cell;
 use crate::cli::output::{exit_code, note, print, print_styled};
 use crate::cli::table::{Cell, table};
 
-/// Ask a running server for its plugins, its cache hit rate and the latest breaks
+/// Ask a running server for its plugins, its cache hit rate and the latest cache breaks
 #[derive(clap::Args)]
 #[command(after_help = "The token, if the server has one, is read from PROMPT_HOST_TOKEN.
 
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     /// Also show digests, sources, failures by cause, each break's fix, and notes that are not problems
     #[arg(long, short)]
     verbose: bool,
-    /// Write the requests that `serve --capture` kept into this folder
+    /// Write the requests that `serve --capture` kept into this directory
     #[arg(long, value_name = "DIR")]
     capture: Option<PathBuf>,
     /// Fail if the server reports any warning or error
@@ -68,7 +68,8 @@ impl Args {
         let ask =
             |path: &str| ask_server::<Value>(self.url.as_deref(), &self.config.builder(), path);
         let mut answer = ask("/api/plugins")?;
-        let report = Report::deserialize(&answer).context("the answer is not prompt-host's")?;
+        let report =
+            Report::deserialize(&answer).context("the response is not from prompt-host")?;
         answer["cache"] = ask("/api/cache")?;
         let cache = CacheStatus::deserialize(&answer["cache"])?;
         if let Some(dir) = &self.capture {

@@ -102,7 +102,8 @@ impl<'a> Keys<'a> {
     pub fn into_diagnostics(self, file: &str) -> Vec<Diagnostic> {
         let taken = Vec::from_iter(self.taken).join(", ");
         let taken = if taken.is_empty() { "no keys".into() } else { printable(&taken, 8000) };
-        let summary = Diagnostic::info(Code::OPENCLAW_IMPORT, format!("took {taken} from {file}"));
+        let summary =
+            Diagnostic::info(Code::OPENCLAW_IMPORT, format!("imported {taken} from {file}"));
         let warnings = self.warnings.into_iter().map(|(message, hint)| {
             Diagnostic::warning(Code::OPENCLAW_AMBIGUOUS, format!("{file}: {message}"))
                 .with_hint(hint)

@@ -85,7 +85,7 @@ impl Catalog {
                 let key = dotted(&pointer);
                 keys.warn(
                     format!(
-                        "`{key}` is no alias and names no provider, so it is taken as OpenAI's"
+                        "`{key}` is not an alias and names no provider, so the provider is assumed to be OpenAI"
                     ),
                     "write it as provider/model",
                 );

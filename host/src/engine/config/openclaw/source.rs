@@ -83,7 +83,7 @@ impl Reader<'_> {
     fn include(&mut self, name: &str, place: Place<'_>) -> Result<Value> {
         if place.include_depth == MAX_INCLUDE_DEPTH {
             return Err(invalid(format!(
-                "`$include` goes in a circle, or more than {MAX_INCLUDE_DEPTH} files deep"
+                "`$include` is circular, or more than {MAX_INCLUDE_DEPTH} files deep"
             )));
         }
         // A bare `-` would be standard input.
@@ -151,5 +151,5 @@ fn nesting(text: &str) -> usize {
 
 pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::new(Code::INVALID_CONFIG, message)
-        .with_hint("correct it there; its values are never shown here, since it holds secrets")
+        .with_hint("correct it there; its values are never shown here, since it contains secrets")
 }

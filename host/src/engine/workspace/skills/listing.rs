@@ -161,7 +161,7 @@ impl Listing {
             if cap < MIN_DESCRIPTION_CHARS || chars(&skill.front.description) > cap {
                 shortened += 1;
                 (report.status, report.reason) =
-                    (SkillStatus::Shortened, Some(format!("its description is cut to {to}")));
+                    (SkillStatus::Shortened, Some(format!("its description is truncated to {to}")));
             }
             self.reports.push(report);
             self.text += &element;
@@ -171,7 +171,8 @@ impl Listing {
         }
         if shortened > 0 {
             let (which, limit) = (counted(shortened, "skill description"), budget.chars);
-            let message = format!("{which} cut to {to}, to fit in `skills.max-chars` = {limit}");
+            let message =
+                format!("{which} truncated to {to}, to fit in `skills.max-chars` = {limit}");
             self.diagnostics.push(Diagnostic::warning(Code::SKILLS_SHORTENED, message));
         }
     }

@@ -92,7 +92,7 @@ impl Skills {
                     search.walk(folder, written, 0)?;
                     // An installer's folder is looked in without being named.
                     if is_new && !has_free_links && count(&search.found) == before {
-                        folder.pass_over("skill", "a skill is a folder with a SKILL.md");
+                        folder.pass_over("skill", "a skill is a directory with a SKILL.md");
                     }
                     search.rank += 1;
                 }
@@ -140,7 +140,7 @@ impl Search<'_> {
 
     fn walk(&mut self, folder: &Folder, location: &str, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
-            let message = format!("{location}: is more than {MAX_DEPTH} folders deep");
+            let message = format!("{location}: is more than {MAX_DEPTH} directories deep");
             return Err(
                 Error::new(Code::SKILL_INVALID, message).with_hint("move its skills higher up")
             );

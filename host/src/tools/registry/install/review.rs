@@ -155,8 +155,11 @@ fn same_version<'a>(plugin: &Plugin, installed: &'a Installed) -> Result<Option<
         if other.id() == plugin.id() && (found.is_none() || file.usable().is_some()) {
             found = Some(path.as_path());
         } else if file.usable().is_some() && clashes(&Pin::of(other)) {
-            let message =
-                format!("{} is {name} {} too, with other bytes", path.display(), pin.version);
+            let message = format!(
+                "{} is {name} {} too, with different contents",
+                path.display(),
+                pin.version
+            );
             return Err(Error::new(Code::DUPLICATE_PLUGIN, message)
                 .with_hint("ask its publisher for a new version, or remove that file"));
         }
@@ -166,7 +169,7 @@ fn same_version<'a>(plugin: &Plugin, installed: &'a Installed) -> Result<Option<
         let flag = variant.map(|it| format!("--variant {it} ")).unwrap_or_default();
         let message = format!("this is {name} {pin}, but host.lock pins {other}");
         return Err(Error::new(Code::PLUGIN_CHANGED, message).with_hint(format!(
-            "`host update {name}` fetches the pinned file; to give that up, run `host lock {flag}{name}` first"
+            "`host update {name}` fetches the pinned file; to drop that pin, run `host lock {flag}{name}` first"
         )));
     }
     Ok(found.filter(|_| !installed.elsewhere.contains(name)))

@@ -57,6 +57,7 @@ pub(super) trait Database: Send + Sync + 'static {
 }
 
 pub(super) async fn within<T>(limit: Duration, step: impl Future<Output = Result<T>>) -> Result<T> {
-    let slow = |_| Failure::new(Kind::Slow, format!("it gave no answer in {} s", limit.as_secs()));
+    let slow =
+        |_| Failure::new(Kind::Slow, format!("it did not respond within {} s", limit.as_secs()));
     tokio::time::timeout(limit, step).await.map_err(slow)?
 }

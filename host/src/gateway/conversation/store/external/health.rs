@@ -68,7 +68,10 @@ impl Health {
                 (Some(Instant::now()), state.outage.is_some());
             let cause = label(failure.kind);
             drop(state);
-            tracing::warn!(cause, "the conversation store failed, and requests go on: {failure}");
+            tracing::warn!(
+                cause,
+                "the conversation store failed, but requests are still forwarded: {failure}"
+            );
         }
     }
 
@@ -78,7 +81,7 @@ impl Health {
         self.up.set(1);
         if std::mem::take(&mut state.is_logged_as_out) {
             drop(state);
-            tracing::info!("the conversation store is back");
+            tracing::info!("the conversation store has recovered");
         }
     }
 
