@@ -1,6 +1,6 @@
 //! What stays the same in a line when only its value changes.
 
-use crate::wire::cache::digests::{Digest, text_digest};
+use crate::wire::cache::digests::{Digest, chain, text_digest};
 
 const MAX_KEY_WORDS: usize = 6;
 /// A name, a path or a state. More words are a sentence, which a new one does not take back.
@@ -99,7 +99,8 @@ fn is_calendar_word(word: &str) -> bool {
         && CALENDAR.iter().any(|name| *name == word || name[..3] == *word)
 }
 
-/// Of the key in `key: value`, `key = value` or `<key>value</key>`, if both are short.
+/// Of the key in `key: value`, `key = value` or `<key>value</key>`, if both are short. It is no
+/// line's [`skeleton`], so a line that is only the key does not pass for a new value.
 pub(super) fn key(line: &str) -> Option<Digest> {
     let element = line.trim().strip_prefix('<').and_then(|rest| {
         let (name, rest) = rest.split_once('>')?;
@@ -113,7 +114,7 @@ pub(super) fn key(line: &str) -> Option<Digest> {
         && !key.trim_start().starts_with('#')
         && !NOT_KEYS.iter().any(|it| it.eq_ignore_ascii_case(word));
     (is_key && is_short(word, MAX_KEY_WORDS) && is_short(value, MAX_VALUE_WORDS))
-        .then(|| text_digest(key))
+        .then(|| chain(text_digest("key"), text_digest(key)))
 }
 
 #[cfg(test)]
