@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the benchmark against its peers. Needs Linux, Node 24, nginx and GNU time on PATH.
-# Arguments choose rows: `warm`, `process`, `call`, `threads`, `gateway`. Default: all.
+# Runs the benchmark against its peers. Needs Linux, Node 24, nginx and GNU time on PATH, a rustc with the
+# wasm32-unknown-unknown target as `rustc` or PLUGIN_RUSTC, and a valkey-server as VALKEY_SERVER.
+# Arguments choose groups of rows, which speed/main.rs names. Default: all.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 

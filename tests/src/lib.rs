@@ -4,6 +4,7 @@ mod answer;
 mod guest;
 pub mod inference;
 mod namespace;
+pub mod replicas;
 mod scratch;
 mod server;
 pub mod signed;

@@ -7,26 +7,21 @@ mod settings;
 use std::hint::black_box;
 
 use ::prompt_host::{Request, Tool};
-use prompt_host_tests::repo;
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Engine, Store};
 
-use crate::samples::{Samples, Target, row};
-use crate::workload::{TOOLS, Workload};
+use crate::samples::{Samples, row};
+use crate::workload::{SCAFFOLD_MODEL as MODEL, TOOLS, Workload};
 
 wasmtime::component::bindgen!({ path: "../wit", world: "turn-aware-overlay" });
 use self::prompt_host::plugin::types::{Context, PromptMode, Turn};
 
-const MODEL: &str = "mimo-v2-pro";
 const DATE: &str = "2026-04-06";
 
 pub fn fresh_call(workload: &Workload) {
     let engine = Engine::new(&settings::pooled()).unwrap();
-    let component = Component::from_binary(
-        &engine,
-        &std::fs::read(repo("host/bundled/mimo-overlay.wasm")).unwrap(),
-    )
-    .unwrap();
+    let bytes = std::fs::read(workload.scaffold()).unwrap();
+    let component = Component::from_binary(&engine, &bytes).unwrap();
     let mut linker = Linker::new(&engine);
     linker.define_unknown_imports_as_traps(&component).unwrap();
     let linked = TurnAwareOverlayPre::new(linker.instantiate_pre(&component).unwrap()).unwrap();
@@ -64,11 +59,5 @@ pub fn fresh_call(workload: &Workload) {
     let mut our_call =
         |_| assert!(black_box(host.render(&request).unwrap()).dynamic().contains(DATE));
     let [ours, bare] = Samples::in_rounds(20, 2500, [&mut our_call, &mut bare_call]);
-    row(
-        "one fresh call, against bare wasmtime",
-        &ours,
-        &bare,
-        ours.p50() / bare.p50(),
-        Target::AtMost(1.25),
-    );
+    row("one fresh call, against bare wasmtime", &ours, &bare, ours.p50() / bare.p50());
 }

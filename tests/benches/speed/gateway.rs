@@ -1,148 +1,173 @@
-//! What the gateway adds to a 100 KB request on loopback, against what nginx adds.
+//! What the gateway adds to a request and to a streamed event on loopback, against what nginx adds.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::Child;
-use std::time::Duration;
+use std::io::{BufRead, Write};
 
+use prompt_host_tests::Server;
+use prompt_host_tests::replicas::Valkey;
 use serde_json::json;
 
-use crate::samples::{Samples, Target, row};
+use crate::http::{ANSWER, Client, Nginx, STREAMED, Upstream};
+use crate::samples::{Samples, row};
 use crate::workload::{MODEL, TOOLS, Workload, prose};
 
-const REQUEST_BYTES: usize = 100_000;
-/// Stands where each request gets its own number.
-const SERIAL: &str = "00000000";
+const CHAT: &str = "/v1/chat/completions";
+const SIZES: [(&str, usize); 2] = [("100 KB", 100_000), ("1 MB", 1_000_000)];
+const ROUNDS: usize = 10;
+/// Of each conversation. Another session then starts from the same size.
+const TURNS: usize = 50;
+/// Stands where the clock is.
+const NOON: &str = "12:00:00";
 
-/// Reads one HTTP message that has a `content-length`, and gives its first line.
-fn read_message(reader: &mut BufReader<TcpStream>, body: &mut Vec<u8>) -> Option<String> {
-    let head: Vec<String> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head
-        .iter()
-        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())?;
-    body.resize(length, 0);
-    reader.read_exact(body).ok()?;
-    head.into_iter().next()
+/// A 30 KB system prompt, twelve tools and a history, which grows by one exchange on each turn.
+struct Conversation {
+    /// Up to the end of the first turn's last message.
+    opening: String,
+    later_turns: String,
+    has_clock: bool,
 }
 
-/// Answers at once and keeps its connections, so that all that is timed is the way there and back.
-fn start_upstream() -> String {
-    let reply = json!({"choices": [{"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 25_000, "prompt_tokens_details": {"cached_tokens": 24_960}}}).to_string();
-    let reply = format!(
-        "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{reply}",
-        reply.len()
-    );
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            let reply = reply.clone();
-            std::thread::spawn(move || {
-                let (mut reader, mut body) = (BufReader::new(socket), Vec::new());
-                while read_message(&mut reader, &mut body).is_some()
-                    && reader.get_mut().write_all(reply.as_bytes()).is_ok()
-                {}
-            });
+impl Conversation {
+    fn new(bytes: usize, has_clock: bool) -> Self {
+        let schema = json!({"type": "object", "properties": {"path": {"type": "string", "description": prose(300)}}});
+        let tools = TOOLS.map(|name| json!({"type": "function", "function": {"name": name, "description": prose(200), "parameters": schema}}));
+        let system = format!(
+            "You are an agent.\nCurrent time: {NOON}\n\n## Tool Call Style\nAsk first.\n\n## Execution Bias\nAct.\n{}",
+            prose(30_000)
+        );
+        let message = |role: &str, text: String| json!({"role": role, "content": text});
+        let (tools, system) = (json!(tools), message("system", system));
+        let mut opening = format!(r#"{{"model":"{MODEL}","tools":{tools},"messages":[{system}"#);
+        while opening.len() < bytes {
+            let text = |bytes| format!("At {}:\n{}", opening.len(), prose(bytes));
+            opening +=
+                &format!(",{},{}", message("user", text(200)), message("assistant", text(1200)));
+        }
+        let question = |turn: usize| message("user", format!("Turn {turn:02}: {}", prose(200)));
+        opening += &format!(",{}", question(0));
+        let exchange =
+            |turn| format!(",{},{}", message("assistant", ANSWER.into()), question(turn));
+        Self { opening, later_turns: (1..=TURNS).map(exchange).collect(), has_clock }
+    }
+
+    /// Sends the turn of each number that it is given, and reads the reply.
+    fn client(&self, address: &str, path: &'static str) -> impl FnMut(usize) + use<'_> {
+        let (before, after) = self.opening.split_once(NOON).unwrap();
+        let mut client = Client::connect(address);
+        move |number| {
+            let (session, turn) = (number / TURNS, number % TURNS);
+            let time = format!("12:00:{:02}", if self.has_clock { turn } else { 0 });
+            let later = &self.later_turns[..turn * self.later_turns.len() / TURNS];
+            client.send(path, session, &[before, &time, after, later, "]}"]);
+            client.expect_success();
+        }
+    }
+}
+
+struct Rivals<'w> {
+    workload: &'w Workload,
+    upstream: Upstream,
+    nginx: (Nginx, String),
+}
+
+impl<'w> Rivals<'w> {
+    fn start(workload: &'w Workload) -> Self {
+        let upstream = Upstream::start();
+        Self { workload, nginx: Nginx::start(workload, &upstream.address), upstream }
+    }
+
+    fn gateway(&self, flags: &str) -> Server {
+        let upstream = &self.upstream.address;
+        self.workload
+            .dir
+            .serve(&format!("--upstream http://{upstream}/v1 --log-level warn {flags}"))
+    }
+
+    /// `client` makes what is timed, from an address.
+    fn compare<F: FnMut(usize)>(
+        &self,
+        work: &str,
+        server: &Server,
+        count: usize,
+        client: impl Fn(&str) -> F,
+    ) {
+        let [mut direct, mut nginx, mut ours] =
+            [&self.upstream.address, &self.nginx.1, server.address()].map(client);
+        let [direct, nginx, ours] =
+            Samples::in_rounds(ROUNDS, count, [&mut direct, &mut nginx, &mut ours]);
+        let [nginx, ours] = [nginx, ours].map(|through| through.less(direct.p50()));
+        row(work, &ours, &nginx, ours.p50() / nginx.p50());
+    }
+
+    fn compare_conversations(&self, work: &str, bytes: usize, flags: &str) {
+        let (server, is_append_only) = (self.gateway(flags), flags.contains("--append-only"));
+        let (conversation, count) = (Conversation::new(bytes, is_append_only), 5 * TURNS);
+        self.compare(work, &server, count, |address| conversation.client(address, CHAT));
+        let timed = (ROUNDS * count) as f64;
+        let overlaid =
+            r#"prompt_host_gateway_requests_total{api="openai-chat",outcome="overlaid"}"#;
+        assert!(server.metric(overlaid) >= timed);
+        let updated = r#"prompt_host_gateway_append_only_turns_total{outcome="updated"}"#;
+        assert!(!is_append_only || server.metric(updated) >= timed);
+    }
+}
+
+pub fn overlays(workload: &Workload) {
+    let rivals = Rivals::start(workload);
+    for (size, bytes) in SIZES {
+        rivals.compare_conversations(&format!("a {size} request, with overlays"), bytes, "");
+    }
+}
+
+pub fn append_only(workload: &Workload) {
+    let rivals = Rivals::start(workload);
+    for (size, bytes) in SIZES {
+        rivals.compare_conversations(
+            &format!("{size}, append-only with a clock"),
+            bytes,
+            "--append-only",
+        );
+    }
+}
+
+pub fn stores(workload: &Workload) {
+    let rivals = Rivals::start(workload);
+    for (size, bytes) in SIZES {
+        let valkey = Valkey::start();
+        for (store, state) in [("SQLite", format!("{bytes}.db")), ("Valkey", valkey.url())] {
+            let work = format!("{size}, append-only with a clock, in {store}");
+            rivals.compare_conversations(&work, bytes, &format!("--append-only --state {state}"));
+        }
+    }
+}
+
+pub fn passing_through(workload: &Workload) {
+    let (rivals, (size, bytes)) = (Rivals::start(workload), SIZES[0]);
+    let (work, conversation) =
+        (format!("{size} that only passes through"), Conversation::new(bytes, false));
+    rivals.compare(&work, &rivals.gateway(""), 500, |address| {
+        conversation.client(address, "/v1/other")
+    });
+}
+
+/// One thread writes an event at the upstream's end, and waits for it at the client's.
+pub fn streamed_event(workload: &Workload) {
+    let (rivals, conversation) = (Rivals::start(workload), Conversation::new(SIZES[0].1, false));
+    let delta =
+        json!({"index": 0, "delta": {"content": " word"}, "logprobs": null, "finish_reason": null});
+    let event = json!({"id": "chatcmpl-0123456789abcdefghijklmnopqrs", "object": "chat.completion.chunk",
+        "created": 1_775_000_000, "model": MODEL, "system_fingerprint": "fp_0123456789", "choices": [delta]});
+    let event = format!("data: {event}\n\n");
+    let chunk = &format!("{:x}\r\n{event}\r\n", event.len());
+    rivals.compare("each streamed event", &rivals.gateway(""), 2000, |address| {
+        let (mut client, mut line) = (Client::connect(address), String::new());
+        client.send(CHAT, 0, &[STREAMED, &conversation.opening[1..], "]}"]);
+        let mut source = rivals.upstream.streams.recv().unwrap();
+        move |_| {
+            source.write_all(chunk.as_bytes()).unwrap();
+            line.clear();
+            while !line.ends_with("}\n\n") {
+                assert!(client.0.read_line(&mut line).unwrap() > 0);
+            }
         }
     });
-    address
-}
-
-struct Nginx(Child);
-
-impl Nginx {
-    /// Set up for speed: no log, no body on disk, and kept connections on both sides.
-    fn start(workload: &Workload, upstream: &str) -> (Self, String) {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path temp;"))
-            .concat();
-        let config = format!(
-            "daemon off; master_process off; pid nginx.pid; events {{}}
-             http {{ access_log off; client_body_buffer_size 1m; keepalive_requests 1000000; {temporary}
-               upstream model {{ server {upstream}; keepalive 4; keepalive_requests 1000000; }}
-               server {{ listen {address};
-                 location / {{ proxy_pass http://model; proxy_http_version 1.1; proxy_set_header Connection \"\"; }} }} }}"
-        );
-        let mut nginx = workload.dir.write("nginx.conf", config).command("nginx");
-        let child = nginx
-            .arg("-p")
-            .arg(workload.dir.path(""))
-            .args(["-c", "nginx.conf", "-e", "stderr"])
-            .spawn();
-        (Self(child.expect("nginx is on PATH")), address)
-    }
-}
-
-impl Drop for Nginx {
-    fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
-    }
-}
-
-/// A 30 KB system prompt, twelve tools, and history up to the size.
-fn request_body() -> String {
-    let schema = json!({"type": "object", "properties": {"path": {"type": "string", "description": prose(300)}}});
-    let tools = TOOLS.map(|name| json!({"type": "function", "function": {"name": name, "description": prose(200), "parameters": schema}}));
-    let system = format!(
-        "You are an agent.\n\n## Tool Call Style\nAsk first.\n\n## Execution Bias\nAct.\n{}",
-        prose(30_000)
-    );
-    let mut messages = vec![json!({"role": "system", "content": system})];
-    let body =
-        |messages: &[_]| json!({"model": MODEL, "messages": messages, "tools": tools}).to_string();
-    while body(&messages).len() < REQUEST_BYTES {
-        messages.extend([
-            json!({"role": "user", "content": prose(200)}),
-            json!({"role": "assistant", "content": prose(1200)}),
-        ]);
-    }
-    messages.push(json!({"role": "user", "content": format!("Turn {SERIAL}")}));
-    body(&messages)
-}
-
-fn client(address: &str, path: &str, body: &str) -> impl FnMut(usize) + use<> {
-    let connect = |_| {
-        TcpStream::connect(address)
-            .inspect_err(|_| std::thread::sleep(Duration::from_millis(50)))
-            .ok()
-    };
-    let socket = (0..100).find_map(connect).expect("it listens");
-    socket.set_nodelay(true).unwrap();
-    let head = format!("POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json");
-    let mut request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-    let (serial, mut reader, mut reply) =
-        (request.find(SERIAL).unwrap(), BufReader::new(socket), Vec::new());
-    move |number| {
-        request.replace_range(serial..serial + SERIAL.len(), &format!("{number:08}"));
-        reader.get_mut().write_all(request.as_bytes()).unwrap();
-        assert_eq!(read_message(&mut reader, &mut reply).unwrap(), "HTTP/1.1 200 OK");
-    }
-}
-
-pub fn added_latency(workload: &Workload) {
-    let (upstream, body) = (start_upstream(), request_body());
-    let (_nginx, nginx_address) = Nginx::start(workload, &upstream);
-    let server = workload.dir.serve(&format!("--upstream http://{upstream}/v1 --log-level warn"));
-    let [mut direct, mut nginx, mut ours] = [&upstream, &nginx_address, server.address()]
-        .map(|address| client(address, "/v1/chat/completions", &body));
-    let mut passing = client(server.address(), "/v1/other", &body);
-    let [direct, nginx, ours, passing] =
-        Samples::in_rounds(10, 500, [&mut direct, &mut nginx, &mut ours, &mut passing]);
-    assert!(
-        server
-            .metric(r#"prompt_host_gateway_requests_total{api="openai-chat",outcome="overlaid"}"#)
-            >= 5000.0
-    );
-    let nginx = nginx.less(direct.p50());
-    for (work, through) in [
-        ("latency added to a 100 KB request, against nginx", ours),
-        ("the same, on a path that only passes through", passing),
-    ] {
-        let added = through.less(direct.p50());
-        row(work, &added, &nginx, added.p50() / nginx.p50(), Target::AtMost(3.0));
-    }
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use prompt_host_tests::{Run, repo};
 
-use crate::samples::{Samples, Target, row};
+use crate::samples::{Samples, row};
 use crate::workload::Workload;
 
 fn run(command: &mut Command) {
@@ -55,22 +55,15 @@ pub fn whole_process(workload: &Workload) {
         30,
         [&mut |_| run(&mut render("none")), &mut |_| run(&mut render("hundred"))],
     );
-    row("whole process", &ours, &peer, peer.p50() / ours.p50(), Target::AtLeast(200.0));
+    row("whole process", &ours, &peer, peer.p50() / ours.p50());
 
     let [small, large] =
         [render("none"), workload.peer()].map(|command| peak_memory(workload, &command));
-    row(
-        "its peak memory",
-        &format!("{small:.1} MiB"),
-        &format!("{large:.0} MiB"),
-        large / small,
-        Target::AtLeast(8.0),
-    );
+    row("its peak memory", &format!("{small:.1} MiB"), &format!("{large:.0} MiB"), large / small);
     row(
         "with 100 plugins that do not match, against none",
         &crowded,
         &ours,
         crowded.p50() / ours.p50(),
-        Target::AtMost(3.0),
     );
 }

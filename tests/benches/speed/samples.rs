@@ -66,25 +66,7 @@ impl fmt::Display for Samples {
     }
 }
 
-pub enum Target {
-    AtLeast(f64),
-    AtMost(f64),
-}
-
-pub fn row(
-    work: &str,
-    ours: &dyn fmt::Display,
-    peer: &dyn fmt::Display,
-    ratio: f64,
-    target: Target,
-) {
-    let (target, is_met) = match target {
-        Target::AtLeast(least) => (format!("at least {least}x"), ratio >= least),
-        Target::AtMost(most) => (format!("at most {most}x"), ratio <= most),
-    };
-    let digits = if ratio < 10.0 { 2 } else { 0 };
-    println!(
-        "| {work} | {ours} | {peer} | {ratio:.digits$}x | {target}: {} |",
-        if is_met { "met" } else { "missed" }
-    );
+pub fn row(work: &str, ours: &dyn fmt::Display, peer: &dyn fmt::Display, ratio: f64) {
+    let digits = if ratio < 10.0 { 1 } else { 0 };
+    println!("| {work} | {ours} | {peer} | {ratio:.digits$}x |");
 }

@@ -6,22 +6,18 @@ use std::time::{Duration, Instant};
 use prompt_host::{Host, Request};
 use prompt_host_tests::Run;
 
-use crate::samples::{Samples, Target, row};
-use crate::workload::{MODEL, Workload};
+use crate::samples::{Samples, row};
+use crate::workload::{MODEL, SCAFFOLD_MODEL, Workload};
 
 const SAMPLES: usize = 50_000;
 
-/// Each call changes the request, renders it, and joins the whole prompt into one string.
+/// Each call builds a request, renders it, and joins the whole prompt into one string.
 fn renderer(
     host: &Host,
     model: &str,
     change: fn(Request, usize) -> Request,
 ) -> impl FnMut(usize) -> String {
-    let mut request = Workload::request(model);
-    move |number| {
-        request = change(std::mem::take(&mut request), number);
-        host.render(&request).unwrap().text()
-    }
+    move |number| host.render(&change(Workload::request(model), number)).unwrap().text()
 }
 
 fn new_turn(request: Request, number: usize) -> Request {
@@ -38,13 +34,14 @@ pub fn renders(workload: &Workload) {
     let (peer_turn, peer_stable) = (peer("turn"), peer("stable"));
     let host = workload.host();
     assert!(renderer(&host, MODEL, new_turn)(0).len() > 25_000);
-    for (work, model, change, peer, target) in [
-        ("warm render, new turn", MODEL, new_turn as fn(_, _) -> _, &peer_turn, 40.0),
-        ("the same, with one fresh sandboxed turn call", "mimo-v2-pro", new_turn, &peer_turn, 6.0),
-        ("warm render, new stable half", MODEL, new_stable_half, &peer_stable, 3.0),
+    assert!(renderer(&host, SCAFFOLD_MODEL, new_turn)(0).ends_with("Today is 2026-04-06."));
+    for (work, model, change, peer) in [
+        ("warm render, new turn", MODEL, new_turn as fn(_, _) -> _, &peer_turn),
+        ("the same, with a turn call into the Rust scaffold", SCAFFOLD_MODEL, new_turn, &peer_turn),
+        ("warm render, new stable half", MODEL, new_stable_half, &peer_stable),
     ] {
         let ours = Samples::of(SAMPLES, renderer(&host, model, change));
-        row(work, &ours, peer, peer.p50() / ours.p50(), Target::AtLeast(target));
+        row(work, &ours, peer, peer.p50() / ours.p50());
     }
 }
 
@@ -69,13 +66,13 @@ pub fn two_threads(workload: &Workload) {
     let host = workload.host();
     for (work, model) in [
         ("two threads against one, new turn", MODEL),
-        ("the same, with the turn call", "mimo-v2-pro"),
+        ("the same, with the turn call", SCAFFOLD_MODEL),
     ] {
         let rounds: Vec<[f64; 2]> =
             (0..61).map(|_| [1, 2].map(|threads| throughput(&host, model, threads))).collect();
         let [one, two] =
             [0, 1].map(|side| Samples::new(rounds.iter().map(|round| round[side]).collect()).p50());
         let rate = |renders: f64| format!("{:.0},000 a second", renders / 1000.0);
-        row(work, &rate(two), &rate(one), two / one, Target::AtLeast(1.8));
+        row(work, &rate(two), &rate(one), two / one);
     }
 }

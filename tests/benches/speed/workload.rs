@@ -1,12 +1,14 @@
 //! What both sides are given: a 25 KB workspace, twelve tools and one turn.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use prompt_host::{Facts, Host, Request, Tool};
-use prompt_host_tests::{Scratch, repo};
+use prompt_host_tests::{Run, Scratch, host_binary, repo};
 use serde_json::json;
 
 pub const MODEL: &str = "gpt-5.4";
+pub const SCAFFOLD_MODEL: &str = "acme-1";
 pub const PEER_SAMPLES: usize = 5000;
 pub const TOOLS: [&str; 12] = [
     "read",
@@ -75,7 +77,29 @@ impl Workload {
     }
 
     pub fn host(&self) -> Host {
-        self.dir.builder().workspace(self.dir.path("ws")).strict(true).build().unwrap()
+        let builder = self.dir.builder().plugin_dir(self.scaffold().parent().unwrap());
+        builder.workspace(self.dir.path("ws")).strict(true).build().unwrap()
+    }
+
+    /// The plugin that a vendor gets from `host new` and `host build`, with a turn call added as
+    /// its comment says.
+    pub fn scaffold(&self) -> PathBuf {
+        let (dir, built) = (&self.dir, self.dir.path("acme/acme.wasm"));
+        if !built.exists() {
+            dir.run("new acme --lang rust").succeeds();
+            let turn_call = "fn contribute_turn(_: &Context, turn: &prompt_host_sdk::Turn) \
+                -> Result<prompt_host_sdk::TurnContribution> { \
+                let date = turn.date.as_deref().unwrap_or(\"unknown\"); \
+                Ok(prompt_host_sdk::TurnContribution::new().dynamic_suffix(format!(\"Today is {date}.\"))) } \
+                fn contribute(";
+            let source = dir.read("acme/src/lib.rs").replace("fn contribute(", turn_call);
+            dir.write("acme/src/lib.rs", source.replace("!(Overlay);", "!(Overlay, turn);"));
+            // With the real home folder, where cargo keeps its downloads.
+            let mut build = Command::new(host_binary());
+            build.envs(std::env::var_os("PLUGIN_RUSTC").map(|rustc| ("RUSTC", rustc)));
+            Run::of(build.args(["build", "acme"]).current_dir(dir.path(""))).succeeds();
+        }
+        built
     }
 
     pub fn facts(workspace: String) -> Facts {

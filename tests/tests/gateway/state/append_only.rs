@@ -3,9 +3,9 @@
 use prompt_host_tests::Server;
 use serde_json::Value;
 
-use super::servers::{Nginx, Valkey};
 use super::{CONVERSATION, Site, overlay, store_status};
 use crate::apis::{Api, SYSTEM, every_form};
+use prompt_host_tests::replicas::{Nginx, Valkey};
 
 const TURNS: usize = 7;
 

@@ -3,7 +3,6 @@
 mod append_only;
 mod frozen;
 mod scale;
-mod servers;
 mod sqlite;
 mod valkey;
 

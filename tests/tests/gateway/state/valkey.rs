@@ -1,5 +1,5 @@
-use super::servers::Valkey;
 use super::{Site, failures, overlay, replicas_share_leases, store_status, wait_for_recovery};
+use prompt_host_tests::replicas::Valkey;
 
 const ROWS: &str = "{prompt-host}:rows";
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use prompt_host_tests::{Run, Scratch};
+use crate::{Run, Scratch};
 
 /// Only a hang takes this long.
 const TIMEOUT: Duration = Duration::from_secs(90);
