@@ -23,6 +23,8 @@
 //! ```
 #![deny(missing_docs)]
 
+#[cfg(any(test, all(feature = "arena", target_arch = "wasm32")))]
+mod arena;
 #[doc(hidden)]
 pub mod glue;
 mod input;

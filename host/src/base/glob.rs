@@ -21,6 +21,8 @@ pub(crate) struct Patterns(Vec<Pattern>);
 #[derive(Clone, Debug)]
 struct Pattern {
     glob: Glob,
+    /// How many bytes at its start stand for themselves.
+    literal_length: usize,
     /// Built on first use: most plugins are ruled out by their literal text alone.
     matcher: OnceLock<Option<GlobSet>>,
 }
@@ -49,9 +51,7 @@ impl Patterns {
 
 impl Pattern {
     fn matches<'a>(&self, names: impl Iterator<Item = &'a str>) -> bool {
-        let text = self.glob.glob();
-        let (literal, rest) =
-            text.split_at(text.find(['*', '?', '[', '{', '\\']).unwrap_or(text.len()));
+        let (literal, rest) = self.glob.glob().split_at(self.literal_length);
         names.filter(|run| run.starts_with(literal)).any(|run| match rest {
             "" => run == literal,
             "*" => true,
@@ -77,7 +77,9 @@ impl TryFrom<Vec<String>> for Patterns {
         }
         let patterns = globs.iter().map(|text| {
             let glob = Glob::new(&text.trim().to_lowercase()).map_err(|error| error.to_string())?;
-            Ok(Pattern { glob, matcher: OnceLock::new() })
+            let text = glob.glob();
+            let literal_length = text.find(['*', '?', '[', '{', '\\']).unwrap_or(text.len());
+            Ok(Pattern { glob, literal_length, matcher: OnceLock::new() })
         });
         patterns.collect::<Result<_, _>>().map(Self)
     }

@@ -23,6 +23,7 @@ pub(crate) struct Budget(Arc<Counts>);
 struct Counts {
     used: AtomicUsize,
     request_limit: AtomicUsize,
+    freed: AtomicUsize,
 }
 
 /// Bytes of the budget, which go back to it when this is dropped.
@@ -46,6 +47,11 @@ impl Budget {
         self.0.used.load(Ordering::Relaxed)
     }
 
+    /// How many bytes have come back since the last call.
+    pub fn take_freed(&self) -> usize {
+        self.0.freed.swap(0, Ordering::Relaxed)
+    }
+
     pub fn nothing(&self) -> Charge {
         Charge { budget: self.clone(), bytes: 0 }
     }
@@ -61,7 +67,7 @@ impl Budget {
 impl Charge {
     /// To shrink never fails. After a failure it is as it was.
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
-        let Counts { used, request_limit } = &*self.budget.0;
+        let Counts { used, request_limit, .. } = &*self.budget.0;
         if bytes < self.bytes {
             used.fetch_sub(self.bytes - bytes, Ordering::Relaxed);
         } else if bytes > self.bytes {
@@ -86,6 +92,7 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.budget.0.used.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.budget.0.freed.fetch_add(self.bytes, Ordering::Relaxed);
     }
 }
 

@@ -6,9 +6,11 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use tokio::task::block_in_place;
 
 use super::budget::Charge;
 use super::conversation::{Key, Turn};
+use super::recent::Sample;
 use super::status::CacheBreak;
 use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
@@ -18,7 +20,7 @@ use crate::wire::api::Api;
 use crate::wire::body::Body;
 use crate::wire::cache::digests::{Break, PrefixDigests};
 use crate::wire::cache::{CacheCause, CacheChange, RequestPart, compare_bodies};
-use crate::wire::document::Document;
+use crate::wire::document::Indexed;
 use crate::wire::reply::Usage;
 
 /// For the last request of each line.
@@ -39,12 +41,12 @@ pub(crate) struct Diagnosis {
 struct KeptBody {
     turn: Key,
     api: Api,
-    bytes: Bytes,
+    body: Indexed,
 }
 
 impl Weigh for KeptBody {
     fn weight(&self) -> usize {
-        self.bytes.len()
+        self.body.weight()
     }
 }
 
@@ -52,6 +54,9 @@ impl Weigh for KeptBody {
 pub(crate) struct Sent {
     pub api: Api,
     pub body: Bytes,
+    /// What `body` was spliced from.
+    pub source: Indexed,
+    pub sample: Sample,
     /// What its system text was merged into.
     pub prompt: Prompt,
     /// The client's own system text.
@@ -87,15 +92,21 @@ impl Diagnosis {
         Self { bodies: Memo::new(KEPT_BODY_BYTES), breaks: Mutex::default() }
     }
 
-    /// Compares `sent` with the `previous` turn. `None` if our splices left no body to read.
-    pub fn compare(&self, previous: Option<&Turn>, sent: &Sent) -> Option<Comparison> {
-        let document = Document::from_bytes(&sent.body).ok()?;
+    /// Compares `sent`, whose body is `indexed`, with the `previous` turn. `None` if our splices left
+    /// no body to read.
+    pub fn compare(
+        &self,
+        previous: Option<&Turn>,
+        indexed: &Indexed,
+        sent: &Sent,
+    ) -> Option<Comparison> {
+        let document = indexed.document();
         let mut body = Body::new(sent.api, document.root()).ok()?;
         body.moving_message.clone_from(&sent.moving_message);
         let (digests, found) = PrefixDigests::after(previous.map(|turn| &*turn.sent), &body);
         let finding = previous.zip(found).map(|(previous, found)| {
             let Break { change, line, lost_bytes, cached_bytes } = found;
-            let change = self.compare_texts(previous, &body).unwrap_or(change);
+            let change = block_in_place(|| self.compare_texts(previous, &body)).unwrap_or(change);
             let (place, fix) = match line.filter(|_| change.part == RequestPart::System) {
                 Some((line, repeats)) => describe_system(&change, &line, repeats, sent),
                 None => (describe(&change), change.fix.into()),
@@ -108,14 +119,14 @@ impl Diagnosis {
 
     fn compare_texts(&self, previous: &Turn, later: &Body<'_>) -> Option<CacheChange> {
         let kept = self.bodies.get(&previous.line).filter(|kept| kept.turn == previous.id)?;
-        let document = Document::from_bytes(&kept.bytes).ok()?;
+        let document = kept.body.document();
         let mut earlier = Body::new(kept.api, document.root()).ok()?;
         earlier.moving_message.clone_from(&later.moving_message);
         compare_bodies(&earlier, later).breaking_change().cloned()
     }
 
-    pub fn keep_body(&self, line: Key, turn: Key, sent: &Sent) {
-        self.bodies.insert(line, KeptBody { turn, api: sent.api, bytes: sent.body.clone() });
+    pub fn keep_body(&self, line: Key, turn: Key, api: Api, body: Indexed) {
+        self.bodies.insert(line, KeptBody { turn, api, body });
     }
 
     pub fn report(&self, found: CacheBreak) {

@@ -2,23 +2,25 @@
 
 use std::sync::Arc;
 
-use tokio::task::JoinHandle;
-
 use super::append::{Appended, CacheOutcome, Tally, Unseen};
 use super::arms::Arm;
 use super::budget::Charge;
 use super::conversation::{Answered, Conversations, Position, Provenance, Turn};
 use super::diagnosis::{BYTES_PER_TOKEN, Comparison, Diagnosis, Finding, Sent, verdict};
+use super::read::LARGE_BODY_BYTES;
+use super::recent::RecentBodies;
 use super::status::{CacheBreak, seconds_since_1970};
 use super::traffic::Row;
 use super::turn_log::{TurnLog, TurnReport};
 use crate::wire::cache::digests::Digest;
+use crate::wire::document::Indexed;
 use crate::wire::reply::{Reply, Usage};
 
 /// What all exchanges write to.
 pub(crate) struct Ledger {
     pub conversations: Conversations,
     pub diagnosis: Diagnosis,
+    pub recent: RecentBodies,
     pub tally: Tally,
     pub turns: TurnLog,
 }
@@ -60,8 +62,8 @@ struct PendingTurn {
 }
 
 enum State {
-    /// The comparison runs while the upstream works.
-    Comparing(JoinHandle<Option<Comparison>>),
+    Sending(Box<Sent>),
+    Compared(Box<Comparison>),
     Concluded(Box<Turn>),
     Dropped,
 }
@@ -88,17 +90,35 @@ impl Exchange {
     /// Makes it a turn of a conversation.
     pub fn follow(&mut self, ledger: Arc<Ledger>, followed: Followed, sent: Sent) {
         let plugins = sent.prompt.applied_plugins().map(|it| it.name().into()).collect();
-        let (of, sent_bytes) = (Arc::clone(&ledger), sent.body.len());
-        let Position { previous, line, turn_id, .. } = &followed.position;
-        let (previous, line, turn_id) = (previous.clone(), *line, *turn_id);
-        // It takes the request along, so that a long reply does not keep that in memory.
+        let (sent_bytes, state) = (sent.body.len(), State::Sending(Box::new(sent)));
+        self.turn = Some(Box::new(PendingTurn { ledger, followed, plugins, sent_bytes, state }));
+    }
+
+    /// Compares the request with the one before it, and then lets go of it. Run it beside the sending,
+    /// so that it takes none of the client's time.
+    pub async fn compare(&mut self) {
+        let Some(turn) = &mut self.turn else { return };
+        let State::Sending(sent) = std::mem::replace(&mut turn.state, State::Dropped) else {
+            return;
+        };
+        let Position { previous, line, turn_id, .. } = &turn.followed.position;
+        let (ledger, previous, line, turn_id) =
+            (Arc::clone(&turn.ledger), previous.clone(), *line, *turn_id);
         let compare = move || {
-            let comparison = of.diagnosis.compare(previous.as_deref(), &sent);
-            of.diagnosis.keep_body(line, turn_id, &sent);
+            let body = Indexed::new(sent.body.clone(), Some(&sent.source)).ok()?;
+            let comparison = ledger.diagnosis.compare(previous.as_deref(), &body, &sent);
+            ledger.diagnosis.keep_body(line, turn_id, sent.api, body.clone());
+            ledger.recent.keep(sent.sample, body);
             comparison
         };
-        let state = State::Comparing(tokio::task::spawn_blocking(compare));
-        self.turn = Some(Box::new(PendingTurn { ledger, followed, plugins, sent_bytes, state }));
+        let comparison = if turn.sent_bytes > LARGE_BODY_BYTES {
+            tokio::task::spawn_blocking(compare).await.ok().flatten()
+        } else {
+            // To wake another thread would take longer, so this one first writes the request.
+            tokio::task::yield_now().await;
+            compare()
+        };
+        turn.state = comparison.map_or(State::Dropped, |it| State::Compared(Box::new(it)));
     }
 
     /// For a stream, which its client may leave at any event.
@@ -144,7 +164,7 @@ impl Exchange {
 /// A client that leaves in mid-reply has still had its turn.
 impl Drop for Exchange {
     fn drop(&mut self) {
-        let is_owed = |turn: &PendingTurn| matches!(turn.state, State::Comparing(_));
+        let is_owed = |turn: &PendingTurn| matches!(turn.state, State::Compared(_));
         if let Some(mut turn) = self.turn.take().filter(|turn| self.is_accepted && is_owed(turn))
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
@@ -156,12 +176,10 @@ impl Drop for Exchange {
 
 impl PendingTurn {
     async fn record(&mut self, row: &Row, answered: &Answered, usage: Option<Usage>) {
-        if let State::Comparing(comparing) = &mut self.state {
-            self.state = match comparing.await {
-                Ok(Some(comparison)) => State::Concluded(self.conclude(comparison, row, usage)),
-                _ => State::Dropped,
-            };
-        }
+        self.state = match std::mem::replace(&mut self.state, State::Dropped) {
+            State::Compared(comparison) => State::Concluded(self.conclude(*comparison, row, usage)),
+            other => other,
+        };
         self.store(answered).await;
     }
 

@@ -20,6 +20,7 @@ pub(crate) mod metrics;
 mod narration;
 mod options;
 mod read;
+mod recent;
 mod route;
 mod splice;
 #[cfg(test)]
@@ -124,6 +125,7 @@ impl Gateway {
         let ledger = Ledger {
             conversations: Conversations::open(live.clone(), &options, registry)?,
             diagnosis: Diagnosis::new(),
+            recent: recent::RecentBodies::new(),
             tally: Tally::register(options.append_only, registry),
             turns: TurnLog::default(),
         };

@@ -12,6 +12,9 @@ use crate::wire::body::Body;
 use crate::wire::document::Document;
 use crate::wire::system_text::SystemText;
 
+/// A body that takes about a millisecond to read.
+pub(super) const LARGE_BODY_BYTES: usize = 2 << 20;
+
 /// A body that we can overlay.
 pub(crate) struct Incoming<'d> {
     pub document: &'d Document<'d>,

@@ -15,7 +15,8 @@ use super::decode::Payload;
 use super::diagnosis::Sent;
 use super::exchange::{Exchange, Followed};
 use super::narration::asks_for_work;
-use super::read::{Incoming, asked_variant, with_facts};
+use super::read::{Incoming, LARGE_BODY_BYTES, asked_variant, with_facts};
+use super::recent::Sample;
 use super::route::{Endpoint, Route};
 use super::splice::splice;
 use super::status::{CaptureListing, seconds_since_1970};
@@ -30,10 +31,10 @@ use crate::engine::request::Request;
 use crate::wire::api::Purpose;
 use crate::wire::body::{Body, Placement, latest_user_text};
 use crate::wire::cache::digests::Digest;
-use crate::wire::document::Document;
+use crate::wire::document::{Document, Indexed};
 
-/// A body that takes about a millisecond to read.
-const LARGE_BODY_BYTES: usize = 256 << 10;
+/// The request's, and that of what is spliced from it.
+const INDEXES: usize = 2;
 /// Unescaped, joined, in the request to render, and merged.
 const SYSTEM_TEXT_COPIES: usize = 4;
 
@@ -109,13 +110,20 @@ impl<R: Renderer> Steps<'_, R> {
         if let Some(cause) = undecodable {
             return self.send_unread(current.host(), cause.code(), cause);
         }
-        // Append-only indexes the overlaid body while this index is still in use.
-        let indexes = 1 + usize::from(self.gateway.is_append_only);
-        let index = self.gateway.budget.charge(indexes * Document::max_index_bytes(&bytes))?;
-        let document = match self.unblocked(|| Document::from_bytes(&bytes)) {
-            Ok(document) => document,
+        let scope = Key::scope(&self.upstream.name, self.head);
+        let (sample, mut index) = (Sample::of(scope, &bytes), self.gateway.budget.nothing());
+        // Few small bodies are indexed at once, so those are counted afterwards.
+        if bytes.len() > LARGE_BODY_BYTES {
+            index.resize(INDEXES * Document::max_index_bytes(&bytes))?;
+        }
+        let earlier = self.gateway.ledger.recent.like(sample);
+        let mut source = match self.unblocked(move || Indexed::new(bytes, earlier.as_deref())) {
+            Ok(received) => received,
             Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
         };
+        index.resize(INDEXES * source.index_bytes())?;
+        let received = source.clone();
+        let document = received.document();
         let mut incoming = match self.unblocked(|| self.read(&document)) {
             Ok(incoming) => incoming,
             Err(cause) => return self.send_unread(current.host(), Code::INVALID_BODY, &cause),
@@ -127,7 +135,7 @@ impl<R: Renderer> Steps<'_, R> {
         incoming.body.moving_message.clone_from(&client.moving_message);
         let mut exchange = self.begin(client, &incoming.model);
 
-        let (mut position, host) = self.identify(&incoming, client, current.host()).await?;
+        let (mut position, host) = self.identify(scope, &incoming, client, current.host()).await?;
         self.trace.listing.variant = host.variant().into();
         let is_side_call = self.is_side_call(&incoming.body, client, position.as_mut());
         self.trace.listing.side_call = is_side_call;
@@ -165,6 +173,7 @@ impl<R: Renderer> Steps<'_, R> {
                     purpose,
                     model,
                 },
+                &mut source,
                 &mut body,
             )
         });
@@ -180,6 +189,8 @@ impl<R: Renderer> Steps<'_, R> {
             let sent = Sent {
                 api: self.endpoint.api,
                 body: body.clone(),
+                source,
+                sample,
                 prompt,
                 system: system.into(),
                 has_new_system: position.has_new_system(),
@@ -190,6 +201,7 @@ impl<R: Renderer> Steps<'_, R> {
             };
             // Observing indexes the body again, so this index goes first.
             drop(document);
+            drop(received);
             let number = self.trace.listing.number;
             let _head =
                 self.gateway.budget.charge(appended.as_ref().map_or(0, Appended::own_bytes))?;
@@ -240,6 +252,7 @@ impl<R: Renderer> Steps<'_, R> {
     /// The host with the request's plugins. A history that is too long to follow has no position.
     async fn identify(
         &self,
+        scope: Key,
         incoming: &Incoming<'_>,
         client: &ClientProfile,
         host: &Host,
@@ -247,7 +260,6 @@ impl<R: Renderer> Steps<'_, R> {
         let live = &self.gateway.live;
         let asked =
             asked_variant(&self.head.headers).map(|name| live.lease_in(&name)).transpose()?;
-        let scope = Key::scope(&self.upstream.name, self.head);
         let stable = host.stable_text(client, &incoming.system);
         let clues = self
             .unblocked(|| Clues::of(scope, &self.head.headers, client, &incoming.body, &stable));
@@ -343,9 +355,18 @@ impl<R: Renderer> Steps<'_, R> {
         room.attach(spliced.body)
     }
 
-    fn append(&mut self, appender: &Appender<'_>, body: &mut Bytes) -> Result<Option<Appended>> {
+    /// `source` is what `body` was spliced from, before and after.
+    fn append(
+        &mut self,
+        appender: &Appender<'_>,
+        source: &mut Indexed,
+        body: &mut Bytes,
+    ) -> Result<Option<Appended>> {
         let room = self.gateway.budget.charge(body.len())?;
-        let Some((appended, changed)) = self.unblocked(|| appender.append(body)) else {
+        let Some((appended, changed)) = self.unblocked(|| {
+            *source = Indexed::new(body.clone(), Some(source)).ok()?;
+            appender.append(source)
+        }) else {
             return Ok(None);
         };
         if let Some(changed) = changed {

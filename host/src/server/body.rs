@@ -74,7 +74,7 @@ impl Service {
             return Err(too_large());
         }
         // The length is the client's word, so only so much is set aside on it.
-        let expected = (body.size_hint().lower() as usize).min(1 << 20);
+        let expected = (body.size_hint().lower() as usize).min(2 << 20);
         let (mut bytes, mut charge) = (Vec::with_capacity(expected), self.budget.nothing());
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {

@@ -64,6 +64,7 @@ pub struct ServeOptions {
 /// Compiles the plugins, listens, tells `on_listening` where, and serves until SIGTERM or Ctrl-C.
 pub fn serve(options: ServeOptions, on_listening: fn(SocketAddr)) -> Result<()> {
     let ServeOptions { builder, listen, token, gateway, dropped_log_lines } = options;
+    allocator::configure();
     let capacity = Capacity::claim();
     let mut registry = Registry::with_prefix("prompt_host");
     let metrics = Arc::new(Metrics::register(&mut registry, dropped_log_lines));
@@ -78,7 +79,6 @@ pub fn serve(options: ServeOptions, on_listening: fn(SocketAddr)) -> Result<()> 
     metrics.announce(&first);
     drop(first);
 
-    allocator::return_large_blocks();
     let budget = Budget::default();
     let gateway =
         gateway.map(|options| Gateway::start(options, live.clone(), &budget, &mut registry));
@@ -150,6 +150,8 @@ async fn run(
     }
     // It prints, and standard output may have no reader either.
     tokio::task::spawn_blocking(move || on_listening(bound));
+
+    tokio::spawn(allocator::trim_while_busy(service.budget.clone()));
 
     let stop = watch::Sender::new(());
     tokio::select! {

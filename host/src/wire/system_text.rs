@@ -108,7 +108,9 @@ impl<'a> Markers<'a> {
 }
 
 pub(crate) fn has_marker(text: &str) -> bool {
-    MARKER_STARTS.iter().any(|start| memmem::find(text.as_bytes(), start.as_bytes()).is_some())
+    // Each turn's text is searched, and one pass for a rare byte is quicker than three searches.
+    let mut signs = memchr::memchr_iter(b'!', text.as_bytes());
+    signs.any(|at| MARKER_STARTS.iter().any(|start| text[at..].starts_with(start)))
 }
 
 /// `text`, with its markers still readable but no longer what any program looks for.

@@ -43,7 +43,7 @@ pub(crate) fn fuzz_record(head: &Arc<Head>, record: &Record, request: &[u8]) {
             });
             let (lineage, purpose) = (Lineage { chains: &chains, origin }, Purpose::Turn);
             Appender { live, host: &host, prompt, client, lineage, api, purpose, model: &model }
-                .append(request)
+                .append(&Indexed::new(request.to_vec().into(), None).unwrap())
         };
         let Some((opening, sent)) = append(None) else { continue };
         assert_eq!(sent, None, "a request's own text changed it");

@@ -16,7 +16,7 @@ use crate::wire::body::Body;
 use crate::wire::body::head::SystemHolder;
 use crate::wire::body::timeline::{Slot, Timeline};
 use crate::wire::cache::digests::{text_digest, tools_digest};
-use crate::wire::document::Document;
+use crate::wire::document::Indexed;
 use crate::wire::models::ModelFacts;
 
 /// An update may be this fraction of the system text, and all of them this fraction of the request.
@@ -70,8 +70,8 @@ struct Current<'b, 'd> {
 
 impl Appender<'_> {
     /// Gives the body to send too, if that is not `overlaid`. `None` if that cannot be read.
-    pub fn append(&self, overlaid: &[u8]) -> Option<(Appended, Option<String>)> {
-        let document = Document::from_bytes(overlaid).ok()?;
+    pub fn append(&self, overlaid: &Indexed) -> Option<(Appended, Option<String>)> {
+        let document = overlaid.document();
         let mut body = Body::new(self.api, document.root()).ok()?;
         body.moving_message.clone_from(&self.client.moving_message);
         let system = body.system_text().ok()?;

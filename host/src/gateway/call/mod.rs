@@ -74,7 +74,8 @@ impl Call {
         outbound.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let mut call = Self { gateway, api: endpoint.api, outbound, exchange, retry };
 
-        let reply = call.outbound.send(body).await?;
+        let (reply, ()) = tokio::join!(biased; call.outbound.send(body), call.exchange.compare());
+        let reply = reply?;
         call.exchange.is_accepted = reply.status().is_success();
         match Kind::of(&reply, expected) {
             Kind::Opaque => Ok(pass_on(reply)),

@@ -66,10 +66,19 @@ pub(super) struct Lookups {
 impl Answer {
     /// Clients trim and join a reply's parts in their own ways, so blanks do not count.
     fn new(start: usize, text: &str) -> Self {
-        let words: String =
-            text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS).collect();
-        let is_distinct = words.chars().count() >= MIN_DISTINCT_CHARS;
-        Self { start, words: text_digest(&words), is_distinct }
+        let (words, count) = first_words(text);
+        Self { start, words: text_digest(&words), is_distinct: count >= MIN_DISTINCT_CHARS }
+    }
+
+    fn of_run(start: usize, run: &[Json<'_>]) -> Self {
+        // Most replies are one string, whose start is enough.
+        let opening = run[0].get("content").text_start(2 * ANSWER_CHARS);
+        match opening.map(|it| first_words(&it)) {
+            Some((words, ANSWER_CHARS)) => {
+                Self { start, words: text_digest(&words), is_distinct: true }
+            }
+            _ => Self::new(start, &run.iter().filter_map(|it| text_of(*it)).collect::<String>()),
+        }
     }
 }
 
@@ -92,13 +101,12 @@ impl History {
                 ids.extend(own_ids.take(MAX_IDS - ids.len()).map(Cow::into_owned));
                 // A greeting at the start and a prefill at the end are the client's own words.
                 if start > 0 && end < messages.len() {
-                    let text: String = run.iter().filter_map(|it| text_of(*it)).collect();
-                    answers.push(Answer::new(start, &text));
+                    answers.push(Answer::of_run(start, run));
                 }
             }
             end = start;
         }
-        let undated = || text_digest(&system.replace(|c: char| c.is_ascii_digit(), ""));
+        let undated = || digest_without_digits(system);
         let undated_system = (is_in_session || answers.len() <= 1).then(undated);
         let system = text_digest(system);
         let from_model = messages.iter().rev().filter(|message| is_from_model(**message));
@@ -118,7 +126,7 @@ impl History {
 
     /// The messages of `body` that say which conversation it is. `None` if there are too many.
     pub fn messages_of<'d>(body: &Body<'d>) -> Option<Vec<Json<'d>>> {
-        if body.history().nth(MAX_MESSAGES).is_some() {
+        if body.history().len() > MAX_MESSAGES {
             return None;
         }
         let plain = Some(body.conversation()).filter(|input| input.is_text());
@@ -239,6 +247,26 @@ impl History {
     fn pair_key(&self, answer: &Answer) -> Key {
         self.base.with_digest("pair", chain(self.digests[answer.start - 1], answer.words))
     }
+}
+
+/// The first characters of a reply that are not blanks, and how many they are.
+fn first_words(text: &str) -> (String, usize) {
+    let (mut words, mut count) = (String::with_capacity(ANSWER_CHARS), 0);
+    for letter in text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS) {
+        words.push(letter);
+        count += 1;
+    }
+    (words, count)
+}
+
+fn digest_without_digits(text: &str) -> Digest {
+    let (mut kept, mut length) = (vec![0; text.len()], 0);
+    for byte in text.bytes() {
+        // With no branch, this is several times as quick as a filter.
+        kept[length] = byte;
+        length += usize::from(!byte.is_ascii_digit());
+    }
+    xxhash_rust::xxh3::xxh3_64(&kept[..length])
 }
 
 /// Whether an id's only digits are one or two at its end.

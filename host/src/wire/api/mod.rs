@@ -323,6 +323,14 @@ pub(crate) fn text_of(message: Json<'_>) -> Option<Cow<'_, str>> {
     content.text().or_else(|| parts.reduce(|joined, part| joined + "\n" + part))
 }
 
+/// Whether its [text](text_of) starts so. Most messages are ruled out by their first byte.
+pub(crate) fn text_starts_with(message: Json<'_>, start: &str) -> bool {
+    let content = message.get("content");
+    let mut strings = [content].into_iter().chain(content.items().map(|part| part.get("text")));
+    strings.find(|string| string.is_text()).is_some_and(|first| first.may_start_with(start))
+        && text_of(message).is_some_and(|text| text.starts_with(start))
+}
+
 pub(crate) fn has_breakpoint(json: Json<'_>) -> bool {
     BREAKPOINT_KEYS.iter().any(|key| json.get(key).is_set())
 }

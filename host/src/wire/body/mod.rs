@@ -17,8 +17,10 @@ pub(crate) mod timeline;
 mod tools;
 
 use std::borrow::Cow;
+use std::iter::Copied;
+use std::slice;
 
-use super::api::{Api, StoredHistory, has_role, is_system, message, text_of};
+use super::api::{Api, StoredHistory, has_role, is_system, message, text_of, text_starts_with};
 use super::document::{Fragment, Json, Splices};
 use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use breakpoints::openai_breakpoint;
@@ -37,6 +39,9 @@ pub(crate) struct Body<'d> {
     /// These two are found once, since a body can have any number of keys.
     conversation: Json<'d>,
     system_field: Option<Json<'d>>,
+    /// Those of the conversation, and how many of them are its opening.
+    items: Vec<Json<'d>>,
+    opening_length: usize,
     /// The system field's, then those of the leading system messages. They are unescaped once.
     blocks: Vec<Block<'d>>,
     /// How a message starts that this body's client moves to the end on each turn.
@@ -54,7 +59,18 @@ impl<'d> Body<'d> {
         } else if conversation.is_array() || (layout.takes_plain_input && is_plain) {
             let system_field = layout.system.and_then(|key| root.get(key).if_set());
             let (blocks, moving_message) = (Vec::new(), None);
-            let mut body = Self { api, root, conversation, system_field, blocks, moving_message };
+            let items: Vec<_> = conversation.items().collect();
+            let opening_length = items.iter().take_while(|item| is_opening(api, **item)).count();
+            let mut body = Self {
+                api,
+                root,
+                conversation,
+                system_field,
+                items,
+                opening_length,
+                blocks,
+                moving_message,
+            };
             // Each takes far more memory here than its smallest JSON does.
             let parts = body.system_contents().flat_map(|it| it.items().chain([it]));
             if parts.chain(body.tools()).nth(MAX_TOOLS_AND_BLOCKS).is_some() {
@@ -80,7 +96,7 @@ impl<'d> Body<'d> {
 
     /// Whether a message is the client's own kind of tail. OpenClaw's is known without a profile.
     pub fn is_moving(&self, message: Json<'_>) -> bool {
-        let starts = |start: &str| text_of(message).is_some_and(|text| text.starts_with(start));
+        let starts = |start: &str| text_starts_with(message, start);
         self.moving_message.as_deref().is_some_and(starts) || is_moving_context(message)
     }
 
@@ -105,7 +121,7 @@ impl<'d> Body<'d> {
         let is_closed = |last| self.api.requests().must_stay_last(last) && !is_system(last);
         self.takes_system_text()
             && !matches!(self.stored_history(), Some(StoredHistory::Named(_)))
-            && !self.history().last().is_some_and(is_closed)
+            && !self.history().next_back().is_some_and(is_closed)
     }
 
     /// A list, or else a string in place of one user message.
@@ -115,8 +131,7 @@ impl<'d> Body<'d> {
 
     /// The system messages and the lists of tools that the conversation opens with.
     pub fn opening(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
-        let api = self.api;
-        self.conversation().items().take_while(move |item| is_opening(api, *item))
+        self.conversation().items().take(self.opening_length)
     }
 
     /// The system messages among those.
@@ -125,9 +140,8 @@ impl<'d> Body<'d> {
     }
 
     /// The conversation after its opening.
-    pub fn history(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
-        let api = self.api;
-        self.conversation().items().skip_while(move |item| is_opening(api, *item))
+    pub fn history(&self) -> Copied<slice::Iter<'_, Json<'d>>> {
+        self.items[self.opening_length..].iter().copied()
     }
 
     /// Adds messages before `before`, or else last.
@@ -155,7 +169,9 @@ fn is_opening(api: Api, item: Json<'_>) -> bool {
 /// What the user last wrote in a list of messages, or the string that stands for one.
 /// Messages that only carry tool results do not count.
 pub(crate) fn latest_user_text(conversation: Json<'_>) -> Option<Cow<'_, str>> {
-    let said: Vec<Json<'_>> = conversation.items().filter(|it| has_role(*it, "user")).collect();
-    let own = said.into_iter().rev().filter(|it| !is_tail(*it) && !is_moving_context(*it));
+    let said = Vec::from_iter(conversation.items()).into_iter().rev();
+    let own = said
+        .filter(|it| has_role(*it, "user"))
+        .filter(|it| !is_tail(*it) && !is_moving_context(*it));
     conversation.text().or_else(|| own.filter_map(text_of).next())
 }

@@ -49,7 +49,8 @@ impl<'d> Body<'d> {
         let blocks = self.blocks.iter().map(|it| (&*it.text, it.has_breakpoint));
         let mut system = SystemText::from_blocks(blocks);
         let closing = self.closing(true);
-        let last = self.history().take_while(|it| Some(*it) != closing).last();
+        let end = self.history().rposition(|it| Some(it) == closing).unwrap_or(usize::MAX);
+        let last = self.history().take(end).next_back();
         system.tail = last.and_then(tail_text).unwrap_or_default();
         Ok(system)
     }

@@ -3,7 +3,7 @@
 use super::Body;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::keyword::keywords;
-use crate::wire::api::{has_role, is_thinking, message, text_of};
+use crate::wire::api::{has_role, is_thinking, message, text_of, text_starts_with};
 use crate::wire::document::{Json, Splices};
 use crate::wire::models::ModelFacts;
 
@@ -32,18 +32,14 @@ impl<'d> Body<'d> {
     /// the assistant's words that the model is to continue are among them.
     pub fn closing(&self, keeps_prefill: bool) -> Option<Json<'d>> {
         let keeps_prefill = keeps_prefill && self.api.layout().takes_prefill;
-        let (mut first, mut is_in_prefill) = (None, false);
-        for item in self.history() {
-            let is_prefill = keeps_prefill && has_role(item, "assistant");
-            first = match self.api.requests().must_stay_last(item) {
-                // The assistant's words before it were a reply.
-                true if is_in_prefill => Some(item),
-                is_last if is_last || is_prefill => first.or(Some(item)),
-                _ => None,
-            };
-            is_in_prefill = is_prefill;
-        }
-        first
+        let must_stay_last = |item: &Json<'_>| self.api.requests().must_stay_last(*item);
+        let mut from_end = self.history().rev().peekable();
+        // The assistant's words before an item that must stay last were a reply.
+        let prefill = std::iter::from_fn(|| {
+            from_end.next_if(|it| keeps_prefill && has_role(*it, "assistant"))
+        })
+        .last();
+        from_end.take_while(must_stay_last).last().or(prefill)
     }
 
     /// Puts `dynamic` before the message `before`, or else last.
@@ -83,9 +79,9 @@ pub(crate) fn is_tail(message: Json<'_>) -> bool {
 
 /// Whether a message is the client's own kind of tail.
 pub(crate) fn is_moving_context(message: Json<'_>) -> bool {
-    has_role(message, "user") && is_wrapped_in(message, MOVING_CONTEXT)
+    is_wrapped_in(message, MOVING_CONTEXT) && has_role(message, "user")
 }
 
 fn is_wrapped_in(message: Json<'_>, (open, close): (&str, &str)) -> bool {
-    text_of(message).is_some_and(|text| text.starts_with(open) && text.ends_with(close))
+    text_starts_with(message, open) && text_of(message).is_some_and(|text| text.ends_with(close))
 }

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Document, Fragment, Json, MAX_DEPTH, Splices};
+use super::{Document, Fragment, Indexed, Json, MAX_DEPTH, Splices};
 
 /// The strings, numbers and brackets of valid JSON.
 static TOKEN: LazyLock<Regex> =
@@ -16,7 +16,7 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(?<lone>\\u[dD][89a-fA-F]..)|\\.").unwrap()
 });
 
-/// JSON, then a NUL and the bytes that choose the splices.
+/// JSON, then a NUL and the bytes that choose the splices. Those are read as a later document too.
 pub(crate) fn fuzz_document(bytes: &[u8]) {
     let (bytes, choices) = match bytes.iter().rposition(|byte| *byte == 0) {
         Some(at) => (&bytes[..at], &bytes[at + 1..]),
@@ -31,6 +31,7 @@ pub(crate) fn fuzz_document(bytes: &[u8]) {
     assert_eq!(document.root().to_value().to_string(), tree.to_string());
     compare(document.root(), &tree);
 
+    let rest = choices;
     let mut choices = choices.iter().copied().cycle();
     let mut choose = || choices.next().unwrap_or_default();
     let mut splices = document.splices();
@@ -40,6 +41,24 @@ pub(crate) fn fuzz_document(bytes: &[u8]) {
     change(document.root(), &mut tree, &mut splices, &mut choose);
     let spliced = splices.apply();
     assert_eq!(tree_of(&spliced).map(|it| it.to_string()), Some(tree.to_string()), "{spliced}");
+    [spliced.as_bytes(), rest].into_iter().for_each(|later| compare_after(bytes, later));
+}
+
+/// An `earlier` document changes nothing in how a `later` one is read.
+fn compare_after(earlier: &[u8], later: &[u8]) {
+    let index = |bytes: &[u8], earlier| Indexed::new(bytes.to_vec().into(), earlier);
+    let outline = |indexed: &Indexed| {
+        let document = indexed.document();
+        for item in document.root().fields().flat_map(|(_, list)| list.items()) {
+            let digest = xxhash_rust::xxh3::xxh3_64(item.raw().as_bytes());
+            assert_eq!(item.digest(|| digest), digest);
+        }
+        format!("{:?}", document.index.spans)
+    };
+    let earlier = index(earlier, None).unwrap();
+    outline(&earlier);
+    let [alone, after] = [None, Some(&earlier)].map(|earlier| index(later, earlier));
+    assert_eq!(alone.as_ref().map(outline), after.as_ref().map(outline));
 }
 
 /// Asked for no value, serde_json takes lone surrogates, and any number and depth.

@@ -6,6 +6,8 @@ mod fragment;
 #[cfg(all(any(test, fuzzing), feature = "server"))]
 pub(crate) mod fuzz;
 mod index;
+#[cfg(feature = "server")]
+mod received;
 mod splices;
 mod string;
 #[cfg(test)]
@@ -14,63 +16,43 @@ mod tests;
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use fragment::Fragment;
-use index::Span;
+use index::{Bounds, Index, Kind, Span};
+#[cfg(feature = "server")]
+pub(crate) use received::Indexed;
 pub(crate) use splices::Splices;
 
 /// Below serde_json's own limit, with room for the levels that we put around a caller's JSON.
 const MAX_DEPTH: usize = 100;
 const WRAPPING_DEPTH: usize = 10;
-/// In a body from the network, so that its index always fits the server's budget.
-#[cfg(feature = "server")]
-const MAX_SPANS: usize = 4_000_000;
 /// A value takes about a hundred bytes in a tree, and as few as two in its text.
-const MAX_TREE_VALUES: usize = 50_000;
+const MAX_TREE_VALUES: u32 = 50_000;
 
 #[derive(Debug)]
 pub(crate) struct Document<'a> {
     text: &'a str,
-    /// Of every value and every key, in the order that they start.
-    spans: Vec<Span>,
+    index: Arc<Index>,
 }
 
 impl<'a> Document<'a> {
     /// An error never quotes the text.
     pub fn parse(text: &'a str) -> Result<Self> {
-        Ok(Self { text, spans: index::spans(text, MAX_DEPTH, usize::MAX)? })
-    }
-
-    #[cfg(feature = "server")]
-    pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
-        match encoding_rs::UTF_8.decode_without_bom_handling_and_without_replacement(bytes) {
-            Some(Cow::Borrowed(text)) => {
-                Ok(Self { text, spans: index::spans(text, MAX_DEPTH, MAX_SPANS)? })
-            }
-            _ => Err(Error::new(Code::INVALID_BODY, "not valid UTF-8")),
-        }
-    }
-
-    /// The most memory that the index of `bytes` can take, from far less work than indexing.
-    #[cfg(feature = "server")]
-    pub fn max_index_bytes(bytes: &[u8]) -> usize {
-        // Each value but the first follows one of these, and each key stands before a colon.
-        let count = |byte| memchr::memchr_iter(byte, bytes).count();
-        (1 + count(b',') + count(b'[') + 2 * count(b':')).min(MAX_SPANS) * size_of::<Span>()
+        Self::nested(text, MAX_DEPTH)
     }
 
     /// For text that we wrote around JSON which [`Self::parse`] took.
     pub fn parse_wrapped(text: &'a str) -> Result<Self> {
-        Ok(Self { text, spans: index::spans(text, MAX_DEPTH + WRAPPING_DEPTH, usize::MAX)? })
+        Self::nested(text, MAX_DEPTH + WRAPPING_DEPTH)
     }
 
-    /// Whether `bytes` are the start of some JSON, and no more.
-    #[cfg(feature = "server")]
-    pub fn is_cut_short(bytes: &[u8]) -> bool {
-        serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_err_and(|error| error.is_eof())
+    fn nested(text: &'a str, depth: usize) -> Result<Self> {
+        let index = Index::of(text.as_bytes(), Bounds { depth, spans: usize::MAX }, None)?;
+        Ok(Self { text, index: index.into() })
     }
 
     pub fn root(&self) -> Json<'_> {
@@ -80,17 +62,6 @@ impl<'a> Document<'a> {
     /// An empty list of changes to this document.
     pub fn splices(&self) -> Splices<'_> {
         Splices::new(self)
-    }
-
-    /// The first span that is not inside the one at `index`.
-    fn next_after(&self, index: usize) -> usize {
-        let (end, later) = (self.spans[index].end, &self.spans[index + 1..]);
-        // Most values are small, so the search widens from here.
-        let mut reach = 1;
-        while reach < later.len() && later[reach - 1].start < end {
-            reach *= 2;
-        }
-        index + 1 + later[..reach.min(later.len())].partition_point(|span| span.start < end)
     }
 }
 
@@ -106,8 +77,16 @@ impl<'d> Json<'d> {
         Self { index: index.map(|index| index as u32), ..self }
     }
 
+    fn span(self) -> Option<Span> {
+        self.index.map(|index| self.document.index.spans[index as usize])
+    }
+
+    fn kind(self) -> Option<Kind> {
+        self.span().map(|span| span.kind)
+    }
+
     fn range(self) -> Range<usize> {
-        self.index.map_or(0..0, |index| self.document.spans[index as usize].range())
+        self.span().map_or(0..0, Span::range)
     }
 
     /// As it was written. Empty if it is missing.
@@ -122,7 +101,7 @@ impl<'d> Json<'d> {
 
     /// Whether it is there, and not null.
     pub fn is_set(self) -> bool {
-        self.is_present() && self.raw() != "null"
+        self.kind().is_some_and(|kind| kind != Kind::Null)
     }
 
     /// `None` unless it [is set](Self::is_set).
@@ -136,15 +115,21 @@ impl<'d> Json<'d> {
     }
 
     pub fn is_object(self) -> bool {
-        self.raw().starts_with('{')
+        self.kind() == Some(Kind::Object)
     }
 
     pub fn is_array(self) -> bool {
-        self.raw().starts_with('[')
+        self.kind() == Some(Kind::Array)
     }
 
     pub fn is_text(self) -> bool {
-        self.raw().starts_with('"')
+        self.kind() >= Some(Kind::Plain)
+    }
+
+    /// Whether it is a string with an escape that another writer of JSON might not use.
+    #[cfg(feature = "server")]
+    pub fn is_respellable(self) -> bool {
+        self.kind() == Some(Kind::Respellable)
     }
 
     pub fn is_true(self) -> bool {
@@ -157,14 +142,42 @@ impl<'d> Json<'d> {
 
     /// Half a surrogate pair, which a client leaves when it cuts an emoji, reads as U+FFFD.
     pub fn text(self) -> Option<Cow<'d, str>> {
-        self.is_text().then(|| string::unescape(self.raw()))
+        self.text_start(usize::MAX)
+    }
+
+    /// Its text, or a start of that which has at least `enough` bytes.
+    pub fn text_start(self, enough: usize) -> Option<Cow<'d, str>> {
+        let span = self.span().filter(|span| span.kind >= Kind::Plain)?;
+        let raw = &self.document.text[span.range()];
+        Some(match span.kind {
+            Kind::Plain => raw[1..raw.len() - 1].into(),
+            _ => string::unescape(raw, enough).into(),
+        })
+    }
+
+    /// Whether it is a string that may start so, at the cost of looking at one byte.
+    pub fn may_start_with(self, start: &str) -> bool {
+        let first = || self.document.text.as_bytes()[self.range().start + 1];
+        self.is_text() && start.bytes().next().is_none_or(|it| [it, b'\\', b'"'].contains(&first()))
     }
 
     /// Whether it is this string, however that is escaped.
+    #[inline]
     pub fn is(self, word: &str) -> bool {
-        // An escape is at most six bytes for each one that it stands for.
-        let lengths = word.len() + 2..=6 * word.len() + 2;
-        lengths.contains(&self.raw().len()) && self.text().is_some_and(|text| text == word)
+        match self.span() {
+            Some(span @ Span { kind: Kind::Plain, .. }) => {
+                let Range { start, end } = span.range();
+                end - start == word.len() + 2
+                    && self.document.text.as_bytes()[start + 1..end - 1] == *word.as_bytes()
+            }
+            Some(Span { kind: Kind::Escaped | Kind::Respellable, .. }) => self.unescapes_to(word),
+            _ => false,
+        }
+    }
+
+    #[cold]
+    fn unescapes_to(self, word: &str) -> bool {
+        self.text_start(word.len() + 1).is_some_and(|text| text == word)
     }
 
     pub fn is_any_of(self, words: &[&str]) -> bool {
@@ -172,9 +185,10 @@ impl<'d> Json<'d> {
     }
 
     /// Where a key is given twice the last one counts, as it does for most servers.
+    #[inline]
     pub fn get(self, key: &str) -> Self {
-        let found = self.fields().filter(|(name, _)| name.is(key)).last();
-        found.map_or(self.with_index(None), |(_, value)| value)
+        let found = |found, (name, value): (Self, Self)| if name.is(key) { value } else { found };
+        self.fields().fold(self.with_index(None), found)
     }
 
     pub fn at(self, path: &[&str]) -> Self {
@@ -183,24 +197,25 @@ impl<'d> Json<'d> {
 
     /// Empty unless this is an array.
     pub fn items(self) -> impl Iterator<Item = Self> + Clone {
-        self.children(self.is_array())
+        self.children(Kind::Array, 0)
     }
 
     /// Each key and its value. Empty unless this is an object.
     pub fn fields(self) -> impl Iterator<Item = (Self, Self)> + Clone {
-        let mut children = self.children(self.is_object());
-        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+        let key_of = |value: Self| Self { index: value.index.map(|index| index - 1), ..value };
+        self.children(Kind::Object, 1).map(move |value| (key_of(value), value))
     }
 
-    fn children(self, has_any: bool) -> impl Iterator<Item = Self> + Clone {
-        let (document, end) = (self.document, self.range().end);
-        let is_inside = move |index: &usize| {
-            document.spans.get(*index).is_some_and(|span| span.range().start < end)
-        };
-        let first = self.index.filter(|_| has_any).map(|index| index as usize + 1);
-        let next = move |index: &usize| Some(document.next_after(*index)).filter(is_inside);
-        std::iter::successors(first.filter(is_inside), next)
-            .map(move |index| self.with_index(Some(index)))
+    /// The values in a container of this `kind`, each of which follows so many `keys`.
+    fn children(self, kind: Kind, keys: usize) -> impl Iterator<Item = Self> + Clone {
+        let (index, spans) = (&*self.document.index, &self.document.index.spans[..]);
+        let own = self.index.filter(|_| self.kind() == Some(kind));
+        let mut rest = own.map_or(0..0, |own| index.inside(own as usize));
+        std::iter::from_fn(move || {
+            let value = Some(rest.start + keys).filter(|value| *value < rest.end)?;
+            rest.start = value + spans[value].size as usize;
+            Some(self.with_index(Some(value)))
+        })
     }
 
     /// An error unless this is an object that gives each key once.
@@ -219,8 +234,7 @@ impl<'d> Json<'d> {
     /// As a tree, to compare with another. A number that a tree cannot hold becomes a string, and
     /// so does anything with too many values in it.
     pub fn to_value(self) -> Value {
-        let size = |index: u32| self.document.next_after(index as usize) - index as usize;
-        if self.index.map_or(0, size) > MAX_TREE_VALUES {
+        if self.span().is_some_and(|span| span.size > MAX_TREE_VALUES) {
             self.raw().into()
         } else if self.is_object() {
             let fields = self.fields();

@@ -187,7 +187,7 @@ fn in_an_indented_document_new_values_are_indented_too() {
 #[test]
 fn too_many_values_for_a_tree_are_compared_as_written() {
     for (count, is_tree) in [(MAX_TREE_VALUES - 1, true), (MAX_TREE_VALUES, false)] {
-        let text = json!(vec![0; count]).to_string();
+        let text = json!(vec![0; count as usize]).to_string();
         assert_eq!(Document::parse(&text).unwrap().root().to_value().is_array(), is_tree);
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the line of a text that another line is a new value of.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::kind::Kind;
 use super::outline::Outline;
@@ -17,12 +17,20 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    pub fn of(outline: &Outline<'_>) -> Self {
+    pub fn of_both(outlines: [&Outline<'_>; 2]) -> [Self; 2] {
+        // They have most of their lines in common.
+        let mut known = HashMap::default();
+        outlines.map(|outline| Self::of(outline, &mut known))
+    }
+
+    fn of(outline: &Outline<'_>, known: &mut HashMap<Digest, [Option<Digest>; 2]>) -> Self {
         let mut labels = Self::default();
         for (at, line) in outline.lines.iter().enumerate() {
             // Another bare number in a list would read as one more item.
             let is_bare_item = outline.kinds[at] == Kind::Item && !has_words(&line.text);
-            let own = [(!is_bare_item).then(|| skeleton(&line.text)), key(&line.text)];
+            let find = || [Some(skeleton(&line.text)), key(&line.text)];
+            let [by_skeleton, by_key] = *known.entry(outline.keys[at]).or_insert_with(find);
+            let own = [by_skeleton.filter(|_| !is_bare_item), by_key];
             for label in own.into_iter().flatten() {
                 let place = labels.by_place.entry(chain(outline.paths[at], label));
                 place.and_modify(|only| *only = None).or_insert(Some(at));

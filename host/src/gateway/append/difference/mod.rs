@@ -15,9 +15,9 @@ mod update;
 mod value;
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use foldhash::{HashMap, HashSet};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use self::labels::Labels;
@@ -145,7 +145,7 @@ impl<'a> Difference<'a> {
     /// To withdraw a line and add it again says nothing of its new place among its neighbours, so
     /// all from its old place to its new one is told again.
     fn restate_moves(&mut self) {
-        let mut added_in = HashMap::new();
+        let mut added_in = HashMap::default();
         for (index, hunk) in self.hunks.iter().enumerate() {
             added_in.extend(hunk.new.clone().map(|at| (self.new.keys[at], index)));
         }
@@ -169,7 +169,7 @@ impl<'a> Difference<'a> {
     fn pair_values(&mut self) {
         let (labels, old, new) = (OnceCell::new(), &self.old, &self.new);
         for hunk in self.hunks.iter_mut().filter(|it| !it.old.is_empty() && !it.new.is_empty()) {
-            let [old_labels, new_labels] = labels.get_or_init(|| [old, new].map(Labels::of));
+            let [old_labels, new_labels] = labels.get_or_init(|| Labels::of_both([old, new]));
             let mut next = hunk.new.start;
             for at in hunk.old.clone() {
                 let pair = old_labels.of_line(at).find_map(|label| {

@@ -1,7 +1,7 @@
 //! What each line of a system text stands under: a tag, a heading, a line that leads a list, or a
 //! line that is indented less. The same words mean something else under another.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::kind::{Kind, is_fence, kinds};
 use super::line::Line;

@@ -80,6 +80,8 @@ pub(super) fn skeleton(line: &str) -> Digest {
         } else {
             (first.len_utf8(), false)
         };
+        let may_go_on = is_value || first.is_whitespace() || first == '=';
+        let length = length + if may_go_on { 0 } else { without_values(&rest[length..]) };
         if !is_value {
             kept.push_str(&rest[..length]);
         } else if let Some(joined) = kept.strip_suffix(['.', ',']).filter(|it| it.ends_with('\0')) {
@@ -91,6 +93,13 @@ pub(super) fn skeleton(line: &str) -> Digest {
         rest = &rest[length..];
     }
     text_digest(&kept)
+}
+
+/// How many bytes at the start are whole words and signs that cannot be a value or lead to one.
+fn without_values(text: &str) -> usize {
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'/' | b':' | b';' | b'['..=b'~');
+    let plain = &text[..text.bytes().take_while(is_plain).count()];
+    plain.trim_end_matches(|c: char| c.is_ascii_lowercase()).len()
 }
 
 fn is_calendar_word(word: &str) -> bool {
@@ -106,7 +115,16 @@ pub(super) fn key(line: &str) -> Option<Digest> {
         let (name, rest) = rest.split_once('>')?;
         Some((name, rest.strip_suffix('>')?.strip_suffix(name)?.strip_suffix("</")?))
     });
-    let pair = || [": ", ":** ", " = ", "："].iter().filter_map(|it| line.split_once(it)).min();
+    let split_at = |at: usize| {
+        let (key, rest) = line.split_at_checked(at)?;
+        [": ", ":** ", " = ", "："].iter().find_map(|it| Some((key, rest.strip_prefix(it)?)))
+    };
+    let signs = memchr::memchr3_iter(b':', b'=', "：".as_bytes()[0], line.as_bytes());
+    let pair = || {
+        signs
+            .map(|at| at.saturating_sub(usize::from(line.as_bytes()[at] == b'=')))
+            .find_map(split_at)
+    };
     let (key, value) = element.or_else(pair)?;
     let word = key.trim_matches(|c: char| !c.is_alphabetic());
     let is_short = |text: &str, words| (!text.is_empty()) && count_words(text) <= words;

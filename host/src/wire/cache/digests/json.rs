@@ -1,6 +1,5 @@
 //! Digests of JSON as a model reads it: escapes, blanks, breakpoints and most key order do not count.
 
-use memchr::memmem;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::wire::api::BREAKPOINT_KEYS;
@@ -25,7 +24,7 @@ pub(crate) fn chain(start: Digest, next: Digest) -> Digest {
 
 /// It is the same whether the message's text is a string or one block.
 pub(crate) fn message_digest(message: Json<'_>) -> Digest {
-    piece_digests(message).fold(0, chain)
+    message.digest(|| piece_digests(message).fold(0, chain))
 }
 
 /// The message without its content, then each block of that.
@@ -49,7 +48,9 @@ pub(super) fn piece_digests(message: Json<'_>) -> impl Iterator<Item = Digest> {
 
 pub(super) fn tool_digest(tool: Json<'_>) -> Digest {
     let own = tool_fields(tool, tool).filter(|(key, _)| !key.is("function"));
-    chain(fields_digest(own), fields_digest(tool_fields(tool, tool.get("function"))))
+    tool.digest(|| {
+        chain(fields_digest(own), fields_digest(tool_fields(tool, tool.get("function"))))
+    })
 }
 
 /// Of a block, without its breakpoints or those of the blocks in it.
@@ -74,10 +75,6 @@ fn fields_digest<'d>(fields: impl Iterator<Item = (Json<'d>, Json<'d>)>) -> Dige
 }
 
 fn digest(json: Json<'_>, in_order: bool) -> Digest {
-    let raw = json.raw();
-    // Only these escapes have another spelling, so most strings are hashed as they came.
-    let has_choices =
-        || [r"\u", r"\/"].iter().any(|it| memmem::find(raw.as_bytes(), it.as_bytes()).is_some());
     if json.is_array() {
         json.items().map(|item| digest(item, in_order)).fold(1, chain)
     } else if json.is_object() && in_order {
@@ -85,9 +82,9 @@ fn digest(json: Json<'_>, in_order: bool) -> Digest {
         members.map(|member| digest(member, true)).fold(2, chain)
     } else if json.is_object() {
         fields_digest(json.fields())
-    } else if json.is_text() && has_choices() {
+    } else if json.is_respellable() {
         text_digest(&json.to_value().to_string())
     } else {
-        text_digest(raw)
+        text_digest(json.raw())
     }
 }
