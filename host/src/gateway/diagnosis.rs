@@ -213,7 +213,7 @@ fn describe_system(
             format!("system{}, the client's line {}{byte}", section.unwrap_or_default(), index + 1);
         return (place, client_fix);
     } else if sent.has_new_system {
-        return (format!("system, where the client took lines out{byte}"), client_fix);
+        return (format!("system, where the client removed lines{byte}"), client_fix);
     }
     let written = sent.prompt.sections().find(|section| section.text.lines().any(|it| it == line));
     let place = written.map_or("the overlay".into(), |it| format!("`{}` of {}", it.id, it.source));

@@ -225,9 +225,10 @@ impl PendingTurn {
         if let Some(reason) =
             appended.as_ref().and_then(|it| it.rebase).filter(|_| finding.is_in_system)
         {
-            (finding.cause, finding.place) =
-                ("rebase", format!("system, given a new head: {reason}"));
-            finding.fix = "append-only gave up the old head; its guide explains each reason".into();
+            (finding.cause, finding.place) = ("rebase", format!("system, rebased: {reason}"));
+            finding.fix =
+                "append-only replaced the stored system text; its guide explains each reason"
+                    .into();
         }
         row.count_break(finding.cause, tokens);
         let had_no_head = appended.as_ref().is_none_or(|it| it.outcome == CacheOutcome::Unproven);

@@ -11,6 +11,7 @@ mod conversation;
 mod decode;
 mod diagnosis;
 mod exchange;
+mod forward;
 
 #[cfg(any(test, fuzzing))]
 mod fuzz;

@@ -1,25 +1,21 @@
-//! One request's way through the gateway: read, identify, render, splice, send and observe.
+//! What is done to a request before it is sent: read, identify, render, splice and append.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use axum::http::header::USER_AGENT;
 use axum::http::request::Parts;
-use axum::response::Response;
 use bytes::Bytes;
 
 use super::append::{Appended, Appender};
-use super::call::{Call, Kind, Outgoing, pass_on, shutting_down};
+use super::call::{Kind, Outgoing};
 use super::conversation::{Clues, Key, Position};
-use super::decode::Payload;
 use super::diagnosis::Sent;
 use super::exchange::{Exchange, Followed};
 use super::narration::asks_for_work;
 use super::read::{Incoming, LARGE_BODY_BYTES, asked_variant, with_facts};
 use super::recent::Sample;
-use super::route::{Endpoint, Route};
+use super::route::Endpoint;
 use super::splice::splice;
-use super::status::{CaptureListing, seconds_since_1970};
 use super::trace::Trace;
 use super::upstream::Upstream;
 use super::{Gateway, Renderer};
@@ -38,74 +34,20 @@ const INDEXES: usize = 2;
 /// Unescaped, joined, in the request to render, and merged.
 const SYSTEM_TEXT_COPIES: usize = 4;
 
-impl Gateway {
-    /// Sends a client's request on, with the overlays if it is to a model API. `refuse` words
-    /// an error for the client.
-    pub async fn forward(
-        self: &Arc<Self>,
-        renderer: &impl Renderer,
-        head: &Parts,
-        route: Route,
-        payload: Payload,
-        refuse: impl FnOnce(Error) -> Response,
-    ) -> Response {
-        let Route { upstream, endpoint, outbound } = route;
-        let Some(endpoint) = endpoint else {
-            let sending = outbound.send(payload.original);
-            return self.until_shutdown(sending).await.map_or_else(refuse, pass_on);
-        };
-        let listing = CaptureListing {
-            number: self.arrivals.fetch_add(1, Ordering::Relaxed) + 1,
-            time: seconds_since_1970(),
-            ..CaptureListing::default()
-        };
-        let trace = Trace { listing, row: None, arm: None, cache: None };
-        let mut steps = Steps {
-            gateway: self,
-            renderer,
-            head,
-            upstream: &upstream,
-            endpoint: &endpoint,
-            bytes: payload.decoded.as_ref().unwrap_or(&payload.original).clone(),
-            trace,
-        };
-        let answer = match steps.prepare(payload.decoded.as_ref().err()).await {
-            Ok(outgoing) => {
-                steps.capture(&outgoing.body);
-                steps.bytes = Bytes::new();
-                let call = Call::run(Arc::clone(self), &endpoint, outbound, outgoing, payload);
-                self.until_shutdown(call).await
-            }
-            Err(error) => Err(error),
-        };
-        steps.trace.finish(answer, refuse)
-    }
-
-    /// A request that has no reply yet at the shutdown limit gets an error, and not a closed connection.
-    async fn until_shutdown<T>(&self, waiting: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut is_ending = self.is_ending.subscribe();
-        tokio::select! {
-            biased;
-            outcome = waiting => outcome,
-            _ = is_ending.wait_for(|it| *it) => Err(shutting_down()),
-        }
-    }
-}
-
 /// A request to a model API, up to when it is sent.
-struct Steps<'a, R> {
-    gateway: &'a Gateway,
-    renderer: &'a R,
-    head: &'a Parts,
-    upstream: &'a Upstream,
-    endpoint: &'a Endpoint,
+pub(super) struct Steps<'a, R> {
+    pub gateway: &'a Gateway,
+    pub renderer: &'a R,
+    pub head: &'a Parts,
+    pub upstream: &'a Upstream,
+    pub endpoint: &'a Endpoint,
     /// Decoded, unless it cannot be.
-    bytes: Bytes,
-    trace: Trace,
+    pub bytes: Bytes,
+    pub trace: Trace,
 }
 
 impl<R: Renderer> Steps<'_, R> {
-    async fn prepare(&mut self, undecodable: Option<&Error>) -> Result<Outgoing> {
+    pub async fn prepare(&mut self, undecodable: Option<&Error>) -> Result<Outgoing> {
         let (bytes, current) = (self.bytes.clone(), self.gateway.live.current());
         if let Some(cause) = undecodable {
             return self.send_unread(current.host(), cause.code(), cause);
@@ -223,14 +165,14 @@ impl<R: Renderer> Steps<'_, R> {
         self.gateway.count_request(self.endpoint.api, "unreadable");
         self.trace.note(code);
         if let Some(reason) = host.why_overlay_is_needed() {
-            let message = format!("the body cannot be overlaid, and {reason}: {cause}");
+            let message = format!("the overlay cannot be added to the body, and {reason}: {cause}");
             return Err(Error::new(code, message));
         }
         tracing::warn!(
             api = self.endpoint.api.as_str(),
             // What follows a quote may be the client's text.
             cause = cause.to_string().split('"').next(),
-            "a body cannot be read, so it goes on bare"
+            "a body cannot be read, so it is forwarded unchanged"
         );
         Ok(Outgoing {
             body: self.bytes.clone(),
@@ -376,7 +318,7 @@ impl<R: Renderer> Steps<'_, R> {
         Ok(Some(appended))
     }
 
-    fn capture(&self, sent: &[u8]) {
+    pub fn capture(&self, sent: &[u8]) {
         if let Some(captures) = &self.gateway.captures {
             self.unblocked(|| {
                 captures.keep(self.trace.listing.clone(), &self.bytes, sent, &self.gateway.budget)

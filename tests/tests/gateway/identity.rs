@@ -195,7 +195,7 @@ fn an_overlay_that_a_stored_history_holds_is_not_sent_again() {
     rig.has_seen(2, &[]);
     assert_eq!(sent(after("b1"), "b2"), [1; 3]);
     let place = &rig.status()["breaks"][0]["place"];
-    assert_eq!(place, "system, where the client took lines out; as sent, byte 0");
+    assert_eq!(place, "system, where the client removed lines; as sent, byte 0");
 }
 
 #[test]

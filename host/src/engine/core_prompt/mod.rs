@@ -5,7 +5,7 @@ use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::normalize;
 use crate::engine::config::{CONFIG_BYTES, SectionsConfig};
-use crate::engine::merge::{Half, Overlay, Slot, Source, with_heading};
+use crate::engine::merge::{Half, Slot, Source, StableOverlay, with_heading};
 use crate::engine::plugin::Part;
 use crate::engine::request::Mode;
 pub(crate) use crate::engine::template::{Fact, StableValues, TurnValues};
@@ -138,7 +138,7 @@ impl CorePrompt {
         &self,
         mode: Mode,
         values: &StableValues,
-        overlay: &Overlay<'_>,
+        overlay: &StableOverlay<'_>,
     ) -> Vec<Diagnostic> {
         let mut losses = Vec::new();
         let sections = self.stable.iter().chain(&self.dynamic);

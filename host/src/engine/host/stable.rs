@@ -7,7 +7,7 @@ use crate::base::digest::sha256_hex;
 use crate::base::model_id::ModelId;
 use crate::engine::config::TruncationWarning;
 use crate::engine::core_prompt::{Fact, PROJECT_CONTEXT, StableValues};
-use crate::engine::merge::{Hints, Merged, Overlay, StableText, merge_caller, merge_core};
+use crate::engine::merge::{Hints, Merged, StableOverlay, StableText, merge_caller, merge_core};
 use crate::engine::prompt::{CallerEdits, StableHalf};
 use crate::engine::request::{Facts, Mode, StableInputs};
 use crate::engine::sandbox::wit;
@@ -36,7 +36,7 @@ impl Host {
         stable.values = StableValues::new(&facts, Vec::new(), &self.config().aliases);
         let applied = self.call_plugins(&mut stable, &context, personality, audience)?;
         let contributors = || applied.iter().map(|applied| &applied.contributor);
-        let mut overlay = Overlay::of(contributors());
+        let mut overlay = StableOverlay::of(contributors());
         stable.hints = Hints::of(contributors().map(|contributor| (contributor, None)));
         stable.diagnostics.append(&mut overlay.conflicts);
         match core {
@@ -98,7 +98,7 @@ impl StableHalf {
         &mut self,
         text: &StableText<'_>,
         inputs: &StableInputs,
-        overlay: &Overlay<'_>,
+        overlay: &StableOverlay<'_>,
     ) {
         let Merged { stable, edits, diagnostics, was_merged } = merge_caller(text, overlay);
         self.merged = stable;
@@ -116,7 +116,7 @@ impl StableHalf {
         profile: &Profile,
         inputs: &StableInputs,
         context: wit::Context,
-        overlay: &Overlay<'_>,
+        overlay: &StableOverlay<'_>,
     ) -> Result<()> {
         let mode = self.mode;
         self.diagnostics.extend(host.config().imported.core_warning(&context.agent));

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use super::caller::{CALLER, CLOSE, Edit, Merged, OPEN, TAG};
 use super::cut::StableText;
 use super::standing::stands_in;
-use super::{Half, Overlay, PARAGRAPH, with_heading};
+use super::{Half, PARAGRAPH, StableOverlay, with_heading};
 use crate::engine::plugin::Part;
 
-pub(super) fn merge(prompt: &StableText<'_>, overlay: &Overlay<'_>) -> Merged {
+pub(super) fn merge(prompt: &StableText<'_>, overlay: &StableOverlay<'_>) -> Merged {
     let text = &*prompt.text;
     let prefixes = overlay.prefixes.iter().map(|it| (Part::StablePrefix, *it, Cow::from(it.text)));
     let sections = Part::SECTIONS.into_iter().filter_map(|(part, title)| {
@@ -72,7 +72,7 @@ mod tests {
         let all = [Contributor::with("a", 0, parts)];
         let system = SystemText::from(text.to_owned());
         let prompt = CallerPrompt::cut(&system, Merge::Add, &Default::default());
-        merge(&prompt.stable, &Overlay::of(all.iter())).stable.text().into()
+        merge(&prompt.stable, &StableOverlay::of(all.iter())).stable.text().into()
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The `add` merge, with any client's blocks and any plugins' text.
 
 use super::caller::{CLOSE, OPEN, TAG};
-use super::{CallerPrompt, Contributor, Overlay, merge_caller};
+use super::{CallerPrompt, Contributor, StableOverlay, merge_caller};
 use crate::engine::config::clients::{FixedBlocks, Merge};
 use crate::engine::plugin::Contribution;
 use crate::engine::sandbox::wit;
@@ -45,7 +45,7 @@ fn merged(blocks: &[String], plugins: &[Contributor]) -> Vec<String> {
     let prompt = CallerPrompt::cut(&system, Merge::Add, &fixed);
     assert_eq!([prompt.fixed, &prompt.stable.text].concat(), system.as_str());
 
-    let merged = merge_caller(&prompt.stable, &Overlay::of(plugins.iter()));
+    let merged = merge_caller(&prompt.stable, &StableOverlay::of(plugins.iter()));
     let added = merged.stable.text().strip_suffix(&*prompt.stable.text).expect("the text is kept");
     let edits: Vec<_> = merged.edits.iter().map(|it| (it.range.clone(), &*it.text)).collect();
     let mut sent = blocks.to_vec();

@@ -19,7 +19,7 @@ use crate::engine::plugin::Part;
 pub(crate) use caller::{Edit, Merged, caller_half};
 pub(crate) use cut::{CallerPrompt, StableText};
 pub(crate) use half::{Half, Source};
-pub(crate) use overlay::{Contributor, Hints, Overlay, put_in_order, suffixes, withhold};
+pub(crate) use overlay::{Contributor, Hints, StableOverlay, put_in_order, suffixes, withhold};
 pub(crate) use standing::Ending;
 
 /// A stable section of the core prompt, before any plugin has had its say.
@@ -31,7 +31,11 @@ pub(crate) struct Slot<'a> {
 }
 
 /// The stable half: `identity`, the prefixes, then `slots` with the overrides in place.
-pub(crate) fn merge_core(identity: &Slot<'_>, slots: &[Slot<'_>], overlay: &Overlay<'_>) -> Half {
+pub(crate) fn merge_core(
+    identity: &Slot<'_>,
+    slots: &[Slot<'_>],
+    overlay: &StableOverlay<'_>,
+) -> Half {
     let size = slots.iter().map(|slot| slot.text.len() + PARAGRAPH.len()).sum::<usize>();
     let mut half = Half::with_capacity(identity.text.len() + size + overlay.text_bytes());
     half.push(identity.id, identity.source.clone(), &identity.text);
@@ -53,7 +57,7 @@ pub(crate) fn merge_core(identity: &Slot<'_>, slots: &[Slot<'_>], overlay: &Over
 }
 
 /// The caller's stable half, with the overlay in it.
-pub(crate) fn merge_caller(prompt: &StableText<'_>, overlay: &Overlay<'_>) -> Merged {
+pub(crate) fn merge_caller(prompt: &StableText<'_>, overlay: &StableOverlay<'_>) -> Merged {
     match prompt.merge {
         Merge::Add => add::merge(prompt, overlay),
         Merge::Sections => sections::merge(prompt, overlay),
@@ -82,7 +86,7 @@ mod tests {
             slot("safety", "## Safety\n\nCare."),
         ];
         let all = [Contributor::with("a", 0, parts)];
-        merge_core(&slot("identity", "You help."), &slots, &Overlay::of(all.iter()))
+        merge_core(&slot("identity", "You help."), &slots, &StableOverlay::of(all.iter()))
     }
 
     #[test]

@@ -52,13 +52,13 @@ impl Credited<'_> {
 
 /// What lands in the stable half.
 #[derive(Default)]
-pub(crate) struct Overlay<'a> {
+pub(crate) struct StableOverlay<'a> {
     pub prefixes: Vec<Credited<'a>>,
     sections: BTreeMap<Part, Credited<'a>>,
     pub conflicts: Vec<Diagnostic>,
 }
 
-impl<'a> Overlay<'a> {
+impl<'a> StableOverlay<'a> {
     pub fn of(contributors: impl Iterator<Item = &'a Contributor>) -> Self {
         let mut overlay = Self::default();
         for contributor in contributors {
@@ -202,7 +202,7 @@ mod tests {
             Contributor::with("a", 0, &[("execution_bias", "A")]),
             Contributor::with("b", 0, &[("execution_bias", "B"), ("tool_call_style", "Tools")]),
         ];
-        let overlay = Overlay::of(all.iter());
+        let overlay = StableOverlay::of(all.iter());
         let won = Part::SECTIONS.iter().filter_map(|(part, _)| overlay.section(*part));
         assert_eq!(credits(&won.collect::<Vec<_>>()), [("b", "Tools"), ("a", "A")]);
         assert_eq!(reports(&overlay.conflicts), [(Code::SECTION_CONFLICT, "b")]);
@@ -213,7 +213,7 @@ mod tests {
         let all = [("a", "One"), ("b", "Two"), ("c", "One")].map(|(name, text)| {
             Contributor::with(name, 0, &[("stable_prefix", text), ("dynamic_suffix", text)])
         });
-        assert_eq!(credits(&Overlay::of(all.iter()).prefixes), [("a", "One"), ("b", "Two")]);
+        assert_eq!(credits(&StableOverlay::of(all.iter()).prefixes), [("a", "One"), ("b", "Two")]);
         let turn = Contributor::with("a", 0, &[("dynamic_suffix", "Now")]).contribution;
         let landed = suffixes(all.iter().zip([Some(&turn), None, None]));
         assert_eq!(credits(&landed), [("a", "One"), ("a", "Now"), ("b", "Two")]);

@@ -8,13 +8,13 @@ use super::cut::StableText;
 use super::half::paragraph_break;
 use super::overlay::Credited;
 use super::standing::places;
-use super::{Half, Overlay, PARAGRAPH, with_heading};
+use super::{Half, PARAGRAPH, StableOverlay, with_heading};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::text::line_of;
 use crate::base::text::markdown::{Heading, Outline, hashed_heading};
 use crate::engine::plugin::Part;
 
-pub(super) fn merge(prompt: &StableText<'_>, overlay: &Overlay<'_>) -> Merged {
+pub(super) fn merge(prompt: &StableText<'_>, overlay: &StableOverlay<'_>) -> Merged {
     let text = &*prompt.text;
     let mut editor = Editor::new(prompt);
     editor.apply(overlay);
@@ -75,7 +75,7 @@ impl<'a> Editor<'a> {
         Self { prompt, outline, end, changes, diagnostics, was_merged: false }
     }
 
-    fn apply(&mut self, overlay: &Overlay<'a>) {
+    fn apply(&mut self, overlay: &StableOverlay<'a>) {
         let first_section = self.outline.headings.iter().find(|it| is_section(it));
         let opening = first_section.map_or(self.end, |heading| heading.span.start);
         for prefix in &overlay.prefixes {

@@ -15,7 +15,7 @@ use crate::engine::request::Request;
 use crate::wire::api::{Api, Purpose};
 use crate::wire::body::Body;
 use crate::wire::cache::digests::Digest;
-use crate::wire::document::Document;
+use crate::wire::document::{Document, Indexed};
 
 /// It runs no plugin, so nothing is compiled.
 static LIVE: LazyLock<(LiveHost, Prompt)> = LazyLock::new(|| {

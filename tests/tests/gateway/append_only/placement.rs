@@ -109,7 +109,7 @@ fn a_withdrawal_is_named_where_an_update_has_authority_and_else_rebases() {
         assert!(talk.say("And more.").send().extends(&second));
     }
     assert_eq!(rig.rebases(), json!({"withdrawal": 2}));
-    assert_eq!(rig.status()["breaks"][0]["place"], "system, given a new head: withdrawal");
+    assert_eq!(rig.status()["breaks"][0]["place"], "system, rebased: withdrawal");
 }
 
 #[test]
