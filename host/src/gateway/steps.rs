@@ -29,8 +29,8 @@ use crate::wire::body::{Body, Placement, latest_user_text};
 use crate::wire::cache::digests::Digest;
 use crate::wire::document::{Document, Indexed};
 
-/// The request's, and that of what is spliced from it.
-const INDEXES: usize = 2;
+/// The request's, that of what is spliced from it, and as much again for lists of its messages.
+const INDEXES: usize = 3;
 /// Unescaped, joined, in the request to render, and merged.
 const SYSTEM_TEXT_COPIES: usize = 4;
 

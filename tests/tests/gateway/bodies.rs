@@ -46,8 +46,8 @@ fn escapes_and_blanks_survive_even_in_the_text_that_is_edited() {
 }
 
 #[test]
-fn a_body_of_millions_of_tiny_values_takes_a_few_times_its_size() {
-    const MIB: usize = 4;
+fn a_body_of_tiny_values_is_read_up_to_a_limit_and_in_bounded_memory() {
+    const MAX_VALUES: usize = 1_000_000;
     for (start, item, end, is_overlaid) in [
         (r#""messages":["#, "0", "]", true),
         (r#""messages":["#, "{}", "]", true),
@@ -63,10 +63,12 @@ fn a_body_of_millions_of_tiny_values_takes_a_few_times_its_size() {
         };
         rig.forwarded_text(Api::Chat, &body(1));
         let before = rig.server.memory_kib();
-        let sent = rig.forwarded_text(Api::Chat, &body((MIB << 20) / (item.len() + 1)));
-        assert_eq!(sent.contains("Output Contract"), is_overlaid, "{start}");
-        let times = (rig.server.peak_memory_kib() - before) / (MIB as u64 * 1024);
-        assert!(times < 8, "{start}{item} took {times} times its size");
+        for (count, is_overlaid) in [(MAX_VALUES - 100, is_overlaid), (MAX_VALUES, false)] {
+            let sent = rig.forwarded_text(Api::Chat, &body(count));
+            assert_eq!(sent.contains("Output Contract"), is_overlaid, "{start}");
+        }
+        let grown_mib = (rig.server.peak_memory_kib() - before) / 1024;
+        assert!(grown_mib < 80, "{start}{item} took {grown_mib} MiB");
     }
 }
 

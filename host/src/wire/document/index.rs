@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::de::IgnoredAny;
 
+use super::span::{Kind, Span};
 use super::string;
 use crate::base::diagnostic::{Code, Error, Result};
 
@@ -22,32 +23,6 @@ pub(crate) struct Index {
     pub(super) spans: Vec<Span>,
     /// One for each item, or 0 until it is known.
     pub(super) digests: Vec<AtomicU64>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Span {
-    pub start: u32,
-    pub end: u32,
-    /// How many spans it is, with all that it holds.
-    pub size: u32,
-    pub kind: Kind,
-    /// Its place in [`Index::digests`], if it is one of the first items.
-    pub digest: Option<std::num::NonZeroU16>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
-    Object,
-    Array,
-    Null,
-    /// A number, `true` or `false`.
-    Scalar,
-    /// A string with no escape.
-    Plain,
-    /// One with only escapes that every writer of JSON uses.
-    Escaped,
-    /// One with `\u` or `\/`, which another writer might not use.
-    Respellable,
 }
 
 #[derive(Clone, Copy)]
@@ -70,12 +45,6 @@ struct Scanner<'a> {
     bounds: Bounds,
     index: Index,
     earlier: (&'a [u8], &'a Index),
-}
-
-impl Span {
-    pub fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
 }
 
 impl Index {

@@ -8,6 +8,7 @@ pub(crate) mod fuzz;
 mod index;
 #[cfg(feature = "server")]
 mod received;
+mod span;
 mod splices;
 mod string;
 #[cfg(test)]
@@ -22,9 +23,10 @@ use serde_json::Value;
 
 use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use fragment::Fragment;
-use index::{Bounds, Index, Kind, Span};
+use index::{Bounds, Index};
 #[cfg(feature = "server")]
 pub(crate) use received::Indexed;
+use span::{Kind, Span};
 pub(crate) use splices::Splices;
 
 /// Below serde_json's own limit, with room for the levels that we put around a caller's JSON.

@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 
-use super::index::{Bounds, Index, Span};
+use super::index::{Bounds, Index};
+use super::span::Span;
 use super::{Document, Json, MAX_DEPTH};
 use crate::base::diagnostic::Result;
 
 /// So that an index always fits the server's budget.
-const BOUNDS: Bounds = Bounds { depth: MAX_DEPTH, spans: 2_000_000 };
+const BOUNDS: Bounds = Bounds { depth: MAX_DEPTH, spans: 1_000_000 };
 
 /// A document that owns its bytes. Clones share them.
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! Between a JSON string as it is written, with its quotes, and the text that it stands for.
 
-use super::index::Kind;
+use super::span::Kind;
 
 /// The length and the kind of the string that `bytes` start with. `None` if it is not valid.
 pub(super) fn scan(bytes: &[u8]) -> Option<(usize, Kind)> {

@@ -172,7 +172,8 @@ impl PrefixDigests {
             }
             _ => true,
         };
-        let index = (0..later.messages.len().min(last + 1)).find(differs)?;
+        let shared = self.messages.len().min(later.messages.len());
+        let index = (0..=last).take(shared).find(differs)?;
         let is_trimmed = self.messages[index + 1..].contains(&later.messages[index]);
         let cause = if is_trimmed { CacheCause::HistoryTrimmed } else { CacheCause::HistoryEdited };
         let message = prefix.messages[index];
@@ -231,7 +232,8 @@ impl SystemDigests {
         } else {
             CacheCause::of_line(line)
         };
-        let byte = if is_dynamic { self.stable_end + 1 } else { start.min(self.stable_end) };
+        let byte =
+            if is_dynamic { self.stable_end.saturating_add(1) } else { start.min(self.stable_end) };
         let change = CacheChange::new(usual.unwrap_or(other), Place::System(byte), "", "");
         let fix = if is_dynamic { other.fix() } else { change.fix };
         Some(CacheChange { line: Some(line_of(text, start)), fix, ..change })
