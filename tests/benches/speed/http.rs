@@ -77,7 +77,7 @@ impl Nginx {
             .map(|kind| format!("{kind}_temp_path temp;"))
             .concat();
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; events {{}}
+            "daemon off; master_process off; error_log stderr crit; pid nginx.pid; events {{}}
              http {{ access_log off; client_body_buffer_size 2m; client_max_body_size 2m; keepalive_requests 1000000; {temporary}
                upstream model {{ server {upstream}; keepalive 4; keepalive_requests 1000000; }}
                server {{ listen {address};
