@@ -192,7 +192,8 @@ impl Scanner<'_> {
         self.value(depth, is_list.then(|| self.earlier_list(key)).flatten().unwrap_or(0..0))
     }
 
-    /// The spans inside the earlier root's list of this name.
+    /// The spans inside the earlier root's list of this name. No other list will do, since a tool's
+    /// digest is not made as a message's is.
     fn earlier_list(&self, key: &[u8]) -> Option<Range<usize>> {
         /// More than any API has. A search of every key for every key would take their square.
         const MAX_KEYS: usize = 64;
