@@ -50,7 +50,9 @@ function howToBegin({ gateway, requests, errors }) {
     new URL(name === "default" ? "v1" : `to/${name}/v1`, location.href).toString(),
   );
   const why =
-    errors === requests ? "Each has failed" : "Failed calls and an agent's side calls do not count as turns";
+    errors === requests
+      ? "Each has failed"
+      : "Failed calls and an agent's side calls do not count as turns";
   return emptyState(
     "No conversations yet",
     el(
