@@ -81,8 +81,11 @@ impl Rig {
         status.contains("State:\tZ")
     }
 
+    /// A fault that comes again in one plugin's compile holds back only that plugin.
     fn failed_reloads(&self) -> usize {
-        self.server.log().matches(r#""outcome":"failed""#).count()
+        let (log, signs) =
+            (self.server.log(), [r#""outcome":"failed""#, r#""host-fault","plugin""#]);
+        signs.iter().map(|sign| log.matches(sign).count()).sum()
     }
 
     /// Whether the reload got as far as the fault.
