@@ -54,13 +54,25 @@ impl Pattern {
         let (literal, rest) = self.glob.glob().split_at(self.literal_length);
         names.filter(|run| run.starts_with(literal)).any(|run| match rest {
             "" => run == literal,
-            "*" => true,
+            // Nearly all are of this kind, and building a matcher is a tenth of a whole `host render`.
+            _ if !rest.contains(['?', '[', '{', '\\']) && !rest.contains("**") => {
+                fits_stars(&rest[1..], &run[literal.len()..])
+            }
             _ => {
                 let matcher = self.matcher.get_or_init(|| GlobSet::new([&self.glob]).ok());
                 matcher.as_ref().is_some_and(|matcher| matcher.is_match(run))
             }
         })
     }
+}
+
+/// Whether `text` fits a `*` followed by `glob`, in which only `*` is special.
+fn fits_stars(glob: &str, text: &str) -> bool {
+    let (middle, end) = glob.rsplit_once('*').unwrap_or(("", glob));
+    let after = |text: &'_ str, part: &str| text.find(part).map(|at| at + part.len());
+    text.strip_suffix(end).is_some_and(|text| {
+        middle.split('*').try_fold(0, |at, part| Some(at + after(&text[at..], part)?)).is_some()
+    })
 }
 
 impl TryFrom<Vec<String>> for Patterns {
@@ -94,5 +106,24 @@ impl From<Patterns> for Vec<String> {
 impl fmt::Display for Patterns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.globs().collect::<Vec<_>>().join(", "), 200))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(3000))]
+
+        #[test]
+        fn the_shortcuts_agree_with_a_matcher(glob in "[ab/é*]{1,6}", text in "[ab/é]{0,6}") {
+            let matcher = Glob::new(&glob).unwrap().compile_matcher();
+            let patterns = Patterns::try_from(vec![glob]).unwrap();
+            prop_assert_eq!(patterns.fits(&text), matcher.is_match(&text));
+        }
     }
 }

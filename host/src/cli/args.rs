@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use crate::cli::output::{Usage, compile_watcher};
 
-const DEFAULT_CONFIG: &str = "host.toml";
+pub(super) const DEFAULT_CONFIG: &str = "host.toml";
 
 /// Where the limits and the code cache are set. All that a vendor's commands need.
 #[derive(clap::Args)]
@@ -187,9 +187,7 @@ impl RequestArgs {
         request = self.message.iter().fold(request, Request::message);
         request = setup.personality.into_iter().fold(request, Request::personality);
         if let Some(path) = &self.tools {
-            request = request.tools(
-                Tool::list_from_json(&read(path)?).with_context(|| path.display().to_string())?,
-            );
+            request = request.tools(Tool::list_from_file(path, host.limits().request_bytes)?);
         }
         if let Some(path) = &self.core {
             request = request.core(read(path)?);

@@ -63,17 +63,10 @@ fn front_matter(bytes: &[u8]) {
     let Ok(Some(plugin)) = Plugin::from_file(Path::new("a.md"), bytes.into()) else {
         return;
     };
-    let context = wit::Context {
-        provider: String::new(),
-        model: String::new(),
-        mode: wit::PromptMode::Full,
-        agent: String::new(),
-        tools: Vec::new(),
-        settings: Vec::new(),
-        extra: Vec::new(),
-    };
     let sandbox = Sandbox::new(Default::default(), None, Default::default());
-    for contribution in plugin.call(&sandbox, &context, None, Seed::Fixed).result.iter() {
+    for contribution in
+        plugin.call(&sandbox, &wit::Context::blank(), None, Seed::Fixed).result.iter()
+    {
         for (_, text) in contribution.texts() {
             assert_eq!(crate::base::text::normalize(text), text);
         }

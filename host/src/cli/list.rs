@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::base::diagnostic::Severity;
+use crate::base::diagnostic::Diagnostic;
 use crate::engine::answer::to_json;
 use crate::engine::host::{LoadStatus, PluginListing};
 use crate::engine::request::Request;
@@ -44,7 +44,7 @@ impl Args {
             ReportFormat::Text => print_styled(&plugin_table(&plugins))?,
         }
         report(&diagnostics);
-        let has_problems = diagnostics.iter().any(|found| found.severity >= Severity::Warning);
+        let has_problems = diagnostics.iter().any(Diagnostic::is_problem);
         Ok(exit_code(!(self.setup.strict && has_problems)))
     }
 }

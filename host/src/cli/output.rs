@@ -63,7 +63,12 @@ pub(crate) fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) 
 }
 
 /// A diagnostic as people read it, without a final line end.
-pub(crate) fn describe(severity: Severity, code: Code, message: &str, hint: &str) -> String {
+pub(crate) fn describe(
+    severity: Severity,
+    code: impl std::fmt::Display,
+    message: &str,
+    hint: &str,
+) -> String {
     let style = match severity {
         Severity::Error => BAD.bold(),
         Severity::Warning => WARN.bold(),

@@ -53,7 +53,7 @@ impl Hidden {
     }
 }
 
-/// A whole response without its commentary, and that. `None` if it is to stay as it is.
+/// A whole response without its commentary, and the removed items. `None` if there are none.
 pub(super) fn strip_body(body: &[u8]) -> Option<(Vec<u8>, Vec<Unseen>)> {
     let response = Document::from_bytes(body).ok()?;
     let (output, mut splices) = (response.root().get("output"), response.splices());

@@ -48,7 +48,7 @@ pub(crate) struct Followed {
     pub position: Position,
     pub stored_overlay: Vec<Digest>,
     pub appended: Option<Appended>,
-    /// For a new head in that.
+    /// The budget for a new head in `appended`.
     pub _head: Charge,
 }
 
@@ -146,6 +146,14 @@ impl Exchange {
         self.given = Answered::by(reply);
         if let Some(turn) = &mut self.turn {
             turn.record(&self.row, &self.given, usage).await;
+        }
+    }
+
+    /// The client gets `first` after all, so its next request holds nothing of the retry's reply.
+    pub async fn fall_back_to(&mut self, first: &Reply) {
+        self.given = Answered::by(first);
+        if let Some(turn) = &self.turn {
+            turn.store(&self.given).await;
         }
     }
 

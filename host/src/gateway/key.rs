@@ -1,13 +1,13 @@
 //! The keys that a store files turns under. None can be turned back into a credential or a text.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::num::ParseIntError;
 
 use axum::http::request::Parts;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use crate::base::random::random_bits;
 use crate::wire::cache::digests::Digest;
 
 /// Where the providers and their routers take a key.
@@ -54,9 +54,7 @@ impl Key {
 
     /// One that no other request, in any process, has.
     pub fn unique() -> Self {
-        // Each has another key, from the system's entropy.
-        let random = RandomState::new();
-        Self(u128::from(random.hash_one(0)) << 64 | u128::from(random.hash_one(1)))
+        Self(random_bits())
     }
 
     /// Enough of it to tell conversations apart in a report.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::overlaid;
 use crate::engine::host::Host;
 use crate::wire::api::Api;
-use crate::wire::body::{Body, Placement, latest_user_text};
+use crate::wire::body::{Body, Placement};
 use crate::wire::cache::compare_bodies;
 use crate::wire::document::Document;
 
@@ -164,7 +164,14 @@ fn a_body_tells_what_a_gateway_asks() {
     let body = Body::new(Api::Anthropic, document.root()).unwrap();
     assert!(body.offers_tools());
     assert_eq!(body.tool_names(), ["a", "b"]);
-    assert_eq!(latest_user_text(body.conversation()).unwrap(), "La\nst.");
+    assert_eq!(body.latest_user_text().unwrap(), "La\nst.");
+
+    let said = ["Fix it.", "<ctx>1"].map(|text| json!({"role": "user", "content": text}));
+    let text = json!({"messages": said}).to_string();
+    let document = Document::parse(&text).unwrap();
+    let mut body = Body::new(Api::Chat, document.root()).unwrap();
+    body.moving_message = Some("<ctx>".into());
+    assert_eq!(body.latest_user_text().unwrap(), "Fix it.");
 
     json["tool_choice"] = json!({"type": "none"});
     let text = json.to_string();

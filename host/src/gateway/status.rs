@@ -144,7 +144,7 @@ pub(crate) struct CacheBreak {
     /// Seconds since 1970.
     pub time: u64,
     pub model: String,
-    /// As `host diff` names it, or `evicted`.
+    /// As `host diff` names it, or `evicted`, or `rebase`.
     pub cause: String,
     /// Where the two requests part. It names the tool or the section, and quotes no text.
     pub place: String,
@@ -174,7 +174,7 @@ pub(crate) struct CaptureListing {
     pub upstream: String,
     pub client: String,
     pub model: String,
-    /// Null for a request that is no turn of one.
+    /// Null for a request that is no turn of a conversation.
     pub conversation: Option<String>,
     /// The turns that extend each other's history share one.
     pub line: Option<String>,

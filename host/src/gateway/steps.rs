@@ -25,7 +25,7 @@ use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::wire::api::Purpose;
-use crate::wire::body::{Body, Placement, latest_user_text};
+use crate::wire::body::{Body, Placement};
 use crate::wire::cache::digests::Digest;
 use crate::wire::document::{Document, Indexed};
 
@@ -244,7 +244,7 @@ impl<R: Renderer> Steps<'_, R> {
         let body = &incoming.body;
         let may_retry = self.gateway.retries_narration && body.offers_tools() && body.takes_retry();
         let is_read = may_retry || host.may_read_message();
-        let said = is_read.then(|| latest_user_text(body.conversation())).flatten();
+        let said = is_read.then(|| body.latest_user_text()).flatten();
         let mut request = incoming.request().provider(&self.upstream.provider).client(&client.name);
         request = said.iter().fold(request, |request, said| request.message(&**said));
         if self.trace.listing.side_call {

@@ -25,7 +25,6 @@ pub(crate) struct Upstream {
 }
 
 /// A request that is ready to go, with any body.
-#[derive(Clone)]
 pub(crate) struct Outbound {
     connections: Connections,
     method: Method,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
+use crate::base::diagnostic::Error;
 use crate::engine::request::Phase;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +39,11 @@ impl Failure {
 
     pub(super) fn interrupted() -> Self {
         Self::new(Cause::Interrupted, "the run was interrupted")
+    }
+
+    /// As an interruption, it is not the agent's fault and uses up no attempt.
+    pub(super) fn stopped_by(error: &Error) -> Self {
+        Self::new(Cause::Interrupted, format!("the run was stopped: {error}"))
     }
 }
 

@@ -149,6 +149,9 @@ impl Runner<'_> {
         let workplace = Workplace::new(self.job, self.store, index, &attempts[place]);
         let outcome = workplace.attempt(step, attempts);
         attempts[place].seconds = started.elapsed().as_millis() as f64 / 1000.0;
+        if let Err(error) = &outcome {
+            attempts[place].failure = Some(Failure::stopped_by(error));
+        }
         let recorded = outcome.and_then(|failure| {
             attempts[place].failure = failure;
             self.store.record(name, attempts)

@@ -1,7 +1,6 @@
 //! The service's own routes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 use axum::Router;
@@ -14,12 +13,13 @@ use axum::routing::{get, post};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::body::check_nesting;
 use super::error::HttpError;
 use super::host_fault;
+use super::nesting::check_nesting;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::decode;
+use crate::base::random::random_bits;
 use crate::base::text::printable;
 use crate::engine::answer::to_json;
 use crate::engine::host::PluginListing;
@@ -39,8 +39,7 @@ const LARGE_BODY: usize = 512 << 10;
 /// Parsed, merged, and written out.
 pub(super) const BODY_COPIES: usize = 3;
 
-static PROCESS: LazyLock<String> =
-    LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(0)));
+static PROCESS: LazyLock<String> = LazyLock::new(|| format!("{:016x}", random_bits() as u64));
 
 /// What is loaded, and how it has fared.
 #[derive(Serialize, JsonSchema)]
@@ -56,7 +55,7 @@ pub(crate) struct PluginsAnswer {
 
 /// One plugin file, and its calls since this process loaded it.
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct PluginActivity {
+pub(crate) struct PluginActivity {
     #[serde(flatten)]
     pub listing: PluginListing,
     /// Memoised results are not calls.

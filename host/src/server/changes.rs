@@ -1,5 +1,6 @@
 //! What the gateway changed in a captured request, part by part, as text that a person can read.
 
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Instant;
 
 use indexmap::IndexMap;
@@ -68,18 +69,22 @@ impl RequestChanges {
         Ok(changes)
     }
 
-    /// The gateway sorts tools, so they pair up by name.
+    /// The gateway sorts tools, so they pair up by name. Those of one name, as a provider's own can
+    /// be, pair up with an identical one first.
     fn add_tools(&mut self, before: Json<'_>, after: Json<'_>) {
-        let [before, after] = [before, after].map(|tools| {
-            let named = tools.items().map(|tool| (name_of(tool).unwrap_or_default(), tool));
-            named.collect::<IndexMap<_, _>>()
-        });
-        let [old_order, new_order] = [&before, &after]
-            .map(|tools| tools.keys().map(String::as_str).collect::<Vec<_>>().join("\n"));
+        let name = |tool| name_of(tool).unwrap_or_default();
+        let [old_order, new_order] =
+            [before, after].map(|tools| tools.items().map(name).collect::<Vec<_>>().join("\n"));
         self.add("the order of the tools".into(), None, &old_order, &new_order);
-        for (index, (name, tool)) in after.iter().enumerate() {
-            let (place, old) = (format!("tool {}", index + 1), before.get(name).copied());
-            self.add_values(place, Some(name.clone()), old, Some(*tool));
+        let unchanged: HashSet<&str> = before.items().map(Json::raw).collect();
+        let kept: HashSet<&str> = after.items().map(Json::raw).collect();
+        let mut edited: HashMap<String, VecDeque<Json<'_>>> = HashMap::new();
+        for tool in before.items().filter(|tool| !kept.contains(tool.raw())) {
+            edited.entry(name(tool)).or_default().push_back(tool);
+        }
+        for (tool, number) in after.items().zip(1..).filter(|it| !unchanged.contains(it.0.raw())) {
+            let old = edited.get_mut(&name(tool)).and_then(VecDeque::pop_front);
+            self.add_values(format!("tool {number}"), Some(name(tool)), old, Some(tool));
         }
     }
 
@@ -240,6 +245,14 @@ mod tests {
         assert!(shown[1].starts_with("the order of the tools"), "{shown:?}");
         assert_eq!(shown[2], r#"tool 2 (b)  name: "b"|+cache_control: {"type":"ephemeral"}"#);
         assert_eq!(shown[3..], ["temperature (-) +0.5"]);
+    }
+
+    #[test]
+    fn tools_with_no_name_are_told_apart() {
+        let own = |label: &str| json!({ "type": "mcp", "server_label": label });
+        let received = json!({ "tools": [own("b"), own("a"), { "name": "c" }] });
+        let sent = json!({ "tools": [own("a"), own("b"), { "name": "c", "strict": true }] });
+        assert_eq!(shown(&received, &sent), [r#"tool 3 (c)  name: "c"|+strict: true"#]);
     }
 
     #[test]

@@ -11,11 +11,11 @@ use axum::response::{IntoResponse, Response};
 
 use super::api::HEALTH_PATH;
 use super::error::HttpError;
+use super::proxy::refuse;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::config::server::HostName;
-use crate::gateway::is_gateway_path;
 
 pub(crate) async fn guard(
     State(service): State<Arc<Service>>,
@@ -32,14 +32,11 @@ pub(crate) async fn guard(
     let Some(error) = error else {
         return next.run(request).await;
     };
-    if is_gateway_path(path) {
-        return super::proxy::refusal(&request.into_parts().0, &error);
-    }
     let asks_for_page = path == "/" && request.method() == Method::GET;
     if asks_for_page && error.code() == Code::TOKEN_REQUIRED {
         return with_page(HttpError(error).into_response(), next.run(request).await);
     }
-    HttpError(error).into_response()
+    refuse(request, error)
 }
 
 /// The page holds no data and is what asks for the token, so it is the body of its own refusal.

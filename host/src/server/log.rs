@@ -18,7 +18,7 @@ const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 /// Each write is one line, which is queued whole or dropped whole.
 #[derive(Clone)]
-pub struct LogQueue {
+pub(crate) struct LogQueue {
     lines: Sender<Vec<u8>>,
     tally: Arc<Tally>,
 }

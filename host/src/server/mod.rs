@@ -13,9 +13,11 @@ mod health;
 mod line_diff;
 mod log;
 mod metrics;
+mod nesting;
 mod net;
 mod openapi;
 mod page;
+mod preview;
 mod proxy;
 mod service;
 mod token;
@@ -38,20 +40,20 @@ use crate::engine::host::HostBuilder;
 use crate::engine::live::{LiveHost, Watcher};
 use crate::gateway::{Budget, Gateway, GatewayOptions};
 use admission::Admission;
-pub use api::PluginActivity;
-pub use client::ask_server;
-pub use log::LogQueue;
+pub(crate) use api::PluginActivity;
+pub(crate) use client::ask_server;
+pub(crate) use log::LogQueue;
 use metrics::Metrics;
 use net::{Capacity, Listener, Routers};
 use service::Service;
 use token::TOKEN_VARIABLE;
-pub use token::Token;
+pub(crate) use token::Token;
 
 /// How long streams get to send their error events, once the shutdown limit has passed.
 const LAST_EVENTS_TIME: Duration = Duration::from_secs(1);
 
 /// What `host serve` is started with.
-pub struct ServeOptions {
+pub(crate) struct ServeOptions {
     pub builder: HostBuilder,
     /// Wins over `listen` under `[server]`.
     pub listen: Option<String>,
@@ -62,7 +64,7 @@ pub struct ServeOptions {
 }
 
 /// Compiles the plugins, listens, tells `on_listening` where, and serves until SIGTERM or Ctrl-C.
-pub fn serve(options: ServeOptions, on_listening: fn(SocketAddr)) -> Result<()> {
+pub(crate) fn serve(options: ServeOptions, on_listening: fn(SocketAddr)) -> Result<()> {
     let ServeOptions { builder, listen, token, gateway, dropped_log_lines } = options;
     allocator::configure();
     let capacity = Capacity::claim();
@@ -103,6 +105,7 @@ fn routers(service: &Arc<Service>, watcher: Watcher) -> Routers {
         .merge(captures::routes())
         .merge(traffic::routes())
         .merge(page::routes())
+        .merge(preview::routes())
         .fallback(api::unknown_route)
         .method_not_allowed_fallback(api::wrong_method);
     let guarded = |routes: Router<Arc<Service>>| {

@@ -17,7 +17,7 @@ use super::api::{
 };
 use super::changes::RequestChanges;
 use super::error::{ErrorAnswer, HttpError};
-use super::page::Preview;
+use super::preview::Preview;
 use super::service::Service;
 use super::token::TOKEN_HEADER;
 use super::traffic::TrafficAnswer;
@@ -38,11 +38,11 @@ const SCHEMAS: [(&str, MakeSchema); 3] = [
     ("config.json", || schema_for!(Config)),
 ];
 
-pub(crate) fn schema(file: &str) -> Option<Schema> {
+fn schema(file: &str) -> Option<Schema> {
     SCHEMAS.iter().find(|(name, _)| *name == file).map(|(_, make)| make())
 }
 
-pub(crate) fn document() -> Value {
+fn document() -> Value {
     let mut types = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();

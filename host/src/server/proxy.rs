@@ -4,34 +4,21 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::response::Response;
-use axum::routing::{any, get};
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
 use axum::{Json, Router};
 
-use super::api::{JSON, answer};
-use super::error::{error_response, status_of};
+use super::error::{HttpError, error_response, status_of};
 use super::service::Service;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::engine::answer::to_json;
 use crate::engine::host::Host;
 use crate::engine::prompt::Prompt;
-use crate::gateway::{Codings, Endpoint, Renderer};
+use crate::gateway::{Codings, Endpoint, Renderer, is_gateway_path};
 use crate::wire::api::Api;
 use crate::wire::reply::ErrorReply;
 
 pub(super) fn routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route("/v1/{*rest}", any(handle))
-        .route("/to/{*rest}", any(handle))
-        .route("/api/cache", get(cache_status))
-}
-
-async fn cache_status(State(service): State<Arc<Service>>) -> Response {
-    let status = match &service.gateway {
-        Some(gateway) => gateway.status().await,
-        None => Default::default(),
-    };
-    answer(JSON, to_json(&status))
+    Router::new().route("/v1/{*rest}", any(handle)).route("/to/{*rest}", any(handle))
 }
 
 async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
@@ -55,7 +42,16 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
     forwarding.await.unwrap_or_else(|error| refusal(&head, &error))
 }
 
-pub(super) fn refusal(head: &Parts, error: &Error) -> Response {
+/// In the shape that the request's client reads: its API's, or ours.
+pub(super) fn refuse(request: Request, error: Error) -> Response {
+    if is_gateway_path(request.uri().path()) {
+        refusal(&request.into_parts().0, &error)
+    } else {
+        HttpError(error).into_response()
+    }
+}
+
+fn refusal(head: &Parts, error: &Error) -> Response {
     let speaks_anthropic = head.headers.contains_key("anthropic-version");
     let likeliest = if speaks_anthropic { Api::Anthropic } else { Api::Chat };
     let api = Endpoint::of(head).map_or(likeliest, |endpoint| endpoint.api);

@@ -7,10 +7,10 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::gateway::is_gateway_path;
 
 /// The environment variable that holds the token.
-pub const TOKEN_VARIABLE: &str = "PROMPT_HOST_TOKEN";
+pub(crate) const TOKEN_VARIABLE: &str = "PROMPT_HOST_TOKEN";
 pub(crate) const TOKEN_HEADER: &str = "x-prompt-host-token";
 
-pub struct Token(pub(crate) String);
+pub(crate) struct Token(pub(crate) String);
 
 impl Token {
     /// A variable that is set but blank is an error: it is a secret that failed to arrive.

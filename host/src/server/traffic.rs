@@ -1,4 +1,4 @@
-//! The routes of the page's Traffic view.
+//! What the gateway has seen, for `host status` and the page's Traffic view.
 
 use std::sync::Arc;
 
@@ -48,8 +48,17 @@ impl TrafficAnswer {
 
 pub(super) fn routes() -> Router<Arc<Service>> {
     Router::new()
+        .route("/api/cache", get(cache_status))
         .route("/api/traffic", get(traffic))
         .route("/api/traffic/{conversation}", get(turns))
+}
+
+async fn cache_status(State(service): State<Arc<Service>>) -> Response {
+    let status = match &service.gateway {
+        Some(gateway) => gateway.status().await,
+        None => Default::default(),
+    };
+    answer(JSON, to_json(&status))
 }
 
 async fn traffic(State(service): State<Arc<Service>>) -> Response {

@@ -10,6 +10,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::files::ReadLog;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::printable;
+use crate::engine::config::Config;
 use crate::engine::host::{HostBuilder, plugin_dirs};
 use crate::engine::plugin::check_cases;
 use crate::engine::plugin::{Candidate, Exclusion, Plugin, PluginSet};
@@ -61,17 +62,19 @@ pub(crate) fn pin_plugins(
     let before = own.unwrap_or_else(|| lock.plugins.clone());
     let mut files = builder.read_plugins(&config, &log)?;
     files.retain(|file| file.origin.is_file());
-    // An empty lock would refuse every plugin of a server that was given `--plugins`.
-    if files.is_empty() && wanted.is_none() && !path.exists() {
+    // An empty lock would refuse every plugin of a server that was given `--plugins`, and would
+    // forget where they came from.
+    if files.is_empty() && wanted.is_none() && (!path.exists() || !lock.sources.is_empty()) {
         let dirs: Vec<String> =
             plugin_dirs(&config, &log).iter().map(|dir| dir.display().to_string()).collect();
         let message =
             format!("there is no plugin to pin in [{}], so no lock was written", dirs.join(", "));
-        return Err(Error::new(Code::INVALID_OPTION, message)
-            .with_hint("name the directory with `--plugins DIR`"));
+        return Err(Error::new(Code::INVALID_OPTION, message).with_hint(
+            "name the directory with `--plugins DIR`, or drop one pin with `host lock NAME`",
+        ));
     }
     let sandbox = builder.sandbox(&config);
-    let keys_alone = Trust::without_lock(config.trust);
+    let keys_alone = Trust::without_lock(config.trust.clone());
     files.iter_mut().for_each(|file| keys_alone.judge(file));
 
     let mut after = before.clone();
@@ -113,6 +116,9 @@ pub(crate) fn pin_plugins(
         after: after.get(name).cloned(),
     });
     let mut changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
+    if variant.is_none() {
+        diagnostics.extend(changes.iter().flat_map(|it| stranded_variants(it, &config, &lock)));
+    }
     // Only now, so that the end of a trial does not give its version to everyone.
     let is_gone = |name: &String| wanted.is_none() && !config.variants.contains_key(name);
     for (gone, pins) in lock.variants.extract_if(.., |name, _| is_gone(name)) {
@@ -131,6 +137,29 @@ pub(crate) fn pin_plugins(
         lock.write(&path)?;
     }
     Ok(Pinned { path: path.display().to_string(), changes, diagnostics })
+}
+
+/// A warning for each variant that names the version whose pin has moved, and has no pin of its own.
+/// It is not given one, since the move may be a rollback from that version.
+fn stranded_variants(change: &PinChange, config: &Config, lock: &Lock) -> Vec<Diagnostic> {
+    let (name, Some(Pin { version, .. })) = (&change.name, &change.before) else {
+        return Vec::new();
+    };
+    let is_still_pinned = change.after.as_ref().is_some_and(|pin| pin.version == *version);
+    let has_own = |variant| lock.variants.get(variant).is_some_and(|pins| pins.contains_key(name));
+    let stranded = config.variants.iter().filter(|(variant, settings)| {
+        settings.versions.get(name) == Some(version) && !is_still_pinned && !has_own(*variant)
+    });
+    let warn = |(variant, _)| {
+        let message =
+            format!("the variant `{variant}` uses {name} {version}, which is now refused");
+        Diagnostic::warning(Code::PLUGIN_NOT_PINNED, message)
+            .with_hint(format!(
+                "to keep it there, run `host lock {name}@{version} --variant {variant}`"
+            ))
+            .about(name)
+    };
+    stranded.map(warn).collect()
 }
 
 fn pin_all(files: &[Candidate], pins: &mut BTreeMap<String, Pin>) -> Vec<Diagnostic> {

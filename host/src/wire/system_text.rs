@@ -12,7 +12,7 @@ const BOUNDARY: &str = "<!-- OPENCLAW_CACHE_BOUNDARY -->";
 const STABLE_START: &str = "<!-- openclaw:attempt:STABLE -->";
 /// Closes a tag that opened in the stable half, so it belongs to that half.
 const STABLE_END: &str = "<!-- /openclaw:attempt:STABLE -->";
-/// How every marker goes on after its `<`, which a list of skills has escaped.
+/// How each marker that we split at goes on after its `<`, which a list of skills has escaped.
 const MARKER_STARTS: [&str; 3] =
     ["!-- OPENCLAW_CACHE_BOUNDARY", "!-- openclaw:attempt:", "!-- /openclaw:attempt:"];
 /// What names a marker of OpenClaw's, in lower case. No plugin's text may hold one.

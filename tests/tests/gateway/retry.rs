@@ -86,6 +86,7 @@ fn if_the_retry_fails_the_client_gets_the_first_reply() {
             assert_eq!((reply.body, rig.upstream.take().len()), (api.wire(NARRATION, stream), 2));
         }
     }
+    assert_eq!(rig.status()["traffic"][0]["errors"]["500"], 6);
 }
 
 #[test]

@@ -99,6 +99,16 @@ fn a_name_does_not_change_its_source_unasked() {
     refuses(&dir, &format!("add --yes {}", second.url), &["source-changed", "--replace"]);
     dir.run(&format!("add --yes --replace {}", second.url)).succeeds();
     assert!(dir.read("host.lock").contains(&second.url));
+
+    dir.write("own.md", markdown("acme", "3.1.0", "")).write("empty/.keep", "");
+    dir.run("add --yes own.md").succeeds();
+    assert!(dir.read("host.lock").contains(&second.url));
+    dir.run("lock --plugins empty").exits(2).says(&["no plugin to pin"]);
+    assert!(dir.read("host.lock").contains(&second.url));
+
+    second.rule(|_| Some(text(&markdown("acme", "4.0.0", ""))));
+    dir.run(&format!("add --yes --replace {}/acme.md?key=1", second.server.url)).succeeds();
+    assert!(!dir.read("host.lock").contains("[sources]"));
 }
 
 #[test]

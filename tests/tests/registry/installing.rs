@@ -152,6 +152,22 @@ fn a_url_is_a_source_too_and_its_signature_is_beside_it() {
 }
 
 #[test]
+fn a_page_beside_a_url_is_no_signature_and_a_busy_site_is_an_error() {
+    let (site, dir) = (StandIn::with(&[]), operator(""));
+    let add = format!("add --yes {}/acme.md", site.server.url);
+    let beside = |reply: fn() -> Script| {
+        site.rule(move |request| match request.target.ends_with(".minisig") {
+            true => Some(reply()),
+            false => Some(text(&markdown("acme", "1.0.0", ""))),
+        });
+    };
+    beside(|| Script::json(429, &serde_json::json!({})));
+    refuses(&dir, &add, &["429"]);
+    beside(|| text(&"<p>Welcome".repeat(10_000)));
+    dir.run(&add).succeeds();
+}
+
+#[test]
 fn one_source_that_is_down_does_not_hold_back_another() {
     let (down, up, dir) = (StandIn::with(&["1.0.0"]), StandIn::with(&[]), operator(""));
     up.publish(&markdown("zeta", "1.0.0", ""));

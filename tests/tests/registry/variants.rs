@@ -35,6 +35,27 @@ fn a_trial_that_makes_the_first_lock_leaves_everyone_else_as_they_were() {
 }
 
 #[test]
+fn moving_a_pin_warns_of_the_variant_that_it_leaves_with_none() {
+    let dir = operator("[variants.old]\nversions = { acme = \"1.0.0\" }");
+    for version in ["1.0.0", "1.1.0"] {
+        dir.write(&format!("plugins/{version}.md"), markdown("acme", version, ""));
+    }
+    dir.run("lock acme@1.0.0").succeeds();
+    let remedy = "lock acme@1.0.0 --variant old";
+    dir.run("lock acme@1.1.0").succeeds().says(&["plugin-not-pinned", remedy]);
+    dir.run(remedy).succeeds();
+    renders(&dir, "--variant old", &["acme says 1.0.0."]);
+}
+
+#[test]
+fn a_check_of_a_variant_tries_the_models_of_its_own_plugins() {
+    let dir = operator("[variants.next]\nenable = [\"acme\"]");
+    dir.write("plugins/acme.md", "+++\nmodels = [\"zeta-*\"]\nopt-in = true\n+++\nBe brief.");
+    assert!(!dir.run("check --format json").succeeds().stdout.contains("zeta-"));
+    dir.run("check --format json --variant next").succeeds().prints(&["zeta-"]);
+}
+
+#[test]
 fn the_settings_of_each_variant_that_would_get_a_version_are_checked() {
     let dry = "[variants.dry]\nsettings = { acme.tone = \"dry\" }\n";
     let (dir, error) = (operator(dry), ["invalid-setting", "`variants.dry.settings.acme`"]);

@@ -144,6 +144,10 @@ fn a_lock_that_cannot_be_read_is_never_taken_for_none() {
         (String::new(), "format-version"),
         ("format-version = 3\nnew-key = 1".into(), "upgrade the host"),
         (lock.replace("sha256 = \"", "sha256 = \"0"), "64 hex digits"),
+        (
+            "format-version = 2\n[variants.next.a]\nversion = \"1.0.0\"\nsha256 = \"0\"".into(),
+            "`variants.next.a` needs",
+        ),
     ] {
         scratch.write("host.lock", text);
         render(&scratch, "").exits(1).says(&["invalid-lock", cause]);

@@ -37,6 +37,15 @@ fn a_signal_ends_the_group_and_cleans_up() {
 }
 
 #[test]
+fn an_input_that_goes_in_mid_run_is_named_as_the_attempts_failure() {
+    let plan = stage("a", "") + &stage("b", "inputs = [\"data\"]");
+    let dir = job("serial", &plan, r#"rm "$TOP/data"; echo done"#);
+    let run = dir.write("data", "x").run("run plan.toml --format JSON").exits(1);
+    assert!(run.stderr.contains("the run was stopped: ") && run.stdout.contains("data"), "{run:?}");
+    assert!(!run.stdout.contains("was interrupted"), "{run:?}");
+}
+
+#[test]
 fn no_agent_outlives_a_killed_run_and_resuming_cleans_up_after_it() {
     let dir = hanging();
     let mut child = start(&dir, &[]);

@@ -10,6 +10,7 @@ use anyhow::Result;
 
 use crate::cli::args::{ConfigArgs, ReportFormat};
 use crate::cli::output::Usage;
+use crate::engine::plugin::has_extension;
 
 /// Compare two renders, two captured request bodies, or two versions of a plugin
 #[derive(clap::Args)]
@@ -53,6 +54,5 @@ impl Args {
 }
 
 fn is_plugin(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    extension.eq_ignore_ascii_case("wasm") || extension.eq_ignore_ascii_case("md")
+    has_extension(path, "wasm") || has_extension(path, "md")
 }

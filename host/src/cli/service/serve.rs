@@ -13,7 +13,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::gateway_args::GatewayArgs;
-use crate::cli::args::{HostArgs, ReportFormat};
+use crate::cli::args::{DEFAULT_CONFIG, HostArgs, ReportFormat};
 use crate::cli::output::print;
 
 /// Serve prompts over HTTP, and reload as files change
@@ -51,7 +51,7 @@ impl Args {
 
     fn serve(self, log: &LogQueue) -> Result<ExitCode> {
         let options = ServeOptions {
-            builder: self.setup.builder()?.default_config("host.toml"),
+            builder: self.setup.builder()?.default_config(DEFAULT_CONFIG),
             listen: self.listen,
             gateway: self.gateway.into(),
             token: Token::from_environment()?,

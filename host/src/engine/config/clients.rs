@@ -157,8 +157,11 @@ impl Clients {
         let user_agent = user_agent.trim().to_lowercase();
         let sends = |it: &&ClientProfile| it.user_agent.iter().any(|glob| glob.fits(&user_agent));
         let marks = |it: &&ClientProfile| {
-            let is_line =
-                |marker: &String| system_text.lines().any(|it| it.trim() == marker.trim());
+            // Most texts lack it, which a search shows far sooner than reading their lines.
+            let is_line = |marker: &String| {
+                memchr::memmem::find(system_text.as_bytes(), marker.trim().as_bytes()).is_some()
+                    && system_text.lines().any(|it| it.trim() == marker.trim())
+            };
             it.system_marker.iter().any(is_line)
         };
         let found = [&self.added, &self.bundled].into_iter().find_map(|profiles| {

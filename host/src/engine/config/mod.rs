@@ -96,6 +96,13 @@ pub(crate) struct PluginConfig {
     pub changed_by: Option<(String, BTreeMap<String, String>)>,
 }
 
+impl PluginConfig {
+    /// Switching a plugin off wins over `required`.
+    pub fn is_required(&self) -> bool {
+        self.required && self.enabled != Some(false)
+    }
+}
+
 keywords! {
     /// When the model is told that a file was cut. The operator is always told.
     pub(crate) enum TruncationWarning {

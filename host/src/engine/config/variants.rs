@@ -64,9 +64,8 @@ impl VariantConfig {
     fn check(&self, name: &str, plugins: &BTreeMap<String, PluginConfig>) -> Result<(), String> {
         // The name goes into a header and a metric's label as it is.
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_.".contains(c);
-        let is_required = |name: &&String| {
-            plugins.get(*name).is_some_and(|it| it.required && it.enabled != Some(false))
-        };
+        let is_required =
+            |name: &&String| plugins.get(*name).is_some_and(PluginConfig::is_required);
         if name == DEFAULT_VARIANT {
             Err(format!("`{DEFAULT_VARIANT}` is the name of the plugins without any variant"))
         } else if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(is_plain) {

@@ -35,7 +35,8 @@ impl Host {
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<String> {
         let latest = request.turn.message.as_ref().map(|text| json!(text).to_string());
-        let run = format!("{}\n{}", request.stable.agent_name(), request.stable.effective_mode());
+        let agent = self.agent_name(request.stable.agent.as_deref());
+        let run = format!("{agent}\n{}", request.stable.effective_mode());
         let tools = &request.wire.tools;
         let schemas = tools.iter().map(|tool| tools::checked_schema(tool, diagnostics));
         let schemas: Vec<Cow<'_, str>> = schemas.collect::<Result<_>>()?;

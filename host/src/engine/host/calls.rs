@@ -117,9 +117,7 @@ impl Host {
         let dropped = sections
             .filter(|(part, _)| self.config().sections.drop.iter().any(|id| id == part.as_str()));
         let unwanted = style.into_iter().chain(dropped).chain(denied(active));
-        let withheld = withhold(name, &mut contribution, unwanted);
-        let reason = withheld.first().map(|first| first.message[name.len() + 2..].to_owned());
-        diagnostics.extend(withheld);
+        let reason = withhold(name, &mut contribution, unwanted, diagnostics);
         if contribution.is_empty()
             && !active.plugin.is_turn_aware()
             && active.model_facts().is_none()
@@ -160,7 +158,7 @@ impl Host {
         let turn = wit::Turn::of(turn, active.config.read_message);
         match self.call(&active.plugin, context, Some(&turn))? {
             Ok(mut contribution) => {
-                diagnostics.extend(withhold(name, &mut contribution, denied(active)));
+                withhold(name, &mut contribution, denied(active), diagnostics);
                 Ok(Some(contribution))
             }
             Err(error) => {

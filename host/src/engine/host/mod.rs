@@ -109,10 +109,7 @@ impl Host {
             sets.map(|((variant, set), id)| Arc::new(Choice { set, id, variant })).collect();
         variants.sort_by_key(|choice| choice.variant != DEFAULT_VARIANT);
         let plugins = Arc::clone(&variants[0]);
-        let required = config
-            .plugins
-            .iter()
-            .filter(|(_, plugin)| plugin.required && plugin.enabled != Some(false));
+        let required = config.plugins.iter().filter(|(_, plugin)| plugin.is_required());
         let default_profile = Profile::load(&config, &Default::default(), None, log)?;
         let agents = config.agents.iter().map(|(name, agent)| {
             let profile = Profile::load(&config, agent, Some(&default_profile), log);

@@ -33,7 +33,7 @@ impl Host {
         // Templates show these. Beside the caller's own prompt, the request's facts are not used.
         let facts =
             if core.is_some() { profile.facts.clone() } else { inputs.facts.or(&profile.facts) };
-        stable.values = StableValues::new(&facts, Vec::new(), &self.config().aliases);
+        stable.values = StableValues::new(&facts, &self.config().aliases);
         let applied = self.call_plugins(&mut stable, &context, personality, audience)?;
         let contributors = || applied.iter().map(|applied| &applied.contributor);
         let mut overlay = StableOverlay::of(contributors());
@@ -41,7 +41,7 @@ impl Host {
         stable.diagnostics.append(&mut overlay.conflicts);
         match core {
             Some(text) => stable.merge_into_caller(text, inputs, &overlay),
-            None => stable.merge_into_core(self, profile, inputs, context, &overlay)?,
+            None => stable.merge_into_core(self, profile, inputs, &facts, context, &overlay)?,
         }
         stable.applied = applied;
         Ok(stable)
@@ -87,7 +87,7 @@ fn plugin_context(
         model: model.to_string(),
         mode: inputs.effective_mode().into(),
         agent: agent.into(),
-        tools: inputs.tool_names.clone(),
+        tools: inputs.tool_names.iter().map(String::from).collect(),
         settings: Vec::new(),
         extra: client.into_iter().collect(),
     }
@@ -115,18 +115,15 @@ impl StableHalf {
         host: &Host,
         profile: &Profile,
         inputs: &StableInputs,
+        facts: &Facts,
         context: wit::Context,
         overlay: &StableOverlay<'_>,
     ) -> Result<()> {
         let mode = self.mode;
         self.diagnostics.extend(host.config().imported.core_warning(&context.agent));
-        let facts = inputs.facts.or(&profile.facts);
-        self.values = StableValues::new(&facts, context.tools, &host.config().aliases);
-        self.values.set_named(context.extra.iter().map(|it| (&*it.key, &*it.value)));
+        self.values.set_context(context);
+        // Plugins are never told of mode `none`.
         self.values.set(Fact::Mode, mode.as_str());
-        self.values.set(Fact::Agent, context.agent);
-        self.values.set(Fact::Provider, context.provider);
-        self.values.set(Fact::Model, context.model);
         self.takes_context = ["group_chat_context", "subagent_context"]
             .iter()
             .any(|id| host.shared.core.has(id, mode));
@@ -135,7 +132,7 @@ impl StableHalf {
         }
 
         if host.shared.core.has("skills", mode) {
-            let listing = profile.workspace.skills.list(&facts, profile.skill_budget);
+            let listing = profile.workspace.skills.list(facts, profile.skill_budget);
             self.values.set(Fact::Skills, listing.text);
             self.skills = listing.reports;
             self.diagnostics.extend(listing.diagnostics);

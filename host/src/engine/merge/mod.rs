@@ -19,7 +19,9 @@ use crate::engine::plugin::Part;
 pub(crate) use caller::{Edit, Merged, caller_half};
 pub(crate) use cut::{CallerPrompt, StableText};
 pub(crate) use half::{Half, Source};
-pub(crate) use overlay::{Contributor, Hints, StableOverlay, put_in_order, suffixes, withhold};
+pub(crate) use overlay::{
+    Contributor, Hints, StableOverlay, precedence, put_in_order, suffixes, withhold,
+};
 pub(crate) use standing::Ending;
 
 /// A stable section of the core prompt, before any plugin has had its say.

@@ -15,26 +15,34 @@ pub(crate) struct Contributor {
     pub contribution: Contribution,
 }
 
-/// Higher priority first, then by name. The other functions here take contributors in this order.
+/// The lower goes first, and wins: higher priority, then by name.
+pub(crate) fn precedence(priority: i32, name: &str) -> (Reverse<i32>, &str) {
+    (Reverse(priority), name)
+}
+
+/// By [`precedence`]. The other functions here take contributors in this order.
 pub(crate) fn put_in_order<T>(items: &mut [T], contributor: impl Fn(&T) -> &Contributor) {
     items.sort_by(|a, b| {
         let (a, b) = (contributor(a), contributor(b));
-        (Reverse(a.priority), &a.plugin).cmp(&(Reverse(b.priority), &b.plugin))
+        precedence(a.priority, &a.plugin).cmp(&precedence(b.priority, &b.plugin))
     });
 }
 
-/// Takes out each part given, and reports it with its reason.
+/// Takes out each part given, and reports it. Gives the first report's words too, without the name.
 pub(crate) fn withhold<'a>(
     plugin: &str,
     contribution: &mut Contribution,
     parts: impl IntoIterator<Item = (Part, &'a str)>,
-) -> Vec<Diagnostic> {
-    let removed = parts.into_iter().filter(|(part, _)| contribution.remove(*part));
-    let reports = removed.map(|(part, reason)| {
-        Diagnostic::info(Code::TEXT_WITHHELD, format!("{plugin}: `{part}` is left out: {reason}"))
-            .about(plugin)
-    });
-    reports.collect()
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<String> {
+    let mut first = None;
+    for (part, reason) in parts.into_iter().filter(|(part, _)| contribution.remove(*part)) {
+        let loss = format!("`{part}` is left out: {reason}");
+        let report = Diagnostic::info(Code::TEXT_WITHHELD, format!("{plugin}: {loss}"));
+        diagnostics.push(report.about(plugin));
+        first.get_or_insert(loss);
+    }
+    first
 }
 
 /// Text, and the plugin that gave it.
@@ -243,7 +251,9 @@ mod tests {
             Part::ExecutionBias,
             Part::RequestHints,
         ];
-        let withheld = withhold("a", &mut contribution, unwanted.map(|part| (part, "denied")));
+        let (unwanted, mut withheld) = (unwanted.map(|part| (part, "denied")), Vec::new());
+        let first = withhold("a", &mut contribution, unwanted, &mut withheld);
+        assert_eq!(first.unwrap(), "`interaction_style` is left out: denied");
         assert_eq!(reports(&withheld), [(Code::TEXT_WITHHELD, "a"); 2]);
         assert_eq!(contribution, Contributor::with("a", 0, &parts[..1]).contribution);
     }

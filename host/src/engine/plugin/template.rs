@@ -97,12 +97,8 @@ impl Templates {
 }
 
 fn values_of(context: &wit::Context) -> StableValues {
-    let mut values = StableValues::new(&Facts::default(), context.tools.clone(), &BTreeMap::new());
-    values.set_named(context.extra.iter().map(|it| (&*it.key, &*it.value)));
-    values.set(Fact::Agent, &context.agent);
-    values.set(Fact::Provider, &context.provider);
-    values.set(Fact::Model, &context.model);
-    values.set(Fact::Mode, if context.mode == wit::PromptMode::Full { "full" } else { "minimal" });
+    let mut values = StableValues::new(&Facts::default(), &BTreeMap::new());
+    values.set_context(context.clone());
     values.settings =
         context.settings.iter().map(|it| (it.key.clone(), it.value.clone())).collect();
     values

@@ -98,7 +98,7 @@ impl From<Request> for super::Request {
     fn from(json: Request) -> Self {
         let Request { model, provider, mode, agent, personality, facts, files, brief, .. } = json;
         let Request { format, messages, params, placement, cache_key, turn, .. } = json;
-        let (tool_names, tools) = (Vec::new(), Vec::new());
+        let (tool_names, tools) = Default::default();
         let stable = StableInputs {
             model,
             provider,

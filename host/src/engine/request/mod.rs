@@ -19,6 +19,7 @@ use crate::wire::system_text::SystemText;
 pub use brief::Brief;
 pub use facts::{Facts, Reactions, Reasoning, SandboxAccess, TimeFormat};
 pub use tool::Tool;
+use tool::ToolNames;
 pub use turn::Phase;
 pub(crate) use turn::Turn;
 pub use wire_options::Format;
@@ -79,8 +80,7 @@ pub(crate) struct StableInputs {
     pub client: Option<String>,
     pub is_side_call: bool,
     pub personality: Option<Personality>,
-    /// Sorted.
-    pub tool_names: Vec<String>,
+    pub tool_names: ToolNames,
     pub facts: Facts,
     pub files: BTreeMap<String, String>,
     pub brief: Option<Brief>,
@@ -164,8 +164,7 @@ impl Request {
     #[must_use]
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
         self.wire.tools = tools.into_iter().collect();
-        self.stable.tool_names = self.wire.tools.iter().map(|tool| tool.name.clone()).collect();
-        self.stable.tool_names.sort_unstable();
+        self.stable.tool_names = ToolNames::of(&self.wire.tools);
         self
     }
 
@@ -228,7 +227,7 @@ impl StableInputs {
         self.files.keys().try_for_each(|name| check_name("files", name))?;
         self.brief.iter().try_for_each(Brief::check)?;
         self.facts.check()?;
-        tool::check_sorted_names(&self.tool_names)
+        tool::check_sorted_names(&Vec::from_iter(self.tool_names.iter()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A tool that the model can call.
 
 use std::fmt;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
@@ -9,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::check_name;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::files::read_text;
 use crate::base::parse::from_json;
 use crate::base::suggest::nearest;
 use crate::base::text::printable;
@@ -117,6 +119,10 @@ impl Tool {
         })
     }
 
+    pub(crate) fn list_from_file(path: &Path, max_bytes: usize) -> Result<Vec<Self>> {
+        Self::list_from_json(&read_text(path, max_bytes)?).map_err(|error| error.at(path.display()))
+    }
+
     pub(crate) fn dropped_keys_warning(&self) -> Option<Diagnostic> {
         if self.dropped.is_empty() {
             return None;
@@ -140,6 +146,30 @@ impl Tool {
         sorted.sort_unstable_by_key(|tool| &tool.name);
         check_sorted_names(&sorted.iter().map(|tool| &tool.name).collect::<Vec<_>>())?;
         Ok(sorted)
+    }
+}
+
+/// Tools' names in byte order. Every render builds and hashes them, so they share one buffer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ToolNames {
+    joined: String,
+    lengths: Vec<usize>,
+}
+
+impl ToolNames {
+    pub(super) fn of(tools: &[Tool]) -> Self {
+        let mut names: Vec<&str> = tools.iter().map(Tool::name).collect();
+        names.sort_unstable();
+        Self { joined: names.concat(), lengths: names.into_iter().map(str::len).collect() }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        let mut rest = self.joined.as_str();
+        self.lengths.iter().map(move |length| {
+            let name;
+            (name, rest) = rest.split_at(*length);
+            name
+        })
     }
 }
 

@@ -57,6 +57,14 @@ impl Turn {
     }
 }
 
+#[cfg(all(any(test, fuzzing), feature = "server"))]
+impl Context {
+    pub(crate) fn blank() -> Self {
+        let (provider, model, agent, tools, settings, extra) = Default::default();
+        Self { provider, model, mode: PromptMode::Full, agent, tools, settings, extra }
+    }
+}
+
 impl From<crate::engine::request::Mode> for PromptMode {
     fn from(mode: crate::engine::request::Mode) -> Self {
         match mode {

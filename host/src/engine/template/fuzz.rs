@@ -9,6 +9,7 @@ use super::{Fact, Query, StableValues, Template, TurnValues};
 use crate::base::diagnostic::Result;
 use crate::base::text::unicode::is_invisible;
 use crate::engine::request::{Facts, Phase, Turn};
+use crate::engine::sandbox::wit;
 
 /// Quoted braces, a placeholder that ends with a glob's brace, any other, and one that is not closed.
 static BRACES: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,8 +28,9 @@ const FACTS: [(Fact, &str); 5] = [
 ];
 
 static VALUES: LazyLock<StableValues> = LazyLock::new(|| {
+    let mut values = StableValues::new(&Facts::default(), &BTreeMap::new());
     let tools = vec!["Read".into(), "exec".into()];
-    let mut values = StableValues::new(&Facts::default(), tools, &BTreeMap::new());
+    values.set_context(wit::Context { tools, ..wit::Context::blank() });
     FACTS.into_iter().for_each(|(fact, value)| values.set(fact, value));
     values.settings = [("a", "{{docs}}"), ("b", "")].map(|(k, v)| (k.into(), v.into())).into();
     values

@@ -61,7 +61,7 @@ impl Template {
         self.lines.iter().any(|line| line.iter().any(is_it) && !line.iter().any(needs_more))
     }
 
-    /// The placeholders that cost this stable a line which its author did not mark as optional.
+    /// The placeholders that cost the stable half a line which its author did not mark as optional.
     pub fn unanswered(&self, values: &StableValues) -> impl Iterator<Item = String> {
         let lines = self.heading.iter().chain(&self.lines);
         let unmarked =
@@ -149,8 +149,13 @@ fn write_line(
     values: &StableValues,
     turn: Option<&TurnValues<'_>>,
 ) -> bool {
-    let texts: Option<Vec<&str>> = line.iter().map(|piece| piece.text(values, turn)).collect();
-    texts.map(|texts| out.extend([gap].into_iter().chain(texts))).is_some()
+    let is_whole = line.iter().all(|piece| piece.text(values, turn).is_some());
+    if is_whole {
+        let shown = line.iter().filter(|piece| !matches!(piece, Piece::Test(_)));
+        out.push_str(gap);
+        out.extend(shown.filter_map(|piece| piece.text(values, turn)));
+    }
+    is_whole
 }
 
 fn parse_line(line: &str) -> Result<Vec<Piece>> {

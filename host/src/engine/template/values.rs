@@ -1,10 +1,11 @@
-//! The values of the placeholders: those of the whole stable, and those of one turn.
+//! The values of the placeholders: those of the stable half, and those of one turn.
 
 use std::collections::BTreeMap;
 
 use crate::base::keyword::keywords;
 use crate::base::text::normalize;
 use crate::engine::request::{Facts, Turn};
+use crate::engine::sandbox::wit;
 
 keywords! {
     /// A placeholder in a section's wording.
@@ -82,11 +83,9 @@ impl Default for StableValues {
 }
 
 impl StableValues {
-    /// `tools` is sorted.
-    pub fn new(facts: &Facts, tools: Vec<String>, aliases: &BTreeMap<String, String>) -> Self {
+    pub fn new(facts: &Facts, aliases: &BTreeMap<String, String>) -> Self {
         let mut values = Self::default();
         let given = [
-            (Fact::Tools, tools.first().map(|_| "yes")),
             (Fact::Workspace, facts.workspace_path.as_deref()),
             (Fact::Docs, facts.docs.as_deref()),
             (Fact::Sandbox, facts.sandbox.map(|access| access.as_str())),
@@ -111,7 +110,6 @@ impl StableValues {
         values.set(Fact::Owners, owners.join(", "));
         let aliases = aliases.iter().map(|(alias, model)| format!("- {alias}: {model}"));
         values.set(Fact::Aliases, aliases.collect::<Vec<_>>().join("\n"));
-        values.tools = tools;
         values
     }
 
@@ -120,11 +118,20 @@ impl StableValues {
         self.facts[fact as usize] = Some(value.into()).filter(|value| !value.is_empty());
     }
 
-    /// Sets each value whose key is a placeholder's name.
-    pub fn set_named<'a>(&mut self, values: impl Iterator<Item = (&'a str, &'a str)>) {
-        for (key, value) in values {
-            Fact::from_word(key).into_iter().for_each(|fact| self.set(fact, value));
+    /// Takes what a plugin is told of the run, but for its settings.
+    pub fn set_context(&mut self, context: wit::Context) {
+        for wit::Entry { key, value } in context.extra {
+            if let Ok(fact) = Fact::from_word(&key) {
+                self.set(fact, value);
+            }
         }
+        let is_full = context.mode == wit::PromptMode::Full;
+        self.set(Fact::Mode, if is_full { "full" } else { "minimal" });
+        self.set(Fact::Agent, context.agent);
+        self.set(Fact::Provider, context.provider);
+        self.set(Fact::Model, context.model);
+        self.set(Fact::Tools, if context.tools.is_empty() { "" } else { "yes" });
+        self.tools = context.tools;
     }
 
     pub fn get<'a>(&'a self, fact: Fact, turn: Option<&'a TurnValues<'_>>) -> Option<&'a str> {

@@ -81,14 +81,9 @@ impl Lock {
             return Err(Error::new(Code::INVALID_LOCK, message).with_hint("upgrade the host"));
         }
         let mut lock: Self = from_toml(text, &[], Code::INVALID_LOCK)?;
-        for (name, pin) in lock.plugins.iter_mut().chain(lock.variants.values_mut().flatten()) {
-            let shown = printable(name, 80);
-            let digest = hex::decode(pin.sha256.trim()).ok().filter(|bytes| bytes.len() == 32);
-            let Some(digest) = digest.filter(|_| shown == *name) else {
-                let message = format!("`plugins.{shown}` needs a `sha256` of 64 hex digits");
-                return Err(Error::new(Code::INVALID_LOCK, message));
-            };
-            pin.sha256 = hex::encode(digest);
+        check_pins("plugins", &mut lock.plugins)?;
+        for (variant, pins) in &mut lock.variants {
+            check_pins(&format!("variants.{}", printable(variant, 80)), pins)?;
         }
         let is_plain = |text: &String| printable(text, usize::MAX) == *text;
         if !lock.sources.iter().all(|(name, source)| is_plain(name) && is_plain(source)) {
@@ -162,4 +157,18 @@ impl Lock {
         );
         Err(Error::new(code, format!("{found} is refused: {problem}")).with_hint(hint))
     }
+}
+
+/// Writes each digest of the table in lower case.
+fn check_pins(table: &str, pins: &mut BTreeMap<String, Pin>) -> Result<()> {
+    for (name, pin) in pins {
+        let shown = printable(name, 80);
+        let digest = hex::decode(pin.sha256.trim()).ok().filter(|bytes| bytes.len() == 32);
+        let Some(digest) = digest.filter(|_| shown == *name) else {
+            let message = format!("`{table}.{shown}` needs a `sha256` of 64 hex digits");
+            return Err(Error::new(Code::INVALID_LOCK, message));
+        };
+        pin.sha256 = hex::encode(digest);
+    }
+    Ok(())
 }

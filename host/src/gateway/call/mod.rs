@@ -1,5 +1,6 @@
 //! One call to a model API: its reply, the one retry, and the account of both.
 
+mod reader;
 mod retry;
 mod stream;
 mod whole;
@@ -29,7 +30,7 @@ use crate::wire::reply::Reply;
 use retry::{Retry, RetryOutcome};
 
 /// The most of one reply that is held in memory.
-pub(crate) const HELD_BYTES: usize = 64 << 20;
+const HELD_BYTES: usize = 64 << 20;
 
 /// A request to a model API, as the upstream is to get it.
 pub(crate) struct Outgoing {
@@ -117,14 +118,19 @@ impl Call {
         drop_stale(&mut self.outbound.headers);
         // With the same key, the provider would give the first reply again.
         self.outbound.headers.remove("idempotency-key");
-        let again = self.outbound.send(retry.body.clone()).await.ok();
-        again.filter(|reply| Kind::of(reply, kind) == kind)
+        let (sent, row) = (self.outbound.send(retry.body.clone()).await, &self.exchange.row);
+        let reply = sent.inspect_err(|error| row.count_error(error.code().as_str())).ok()?;
+        if !reply.status().is_success() {
+            row.count_error(reply.status().as_str());
+        }
+        Some(reply).filter(|reply| Kind::of(reply, kind) == kind)
     }
 
-    async fn conclude_retry(&mut self, retry: Retry, outcome: RetryOutcome) {
+    async fn conclude_retry(&mut self, retry: Retry, outcome: RetryOutcome, first: &Reply) {
         self.exchange.narrated();
-        if outcome != RetryOutcome::Failed {
-            self.exchange.keep(vec![retry.unseen()]).await;
+        match outcome {
+            RetryOutcome::Failed => self.exchange.fall_back_to(first).await,
+            _ => self.exchange.keep(vec![retry.unseen()]).await,
         }
         self.gateway.retries.get_or_create(&[("outcome", outcome.to_string())]).inc();
     }

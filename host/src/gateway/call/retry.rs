@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::base::keyword::keywords;
+use crate::base::words::words;
 use crate::gateway::append::Unseen;
 use crate::gateway::budget::Budget;
 use crate::gateway::narration::is_narration;
@@ -14,7 +14,7 @@ use crate::wire::reply::{Ending, Reply};
 const NUDGE: &str = "You announced the work, but called no tool, so nothing has happened. \
     Make the tool call now. If something stops you, say what it is.";
 
-keywords! {
+words! {
     /// What came of a retry.
     pub(crate) enum RetryOutcome {
         /// The client got the second reply.

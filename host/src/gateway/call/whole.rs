@@ -57,7 +57,7 @@ async fn settle(
             None => None,
         };
         let outcome = second.as_ref().map_or(RetryOutcome::Failed, |it| retry.judge(&it.summary));
-        call.conclude_retry(retry, outcome).await;
+        call.conclude_retry(retry, outcome, &whole.summary).await;
         whole = second.filter(|_| outcome != RetryOutcome::Failed).unwrap_or(whole);
     }
     if !call.hides_commentary() {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::gateway::key::Key;
 use crate::wire::api::text_of;
 use crate::wire::body::Body;
@@ -10,7 +12,7 @@ use crate::wire::cache::digests::{Digest, chain, message_digest, text_digest};
 use crate::wire::document::Json;
 
 /// Past this, a history is not followed: its digests would take many times the body's size.
-pub(crate) const MAX_MESSAGES: usize = 100_000;
+const MAX_MESSAGES: usize = 100_000;
 /// How far back a request's earlier turns are looked for.
 const MAX_ANSWERS: usize = 32;
 const MAX_IDS: usize = 16;
@@ -67,16 +69,14 @@ impl Answer {
     /// Clients trim and join a reply's parts in their own ways, so blanks do not count.
     fn new(start: usize, text: &str) -> Self {
         let (words, count) = first_words(text);
-        Self { start, words: text_digest(&words), is_distinct: count >= MIN_DISTINCT_CHARS }
+        Self { start, words, is_distinct: count >= MIN_DISTINCT_CHARS }
     }
 
     fn of_run(start: usize, run: &[Json<'_>]) -> Self {
         // Most replies are one string, whose start is enough.
         let opening = run[0].get("content").text_start(2 * ANSWER_CHARS);
         match opening.map(|it| first_words(&it)) {
-            Some((words, ANSWER_CHARS)) => {
-                Self { start, words: text_digest(&words), is_distinct: true }
-            }
+            Some((words, ANSWER_CHARS)) => Self { start, words, is_distinct: true },
             _ => Self::new(start, &run.iter().filter_map(|it| text_of(*it)).collect::<String>()),
         }
     }
@@ -106,7 +106,7 @@ impl History {
             }
             end = start;
         }
-        let undated = || digest_without_digits(system);
+        let undated = || xxh3_64(&without(system.as_bytes(), |byte| byte.is_ascii_digit()));
         let undated_system = (is_in_session || answers.len() <= 1).then(undated);
         let system = text_digest(system);
         let from_model = messages.iter().rev().filter(|message| is_from_model(**message));
@@ -249,28 +249,51 @@ impl History {
     }
 }
 
-/// The first characters of a reply that are not blanks, and how many they are.
-fn first_words(text: &str) -> (String, usize) {
-    let (mut words, mut count) = (String::with_capacity(ANSWER_CHARS), 0);
-    for letter in text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS) {
-        words.push(letter);
-        count += 1;
+/// The digest of the first characters of a reply that are not blanks, and how many they are.
+fn first_words(text: &str) -> (Digest, usize) {
+    let start = &text.as_bytes()[..text.len().min(2 * ANSWER_CHARS)];
+    if start.is_ascii() {
+        let mut letters = without(start, |byte| char::from(byte).is_whitespace());
+        if letters.len() >= ANSWER_CHARS {
+            letters.truncate(ANSWER_CHARS);
+            return (xxh3_64(&letters), ANSWER_CHARS);
+        }
     }
-    (words, count)
+    let words: String = text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS).collect();
+    (text_digest(&words), words.chars().count())
 }
 
-fn digest_without_digits(text: &str) -> Digest {
-    let (mut kept, mut length) = (vec![0; text.len()], 0);
-    for byte in text.bytes() {
-        // With no branch, this is several times as quick as a filter.
-        kept[length] = byte;
-        length += usize::from(!byte.is_ascii_digit());
+fn without(bytes: &[u8], is_dropped: impl Fn(u8) -> bool) -> Vec<u8> {
+    let (mut kept, mut length) = (vec![0; bytes.len()], 0);
+    for chunk in bytes.chunks(16) {
+        // With no branch for each byte, both loops are several times as quick as a filter.
+        if let Some(whole) = chunk.first_chunk::<16>()
+            && !whole.iter().fold(false, |any, byte| any | is_dropped(*byte))
+        {
+            kept[length..length + 16].copy_from_slice(whole);
+            length += 16;
+            continue;
+        }
+        for byte in chunk {
+            kept[length] = *byte;
+            length += usize::from(!is_dropped(*byte));
+        }
     }
-    xxhash_rust::xxh3::xxh3_64(&kept[..length])
+    kept.truncate(length);
+    kept
 }
 
-/// Whether an id's only digits are one or two at its end.
+/// Whether an id is a name with one or two digits at its end.
 pub(super) fn is_counter(id: &str) -> bool {
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
-    (1..=2).contains(&(id.len() - name.len())) && !name.contains(|c: char| c.is_ascii_digit())
+    (1..=2).contains(&(id.len() - name.len()))
+        && !name.contains(|c: char| c.is_ascii_digit())
+        && !ends_in_random_letters(name)
+}
+
+/// One random id in 300 has its only digits at the end. No name has as many capitals as it does.
+fn ends_in_random_letters(name: &str) -> bool {
+    let letters = name.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+    let capitals = letters.bytes().filter(u8::is_ascii_uppercase).count();
+    letters.len() >= 20 && capitals.min(letters.len() - capitals) * 4 >= letters.len()
 }

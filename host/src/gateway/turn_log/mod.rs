@@ -99,7 +99,7 @@ struct LoggedTurn {
     cache_break: Option<Box<CacheBreak>>,
 }
 
-/// Breaks of one client and model, with one cause, at one place but for its numbers.
+/// Breaks of one client and model, with one cause, at the same place if digits are ignored.
 #[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct BreakGroup {

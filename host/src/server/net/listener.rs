@@ -12,7 +12,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{oneshot, watch};
@@ -23,10 +23,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::capacity::Capacity;
 use super::connection::{Connection, Terms};
 use crate::base::diagnostic::{Code, Error};
-use crate::gateway::is_gateway_path;
 use crate::server::api::HEALTH_PATH;
-use crate::server::error::HttpError;
-use crate::server::proxy::refusal;
+use crate::server::proxy::refuse;
 use crate::server::service::Service;
 
 /// Linux's default ceiling. With the usual 128, part of a burst would wait a second to try again.
@@ -186,11 +184,7 @@ pub(crate) async fn refuse_past_limit(request: Request, next: Next) -> Response 
     let error = Error::new(Code::OVERLOADED, "the server has too many connections").with_hint(
         "try again shortly; if it lasts, raise `max-connections` or the limit on open files, or add a replica",
     );
-    let mut response = if is_gateway_path(path) {
-        refusal(&request.into_parts().0, &error)
-    } else {
-        HttpError(error).into_response()
-    };
+    let mut response = refuse(request, error);
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     response
 }

@@ -7,8 +7,12 @@ use crate::engine::request::{Mode, Phase, Request, Turn};
 use crate::tools::vendor::{ANY_MODEL, examples_of};
 
 /// `given` for each mode and each agent, unless it names one. If its model is empty, also for a
-/// model of each plugin for each alias and for each imported model.
+/// model of each plugin of its variant, each alias and each imported model.
 pub(crate) fn check_subjects(host: &Host, given: &Request) -> Vec<Request> {
+    // A variant that is not there fails each render.
+    if let Ok(Some(host)) = host.in_variant_of(given) {
+        return check_subjects(&host, given);
+    }
     let mut targets = BTreeSet::new();
     if given.stable.model.is_empty() {
         for active in host.active_plugins() {

@@ -107,9 +107,12 @@ impl Fetcher {
         let plugin = read_plugin(file.body)?;
         let mut beside = url.clone();
         beside.set_path(&format!("{}.minisig", url.path()));
-        let reply = get(beside, SIGNATURE_BYTES)?;
-        // Object stores answer 403 for a file that is not there.
-        let signature = (!reply.status.is_client_error()).then(|| reply.or_error()).transpose()?;
+        // For a file that is not there, object stores answer 403, and some sites their front page.
+        let signature = match get(beside, SIGNATURE_BYTES) {
+            Err(error) if error.code() == Code::FILE_TOO_LARGE => None,
+            Ok(reply) if matches!(reply.status.as_u16(), 400..=407 | 410) => None,
+            reply => Some(reply?.or_error()?),
+        };
         Ok(Download { plugin, signatures: Vec::from_iter(signature.map(|reply| reply.body)) })
     }
 }

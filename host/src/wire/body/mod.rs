@@ -100,6 +100,12 @@ impl<'d> Body<'d> {
         self.moving_message.as_deref().is_some_and(starts) || is_moving_context(message)
     }
 
+    /// As [`latest_user_text`], and the profile's moving message does not count either.
+    #[cfg(feature = "server")]
+    pub fn latest_user_text(&self) -> Option<Cow<'d, str>> {
+        latest_text(self.conversation(), |message| self.is_moving(message))
+    }
+
     /// As the caller wrote it. Empty if the body names none.
     pub fn model(&self) -> Cow<'d, str> {
         self.root.get("model").text().unwrap_or_default()
@@ -169,9 +175,14 @@ fn is_opening(api: Api, item: Json<'_>) -> bool {
 /// What the user last wrote in a list of messages, or the string that stands for one.
 /// Messages that only carry tool results do not count.
 pub(crate) fn latest_user_text(conversation: Json<'_>) -> Option<Cow<'_, str>> {
+    latest_text(conversation, is_moving_context)
+}
+
+fn latest_text(
+    conversation: Json<'_>,
+    is_moving: impl Fn(Json<'_>) -> bool,
+) -> Option<Cow<'_, str>> {
     let said = Vec::from_iter(conversation.items()).into_iter().rev();
-    let own = said
-        .filter(|it| has_role(*it, "user"))
-        .filter(|it| !is_tail(*it) && !is_moving_context(*it));
+    let own = said.filter(|it| has_role(*it, "user") && !is_tail(*it) && !is_moving(*it));
     conversation.text().or_else(|| own.filter_map(text_of).next())
 }

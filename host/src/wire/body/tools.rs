@@ -18,6 +18,11 @@ impl<'d> Body<'d> {
         })
     }
 
+    /// Those that are in the cached prefix.
+    pub fn loaded_tools(&self) -> impl Iterator<Item = Json<'d>> {
+        self.tools().filter(|tool| !is_deferred(*tool))
+    }
+
     /// Sorted, each once. A provider's own tools that have no name are left out.
     #[cfg(feature = "server")]
     pub fn tool_names(&self) -> Vec<std::borrow::Cow<'d, str>> {
@@ -48,8 +53,7 @@ impl<'d> Body<'d> {
             run.sort_by_cached_key(|tool| {
                 self.api.requests().tool_name(*tool).ok_or_else(|| tool.to_value().to_string())
             });
-            // A deferred tool is not in the prefix, and takes no breakpoint.
-            let last = run.iter().rfind(|tool| !tool.get("defer_loading").is_true());
+            let last = run.iter().rfind(|tool| !is_deferred(**tool));
             if let Some(mark) = marked.get(CACHE_CONTROL).if_set()
                 && let Some(&last) = last.filter(|last| **last != marked)
             {
@@ -59,4 +63,9 @@ impl<'d> Body<'d> {
         }
         splices.reorder(list, tools);
     }
+}
+
+/// It enters the history when it is found, so it is not in the prefix and takes no breakpoint.
+fn is_deferred(tool: Json<'_>) -> bool {
+    tool.get("defer_loading").is_true()
 }

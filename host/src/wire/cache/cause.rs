@@ -11,7 +11,7 @@ pub(super) const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
 keywords! {
     /// Why two requests part. The words are stable, and few enough to label a metric.
-    pub enum CacheCause {
+    pub(crate) enum CacheCause {
         /// Another model or API.
         ModelChanged = "model-changed",
         /// Another `prompt_cache_key`.

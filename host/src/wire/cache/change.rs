@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::prefix::{Place, Prefix, pieces};
+use super::piece::pieces;
+use super::prefix::{Place, Prefix};
 use super::tool::tool_value;
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
 use crate::base::text::{Difference, printable};
-use crate::wire::api::{Api, CACHE_KEY};
+use crate::wire::api::CACHE_KEY;
 use crate::wire::document::Json;
 
 const MAX_NAME_CHARS: usize = 120;
@@ -53,6 +54,24 @@ impl CacheChange {
     fn in_text(cause: CacheCause, place: Place, found: &Difference) -> Self {
         let change = Self::new(cause, place, &found.before, &found.after);
         Self { line: Some(found.line), byte: Some(found.byte), ..change }
+    }
+
+    /// A change at `byte` of a system text, with one of the `usual` causes if that was recognised.
+    pub(super) fn in_system(
+        usual: Option<CacheCause>,
+        byte: usize,
+        stable_end: usize,
+        is_dynamic: bool,
+        describe: impl FnOnce(CacheCause, Place) -> Self,
+    ) -> Self {
+        if !is_dynamic {
+            // Text that is added at a breakpoint changes the cached block.
+            let cause = usual.unwrap_or(CacheCause::SystemChanged);
+            return describe(cause, Place::System(byte.min(stable_end)));
+        }
+        let place = Place::System(byte.max(stable_end.saturating_add(1)));
+        let change = describe(usual.unwrap_or(CacheCause::DynamicChanged), place);
+        Self { fix: CacheCause::DynamicChanged.fix(), ..change }
     }
 
     pub(super) fn named(mut self, name: Option<String>, source: Option<String>) -> Self {
@@ -114,11 +133,8 @@ fn tools(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
         index.or((a.tools.len() != b.tools.len()).then(|| a.tools.len().min(b.tools.len())))?;
     let place = Place::Tool(index);
 
-    let [mut names_a, mut names_b] = [a, b].map(|side| {
-        let api = side.api.unwrap_or(Api::Chat).requests();
-        let names = side.tools.iter().map(|tool| api.tool_name(*tool).or(tool.get("type").text()));
-        names.map(|name| name.unwrap_or_default().into_owned()).collect::<Vec<_>>()
-    });
+    let [mut names_a, mut names_b] =
+        [a, b].map(|side| Vec::from_iter(side.tools.iter().map(|tool| side.tool_name(*tool))));
     let [was, now] = [&names_a, &names_b].map(|names| names.get(index).cloned());
     let change = if was == now {
         let (mut old, new) = (plain(&a.tools[index]), plain(&b.tools[index]));
@@ -151,22 +167,15 @@ fn system(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
     let is_dynamic = a.stable_end == b.stable_end
         && byte >= a.stable_end
         && a.stable_end < a.system.len().max(b.system.len());
-    let other = if is_dynamic { CacheCause::DynamicChanged } else { CacheCause::SystemChanged };
-    let cause = CacheCause::of_text(&a.system, &b.system, byte).unwrap_or(other);
-    // Text that is added at a breakpoint changes the cached block, unless it is a new one.
-    let place =
-        Place::System(if is_dynamic { byte.max(a.stable_end + 1) } else { byte.min(a.stable_end) });
+    let usual = CacheCause::of_text(&a.system, &b.system, byte);
+    let change = CacheChange::in_system(usual, byte, a.stable_end, is_dynamic, |cause, place| {
+        CacheChange::in_text(cause, place, &found)
+    });
     // Where a section was removed, the later text shows the next one, which is not to blame.
     let [was, now] = [a, b].map(|side| side.section_at(byte));
     let (name, source) = if a.has_section(&now) && !b.has_section(&was) { was } else { now };
-    let change = CacheChange::in_text(cause, place, &found).named(name, source);
     let (line, byte) = (Some(found.line + b.stripped.0), Some(byte + b.stripped.1));
-    Some(CacheChange {
-        fix: if is_dynamic { other.fix() } else { cause.fix() },
-        line,
-        byte,
-        ..change
-    })
+    Some(CacheChange { line, byte, ..change.named(name, source) })
 }
 
 fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {

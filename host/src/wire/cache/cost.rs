@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::prefix::{Place, Prefix, pieces};
+use super::piece::pieces;
+use super::prefix::{Place, Prefix};
 use super::tool::tool_value;
 use super::{CacheNote, CacheReport, CacheTokens};
 use crate::wire::tokens::{TOKENIZER, count_tokens};

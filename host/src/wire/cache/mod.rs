@@ -7,12 +7,12 @@ mod cost;
 #[cfg(feature = "server")]
 pub(crate) mod digests;
 mod note;
+mod piece;
 mod place;
 mod prefix;
 mod settings;
 mod tool;
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::api::Api;
@@ -21,13 +21,13 @@ use super::document::Document;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::keyword::keywords;
 use capture::Capture;
-pub use cause::CacheCause;
-pub use note::CacheNote;
+pub(crate) use cause::CacheCause;
+pub(crate) use note::CacheNote;
 use prefix::{Place, Prefix};
 
 keywords! {
     /// A part of a request.
-    pub enum RequestPart {
+    pub(crate) enum RequestPart {
         /// The model id, or the API.
         Model = "model",
         /// A field such as the reasoning effort or the cache key.
@@ -42,8 +42,8 @@ keywords! {
 }
 
 /// How much of one request's cache serves the next.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct CacheReport {
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct CacheReport {
     /// Whether all that the earlier request cached still serves.
     pub holds: bool,
     /// Where the two first part. If the cache holds, that is past its end.
@@ -57,9 +57,9 @@ pub struct CacheReport {
 }
 
 /// The first difference between two requests. Only `excerpt` holds any of their text.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct CacheChange {
+pub(crate) struct CacheChange {
     pub cause: CacheCause,
     pub fix: &'static str,
     pub part: RequestPart,
@@ -81,8 +81,8 @@ pub struct CacheChange {
 }
 
 /// The text at a change, made safe for one line.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct CacheExcerpt {
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct CacheExcerpt {
     /// Of the setting, the tool or the section, or the message's role.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -94,8 +94,8 @@ pub struct CacheExcerpt {
 }
 
 /// Estimates: a provider adds tokens of its own, and may have another tokenizer.
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
-pub struct CacheTokens {
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct CacheTokens {
     /// Read from the cache.
     pub reused: usize,
     /// Cached by the earlier request, and billed in full again.
@@ -155,7 +155,7 @@ fn prefixes<'a>(before: &Body<'a>, after: &Body<'a>) -> [Prefix<'a>; 2] {
 }
 
 /// Compares two renders or two request bodies, each given as its name and its JSON.
-pub fn compare_captures(captures: [(&str, &str); 2]) -> Result<CacheReport> {
+pub(crate) fn compare_captures(captures: [(&str, &str); 2]) -> Result<CacheReport> {
     let [(name_a, json_a), (name_b, json_b)] = captures;
     let [a, b] = captures.map(|(name, json)| {
         let read = Document::parse(json).and_then(|it| Ok((Capture::of(it.root())?, it)));

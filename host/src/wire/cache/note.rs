@@ -5,7 +5,7 @@ use crate::base::keyword::keywords;
 
 keywords! {
     /// A cost that the token counts do not show.
-    pub enum CacheNote {
+    pub(crate) enum CacheNote {
         /// The earlier request is to a Claude model, and has no breakpoint.
         NothingCached = "nothing-cached",
         /// Two renders differ in a request hint.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::cause::ATTRIBUTION;
+use super::piece::pieces;
 use super::place::HISTORY;
 pub(crate) use super::place::Place;
 use super::settings;
@@ -16,8 +17,7 @@ use crate::base::parse::from_json;
 use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::hashed_headings;
 use crate::wire::api::{
-    Api, BREAKPOINT_KEYS, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching, has_breakpoint,
-    has_role,
+    Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching, has_breakpoint, has_role,
 };
 use crate::wire::body::{Body, is_tail};
 use crate::wire::document::Json;
@@ -107,7 +107,7 @@ impl<'a> Prefix<'a> {
             model: body.model().into(),
             cache_key: root.get(CACHE_KEY).text().map(String::from),
             settings: settings::of(body),
-            tools: body.tools().filter(|tool| !tool.get("defer_loading").is_true()).collect(),
+            tools: body.loaded_tools().collect(),
             stable_end: system.boundary().stable_end,
             system_breakpoints: marked.map(|(_, range)| Place::System(range.end)).collect(),
             system: system.into(),
@@ -120,6 +120,8 @@ impl<'a> Prefix<'a> {
             has_other_breakpoint: has_top_level || left_out.into_iter().any(holds_breakpoint),
             is_automatic: match layout.caching {
                 Caching::Explicit => has_top_level,
+                // A router passes Claude's own rule on, in any API.
+                _ if ModelId::new(&body.model()).is_claude() => has_top_level,
                 Caching::Automatic { .. } => {
                     !root.at(&["prompt_cache_options", "mode"]).is("explicit")
                 }
@@ -176,12 +178,22 @@ impl<'a> Prefix<'a> {
         let tools = self.tools.iter().enumerate().filter(|(_, tool)| holds_breakpoint(**tool));
         let messages = self.messages.iter().enumerate().filter(|(_, it)| holds_breakpoint(**it));
         let messages = messages.flat_map(|(index, message)| {
-            let marked =
-                pieces(*message).into_iter().enumerate().filter(|(_, piece)| piece.is_marked);
-            marked.map(move |(piece, _)| Place::Message(index, piece))
+            let pieces = pieces(*message);
+            let last = pieces.len() - 1;
+            // A mark on the message itself covers all of its content.
+            let is_whole = pieces[0].is_marked;
+            let marked = (0..=last)
+                .filter(move |at| (*at > 0 && pieces[*at].is_marked) || (*at == last && is_whole));
+            marked.map(move |piece| Place::Message(index, piece))
         });
         let tools = tools.map(|(index, _)| Place::Tool(index));
         tools.chain(self.system_breakpoints.iter().copied()).chain(messages).collect()
+    }
+
+    /// A provider's own tool may have only a type.
+    pub fn tool_name(&self, tool: Json<'_>) -> String {
+        let name = self.api.unwrap_or(Api::Chat).requests().tool_name(tool);
+        name.or(tool.get("type").text()).unwrap_or_default().into()
     }
 
     /// However a cloud or a router spells it.
@@ -197,7 +209,7 @@ impl<'a> Prefix<'a> {
 
     /// Whether its cache works only through breakpoints, and it has none.
     pub fn lacks_breakpoint(&self) -> bool {
-        (self.is_claude() || !self.is_automatic)
+        !self.is_automatic
             && !self.is_stored
             && !self.has_other_breakpoint
             && self.breakpoints().is_empty()
@@ -285,46 +297,4 @@ const AFTER_FILES: [&str; 11] = [
 /// Whether a tool, a message or a block has a breakpoint, or holds a block that has.
 fn holds_breakpoint(json: Json<'_>) -> bool {
     has_breakpoint(json) || json.get("content").or(json.get("output")).items().any(holds_breakpoint)
-}
-
-/// Part of a message, without what may differ between two spellings of it.
-pub(crate) struct Piece {
-    pub value: Value,
-    is_marked: bool,
-}
-
-/// The message without its content, then each block of that. Plain text is a string either way.
-pub(crate) fn pieces(message: Json<'_>) -> Vec<Piece> {
-    let mut envelope = match message.text() {
-        Some(plain_input) => json!({"role": "user", "content": plain_input}),
-        None => message.to_value(),
-    };
-    let mut content = None;
-    if let Some(fields) = envelope.as_object_mut() {
-        fields.retain(|key, value| !(value.is_null() || key == "type" && value == "message"));
-        content = fields.shift_remove("content").or_else(|| fields.shift_remove("output"));
-    }
-    let blocks = match content {
-        Some(Value::Array(blocks)) => blocks,
-        other => other.into_iter().collect(),
-    };
-    let piece = |mut value: Value| {
-        let is_marked = take_marks(&mut value);
-        let is_plain = value.as_object().is_some_and(|fields| fields.len() == 2);
-        let value =
-            if is_plain && value["text"].is_string() { value["text"].take() } else { value };
-        Piece { value, is_marked }
-    };
-    [envelope].into_iter().chain(blocks).map(piece).collect()
-}
-
-/// Removes the breakpoints of a tool or block, since moving one changes no token.
-pub(crate) fn take_marks(value: &mut Value) -> bool {
-    let Some(fields) = value.as_object_mut() else {
-        return false;
-    };
-    let own =
-        BREAKPOINT_KEYS.map(|mark| fields.shift_remove(mark).is_some_and(|mark| !mark.is_null()));
-    let inner = fields.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
-    inner.map(take_marks).filter(|was_marked| *was_marked).count() > 0 || own.contains(&true)
 }

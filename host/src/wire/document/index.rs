@@ -261,5 +261,6 @@ impl Scanner<'_> {
 }
 
 fn is_utf8(bytes: &[u8]) -> bool {
+    // A comma is all that stands between two items that were skipped as known.
     bytes == b"," || encoding_rs::Encoding::utf8_valid_up_to(bytes) == bytes.len()
 }

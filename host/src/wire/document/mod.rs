@@ -164,7 +164,7 @@ impl<'d> Json<'d> {
     }
 
     /// Whether it is this string, however that is escaped.
-    #[inline]
+    #[inline(always)]
     pub fn is(self, word: &str) -> bool {
         match self.span() {
             Some(span @ Span { kind: Kind::Plain, .. }) => {
@@ -187,10 +187,18 @@ impl<'d> Json<'d> {
     }
 
     /// Where a key is given twice the last one counts, as it does for most servers.
-    #[inline]
     pub fn get(self, key: &str) -> Self {
-        let found = |found, (name, value): (Self, Self)| if name.is(key) { value } else { found };
-        self.fields().fold(self.with_index(None), found)
+        // The gateway spends more time here than anywhere, and iterator adapters treble it.
+        let (index, mut found) = (&*self.document.index, None);
+        let own = self.index.filter(|_| self.is_object());
+        let Range { mut start, end } = own.map_or(0..0, |own| index.inside(own as usize));
+        while start < end {
+            if self.with_index(Some(start)).is(key) {
+                found = Some(start + 1);
+            }
+            start += 1 + index.spans[start + 1].size as usize;
+        }
+        self.with_index(found)
     }
 
     pub fn at(self, path: &[&str]) -> Self {

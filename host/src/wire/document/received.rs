@@ -50,7 +50,8 @@ impl<'a> Document<'a> {
         Ok(Self { text: str::from_utf8(bytes).expect("only UTF-8 gets an index"), index })
     }
 
-    /// The most memory that the index of `bytes` can take, from far less work than indexing.
+    /// The most memory that the spans of `bytes` can take, from far less work than indexing. The
+    /// index's digests add at most 512 KiB.
     pub fn max_index_bytes(bytes: &[u8]) -> usize {
         // Each value but the first follows one of these, and each key stands before a colon.
         let count = |byte| memchr::memchr_iter(byte, bytes).count();

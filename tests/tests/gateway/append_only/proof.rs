@@ -2,7 +2,8 @@
 
 use super::talk::{PLAIN_MODEL, SESSION, fresh_id};
 use crate::Rig;
-use crate::apis::{APIS, Api};
+use crate::apis::{APIS, Api, Part, every_form};
+use crate::retry::NARRATION;
 
 const AGENT: (&str, &str) = ("user-agent", "pi/1.0");
 
@@ -22,7 +23,7 @@ fn only_a_long_session_id_under_the_same_key_or_an_agents_long_call_id_is_proof(
         let rig = Rig::start("--append-only");
         let (long, short) = ((SESSION, "0123456789abcdef"), (SESSION, "0123456789abcde"));
         let other = (SESSION, "another-long-session");
-        let cases: [([&[_]; 2], String, &str); 8] = [
+        let cases: [([&[_]; 2], String, &str); 10] = [
             ([&[long], &[long]], fresh_id(), "updated"),
             ([&[short], &[short]], fresh_id(), "unproven"),
             ([&[long], &[other]], fresh_id(), "rebased"),
@@ -31,11 +32,29 @@ fn only_a_long_session_id_under_the_same_key_or_an_agents_long_call_id_is_proof(
             ([&[AGENT], &[AGENT]], "call_0a1b2c3d4e5".into(), "updated"),
             ([&[AGENT], &[AGENT]], "call_0a1b2c3d4e".into(), "unproven"),
             ([&[AGENT], &[AGENT]], "functions.export_everything:0".into(), "unproven"),
+            ([&[AGENT], &[AGENT]], "call_exportEverythingToTheDisk0".into(), "unproven"),
+            ([&[AGENT], &[AGENT]], "call_QwErTyUiOpAsDfGhJkLzXcV7".into(), "updated"),
         ];
         for (headers, id, outcome) in cases {
             assert_eq!(lookalike(&rig, api, headers, &id), outcome, "{api:?} {headers:?} {id}");
         }
     }
+}
+
+#[test]
+fn a_call_in_a_retry_that_the_client_never_gets_does_not_take_its_proof() {
+    let rig = Rig::start("--append-only --retry-narration");
+    for (api, stream) in every_form() {
+        let mut talk = rig.talk(api, PLAIN_MODEL, "Count: 1").with_headers(&[AGENT]);
+        talk.body["stream"] = stream.into();
+        talk.call(&fresh_id());
+        talk.send();
+        rig.upstream.then(api.script(NARRATION, stream));
+        talk.say("go ahead").send_for(api.script(&[Part::Call, Part::CutOff], stream));
+        api.add_turn(&mut talk.body, "Starting the export now.", "Thanks.");
+        assert_eq!(talk.system("Count: 2").send().cache, "updated", "{api:?} {stream}");
+    }
+    assert_eq!(rig.retries("failed"), 6.0);
 }
 
 #[test]

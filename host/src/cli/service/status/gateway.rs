@@ -75,7 +75,7 @@ fn store_line(StoreStatus { kind, unavailable, failures, last_failure }: &StoreS
     }
 }
 
-fn tally(counts: &BTreeMap<String, u64>) -> String {
+pub(super) fn tally(counts: &BTreeMap<String, u64>) -> String {
     let each = counts.iter().map(|(name, count)| format!("{name} x{count}"));
     each.collect::<Vec<_>>().join(", ")
 }

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use crate::cli::args::{ConfigArgs, ReportFormat};
 use crate::cli::list::status_cell;
-use crate::cli::output::{exit_code, note, print, print_styled};
+use crate::cli::output::{describe, exit_code, note, print, print_styled};
 use crate::cli::table::{Cell, table};
 
 /// Ask a running server for its plugins, its cache hit rate and the latest cache breaks
@@ -89,7 +89,7 @@ impl Args {
         for found in report.diagnostics.iter().filter(|found| self.verbose || is_problem(found)) {
             let [code, message, hint] =
                 [&found.code, &found.message, &found.hint].map(|text| printable(text, 2000));
-            note(&format!("{}[{code}]: {message}\n  hint: {hint}", found.severity));
+            note(&describe(found.severity, code, &message, &hint));
         }
         Ok(exit_code(!(self.strict && report.diagnostics.iter().any(is_problem))))
     }
@@ -105,9 +105,9 @@ fn activity_table(plugins: &[PluginActivity], verbose: bool) -> String {
             Cell::number(failures.values().sum::<u64>()),
         ];
         if verbose {
-            let causes: Vec<_> = failures.iter().map(|(code, n)| format!("{code} x{n}")).collect();
             let digest = format!("{:.12}", listing.sha256.as_deref().unwrap_or("-"));
-            cells.extend([causes.join(", "), digest, listing.source.clone()].map(Cell::text));
+            cells
+                .extend([gateway::tally(failures), digest, listing.source.clone()].map(Cell::text));
         }
         cells.push(Cell::text(listing.reason.as_deref().unwrap_or_default()));
         cells

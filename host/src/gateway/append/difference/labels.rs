@@ -1,48 +1,59 @@
 //! Finds the line of a text that another line is a new value of.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::kind::Kind;
 use super::outline::Outline;
-use super::value::{has_words, key, skeleton};
+use super::value::{has_words, key, opening, skeleton};
 use crate::wire::cache::digests::{Digest, chain};
 
-/// The ways in which each line of a text can be known when its value changes.
+/// With more changed lines, to compare each line with their openings saves no time.
+const MAX_OPENINGS: usize = 16;
+
+/// Where a text has the labels of some changed lines. A label is what a line is known by when its
+/// value changes.
 #[derive(Default)]
 pub(super) struct Labels {
-    by_line: Vec<[Option<Digest>; 2]>,
     /// The line with each label under each path, or `None` if there are several.
     by_place: HashMap<Digest, Option<usize>>,
     counts: HashMap<Digest, usize>,
 }
 
+/// By its skeleton, and by its key.
+pub(super) fn labels_of(outline: &Outline<'_>, index: usize) -> impl Iterator<Item = Digest> {
+    skeleton_label(outline, index).into_iter().chain(key(outline.text(index)))
+}
+
+fn skeleton_label(outline: &Outline<'_>, index: usize) -> Option<Digest> {
+    // Another bare number in a list would read as one more item.
+    let is_bare_item = outline.kinds[index] == Kind::Item && !has_words(outline.text(index));
+    (!is_bare_item).then(|| skeleton(outline.text(index)))
+}
+
 impl Labels {
-    pub fn of_both(outlines: [&Outline<'_>; 2]) -> [Self; 2] {
-        // They have most of their lines in common.
-        let mut known = HashMap::default();
-        outlines.map(|outline| Self::of(outline, &mut known))
+    /// For the lines of `old` that have `changed`.
+    pub fn of_both(old: &Outline<'_>, new: &Outline<'_>, changed: &[usize]) -> [Self; 2] {
+        let sought: HashSet<Digest> = changed.iter().flat_map(|at| labels_of(old, *at)).collect();
+        let openings: Vec<&str> = match changed.len() {
+            ..=MAX_OPENINGS => changed.iter().map(|at| opening(old.text(*at))).collect(),
+            _ => vec![""],
+        };
+        [old, new].map(|outline| Self::of(outline, &sought, &openings))
     }
 
-    fn of(outline: &Outline<'_>, known: &mut HashMap<Digest, [Option<Digest>; 2]>) -> Self {
+    fn of(outline: &Outline<'_>, sought: &HashSet<Digest>, openings: &[&str]) -> Self {
         let mut labels = Self::default();
         for (at, line) in outline.lines.iter().enumerate() {
-            // Another bare number in a list would read as one more item.
-            let is_bare_item = outline.kinds[at] == Kind::Item && !has_words(&line.text);
-            let find = || [Some(skeleton(&line.text)), key(&line.text)];
-            let [by_skeleton, by_key] = *known.entry(outline.keys[at]).or_insert_with(find);
-            let own = [by_skeleton.filter(|_| !is_bare_item), by_key];
-            for label in own.into_iter().flatten() {
+            let may_be_alike = openings.iter().any(|opening| line.text.starts_with(opening));
+            let own =
+                [may_be_alike.then(|| skeleton_label(outline, at)).flatten(), key(&line.text)];
+            for label in own.into_iter().flatten().filter(|label| sought.contains(label)) {
                 let place = labels.by_place.entry(chain(outline.paths[at], label));
                 place.and_modify(|only| *only = None).or_insert(Some(at));
                 *labels.counts.entry(label).or_default() += 1;
             }
-            labels.by_line.push(own);
         }
         labels
-    }
-
-    pub fn of_line(&self, index: usize) -> impl Iterator<Item = Digest> {
-        self.by_line[index].into_iter().flatten()
     }
 
     /// `None` unless exactly one line under `path` has the label.

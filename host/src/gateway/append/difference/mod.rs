@@ -14,13 +14,12 @@ mod tests;
 mod update;
 mod value;
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use self::labels::Labels;
+use self::labels::{Labels, labels_of};
 use self::value::has_words;
 use super::RebaseReason;
 use super::basis::Substitutes;
@@ -60,13 +59,18 @@ impl<'a> Difference<'a> {
         new: &'a [Line<'a>],
         max_bytes: usize,
     ) -> Result<Option<Self>, RebaseReason> {
-        if old.iter().map(|line| &line.text).eq(new.iter().map(|line| &line.text)) {
+        let is_same = |(old, new): &(&Line<'_>, &Line<'_>)| old.text == new.text;
+        let start = old.iter().zip(new).take_while(is_same).count();
+        if start == old.len().max(new.len()) {
             return Ok(None);
         }
-        let known: HashSet<&str> = old.iter().map(|line| &*line.text).collect();
-        let unknown = new.iter().map(|line| &*line.text).filter(|text| !known.contains(text));
-        if old.len().max(new.len()) > MAX_LINES || unknown.map(str::len).sum::<usize>() > max_bytes
-        {
+        let end = old.iter().rev().zip(new[start..].iter().rev()).take_while(is_same).count();
+        let between = || new[start..new.len() - end].iter().map(|line| &*line.text);
+        let is_too_long = between().map(str::len).sum::<usize>() > max_bytes && {
+            let known: HashSet<&str> = old.iter().map(|line| &*line.text).collect();
+            between().filter(|text| !known.contains(text)).map(str::len).sum::<usize>() > max_bytes
+        };
+        if old.len().max(new.len()) > MAX_LINES || is_too_long {
             return Err(RebaseReason::UpdateTooLarge);
         }
         let [old, new] = Outline::of_both(old, new);
@@ -167,12 +171,17 @@ impl<'a> Difference<'a> {
     }
 
     fn pair_values(&mut self) {
-        let (labels, old, new) = (OnceCell::new(), &self.old, &self.new);
-        for hunk in self.hunks.iter_mut().filter(|it| !it.old.is_empty() && !it.new.is_empty()) {
-            let [old_labels, new_labels] = labels.get_or_init(|| Labels::of_both([old, new]));
+        let replaces = |hunk: &Hunk| !hunk.old.is_empty() && !hunk.new.is_empty();
+        let changed = self.hunks.iter().filter(|it| replaces(it)).flat_map(|it| it.old.clone());
+        let (changed, old, new) = (Vec::from_iter(changed), &self.old, &self.new);
+        if changed.is_empty() {
+            return;
+        }
+        let [old_labels, new_labels] = Labels::of_both(old, new, &changed);
+        for hunk in self.hunks.iter_mut().filter(|it| replaces(it)) {
             let mut next = hunk.new.start;
             for at in hunk.old.clone() {
-                let pair = old_labels.of_line(at).find_map(|label| {
+                let pair = labels_of(old, at).find_map(|label| {
                     // Of two siblings that are alike, a new value could be either's.
                     old_labels.only_line(old.paths[at], label)?;
                     let to = new_labels.only_line(old.paths[at], label)?;

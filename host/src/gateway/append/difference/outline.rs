@@ -30,8 +30,14 @@ struct Scope {
 impl<'a> Outline<'a> {
     pub fn of_both(old: &'a [Line<'a>], new: &'a [Line<'a>]) -> [Self; 2] {
         let [mut old, mut new] = [old, new].map(|lines| {
-            let (kinds, parents, paths, keys) = (kinds(lines), Vec::new(), Vec::new(), Vec::new());
-            Self { lines, kinds, parents, paths, keys }
+            let [paths, keys] = [(); 2].map(|()| Vec::with_capacity(lines.len()));
+            Self {
+                lines,
+                kinds: kinds(lines),
+                parents: Vec::with_capacity(lines.len()),
+                paths,
+                keys,
+            }
         });
         let [old_titles, new_titles] = [old.titles(), new.titles()];
         let only_in = |own: &HashMap<usize, Digest>, other: &HashMap<usize, Digest>| {

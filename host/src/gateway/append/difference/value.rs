@@ -63,6 +63,16 @@ fn count_words(text: &str) -> usize {
 
 /// Of the line without its numbers, dates and times, and without the values of `key=value` pairs.
 pub(super) fn skeleton(line: &str) -> Digest {
+    text_digest(&with_values_blanked(line))
+}
+
+/// What every line with the same [`skeleton`] starts with.
+pub(super) fn opening(line: &str) -> &str {
+    &line[..with_values_blanked(line).find('\0').unwrap_or(line.len())]
+}
+
+/// With a NUL for each value.
+fn with_values_blanked(line: &str) -> String {
     // An attribute or a heading names what is below it, so a change there is no mere value.
     let has_pairs = !line.trim_start().starts_with(['<', '#']);
     let (mut kept, mut rest) = (String::with_capacity(line.len()), line);
@@ -92,7 +102,7 @@ pub(super) fn skeleton(line: &str) -> Digest {
         }
         rest = &rest[length..];
     }
-    text_digest(&kept)
+    kept
 }
 
 /// How many bytes at the start are whole words and signs that cannot be a value or lead to one.

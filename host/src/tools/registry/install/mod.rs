@@ -52,6 +52,7 @@ pub(crate) struct Offer {
     pub is_installed: bool,
     pub path: PathBuf,
     signature: Option<Vec<u8>>,
+    /// What the lock is to keep as its source. A file leaves the plugin the source that it has.
     source: Option<String>,
     /// The lock that was reviewed against.
     lock: Option<Lock>,
@@ -109,6 +110,8 @@ impl Installer {
         if let Some(source) = &offer.source {
             lock.sources.retain(|_, known| known != source);
             lock.sources.insert(name.into(), source.clone());
+        } else {
+            lock.sources.remove(name);
         }
         let (file, signature) = ((&*offer.path, offer.plugin.bytes()), offer.signature.as_deref());
         commit(file, signature, (&Lock::real_path(&path)?, &lock.into_text()), reservation.as_ref())

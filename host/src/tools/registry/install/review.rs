@@ -23,7 +23,12 @@ impl Installer {
         variant: Option<&str>,
         may_replace: bool,
     ) -> Result<Offer> {
-        let (name, sandbox, record) = (plugin.name(), self.tester.sandbox(), source.to_record());
+        let (name, sandbox) = (plugin.name(), self.tester.sandbox());
+        let recorded = installed.lock.as_ref().and_then(|lock| lock.sources.get(name));
+        let record = match source {
+            Source::File(_) => recorded.cloned(),
+            _ => source.to_record(),
+        };
         let signature = self.accepted_signature(&plugin, signatures)?;
         if !may_replace {
             installed.lock.iter().try_for_each(|lock| check_source(name, source, lock))?;
@@ -45,8 +50,6 @@ impl Installer {
             let earlier = earlier.map(|it| (&**it, Path::new("the installed version")));
             self.tester.compare_plugins(earlier, (&plugin, Path::new("the new version")))
         };
-        let has_source =
-            |lock: &Lock| record.is_none() || lock.sources.get(name) == record.as_ref();
         let path = on_disk.map_or_else(|| self.path_for(&plugin), |path| Ok(path.into()))?;
         let has_signature =
             signature.iter().all(|it| has_bytes(&path.with_added_extension("minisig"), it));
@@ -59,10 +62,7 @@ impl Installer {
             replaces: in_use.filter(|_| !is_in_use).map(|it| Pin::of(it)),
             is_verified: self.config.trust.needs_signatures(),
             adopted: installed.adopted(variant.is_none().then_some(name), sandbox)?,
-            is_installed: is_in_use
-                && has_pin
-                && has_signature
-                && installed.lock.as_ref().is_some_and(has_source),
+            is_installed: is_in_use && has_pin && has_signature && recorded == record.as_ref(),
             path,
             signature,
             source: record,

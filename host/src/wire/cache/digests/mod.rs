@@ -12,9 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::prefix::{Place, Prefix};
 use super::{CacheCause, CacheChange, RequestPart};
 use crate::base::text::line_of;
-use crate::wire::api::{Api, CACHE_KEY};
+use crate::wire::api::CACHE_KEY;
 use crate::wire::body::Body;
-use crate::wire::document::Json;
 pub(crate) use json::{Digest, chain, message_digest, text_digest};
 use json::{piece_digests, tool_digest, unmarked_digest};
 
@@ -90,7 +89,7 @@ impl PrefixDigests {
 
     fn new(body: &Body<'_>, prefix: &Prefix<'_>, earlier: Option<&Self>) -> Self {
         let earlier = earlier.map(|it| &*it.preamble);
-        let names = prefix.tools.iter().map(|tool| text_digest(&name_of(prefix, *tool)));
+        let names = prefix.tools.iter().map(|tool| text_digest(&prefix.tool_name(*tool)));
         let tools: Arc<[_]> = names.zip(prefix.tools.iter().map(|it| tool_digest(*it))).collect();
         // A conversation's turns share what they have in common.
         let tools =
@@ -198,7 +197,9 @@ impl Preamble {
         let names = |digests: &Self| sorted(digests.tools.iter().map(|(name, _)| *name));
         let is_moved = name_at(self) != name_at(later) && names(self) == names(later);
         let cause = if is_moved { CacheCause::ToolsReordered } else { CacheCause::ToolsChanged };
-        let name = prefix.tools.get(index).map(|tool| name_of(prefix, *tool));
+        // A removed tool's name is not kept, and the one in its place is not to blame.
+        let is_gone = name_at(self).is_some_and(|name| !names(later).contains(&name));
+        let name = prefix.tools.get(index).filter(|_| !is_gone).map(|it| prefix.tool_name(*it));
         let change = CacheChange::new(cause, Place::Tool(index), "", "").named(name, None);
         Some(CacheChange { index: Some(index), ..change })
     }
@@ -224,7 +225,6 @@ impl SystemDigests {
         let start = text.split_inclusive('\n').take(index).map(str::len).sum::<usize>();
         let line = text[start..].split('\n').next().unwrap_or_default();
         let is_dynamic = self.stable == later.stable;
-        let other = if is_dynamic { CacheCause::DynamicChanged } else { CacheCause::SystemChanged };
         let usual = if self.lines.len() != later.lines.len() {
             None
         } else if sorted(self.lines.iter()) == sorted(later.lines.iter()) {
@@ -232,18 +232,16 @@ impl SystemDigests {
         } else {
             CacheCause::of_line(line)
         };
-        let byte =
-            if is_dynamic { self.stable_end.saturating_add(1) } else { start.min(self.stable_end) };
-        let change = CacheChange::new(usual.unwrap_or(other), Place::System(byte), "", "");
-        let fix = if is_dynamic { other.fix() } else { change.fix };
-        Some(CacheChange { line: Some(line_of(text, start)), fix, ..change })
+        let byte = if is_dynamic { self.stable_end } else { start };
+        let describe = |cause, place| CacheChange::new(cause, place, "", "");
+        let change = CacheChange::in_system(usual, byte, self.stable_end, is_dynamic, describe);
+        Some(CacheChange { line: Some(line_of(text, start)), ..change })
     }
 }
 
 /// Of the tools that are in a body's prefix, in their order.
 pub(crate) fn tools_digest(body: &Body<'_>) -> Digest {
-    let loaded = body.tools().filter(|tool| !tool.get("defer_loading").is_true());
-    loaded.map(tool_digest).fold(0, chain)
+    body.loaded_tools().map(tool_digest).fold(0, chain)
 }
 
 fn nearest_line(text: &str, index: usize) -> Option<(String, usize)> {
@@ -251,11 +249,6 @@ fn nearest_line(text: &str, index: usize) -> Option<(String, usize)> {
     let (before, from) = (0..index.min(lines.len()), index..lines.len());
     let at = from.chain(before.rev()).find(|at| !lines[*at].trim().is_empty())?;
     Some((lines[at].into(), lines[..at].iter().filter(|line| **line == lines[at]).count()))
-}
-
-fn name_of(prefix: &Prefix<'_>, tool: Json<'_>) -> String {
-    let name = prefix.api.unwrap_or(Api::Chat).requests().tool_name(tool);
-    name.or(tool.get("type").text()).unwrap_or_default().into()
 }
 
 fn setting_digest(value: &serde_json::Value) -> Digest {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::base::testing::seeded;
+use crate::wire::api::Api;
 use crate::wire::cache::compare_bodies;
 use crate::wire::document::Document;
 
@@ -73,9 +74,11 @@ fn body() -> impl Strategy<Value = Value> {
             json!([text("Hi."), text("Other.")]),
         ],
     );
-    let messages = prop::collection::vec(content, 0..4).prop_map(|contents| {
-        Value::from_iter(contents.iter().map(|content| json!({"role": "user", "content": content})))
-    });
+    let mark = seldom(json!(null), vec![json!({"type": "ephemeral"})]);
+    let message = (content, mark).prop_map(
+        |(content, mark)| json!({"role": "user", "content": content, "cache_control": mark}),
+    );
+    let messages = prop::collection::vec(message, 0..4);
     let model = seldom(json!("claude-opus-5"), vec![json!("acme")]);
     let thinking = seldom(json!(null), vec![json!({"type": "enabled", "budget_tokens": 9})]);
     let automatic = select(vec![json!(null), json!({"type": "ephemeral"})]);
@@ -84,17 +87,70 @@ fn body() -> impl Strategy<Value = Value> {
     })
 }
 
+/// The same request in another API, as a router takes it.
+fn in_api(api: Api, mut body: Value) -> Value {
+    if api != Api::Anthropic {
+        let fields = body.as_object_mut().unwrap();
+        let system = json!({"role": "system", "content": fields.remove("system")});
+        let mut messages = fields.remove("messages").unwrap();
+        messages.as_array_mut().unwrap().insert(0, system);
+        body[if api == Api::Chat { "messages" } else { "input" }] = messages;
+    }
+    body
+}
+
+/// What the texts show, and what the digests do.
+fn breaks(api: Api, bodies: [Value; 2]) -> [Option<CacheChange>; 2] {
+    let texts = bodies.map(|body| in_api(api, body).to_string());
+    let documents = texts.each_ref().map(|text| Document::parse(text).unwrap());
+    let [a, b] = documents.each_ref().map(|it| Body::new(api, it.root()).unwrap());
+    let (_, found) = PrefixDigests::after(Some(&PrefixDigests::after(None, &a).0), &b);
+    [compare_bodies(&a, &b).breaking_change().cloned(), found.map(|it| it.change)]
+}
+
+#[test]
+fn a_breakpoint_on_a_message_covers_its_content() {
+    let bodies = ["A", "B"].map(|text| {
+        let message = json!({"role": "user", "content": text, "cache_control": {}});
+        json!({"model": "claude-opus-5", "system": "S", "messages": [message]})
+    });
+    for found in breaks(Api::Anthropic, bodies) {
+        assert_eq!(found.unwrap().cause, CacheCause::HistoryEdited);
+    }
+}
+
+#[test]
+fn claude_caches_only_to_its_last_breakpoint_in_any_api() {
+    for api in Api::ALL {
+        let bodies = ["At 09:00.", "At 09:05."].map(|clock| {
+            let stable = json!({"type": "text", "text": "S", "cache_control": {}});
+            let system = json!([stable, {"type": "text", "text": clock}]);
+            json!({"model": "anthropic/claude-opus-5", "system": system, "messages": []})
+        });
+        assert!(breaks(api, bodies).iter().all(Option::is_none), "{api}");
+    }
+}
+
+#[test]
+fn the_tool_after_a_removed_one_is_not_blamed() {
+    let bodies = [&["a", "b", "c"][..], &["a", "c"]].map(|names| {
+        let tools = Value::from_iter(names.iter().map(|name| json!({"name": name})));
+        json!({"model": "x", "tools": tools, "system": "S", "messages": []})
+    });
+    let names = breaks(Api::Anthropic, bodies).map(|it| it.unwrap().excerpt.unwrap().name);
+    assert_eq!(names, [Some("b".into()), None]);
+}
+
 proptest! {
     #![proptest_config(seeded(3000))]
 
     #[test]
-    fn digests_find_the_breaks_that_the_texts_show_and_no_others(a in body(), b in body()) {
-        let texts = [a, b].map(|body| body.to_string());
-        let documents = texts.each_ref().map(|text| Document::parse(text).unwrap());
-        let [a, b] = documents.each_ref().map(|it| Body::new(Api::Anthropic, it.root()).unwrap());
-        let (_, found) = PrefixDigests::after(Some(&PrefixDigests::after(None, &a).0), &b);
-        let place = |change: &CacheChange| (change.part, change.index);
-        let report = compare_bodies(&a, &b);
-        prop_assert_eq!(found.map(|it| place(&it.change)), report.breaking_change().map(place));
+    fn digests_find_the_breaks_that_the_texts_show_and_no_others(
+        api in select(Api::ALL.to_vec()),
+        a in body(),
+        b in body(),
+    ) {
+        let [by_text, by_digest] = breaks(api, [a, b]).map(|it| it.map(|it| (it.part, it.index)));
+        prop_assert_eq!(by_digest, by_text);
     }
 }

@@ -1,0 +1,96 @@
+//! `/api/preview`: the render that the page draws.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::post;
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::sync::Semaphore;
+
+use super::api::{self, JSON, answer};
+use super::error::HttpError;
+use super::host_fault;
+use super::line_diff::{DiffLine, diff_lines};
+use super::service::Service;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::engine::answer::{Answer, to_json};
+use crate::engine::host::Host;
+use crate::engine::live::Generation;
+use crate::engine::prompt::Prompt;
+use crate::engine::request::Request;
+use crate::tools::context::ContextReport;
+
+/// Counting tokens costs far more than a render, so previews must not crowd renders out.
+static COUNTING: Semaphore = Semaphore::const_new(4);
+
+/// A render, what it costs, and what the overlays changed, all from one generation.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Preview<'a> {
+    /// As `/api/plugins` counts them.
+    generation: u64,
+    /// What `/api/render` answers in the `json` format.
+    render: Answer<'a>,
+    /// Its `sections` are in the order of the render's.
+    costs: ContextReport,
+    /// The sections that a plugin can replace. Empty if the request brings its own prompt.
+    overridable: Vec<Overridable>,
+    /// The operator's names for models.
+    aliases: Vec<&'a str>,
+}
+
+/// A section that a plugin can replace.
+#[derive(Serialize, JsonSchema)]
+struct Overridable {
+    id: &'static str,
+    /// Its text before any overlay. Empty if this prompt would not have the section.
+    core: String,
+    /// From `core` to the section as it was merged.
+    diff: Vec<DiffLine>,
+}
+
+pub(crate) fn routes() -> Router<Arc<Service>> {
+    Router::new().route("/api/preview", post(preview))
+}
+
+async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
+    let body = service.read_body(body).await?;
+    let room = service.budget.charge(api::BODY_COPIES * body.len())?;
+    let request = tokio::task::block_in_place(|| api::parse(body.as_ref()))?;
+    let generation = service.live.current();
+    let render = |host: &Host, request: &Request| host.render(request);
+    let prompt = service.admission.render(generation.host(), request.clone(), render).await?;
+    let permit = COUNTING
+        .try_acquire()
+        .map_err(|_| Error::new(Code::OVERLOADED, "too many previews are being made"))?;
+    let counting = tokio::task::spawn_blocking(move || {
+        // Held here, because the work goes on when its client leaves.
+        let _held = (permit, body);
+        room.attach(to_json(&Preview::new(&generation, &request, &prompt)?))
+    });
+    let json = counting.await.map_err(|_| host_fault("the preview stopped unexpectedly"))??;
+    Ok(answer(JSON, json))
+}
+
+impl<'a> Preview<'a> {
+    fn new(generation: &'a Generation, request: &'a Request, prompt: &'a Prompt) -> Result<Self> {
+        Ok(Self {
+            generation: generation.number(),
+            render: Answer::new(request, prompt)?,
+            costs: ContextReport::estimate(request, prompt)?,
+            overridable: overridable(generation.host(), prompt),
+            aliases: generation.host().alias_names().collect(),
+        })
+    }
+}
+
+fn overridable(host: &Host, prompt: &Prompt) -> Vec<Overridable> {
+    let compare = |(id, core): (&'static str, String)| {
+        let merged = prompt.sections().find(|section| section.id == id);
+        Overridable { id, diff: diff_lines(&core, merged.map_or("", |section| section.text)), core }
+    };
+    host.overridable_sections(prompt).into_iter().map(compare).collect()
+}
