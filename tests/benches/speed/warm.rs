@@ -72,7 +72,7 @@ pub fn two_threads(workload: &Workload) {
             (0..61).map(|_| [1, 2].map(|threads| throughput(&host, model, threads))).collect();
         let [one, two] =
             [0, 1].map(|side| Samples::new(rounds.iter().map(|round| round[side]).collect()).p50());
-        let rate = |renders: f64| format!("{:.0},000 a second", renders / 1000.0);
+        let rate = |renders: f64| format!("{:.2} million a second", renders / 1e6);
         row(work, &rate(two), &rate(one), two / one);
     }
 }

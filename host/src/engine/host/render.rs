@@ -129,7 +129,8 @@ impl Host {
                 caller_half(caller.dynamic)
             }
             None => {
-                let mut half = Half::with_capacity(4096);
+                // Enough for most turns, and small enough for the allocator's quickest path.
+                let mut half = Half::with_capacity(1000);
                 let values = TurnValues::new(turn, &stable.values, stable.shows_notice(turn));
                 self.shared.core.write_dynamic(&mut half, stable.mode, &stable.values, &values);
                 turn_diagnostics.extend(half.make_markers_inert());

@@ -160,7 +160,7 @@ impl ToolNames {
     pub(super) fn of(tools: &[Tool]) -> Self {
         let mut names: Vec<&str> = tools.iter().map(Tool::name).collect();
         names.sort_unstable();
-        Self { joined: names.concat(), lengths: names.into_iter().map(str::len).collect() }
+        Self { joined: names.concat(), lengths: names.iter().map(|name| name.len()).collect() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {

@@ -1,5 +1,7 @@
 //! The part of a request that may change on every turn.
 
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -68,12 +70,19 @@ impl Turn {
     }
 
     /// Lower-cased and sorted, each once.
-    pub fn capabilities(&self) -> Vec<String> {
+    pub fn capabilities(&self) -> Cow<'_, [String]> {
+        let is_plain = |name: &String| {
+            !name.is_empty()
+                && name.bytes().all(|it| it.is_ascii_graphic() && !it.is_ascii_uppercase())
+        };
+        if self.capabilities.iter().all(is_plain) && self.capabilities.is_sorted_by(|a, b| a < b) {
+            return Cow::Borrowed(&self.capabilities);
+        }
         let named = self.capabilities.iter().map(|name| name.trim().to_lowercase());
         let mut names: Vec<String> = named.filter(|name| !name.is_empty()).collect();
         names.sort_unstable();
         names.dedup();
-        names
+        names.into()
     }
 }
 

@@ -48,7 +48,7 @@ impl Turn {
     pub(crate) fn of(turn: &crate::engine::request::Turn, read_message: bool) -> Self {
         Self {
             channel: turn.channel().map(String::from),
-            capabilities: turn.capabilities(),
+            capabilities: turn.capabilities().into_owned(),
             phase: turn.phase.map(|phase| phase.as_str().into()),
             date: turn.date.clone(),
             message: turn.message.as_ref().filter(|_| read_message).cloned(),
