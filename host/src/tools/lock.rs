@@ -64,11 +64,11 @@ pub(crate) fn pin_plugins(
     files.retain(|file| file.origin.is_file());
     // An empty lock would refuse every plugin of a server that was given `--plugins`, and would
     // forget where they came from.
-    if files.is_empty() && wanted.is_none() && (!path.exists() || !lock.sources.is_empty()) {
-        let dirs: Vec<String> =
-            plugin_dirs(&config, &log).iter().map(|dir| dir.display().to_string()).collect();
-        let message =
-            format!("there is no plugin to pin in [{}], so no lock was written", dirs.join(", "));
+    let dirs = Vec::from_iter(plugin_dirs(&config, &log).iter().map(|it| it.display().to_string()));
+    let is_mistake = !path.exists() || dirs.is_empty() || !lock.sources.is_empty();
+    if files.is_empty() && wanted.is_none() && is_mistake {
+        let place = if dirs.is_empty() { "any default directory".into() } else { dirs.join(", ") };
+        let message = format!("there is no plugin to pin in {place}, so no lock was written");
         return Err(Error::new(Code::INVALID_OPTION, message).with_hint(
             "name the directory with `--plugins DIR`, or drop one pin with `host lock NAME`",
         ));

@@ -107,7 +107,11 @@ fn a_name_does_not_change_its_source_unasked() {
     assert!(dir.read("host.lock").contains(&second.url));
 
     second.rule(|_| Some(text(&markdown("acme", "4.0.0", ""))));
-    dir.run(&format!("add --yes --replace {}/acme.md?key=1", second.server.url)).succeeds();
+    let add = format!("add --yes --replace {}/acme.md?key=1", second.server.url);
+    configure(&dir, "[variants.next]");
+    dir.run(&format!("{add} --variant next")).succeeds();
+    assert!(dir.read("host.lock").contains(&second.url));
+    dir.run(&add).succeeds();
     assert!(!dir.read("host.lock").contains("[sources]"));
 }
 

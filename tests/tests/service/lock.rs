@@ -186,6 +186,7 @@ fn lock_never_writes_an_empty_first_lock_or_pins_a_plugin_that_fails_its_cases()
 
     dir.run("lock --plugins plugins").succeeds();
     let pinned = dir.read("host.lock");
+    dir.run("lock").exits(2).says(&["no plugin to pin", "--plugins"]);
     dir.write("plugins/a-2.md", "+++\nname = \"a\"\nversion = \"2.0.0\"\ncases = [{ model = \"x\", contains = [\"One.\"] }]\n+++\nTwo.");
     dir.run("lock --plugins plugins a@2.0.0").exits(1).says(&["a 2.0.0", "is not pinned"]);
     assert_eq!(dir.read("host.lock"), pinned);

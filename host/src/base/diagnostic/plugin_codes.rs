@@ -10,7 +10,7 @@ super::code::codes! {
         => "upgrade the host, or use a release of the plugin that supports this one";
     PLUGIN_SHADOWED = "plugin-shadowed":
         "Another plugin of the same name is used in this one's place."
-        => "remove the file that you do not want, or pin one with `host lock NAME@VERSION`";
+        => "remove the file if no variant needs it, or pin one with `host lock NAME@VERSION`";
     DUPLICATE_PLUGIN = "duplicate-plugin":
         "Two files have the same name and version but different bytes, so neither is used."
         => "remove one of them, or give the newer one a higher version";

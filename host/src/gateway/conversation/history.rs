@@ -283,17 +283,9 @@ fn without(bytes: &[u8], is_dropped: impl Fn(u8) -> bool) -> Vec<u8> {
     kept
 }
 
-/// Whether an id is a name with one or two digits at its end.
+/// Whether an id's only digits are one or two at its end. One random id in 300 looks so too, which
+/// costs a cache miss. To take a counter for a random id could send one user's text for another.
 pub(super) fn is_counter(id: &str) -> bool {
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
-    (1..=2).contains(&(id.len() - name.len()))
-        && !name.contains(|c: char| c.is_ascii_digit())
-        && !ends_in_random_letters(name)
-}
-
-/// One random id in 300 has its only digits at the end. No name has as many capitals as it does.
-fn ends_in_random_letters(name: &str) -> bool {
-    let letters = name.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
-    let capitals = letters.bytes().filter(u8::is_ascii_uppercase).count();
-    letters.len() >= 20 && capitals.min(letters.len() - capitals) * 4 >= letters.len()
+    (1..=2).contains(&(id.len() - name.len())) && !name.contains(|c: char| c.is_ascii_digit())
 }

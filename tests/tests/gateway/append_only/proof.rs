@@ -23,7 +23,7 @@ fn only_a_long_session_id_under_the_same_key_or_an_agents_long_call_id_is_proof(
         let rig = Rig::start("--append-only");
         let (long, short) = ((SESSION, "0123456789abcdef"), (SESSION, "0123456789abcde"));
         let other = (SESSION, "another-long-session");
-        let cases: [([&[_]; 2], String, &str); 10] = [
+        let cases: [([&[_]; 2], String, &str); 9] = [
             ([&[long], &[long]], fresh_id(), "updated"),
             ([&[short], &[short]], fresh_id(), "unproven"),
             ([&[long], &[other]], fresh_id(), "rebased"),
@@ -32,8 +32,7 @@ fn only_a_long_session_id_under_the_same_key_or_an_agents_long_call_id_is_proof(
             ([&[AGENT], &[AGENT]], "call_0a1b2c3d4e5".into(), "updated"),
             ([&[AGENT], &[AGENT]], "call_0a1b2c3d4e".into(), "unproven"),
             ([&[AGENT], &[AGENT]], "functions.export_everything:0".into(), "unproven"),
-            ([&[AGENT], &[AGENT]], "call_exportEverythingToTheDisk0".into(), "unproven"),
-            ([&[AGENT], &[AGENT]], "call_QwErTyUiOpAsDfGhJkLzXcV7".into(), "updated"),
+            ([&[AGENT], &[AGENT]], "call_getPDFFromURLAndSaveAsCSV0".into(), "unproven"),
         ];
         for (headers, id, outcome) in cases {
             assert_eq!(lookalike(&rig, api, headers, &id), outcome, "{api:?} {headers:?} {id}");

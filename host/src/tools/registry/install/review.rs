@@ -27,7 +27,8 @@ impl Installer {
         let recorded = installed.lock.as_ref().and_then(|lock| lock.sources.get(name));
         let record = match source {
             Source::File(_) => recorded.cloned(),
-            _ => source.to_record(),
+            // A trial must not end the updates of everyone else's version.
+            _ => source.to_record().or(variant.and(recorded).cloned()),
         };
         let signature = self.accepted_signature(&plugin, signatures)?;
         if !may_replace {
