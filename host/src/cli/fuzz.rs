@@ -120,7 +120,10 @@ fn captured_body(bytes: &[u8]) {
                 continue;
             };
             assert!(OVERLAY_MARKS.iter().all(|mark| sent.contains(*mark)), "the overlay was lost");
-            serde_json::from_str::<serde::de::IgnoredAny>(&sent).expect("it is still JSON");
+            // A BOM is the client's own, and goes on as all its other bytes do.
+            let bom = &first[..first.len() - first.trim_start_matches('\u{feff}').len()];
+            let json = sent.strip_prefix(bom).expect("it starts as it came");
+            serde_json::from_str::<serde::de::IgnoredAny>(json).expect("it is still JSON");
         }
     }
 }

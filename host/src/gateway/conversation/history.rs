@@ -289,3 +289,24 @@ pub(super) fn is_counter(id: &str) -> bool {
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
     (1..=2).contains(&(id.len() - name.len())) && !name.contains(|c: char| c.is_ascii_digit())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn the_quick_paths_agree_with_a_plain_filter(text in "([a-z]{0,40}[ \n\x0b1]{0,9}){0,20}é?") {
+            let letters = text.chars().filter(|c| !c.is_whitespace());
+            let words: String = letters.take(ANSWER_CHARS).collect();
+            prop_assert_eq!(first_words(&text), (text_digest(&words), words.chars().count()));
+            let kept = without(text.as_bytes(), |byte| byte.is_ascii_digit());
+            prop_assert_eq!(kept, text.replace('1', "").into_bytes());
+        }
+    }
+}
