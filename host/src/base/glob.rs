@@ -54,7 +54,7 @@ impl Pattern {
         let (literal, rest) = self.glob.glob().split_at(self.literal_length);
         names.filter(|run| run.starts_with(literal)).any(|run| match rest {
             "" => run == literal,
-            // Nearly all are of this kind, and building a matcher is a tenth of a whole `host render`.
+            // Nearly all are of this kind, and a matcher is slow to build for each of many plugins.
             _ if !rest.contains(['?', '[', '{', '\\']) && !rest.contains("**") => {
                 fits_stars(&rest[1..], &run[literal.len()..])
             }

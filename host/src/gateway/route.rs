@@ -15,8 +15,8 @@ use crate::engine::config::gateway::DEFAULT_UPSTREAM;
 use crate::wire::api::{Api, Purpose};
 use crate::wire::body::Body;
 
-/// What clients put between their base URL and an API's path: a second `/v1`, and Azure's `/openai`. A
-/// second `/` is skipped only so that its refusal has the API's shape.
+/// What clients put between their base URL and an API's path: a second `/v1` or `/`, and Azure's
+/// `/openai`. This only names the API: whether a path is forwarded is decided in `upstream`.
 const FILLER_SEGMENTS: [&str; 3] = ["v1/", "openai/", "/"];
 
 pub(crate) struct Route {

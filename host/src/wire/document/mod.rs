@@ -188,7 +188,7 @@ impl<'d> Json<'d> {
 
     /// Where a key is given twice the last one counts, as it does for most servers.
     pub fn get(self, key: &str) -> Self {
-        // The gateway spends more time here than anywhere, and iterator adapters treble it.
+        // It runs several times for each message, and a fold over `fields` is far slower.
         let (index, mut found) = (&*self.document.index, None);
         let own = self.index.filter(|_| self.is_object());
         let Range { mut start, end } = own.map_or(0..0, |own| index.inside(own as usize));
