@@ -10,6 +10,8 @@
 //! # }
 //! ```
 #![deny(unsafe_code)]
+// The full build finds dead code. A smaller one leaves what only its missing parts would call.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 #![warn(missing_docs, clippy::missing_errors_doc)]
 
 mod base;

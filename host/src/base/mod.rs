@@ -9,7 +9,6 @@ pub(crate) mod keyword;
 pub(crate) mod minisign;
 pub(crate) mod model_id;
 pub(crate) mod parse;
-#[cfg(feature = "server")]
 pub(crate) mod random;
 pub(crate) mod suggest;
 #[cfg(test)]

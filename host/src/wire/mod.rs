@@ -7,9 +7,7 @@ pub(crate) mod compose;
 pub(crate) mod document;
 pub(crate) mod hint;
 pub(crate) mod models;
-#[cfg(feature = "server")]
 pub(crate) mod reply;
-#[cfg(feature = "server")]
 pub(crate) mod sse;
 pub(crate) mod system_text;
 pub(crate) mod tokens;

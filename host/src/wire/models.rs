@@ -214,12 +214,10 @@ impl ModelFacts {
         self.late_system.filter(|_| self.speaks(api))
     }
 
-    #[cfg(feature = "server")]
     pub(super) fn takes_user_after_tool(&self) -> bool {
         self.user_after_tool != Some(false)
     }
 
-    #[cfg(feature = "server")]
     pub(super) fn binds_thinking(&self) -> bool {
         self.binds_thinking == Some(true)
     }

@@ -31,7 +31,6 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    #[cfg(feature = "server")]
     pub fn private() -> Self {
         let mut batch = Self::default();
         batch.is_private = true;

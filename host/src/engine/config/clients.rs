@@ -61,7 +61,6 @@ pub(crate) struct ClientConfig {
 
 /// What the host knows of one client.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the gateway asks"))]
 pub(crate) struct ClientProfile {
     pub name: String,
     user_agent: Option<Patterns>,
@@ -81,7 +80,6 @@ pub(crate) struct ClientProfile {
 }
 
 impl ClientProfile {
-    #[cfg(feature = "server")]
     pub fn is_recognised(&self) -> bool {
         self.name != OTHER
     }
@@ -152,7 +150,6 @@ impl Clients {
     }
 
     /// A marker counts for less than a `User-Agent`, since a repository's files can quote one.
-    #[cfg_attr(not(any(test, feature = "server")), expect(dead_code, reason = "the gateway asks"))]
     pub fn recognise(&self, user_agent: &str, system_text: &str) -> &ClientProfile {
         let user_agent = user_agent.trim().to_lowercase();
         let sends = |it: &&ClientProfile| it.user_agent.iter().any(|glob| glob.fits(&user_agent));

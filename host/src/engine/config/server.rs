@@ -55,7 +55,7 @@ impl Default for ServerConfig {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
-pub(crate) struct HostName(#[cfg_attr(not(feature = "server"), expect(dead_code))] pub String);
+pub(crate) struct HostName(pub String);
 
 impl TryFrom<String> for HostName {
     type Error = String;

@@ -20,7 +20,6 @@ pub(crate) enum State {
 
 impl State {
     /// The default goes by this word, so it names no file.
-    #[cfg(feature = "server")]
     pub fn is_memory(&self) -> bool {
         matches!(self, Self::File(file) if file.written.eq_ignore_ascii_case("memory"))
     }

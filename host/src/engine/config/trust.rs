@@ -60,7 +60,6 @@ impl TrustConfig {
     }
 
     /// Text that changes when who may sign what does, and is the same in every process.
-    #[cfg(feature = "server")]
     pub fn summary(&self) -> String {
         let publishers = self.publishers.values().map(|Publisher { keys, plugins }| {
             format!(" {keys:?} {:?}", plugins.globs().collect::<Vec<_>>())

@@ -119,7 +119,6 @@ impl Config {
     }
 
     /// The variant whose share `draw` falls in, if draws are spread evenly over all their values.
-    #[cfg(feature = "server")]
     pub fn variant_drawn(&self, draw: u32) -> &str {
         let mut left = 100.0 * f64::from(draw) / (f64::from(u32::MAX) + 1.0);
         let drawn = self.variants.iter().find(|(_, variant)| {

@@ -64,7 +64,6 @@ impl Host {
 
 impl Prompt {
     /// What this changes in the body whose system text it was rendered from.
-    #[cfg(feature = "server")]
     pub(crate) fn overlay(&self) -> Option<crate::wire::body::overlay::Overlay<'_>> {
         let caller = self.stable.caller.as_ref()?;
         let shift = self.layout.fixed_bytes;

@@ -180,7 +180,6 @@ impl HostBuilder {
     }
 
     /// With no other configuration, a live host takes up this one when it appears.
-    #[cfg(feature = "server")]
     pub(crate) fn default_config(mut self, path: impl Into<PathBuf>) -> Self {
         self.default_config_file = Some(path.into());
         self
@@ -210,7 +209,7 @@ impl HostBuilder {
     }
 
     /// A host that has this plugin, and reads no file.
-    #[cfg(all(any(test, fuzzing), feature = "server"))]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn build_with_only(self, plugin: Candidate) -> Result<Host> {
         let sandbox = Arc::new(Sandbox::new(Default::default(), None, Default::default()));
         self.build_from(Config::default(), vec![plugin], sandbox, &ReadLog::default())

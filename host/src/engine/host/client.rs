@@ -21,7 +21,6 @@ pub(super) struct Audience<'a> {
 
 impl Host {
     /// The profile of the client that sends these, or else `other`.
-    #[cfg(feature = "server")]
     pub(crate) fn client_for(&self, user_agent: &str, system_text: &str) -> &ClientProfile {
         self.shared.clients.recognise(user_agent, system_text)
     }
@@ -32,7 +31,6 @@ impl Host {
     }
 
     /// The part of a client's system text that decides the stable half.
-    #[cfg(feature = "server")]
     pub(crate) fn stable_text<'a>(
         &self,
         client: &ClientProfile,
@@ -43,7 +41,6 @@ impl Host {
     }
 
     /// How many bytes at the start of a client's system text pass untouched.
-    #[cfg(feature = "server")]
     pub(crate) fn fixed_length(&self, client: &ClientProfile, system: &SystemText) -> usize {
         let fixed = self.shared.clients.fixed_blocks(Some(client), system.as_str());
         CallerPrompt::cut(system, client.merge, &fixed).fixed.len()

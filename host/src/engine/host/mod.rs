@@ -1,6 +1,5 @@
 //! A host: plugins, workspaces and configuration, read once and then fixed.
 
-#[cfg(feature = "server")]
 mod basis;
 mod builder;
 mod calls;
@@ -152,7 +151,7 @@ impl Host {
         &self.plugins.set
     }
 
-    pub(super) fn required_plugins(&self) -> &[String] {
+    pub(crate) fn required_plugins(&self) -> &[String] {
         &self.shared.required
     }
 
@@ -193,7 +192,6 @@ impl Host {
         &self.config().limits
     }
 
-    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the server asks"))]
     pub(crate) fn server_config(&self) -> &ServerConfig {
         &self.config().server
     }

@@ -50,7 +50,6 @@ impl Host {
 
     /// Whether the render runs no plugin's code and takes microseconds: either its stable half is
     /// memoised, or each contribution is, and the caller's own text to merge them into is short.
-    #[cfg(feature = "server")]
     pub(crate) fn renders_without_code(&self, request: &Request) -> bool {
         /// Text that takes about a millisecond to merge into.
         const LONG_TEXT_BYTES: usize = 256 << 10;
@@ -165,7 +164,6 @@ impl Host {
     }
 
     /// Why a request must not go on without being rendered, if it must not.
-    #[cfg(feature = "server")]
     pub(crate) fn why_overlay_is_needed(&self) -> Option<String> {
         let required = self.required_plugins().first().map(|name| format!("{name} is required"));
         required.or_else(|| self.shared.strict.then(|| "the server is strict".into()))
@@ -191,7 +189,6 @@ impl Host {
 
     /// The id and text of each section that a plugin can replace, as `prompt` would have it with no
     /// plugin. A caller's own prompt has none.
-    #[cfg(feature = "server")]
     pub(crate) fn overridable_sections(&self, prompt: &Prompt) -> Vec<(&'static str, String)> {
         let stable = &prompt.stable;
         if stable.caller.is_some() {
@@ -263,7 +260,6 @@ mod tests {
     }
 
     #[test]
-    #[cfg(feature = "server")]
     fn a_new_system_text_runs_no_code_once_the_contributions_are_memoised() {
         let dir = tempfile::tempdir().unwrap();
         let host = host_in(&dir);

@@ -49,7 +49,6 @@ impl Host {
 
     /// Whether every plugin with code that `inputs` would call has a memoised contribution, and no
     /// turn call.
-    #[cfg(feature = "server")]
     pub(super) fn has_each_contribution(&self, inputs: &StableInputs) -> bool {
         // Matching is quick only for names of a checked length.
         let (Ok(()), Ok(audience)) = (inputs.check(), self.audience(inputs)) else {

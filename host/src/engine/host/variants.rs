@@ -27,7 +27,6 @@ impl Host {
     }
 
     /// The variant of a new conversation, from a hash of its id.
-    #[cfg(feature = "server")]
     pub(crate) fn variant_drawn(&self, draw: u32) -> &str {
         self.config().variant_drawn(draw)
     }

@@ -98,7 +98,7 @@ impl LiveHost {
 
     /// A lease on the plugins that are in use now.
     pub fn lease(&self) -> Lease {
-        self.current().hosts[0].current_lease().clone()
+        self.current().lease()
     }
 
     /// The same for a variant under `[variants]`.
@@ -107,24 +107,17 @@ impl LiveHost {
     ///
     /// If there is no such variant.
     pub fn lease_in(&self, variant: &str) -> Result<Lease> {
-        let current = self.current();
-        let hosts = current.of_variant(current.host().config().variant_named(variant)?);
-        Ok(hosts.unwrap_or(&current.hosts[0]).current_lease().clone())
+        self.current().lease_in(variant)
     }
 
     /// A host that renders the leased plugins under the current configuration and limits, and the
     /// lease as it now stands. Keep that in place of `lease`. A lease on a variant that is gone
     /// gives way to a new one on the default.
     pub fn host_for(&self, lease: &Lease) -> (Arc<Host>, Lease) {
-        let current = self.current();
-        match current.of_variant(lease.variant()) {
-            Some(hosts) => hosts.host_for(lease),
-            None => current.hosts[0].host_for(current.hosts[0].current_lease()),
-        }
+        self.current().host_for(lease)
     }
 
     /// Whether this file of a plugin has been in use since the process began.
-    #[cfg(feature = "server")]
     pub(crate) fn has_served(&self, name: &str, sha256: &str) -> bool {
         self.current().hosts.iter().any(|hosts| hosts.retained.has_served(name, sha256))
     }
@@ -175,6 +168,22 @@ impl Generation {
         let mut problems = error.causes().to_vec();
         problems.extend([error.into(), Diagnostic::warning(Code::LAST_GOOD_KEPT, message)]);
         Self { hosts, number, outcome: ReloadOutcome::Failed, problems }
+    }
+
+    pub(crate) fn lease(&self) -> Lease {
+        self.hosts[0].current_lease().clone()
+    }
+
+    pub(crate) fn lease_in(&self, variant: &str) -> Result<Lease> {
+        let hosts = self.of_variant(self.host().config().variant_named(variant)?);
+        Ok(hosts.unwrap_or(&self.hosts[0]).current_lease().clone())
+    }
+
+    pub(crate) fn host_for(&self, lease: &Lease) -> (Arc<Host>, Lease) {
+        match self.of_variant(lease.variant()) {
+            Some(hosts) => hosts.host_for(lease),
+            None => self.hosts[0].host_for(self.hosts[0].current_lease()),
+        }
     }
 
     /// The host, with the current version of each plugin.

@@ -101,7 +101,6 @@ impl RetainedPlugins {
         standing
     }
 
-    #[cfg(feature = "server")]
     pub fn has_served(&self, name: &str, sha256: &str) -> bool {
         self.served.iter().any(|id| id.name == name && id.sha256 == sha256)
     }

@@ -3,7 +3,7 @@
 mod add;
 mod caller;
 mod cut;
-#[cfg(all(any(test, fuzzing), feature = "server"))]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod half;
 mod overlay;

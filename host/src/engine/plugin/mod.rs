@@ -169,7 +169,6 @@ impl Plugin {
         }
     }
 
-    #[cfg(feature = "server")]
     pub(crate) fn runs_code_each_turn(&self) -> bool {
         self.outline().is_some_and(Outline::is_turn_aware)
     }

@@ -113,7 +113,6 @@ pub struct Prompt {
 
 /// Where the caller's own text is in one turn. Our own prompt has none.
 #[derive(Clone, Default)]
-#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the gateway splices"))]
 pub(super) struct CallerLayout {
     pub fixed_bytes: usize,
     pub is_all_fixed: bool,

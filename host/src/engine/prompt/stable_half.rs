@@ -45,7 +45,6 @@ pub(in crate::engine) struct AppliedPlugin {
 
 /// What the merge did to the caller's own prompt.
 pub(in crate::engine) struct CallerEdits {
-    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the gateway splices"))]
     pub edits: Vec<Edit>,
     pub joint: &'static str,
     /// Whether the prompt has been through a host before.

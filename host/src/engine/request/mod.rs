@@ -146,7 +146,6 @@ impl Request {
     }
 
     /// Marks a coding agent's request for a title or the like, which gets only required plugins.
-    #[cfg(feature = "server")]
     #[must_use]
     pub(crate) fn side_call(mut self) -> Self {
         self.stable.is_side_call = true;

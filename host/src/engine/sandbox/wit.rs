@@ -57,7 +57,7 @@ impl Turn {
     }
 }
 
-#[cfg(all(any(test, fuzzing), feature = "server"))]
+#[cfg(any(test, fuzzing))]
 impl Context {
     pub(crate) fn blank() -> Self {
         let (provider, model, agent, tools, settings, extra) = Default::default();

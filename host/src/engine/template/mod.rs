@@ -5,7 +5,7 @@
 //! the same things, or `fact=value` or `capability:name`, and writes nothing. `\{{` is literal.
 //! `{{setting:key}}` is a plugin's setting, and `{{?model:glob}}` tests the model.
 
-#[cfg(all(any(test, fuzzing), feature = "server"))]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod values;
 

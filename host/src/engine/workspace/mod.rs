@@ -13,7 +13,7 @@ pub(crate) use hidden::hidden_text_warning;
 pub(crate) use project_context::{Budget, InjectedFile, ProjectContext};
 pub use project_context::{FileReport, FileStatus};
 use skills::Source;
-#[cfg(all(any(test, fuzzing), feature = "server"))]
+#[cfg(any(test, fuzzing))]
 pub(crate) use skills::fuzz_skill;
 pub(crate) use skills::{SkillBudget, Skills};
 pub use skills::{SkillReport, SkillStatus};

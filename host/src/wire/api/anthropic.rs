@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-#[cfg(feature = "server")]
 use super::Purpose;
 use super::{
     CACHE_CONTROL, CACHE_SALT, Caching, Field, Layout, MisplacedSystem, Reach, Requests, Setting,
@@ -30,7 +29,6 @@ pub(super) struct Anthropic;
 impl Requests for Anthropic {
     fn layout(&self) -> &'static Layout {
         &Layout {
-            #[cfg(feature = "server")]
             paths: &[("messages", Purpose::Turn), ("messages/count_tokens", Purpose::TokenCount)],
             conversation: "messages",
             takes_plain_input: false,
@@ -67,7 +65,6 @@ impl Requests for Anthropic {
         is_system(message) && !message.get("output_config").is_set()
     }
 
-    #[cfg(feature = "server")]
     fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
         purpose == Purpose::Turn || ![TEMPERATURE, TOP_P, TOP_K].contains(&hint)
     }
@@ -126,7 +123,6 @@ impl Requests for Anthropic {
     }
 }
 
-#[cfg(feature = "server")]
 mod replies {
     use serde_json::{Value, json};
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-#[cfg(feature = "server")]
 use super::Purpose;
 use super::{
     CACHE_SALT, Caching, Layout, MisplacedSystem, PARALLEL_CALLS, Reach, Requests, SERVICE_TIER,
@@ -40,7 +39,6 @@ pub(super) struct Chat;
 impl Requests for Chat {
     fn layout(&self) -> &'static Layout {
         &Layout {
-            #[cfg(feature = "server")]
             paths: &[("chat/completions", Purpose::Turn)],
             conversation: "messages",
             takes_plain_input: false,
@@ -99,7 +97,6 @@ impl Requests for Chat {
     }
 }
 
-#[cfg(feature = "server")]
 mod replies {
     use serde_json::Value;
 

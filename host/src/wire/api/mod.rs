@@ -2,7 +2,7 @@
 
 mod anthropic;
 mod chat;
-#[cfg(all(test, feature = "server"))]
+#[cfg(test)]
 mod reply_tests;
 mod responses;
 
@@ -12,7 +12,6 @@ use serde_json::Value;
 
 use super::document::{Fragment, Json};
 use super::hint::{Effort, Hint};
-#[cfg(feature = "server")]
 use super::reply::Replies;
 use crate::base::keyword::keywords;
 
@@ -41,7 +40,6 @@ impl Api {
     /// In the order in which they are tried on a body whose API is not known.
     pub const ALL: [Self; 3] = [Self::Responses, Self::Chat, Self::Anthropic];
 
-    #[cfg(feature = "server")]
     pub fn replies(self) -> &'static dyn Replies {
         match self {
             Self::Anthropic => &anthropic::Anthropic,
@@ -73,7 +71,6 @@ pub(crate) type Field = (&'static [&'static str], Value);
 /// Where an API's requests keep things.
 pub(crate) struct Layout {
     /// The paths, after `/v1/`, that take such a request.
-    #[cfg(feature = "server")]
     pub paths: &'static [(&'static str, Purpose)],
     /// The field that holds the conversation.
     pub conversation: &'static str,
@@ -98,7 +95,6 @@ pub(crate) struct Layout {
 }
 
 /// What a request's prompt is sent for.
-#[cfg(feature = "server")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// The model's next reply.
@@ -249,7 +245,6 @@ pub(crate) trait Requests {
     }
 
     /// Whether the endpoint for `purpose` has the field of a hint that a turn takes.
-    #[cfg(feature = "server")]
     fn takes_hint(&self, _hint: &str, _purpose: Purpose) -> bool {
         true
     }

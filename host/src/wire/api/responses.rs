@@ -1,6 +1,5 @@
 //! OpenAI's Responses API.
 
-#[cfg(feature = "server")]
 use super::Purpose;
 use super::{
     CACHE_SALT, Caching, Layout, MisplacedSystem, PARALLEL_CALLS, Reach, Requests, SERVICE_TIER,
@@ -30,7 +29,6 @@ pub(super) struct Responses;
 impl Requests for Responses {
     fn layout(&self) -> &'static Layout {
         &Layout {
-            #[cfg(feature = "server")]
             paths: &[
                 ("responses", Purpose::Turn),
                 ("responses/input_tokens", Purpose::TokenCount),
@@ -93,7 +91,6 @@ impl Requests for Responses {
         (is_message(item) && !has_role(item, "assistant")).then(|| item.get("content"))
     }
 
-    #[cfg(feature = "server")]
     fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
         match purpose {
             Purpose::Turn => true,
@@ -123,7 +120,6 @@ impl Requests for Responses {
     }
 }
 
-#[cfg(feature = "server")]
 mod replies {
     use serde_json::{Value, json};
 

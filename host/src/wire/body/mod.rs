@@ -1,18 +1,13 @@
 //! A request body of a model API: what it says, and the splices that change it.
 
-#[cfg(feature = "server")]
 pub(crate) mod binding;
 mod breakpoints;
-#[cfg(feature = "server")]
 pub(crate) mod head;
 mod hints;
-#[cfg(feature = "server")]
 pub(crate) mod history;
-#[cfg(feature = "server")]
 pub(crate) mod overlay;
 mod system;
 mod tail;
-#[cfg(feature = "server")]
 pub(crate) mod timeline;
 mod tools;
 
@@ -101,7 +96,6 @@ impl<'d> Body<'d> {
     }
 
     /// As [`latest_user_text`], and the profile's moving message does not count either.
-    #[cfg(feature = "server")]
     pub fn latest_user_text(&self) -> Option<Cow<'d, str>> {
         latest_text(self.conversation(), |message| self.is_moving(message))
     }
@@ -122,7 +116,6 @@ impl<'d> Body<'d> {
 
     /// Whether it can be sent again with the reply and a message of ours after it. A named
     /// conversation or a thread would keep both attempts.
-    #[cfg(feature = "server")]
     pub fn takes_retry(&self) -> bool {
         let is_closed = |last| self.api.requests().must_stay_last(last) && !is_system(last);
         self.takes_system_text()

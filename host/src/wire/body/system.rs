@@ -13,7 +13,6 @@ pub(crate) struct Block<'d> {
     /// `None` for the API's system field.
     pub message: Option<Json<'d>>,
     /// `None` if the content is a plain string.
-    #[cfg(feature = "server")]
     pub(super) part: Option<Json<'d>>,
 }
 
@@ -48,7 +47,6 @@ fn blocks_of<'d>(content: Json<'d>, message: Option<Json<'d>>) -> impl Iterator<
             text: string.text()?,
             has_breakpoint: part.is_some_and(has_breakpoint),
             message,
-            #[cfg(feature = "server")]
             part,
         })
     })

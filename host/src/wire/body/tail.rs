@@ -67,7 +67,6 @@ impl<'d> Body<'d> {
 }
 
 /// What a tail says, as [`Body::place_tail`] was given it.
-#[cfg(feature = "server")]
 pub(super) fn tail_text(message: Json<'_>) -> Option<String> {
     let text = text_of(message)?;
     Some(text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?.replace(ESCAPED_CLOSE, CLOSE))

@@ -24,7 +24,6 @@ impl<'d> Body<'d> {
     }
 
     /// Sorted, each once. A provider's own tools that have no name are left out.
-    #[cfg(feature = "server")]
     pub fn tool_names(&self) -> Vec<std::borrow::Cow<'d, str>> {
         let callable = self.tools().filter(|tool| !is_namespace(*tool));
         let mut names: Vec<_> =
@@ -35,7 +34,6 @@ impl<'d> Body<'d> {
     }
 
     /// Whether the model may call a tool: there is one, and `tool_choice` does not forbid it.
-    #[cfg(feature = "server")]
     pub fn offers_tools(&self) -> bool {
         let choice = self.root.get("tool_choice").or(self.root.get("function_call"));
         let added = self.history().filter_map(|item| self.api.requests().tools_in(item));

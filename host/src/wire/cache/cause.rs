@@ -85,7 +85,6 @@ impl CacheCause {
     }
 
     /// The likeliest reason for this line to have changed, where what it was is not known.
-    #[cfg(feature = "server")]
     pub(super) fn of_line(line: &str) -> Option<Self> {
         if line.starts_with(ATTRIBUTION) {
             return Some(Self::Attribution);

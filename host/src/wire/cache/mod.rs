@@ -4,7 +4,6 @@ mod capture;
 mod cause;
 mod change;
 mod cost;
-#[cfg(feature = "server")]
 pub(crate) mod digests;
 mod note;
 mod piece;

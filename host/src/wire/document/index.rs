@@ -87,7 +87,6 @@ impl Index {
     }
 
     /// The memory that it takes.
-    #[cfg(feature = "server")]
     pub fn size(&self) -> usize {
         size_of_val(&*self.spans) + size_of_val(&*self.digests)
     }

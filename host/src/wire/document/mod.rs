@@ -3,10 +3,9 @@
 //! A string is unescaped only when it is read, and all that is not spliced is copied once, as it came.
 
 mod fragment;
-#[cfg(all(any(test, fuzzing), feature = "server"))]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod index;
-#[cfg(feature = "server")]
 mod received;
 mod span;
 mod splices;
@@ -24,7 +23,6 @@ use serde_json::Value;
 use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use fragment::Fragment;
 use index::{Bounds, Index};
-#[cfg(feature = "server")]
 pub(crate) use received::Indexed;
 use span::{Kind, Span};
 pub(crate) use splices::Splices;
@@ -129,7 +127,6 @@ impl<'d> Json<'d> {
     }
 
     /// Whether it is a string with an escape that another writer of JSON might not use.
-    #[cfg(feature = "server")]
     pub fn is_respellable(self) -> bool {
         self.kind() == Some(Kind::Respellable)
     }

@@ -68,7 +68,6 @@ impl<'d> Splices<'d> {
 
     /// Replaces ranges of a string's text, and leaves the escapes between them as they are.
     /// The ranges are in order, and may reach past the text's end.
-    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "only the gateway edits text"))]
     pub fn edit_text<'t>(
         &mut self,
         string: Json<'d>,
@@ -88,7 +87,6 @@ impl<'d> Splices<'d> {
 
     /// Turns a string into a list of two objects: `first` with the string as its `text`, then
     /// `second`. Edits to the string that were made before this are kept.
-    #[cfg(feature = "server")]
     pub fn text_into_parts(
         &mut self,
         string: Json<'d>,
@@ -164,7 +162,6 @@ impl<'d> Splices<'d> {
         }
     }
 
-    #[cfg(feature = "server")]
     pub fn is_empty(&self) -> bool {
         self.by_start.is_empty()
     }

@@ -210,7 +210,7 @@ fn may_be_or_hold_a_skill(name: &OsStr, is_file: bool) -> bool {
 }
 
 /// The fuzzer's way in: whatever a skill says, its listing fits the budget and keeps its shape.
-#[cfg(all(any(test, fuzzing), feature = "server"))]
+#[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz_skill(text: &str) {
     let Ok(front) = FrontMatter::parse(text, "folder") else {
         return;
