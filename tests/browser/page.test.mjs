@@ -1,4 +1,4 @@
-// Run by tests/tests/page/browser.rs, which makes the set-up that these tests expect.
+// Run by tests/tests/all/page/browser.rs, which makes the set-up that these tests expect.
 import assert from "node:assert/strict";
 import { renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

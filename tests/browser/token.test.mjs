@@ -1,4 +1,4 @@
-// Run by tests/tests/page/browser.rs, against a server that has a token.
+// Run by tests/tests/all/page/browser.rs, against a server that has a token.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { launch, setting, visit } from "./chromium.mjs";

@@ -41,7 +41,7 @@ macro_rules! offline_test {
         #[test]
         #[ignore = "needs Node 24, the agents of .ci/tools, and unshare"]
         fn $name() {
-            prompt_host_tests::with_only_loopback(stringify!($name), || $body);
+            prompt_host_tests::with_only_loopback(|| $body);
         }
     };
 }

@@ -8,8 +8,6 @@ mod scan;
 use std::fs;
 use std::path::Path;
 
-use prompt_host_tests::repo;
-
 use resolve::Crate;
 
 /// Each file under `folder`, as its path from `root` and its text. Only Rust is read.
@@ -28,7 +26,7 @@ fn files_in(root: &Path, folder: &Path) -> Vec<(String, String)> {
 
 #[track_caller]
 fn assert_host_passes(rule: fn(&Crate) -> Vec<String>) {
-    let root = repo("host/src");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../host/src");
     let host = Crate::read(files_in(&root, &root));
     assert!(host.edges.iter().any(|edge| edge.from.first().is_some_and(|top| top == "engine")));
     let faults = rule(&host);

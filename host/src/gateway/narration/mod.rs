@@ -3,7 +3,7 @@
 //! A linear classifier decides. A wrong retry costs money and may act unasked, so each doubt counts
 //! against retrying.
 //!
-//! `tests/tests/narration` includes this module by its path, tests it, and trains `weights.bin`.
+//! `tests/tests/all/narration` includes this module by its path, tests it, and trains `weights.bin`.
 //! So the module uses nothing else of the crate.
 
 pub(crate) mod classifier;

@@ -1,0 +1,98 @@
+//! `[trust] keys`, with keys and signatures that the stock `minisign` made.
+
+use prompt_host_tests::{Run, signed};
+
+use crate::service::*;
+
+/// The public key alone, without its comment.
+fn key_line(key: &str) -> String {
+    signed::public_key(key).lines().last().unwrap().into()
+}
+
+fn trust(scratch: &Scratch, keys: &[&str]) {
+    configure(scratch, &format!("[trust]\nkeys = {keys:?}"));
+}
+
+#[test]
+fn only_a_file_that_a_trusted_key_signed_is_loaded() {
+    let scratch = set_up("");
+    trust(&scratch, &[&key_line("ours"), &signed::public_key("vendor")]);
+    let put = |file| scratch.write("plugins/acme.wasm", signed::plugin(file));
+    let sign = |file, key| scratch.write("plugins/acme.wasm.minisig", signed::signature(file, key));
+    let render = || scratch.run(&format!("render --model {MODEL} --strict"));
+    put("acme-1.0.0.wasm");
+    render().exits(1).says(&["signature-missing", "minisign -Sm plugins/acme.wasm"]);
+    scratch.run("lock acme").exits(1).says(&["signature-missing"]);
+
+    sign("acme-1.0.0.wasm", "other");
+    render().exits(1).says(&["signature-invalid", "not trusted", "[trust]"]);
+    for signer in ["ours", "vendor-legacy", "vendor"] {
+        sign("acme-1.0.0.wasm", signer);
+        render().succeeds().prints(&["acme says 1.0.0."]);
+    }
+    let signature = scratch.read("plugins/acme.wasm.minisig");
+    let with = |text: String| scratch.write("plugins/acme.wasm.minisig", text);
+    with(format!("\u{feff}{}", signature.replace('\n', "\r\n")));
+    render().succeeds();
+    with(signature[..100].into());
+    render().exits(1).says(&["not a minisign signature"]);
+    with(signature.replace("timestamp:", "timestamp:1"));
+    render().exits(1).says(&["signature-invalid"]);
+
+    with(signature);
+    scratch.write("plugins/acme.wasm", component(&scratch, "acme", "1.0.0", "priority = 99"));
+    render().exits(1).says(&["has changed since signing", "if this is a real upgrade"]);
+
+    // A pin does not stand in for a signature, nor a signature for a pin.
+    put("acme-1.0.0.wasm");
+    sign("acme-1.0.0.wasm", "ours");
+    scratch.run("lock").succeeds();
+    remove(&scratch, "plugins/acme.wasm.minisig");
+    render().exits(1).says(&["signature-missing"]);
+    put("acme-2.0.0.wasm");
+    sign("acme-2.0.0.wasm", "ours");
+    render().exits(1).says(&["plugin-not-pinned"]);
+}
+
+#[test]
+fn a_server_follows_signatures_and_keys() {
+    let scratch = set_up("");
+    let (ours, other) = (key_line("ours"), key_line("other"));
+    trust(&scratch, &[&ours]);
+    let sign = |file| scratch.move_in("plugins/acme.md.minisig", signed::signature(file, "ours"));
+    scratch.write("plugins/acme.md", signed::plugin("acme-1.0.0.md"));
+    let server = scratch.serve("");
+    assert!(!stable(&server).contains("acme says"));
+    sign("acme-1.0.0.md");
+    wait_for_text(&server, "acme says 1.0.0.");
+
+    scratch.move_in("plugins/acme.md", signed::plugin("acme-1.1.0.md"));
+    wait_for_problem(&server, "signature-invalid");
+    assert!(stable(&server).contains("acme says 1.0.0."));
+    sign("acme-1.1.0.md");
+    wait_for_text(&server, "acme says 1.1.0.");
+
+    trust(&scratch, &[&other]);
+    server.wait_until("the revocation", |server| !stable(server).contains("acme says"));
+}
+
+#[test]
+fn a_key_that_is_not_one_is_an_error() {
+    let scratch = set_up("");
+    trust(&scratch, &["vendor.pub"]);
+    scratch.run("list").exits(1).says(&["trust.keys", "last line of the .pub file"]);
+}
+
+#[test]
+#[ignore = "needs minisign"]
+fn the_command_that_the_hint_gives_signs_a_plugin() {
+    let scratch = set_up("");
+    let minisign = |line: &str| Run::of(scratch.command("minisign").args(line.split(' ')));
+    minisign("-G -W -p ours.pub -s ours.key").succeeds();
+    trust(&scratch, &[&scratch.read("ours.pub")]);
+    scratch.write("plugins/acme.wasm", component(&scratch, "acme", "1.0.0", ""));
+    let render = || scratch.run(&format!("render --model {MODEL} --strict"));
+    render().exits(1).says(&["minisign -Sm plugins/acme.wasm"]);
+    minisign("-Sm plugins/acme.wasm -s ours.key").succeeds();
+    render().succeeds().prints(&["acme says 1.0.0."]);
+}
