@@ -6,6 +6,7 @@ pub(crate) mod effort;
 pub(crate) mod files;
 pub(crate) mod glob;
 pub(crate) mod keyword;
+pub(crate) mod layered;
 pub(crate) mod minisign;
 pub(crate) mod model_id;
 pub(crate) mod parse;

@@ -12,6 +12,7 @@ use super::api::{Api, Caching};
 use super::hint::{Effort, Hint, ThinkingField};
 use crate::base::diagnostic::Code;
 use crate::base::glob::Patterns;
+use crate::base::layered::layered;
 use crate::base::model_id::ModelId;
 use crate::base::parse::from_toml;
 use crate::base::words::words;
@@ -83,56 +84,58 @@ impl TryFrom<IndexMap<String, ModelFacts>> for ModelOverrides {
     }
 }
 
-/// What a model caches and takes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct ModelFacts {
-    /// The shortest prefix that is cached, in tokens, or `"unknown"`.
-    cache_minimum: Option<Minimum>,
-    /// The reasoning efforts that it takes.
-    efforts: Option<Vec<Effort>>,
-    /// Whether it takes OpenAI's `verbosity`.
-    verbosity: Option<bool>,
-    /// The field that switches its thinking, or `"none"`.
-    thinking: Option<ThinkingField>,
-    /// Whether it takes the hint `temperature`.
-    temperature: Option<bool>,
-    /// Whether it takes the hint `top-p`.
-    top_p: Option<bool>,
-    /// Whether it takes the hint `top-k`.
-    top_k: Option<bool>,
-    /// Whether it takes the hint `min-p`.
-    min_p: Option<bool>,
-    /// Whether it takes the hint `presence-penalty`.
-    presence_penalty: Option<bool>,
-    /// Whether it takes the hint `parallel-tool-calls`.
-    parallel_tool_calls: Option<bool>,
-    /// The highest temperature that it takes.
-    max_temperature: Option<Temperature>,
-    /// `false` if it refuses an effort together with a temperature or another sampling setting.
-    effort_with_sampling: Option<bool>,
-    /// `false` if it refuses sampling settings while it thinks.
-    sampling_with_thinking: Option<bool>,
-    /// `false` if it refuses a temperature together with a top-p.
-    temperature_with_top_p: Option<bool>,
-    /// Whether it takes OpenAI's explicit cache breakpoints.
-    breakpoints: Option<bool>,
-    /// `false` if Chat Completions refuses an effort together with tools.
-    chat_effort_with_tools: Option<bool>,
-    /// Whether Chat Completions refuses tools even with the effort left out, so that it must be `none`.
-    chat_tools_need_effort_none: Option<bool>,
-    /// The highest effort that it takes on Chat Completions.
-    chat_max_effort: Option<Effort>,
-    /// The highest effort that it takes when the request switches thinking off.
-    max_effort_without_thinking: Option<Effort>,
-    /// Whether it takes a system message after the conversation has begun.
-    late_system: Option<bool>,
-    /// `false` if it refuses a user's message directly after a tool's result.
-    user_after_tool: Option<bool>,
-    /// Whether it refuses its own thinking blocks behind a prefix that has changed.
-    binds_thinking: Option<bool>,
-    /// The APIs on which it takes those fields. Default: all.
-    apis: Option<Vec<Api>>,
+layered! {
+    /// What a model caches and takes.
+    #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+    pub(crate) struct ModelFacts {
+        /// The shortest prefix that is cached, in tokens, or `"unknown"`.
+        cache_minimum: Option<Minimum>,
+        /// The reasoning efforts that it takes.
+        efforts: Option<Vec<Effort>>,
+        /// Whether it takes OpenAI's `verbosity`.
+        verbosity: Option<bool>,
+        /// The field that switches its thinking, or `"none"`.
+        thinking: Option<ThinkingField>,
+        /// Whether it takes the hint `temperature`.
+        temperature: Option<bool>,
+        /// Whether it takes the hint `top-p`.
+        top_p: Option<bool>,
+        /// Whether it takes the hint `top-k`.
+        top_k: Option<bool>,
+        /// Whether it takes the hint `min-p`.
+        min_p: Option<bool>,
+        /// Whether it takes the hint `presence-penalty`.
+        presence_penalty: Option<bool>,
+        /// Whether it takes the hint `parallel-tool-calls`.
+        parallel_tool_calls: Option<bool>,
+        /// The highest temperature that it takes.
+        max_temperature: Option<Temperature>,
+        /// `false` if it refuses an effort together with a temperature or another sampling setting.
+        effort_with_sampling: Option<bool>,
+        /// `false` if it refuses sampling settings while it thinks.
+        sampling_with_thinking: Option<bool>,
+        /// `false` if it refuses a temperature together with a top-p.
+        temperature_with_top_p: Option<bool>,
+        /// Whether it takes OpenAI's explicit cache breakpoints.
+        breakpoints: Option<bool>,
+        /// `false` if Chat Completions refuses an effort together with tools.
+        chat_effort_with_tools: Option<bool>,
+        /// Whether Chat Completions refuses tools even with the effort left out, so that it must be `none`.
+        chat_tools_need_effort_none: Option<bool>,
+        /// The highest effort that it takes on Chat Completions.
+        chat_max_effort: Option<Effort>,
+        /// The highest effort that it takes when the request switches thinking off.
+        max_effort_without_thinking: Option<Effort>,
+        /// Whether it takes a system message after the conversation has begun.
+        late_system: Option<bool>,
+        /// `false` if it refuses a user's message directly after a tool's result.
+        user_after_tool: Option<bool>,
+        /// Whether it refuses its own thinking blocks behind a prefix that has changed.
+        binds_thinking: Option<bool>,
+        /// The APIs on which it takes those fields. Default: all.
+        apis: Option<Vec<Api>>,
+    }
 }
 
 impl ModelFacts {
@@ -150,39 +153,6 @@ impl ModelFacts {
         match api.is_none_or(|api| declared.speaks(api)) {
             true => Self { apis: self.apis.clone(), ..self.or(declared) },
             false => self,
-        }
-    }
-
-    /// These facts, and those of `more` where these are silent.
-    fn or(self, more: &Self) -> Self {
-        Self {
-            efforts: self.efforts.or_else(|| more.efforts.clone()),
-            apis: self.apis.or_else(|| more.apis.clone()),
-            thinking: self.thinking.or(more.thinking),
-            temperature: self.temperature.or(more.temperature),
-            top_p: self.top_p.or(more.top_p),
-            top_k: self.top_k.or(more.top_k),
-            min_p: self.min_p.or(more.min_p),
-            presence_penalty: self.presence_penalty.or(more.presence_penalty),
-            parallel_tool_calls: self.parallel_tool_calls.or(more.parallel_tool_calls),
-            max_temperature: self.max_temperature.or(more.max_temperature),
-            effort_with_sampling: self.effort_with_sampling.or(more.effort_with_sampling),
-            sampling_with_thinking: self.sampling_with_thinking.or(more.sampling_with_thinking),
-            temperature_with_top_p: self.temperature_with_top_p.or(more.temperature_with_top_p),
-            cache_minimum: self.cache_minimum.or(more.cache_minimum),
-            verbosity: self.verbosity.or(more.verbosity),
-            breakpoints: self.breakpoints.or(more.breakpoints),
-            chat_effort_with_tools: self.chat_effort_with_tools.or(more.chat_effort_with_tools),
-            chat_tools_need_effort_none: self
-                .chat_tools_need_effort_none
-                .or(more.chat_tools_need_effort_none),
-            max_effort_without_thinking: self
-                .max_effort_without_thinking
-                .or(more.max_effort_without_thinking),
-            chat_max_effort: self.chat_max_effort.or(more.chat_max_effort),
-            late_system: self.late_system.or(more.late_system),
-            user_after_tool: self.user_after_tool.or(more.user_after_tool),
-            binds_thinking: self.binds_thinking.or(more.binds_thinking),
         }
     }
 

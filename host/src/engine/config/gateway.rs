@@ -1,49 +1,72 @@
 //! `[gateway]` and `[upstreams]` in host.toml.
 
-use std::num::NonZeroU32;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::state::State;
-use crate::wire::body::Placement;
+use crate::base::layered::layered;
 
 /// The name that the upstream at `/v1` goes by.
 pub(crate) const DEFAULT_UPSTREAM: &str = "default";
-pub(crate) const MAX_CAPTURE: u32 = 1000;
+const MAX_CAPTURE: u32 = 1000;
 const MAX_NAME_BYTES: usize = 64;
 
-/// Settings of the gateway. Each has a flag of the same name, which wins. A change needs a restart.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct GatewayConfig {
-    /// `/v1/REST` goes to this URL, then `/REST`.
-    pub upstream: Option<String>,
-    /// The provider that plugins are told for `/v1`, such as `openai`.
-    pub provider: Option<String>,
-    /// Where the dynamic half goes. Default: `system`.
-    pub placement: Option<Placement>,
-    /// Keep each conversation's first system text, and add what changes at the end of its history.
-    pub append_only: Option<bool>,
-    /// All requests with one key are one user's, so a history shows whose conversation it is.
-    pub single_user: Option<bool>,
-    /// Where conversations are kept: a SQLite file, or a `redis://` URL. Default: in memory.
-    pub state: Option<State>,
-    /// Ask once more when a reply only announces work and calls no tool.
-    pub retry_narration: Option<bool>,
-    /// Seconds that a stream may be held back for that. Default: 30.
-    pub hold_timeout: Option<NonZeroU32>,
-    /// Keep Responses messages in the commentary phase from the client.
-    pub buffer_commentary: Option<bool>,
-    /// Seconds that an upstream may be silent. Default: 600.
-    pub upstream_timeout: Option<NonZeroU32>,
-    /// How many conversations keep the plugin versions that they began with. Default: 10,000.
-    pub max_conversations: Option<u32>,
-    /// For how many seconds they keep them. Default: 86,400.
-    pub conversation_lifetime: Option<u64>,
-    /// How many of the latest requests are kept in memory, up to 1,000. Default: 0.
-    pub capture: Option<CaptureCount>,
+/// Passes every option of the gateway to the macro `$declare`. The keys of `[gateway]`, the flags of
+/// `host serve` and the values that the gateway reads are all made from this list.
+///
+/// An entry is one line of help, the name, the type, the flag's placeholder, and the default as
+/// host.toml would write it. A `BOOL` flag may be given without a value.
+macro_rules! gateway_options {
+    ($declare:ident) => {
+        $declare! {
+            /// Forward /v1/REST to URL/REST, with the overlays merged in
+            upstream: String, "URL";
+            /// The provider name that plugins see for requests to /v1, such as openai
+            provider: String, "PROVIDER";
+            /// Where the dynamic half goes: `system`, or `tail` for after the history
+            placement: $crate::wire::body::Placement, "PLACEMENT", default "system";
+            /// Keep each conversation's first system text, and add what changes at the end of its history
+            append_only: bool, "BOOL", default false;
+            /// Assume that each API key has one user, so that a matching history identifies a conversation
+            single_user: bool, "BOOL", default false;
+            /// Keep conversations in a SQLite file, or in Valkey or Redis at redis://HOST
+            state: $crate::engine::config::state::State, "FILE|URL", default "memory";
+            /// Retry once when a reply only announces work and calls no tool
+            retry_narration: bool, "BOOL", default false;
+            /// How many seconds a stream may be held back for that retry
+            hold_timeout: std::num::NonZeroU32, "SECONDS", default 30;
+            /// Withhold the Responses API's commentary-phase messages from the client
+            buffer_commentary: bool, "BOOL", default false;
+            /// How many seconds to wait for data from an upstream
+            upstream_timeout: std::num::NonZeroU32, "SECONDS", default 600;
+            /// How many conversations keep the plugin versions that they began with
+            max_conversations: u32, "COUNT", default 10000;
+            /// How many seconds a conversation keeps those plugin versions
+            conversation_lifetime: u64, "SECONDS", default 86400;
+            /// How many of the latest requests to keep in memory, as received and as sent; at most 1000
+            capture: $crate::engine::config::gateway::CaptureCount, "COUNT", default 0;
+        }
+    };
 }
+pub(crate) use gateway_options;
+
+macro_rules! declare_keys {
+    ($(#[doc = $help:literal] $name:ident: $type:ty, $_placeholder:literal $(, default $default:literal)?;)+) => {
+        layered! {
+            /// Settings of the gateway. Each has a flag of the same name, which wins. A change needs a restart.
+            #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+            #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+            pub(crate) struct GatewayConfig {
+                $(
+                    #[doc = concat!($help, "." $(, " Default: `", $default, "`.")?)]
+                    pub $name: Option<$type>,
+                )+
+            }
+        }
+    };
+}
+gateway_options!(declare_keys);
 
 /// One more provider, served at `/to/NAME/v1`. A change needs a restart.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -56,6 +79,7 @@ pub(crate) struct UpstreamConfig {
     pub provider: String,
 }
 
+/// How many requests are captured.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "u32")]
 #[schemars(inline)]
@@ -72,7 +96,15 @@ impl TryFrom<u32> for CaptureCount {
     }
 }
 
-/// It stands in a path as it is, so it needs no escapes.
+impl FromStr for CaptureCount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse::<u32>().map_err(|error| error.to_string())?.try_into()
+    }
+}
+
+/// An upstream's name, which is plain enough to stand in a path without escapes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]

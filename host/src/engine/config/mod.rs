@@ -20,6 +20,7 @@ use crate::base::diagnostic::{Code, Result};
 use crate::base::files::{Location, ReadLog, too_large};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
+use crate::base::layered::layered;
 use crate::base::parse::from_toml;
 use crate::engine::request::{Facts, Personality};
 pub(crate) use limits::{CompileBudget, Limits};
@@ -63,15 +64,17 @@ pub(crate) struct Config {
     pub imported: openclaw::Imported,
 }
 
-/// What one agent has of its own. The rest comes from the top level.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct AgentConfig {
-    pub workspace: Option<Location>,
-    pub personality: Option<Personality>,
-    pub bootstrap: BootstrapConfig,
-    pub skills: SkillsConfig,
-    pub facts: Facts,
+layered! {
+    /// What one agent has of its own. The rest comes from the top level.
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    pub(crate) struct AgentConfig {
+        pub workspace: Option<Location>,
+        pub personality: Option<Personality>,
+        pub bootstrap: BootstrapConfig,
+        pub skills: SkillsConfig,
+        pub facts: Facts,
+    }
 }
 
 /// The operator's say over one plugin.
@@ -112,33 +115,37 @@ keywords! {
     }
 }
 
-/// Budgets for workspace files, in characters.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct BootstrapConfig {
-    /// For one file. Default: 12,000.
-    pub max_chars: Option<usize>,
-    /// For all files. Default: 60,000.
-    pub total_max_chars: Option<usize>,
-    /// Default: `once`.
-    pub truncation_warning: Option<TruncationWarning>,
-    /// A further limit for USER.md, which OpenClaw has.
-    #[serde(skip)]
-    pub user_max_chars: Option<usize>,
+layered! {
+    /// Budgets for workspace files, in characters.
+    #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    pub(crate) struct BootstrapConfig {
+        /// For one file. Default: 12,000.
+        pub max_chars: Option<usize>,
+        /// For all files. Default: 60,000.
+        pub total_max_chars: Option<usize>,
+        /// Default: `once`.
+        pub truncation_warning: Option<TruncationWarning>,
+        /// A further limit for USER.md, which OpenClaw has.
+        #[serde(skip)]
+        pub user_max_chars: Option<usize>,
+    }
 }
 
-/// Where skills are, and how much of the prompt they may take.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct SkillsConfig {
-    /// More folders of skills. For one name the workspace wins, then the earlier folder.
-    pub dirs: Option<Vec<Location>>,
-    /// For the whole list. Default: 18,000.
-    pub max_chars: Option<usize>,
-    /// Skills in the list. Default: as many as fit.
-    pub max_count: Option<usize>,
-    #[serde(skip)]
-    pub rules: Option<openclaw::SkillRules>,
+layered! {
+    /// Where skills are, and how much of the prompt they may take.
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    pub(crate) struct SkillsConfig {
+        /// More folders of skills. For one name the workspace wins, then the earlier folder.
+        pub dirs: Option<Vec<Location>>,
+        /// For the whole list. Default: 18,000.
+        pub max_chars: Option<usize>,
+        /// Skills in the list. Default: as many as fit.
+        pub max_count: Option<usize>,
+        #[serde(skip)]
+        pub rules: Option<openclaw::SkillRules>,
+    }
 }
 
 /// Changes to the core prompt, by section id.
@@ -149,33 +156,6 @@ pub(crate) struct SectionsConfig {
     pub replace: BTreeMap<String, Location>,
     /// Sections to leave out.
     pub drop: Vec<String>,
-}
-
-impl AgentConfig {
-    /// These settings, and those of `fallback` where these have none.
-    pub fn or(&self, fallback: &Self) -> Self {
-        let (bootstrap, skills) = (fallback.bootstrap, &fallback.skills);
-        Self {
-            workspace: self.workspace.clone().or_else(|| fallback.workspace.clone()),
-            personality: self.personality.or(fallback.personality),
-            bootstrap: BootstrapConfig {
-                max_chars: self.bootstrap.max_chars.or(bootstrap.max_chars),
-                total_max_chars: self.bootstrap.total_max_chars.or(bootstrap.total_max_chars),
-                truncation_warning: self
-                    .bootstrap
-                    .truncation_warning
-                    .or(bootstrap.truncation_warning),
-                user_max_chars: self.bootstrap.user_max_chars.or(bootstrap.user_max_chars),
-            },
-            skills: SkillsConfig {
-                dirs: self.skills.dirs.clone().or_else(|| skills.dirs.clone()),
-                max_chars: self.skills.max_chars.or(skills.max_chars),
-                max_count: self.skills.max_count.or(skills.max_count),
-                rules: self.skills.rules.clone().or_else(|| skills.rules.clone()),
-            },
-            facts: self.facts.or(&fallback.facts),
-        }
-    }
 }
 
 impl Config {

@@ -30,7 +30,7 @@ impl Profile {
         log: &ReadLog,
     ) -> Result<Self> {
         let AgentConfig { workspace, personality, bootstrap, skills, mut facts } =
-            agent.or(&config.top_level());
+            agent.clone().or(&config.top_level());
         let workspace = match top_level {
             Some(shared)
                 if workspace == config.workspace

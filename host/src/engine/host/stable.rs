@@ -31,8 +31,11 @@ impl Host {
         let personality =
             inputs.personality.or(profile.personality).or(imported).unwrap_or_default();
         // Templates show these. Beside the caller's own prompt, the request's facts are not used.
-        let facts =
-            if core.is_some() { profile.facts.clone() } else { inputs.facts.or(&profile.facts) };
+        let facts = if core.is_some() {
+            profile.facts.clone()
+        } else {
+            inputs.facts.clone().or(&profile.facts)
+        };
         stable.values = StableValues::new(&facts, &self.config().aliases);
         let applied = self.call_plugins(&mut stable, &context, personality, audience)?;
         let contributors = || applied.iter().map(|applied| &applied.contributor);

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::check_name;
 use crate::base::diagnostic::Result;
 use crate::base::keyword::keywords;
+use crate::base::layered::layered;
 
 keywords! {
     /// How times of day are written.
@@ -53,65 +54,64 @@ keywords! {
     }
 }
 
-/// Declares [`Facts`] and the overlay of one set on another, so that no field can be forgotten.
-macro_rules! facts {
-    ($($(#[$doc:meta])* $field:ident: $type:ty,)+) => {
-        /// Facts about the agent's run. A core section appears only when its facts are given.
-        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-        #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-        #[non_exhaustive]
-        pub struct Facts {
-            $(
-                $(#[$doc])*
-                #[serde(skip_serializing_if = "Option::is_none")]
-                pub $field: Option<$type>,
-            )+
-        }
-
-        impl Facts {
-            /// These facts, and those of `fallback` where these have none.
-            pub(crate) fn or(&self, fallback: &Self) -> Self {
-                Self { $($field: self.$field.as_ref().or(fallback.$field.as_ref()).cloned(),)+ }
-            }
-        }
-    };
-}
-
-facts! {
-    /// The workspace's path as the agent sees it, if not as the host was given it.
-    workspace_path: String,
-    /// A path or URL of the agent's own documentation.
-    docs: String,
-    /// That the agent runs in a sandbox, and its access to the workspace from there.
-    sandbox: SandboxAccess,
-    /// Ids of the senders who own the agent.
-    owners: Vec<String>,
-    /// The user's time zone, such as `Europe/Berlin`.
-    time_zone: String,
-    /// How the user wants times written.
-    time_format: TimeFormat,
-    /// The agent's operating system, such as `linux`. Skills for another are left out.
-    os: String,
-    /// The agent's shell.
-    shell: String,
-    /// Every program that the agent can run. Skills that need another are left out.
-    programs: Vec<String>,
-    /// The name of every variable that is set for the agent. Skills that need another are left out.
-    variables: Vec<String>,
-    /// Whether the caller understands reply tags.
-    reply_tags: bool,
-    /// Guidance for replies that are spoken aloud.
-    voice: String,
-    /// The reply that the caller takes as "say nothing", such as `NO_REPLY`.
-    silent_reply: String,
-    /// How freely to react with emoji.
-    reactions: Reactions,
-    /// `false` leaves out both Heartbeats and HEARTBEAT.md.
-    heartbeats: bool,
-    /// The message that the caller sends as a heartbeat.
-    heartbeat_prompt: String,
-    /// What becomes of the model's reasoning.
-    reasoning: Reasoning,
+layered! {
+    /// Facts about the agent's run. A core section appears only when its facts are given.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    #[non_exhaustive]
+    pub struct Facts {
+        /// The workspace's path as the agent sees it, if not as the host was given it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub workspace_path: Option<String>,
+        /// A path or URL of the agent's own documentation.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub docs: Option<String>,
+        /// That the agent runs in a sandbox, and its access to the workspace from there.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub sandbox: Option<SandboxAccess>,
+        /// Ids of the senders who own the agent.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub owners: Option<Vec<String>>,
+        /// The user's time zone, such as `Europe/Berlin`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub time_zone: Option<String>,
+        /// How the user wants times written.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub time_format: Option<TimeFormat>,
+        /// The agent's operating system, such as `linux`. Skills for another are left out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub os: Option<String>,
+        /// The agent's shell.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub shell: Option<String>,
+        /// Every program that the agent can run. Skills that need another are left out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub programs: Option<Vec<String>>,
+        /// The name of every variable that is set for the agent. Skills that need another are left out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub variables: Option<Vec<String>>,
+        /// Whether the caller understands reply tags.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reply_tags: Option<bool>,
+        /// Guidance for replies that are spoken aloud.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub voice: Option<String>,
+        /// The reply that the caller takes as "say nothing", such as `NO_REPLY`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub silent_reply: Option<String>,
+        /// How freely to react with emoji.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reactions: Option<Reactions>,
+        /// `false` leaves out both Heartbeats and HEARTBEAT.md.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub heartbeats: Option<bool>,
+        /// The message that the caller sends as a heartbeat.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub heartbeat_prompt: Option<String>,
+        /// What becomes of the model's reasoning.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reasoning: Option<Reasoning>,
+    }
 }
 
 impl Facts {

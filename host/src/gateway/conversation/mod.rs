@@ -43,14 +43,15 @@ pub(crate) struct Conversations {
 
 impl Conversations {
     pub fn open(live: LiveHost, options: &GatewayOptions, registry: &mut Registry) -> Result<Self> {
-        let lifetime = options.conversation_lifetime;
+        let lifetime = Duration::from_secs(options.conversation_lifetime);
         let bounds = Bounds {
-            conversations: options.max_conversations,
+            conversations: options.max_conversations as usize,
             bytes: STORE_BYTES,
             bytes_per_credential: STORE_BYTES / 2,
             idle: lifetime.max(MIN_IDLE),
         };
-        let store = store::open(options.state.as_ref(), bounds, registry)?;
+        let external = (!options.state.is_memory()).then_some(&options.state);
+        let store = store::open(external, bounds, registry)?;
         Ok(Self { live, store, lifetime, is_single_user: options.single_user })
     }
 
