@@ -36,7 +36,7 @@ super::code::codes! {
         "Two plugins set one request hint to different values. The first by priority, then name, wins."
         => "set `priority` under `[plugins.NAME]` to choose the winner";
     TEXT_WITHHELD = "text-withheld":
-        "Part of a contribution is left out by `deny`, by a dropped section or because personality is off."
+        "Part of a contribution is left out by `deny`, by a dropped section, by a required plugin's own section, or because personality is off."
         => "nothing to do if that is what you meant";
     SECTION_REPLACED = "section-replaced":
         "A plugin replaced a section of the caller's own prompt, or the operator's own wording."

@@ -83,7 +83,7 @@ layered! {
 pub(crate) struct PluginConfig {
     /// Default: true, unless the manifest says `opt-in`.
     pub enabled: Option<bool>,
-    /// Fail the render, rather than go on without this plugin.
+    /// Apply this plugin to every request that it matches, or else fail the render.
     pub required: bool,
     /// Replaces the manifest's priority.
     pub priority: Option<i32>,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Host;
-use super::event::{Event, Observer};
+use super::calls::{Event, Observer};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::{Location, ReadLog};
 use crate::base::suggest::did_you_mean;
@@ -23,21 +23,21 @@ const APP_DIR: &str = "prompt-host";
 #[must_use]
 pub struct HostBuilder {
     pub(in crate::engine) config_file: Option<PathBuf>,
-    /// Becomes `config_file` once it exists.
+    /// A file that becomes `config_file` once it exists.
     default_config_file: Option<PathBuf>,
-    /// What kept us from knowing whether there is a `config_file`.
+    /// The system error that hid whether there is a `config_file`.
     config_fault: Option<Error>,
-    /// In the place of `config_file`.
+    /// A configuration that is given as text, in the place of `config_file`.
     config_text: Option<Arc<str>>,
     openclaw_file: Option<PathBuf>,
     isolated: bool,
     plugin_dirs: Vec<PathBuf>,
-    /// By file name.
+    /// The bytes of the plugins that the program gives, by file name.
     embedded_plugins: BTreeMap<String, Arc<[u8]>>,
     workspace: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
     personality: Option<Personality>,
-    /// Only `enabled` and `settings` are used.
+    /// What the options say of each plugin, which is only `enabled` and `settings`.
     plugins: BTreeMap<String, PluginConfig>,
     pub(in crate::engine) strict: bool,
     pub(super) observer: Option<Observer>,
@@ -179,13 +179,14 @@ impl HostBuilder {
         self
     }
 
-    /// With no other configuration, a live host takes up this one when it appears.
+    /// Names a file that a live host with no other configuration takes up when it appears.
     pub(crate) fn default_config(mut self, path: impl Into<PathBuf>) -> Self {
         self.default_config_file = Some(path.into());
         self
     }
 
-    /// Once found it is kept, so that losing the file cannot drop the keys that it trusts.
+    /// Makes the default file the configuration, if it exists. The choice is final, so that losing
+    /// the file cannot drop the keys that it trusts.
     pub(in crate::engine) fn take_up_default_config(&mut self, log: &ReadLog) {
         if self.config_file.is_none() {
             self.config_file =

@@ -1,20 +1,66 @@
-//! Asks each plugin for its contribution to the stable half, and to a turn.
+//! Decides which plugins a request gets, and calls them for the stable half and for a turn.
+//!
+//! Nothing that a request can choose takes a required plugin's text away. Only the operator's
+//! settings for all requests can.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::client::Audience;
-use super::{Event, Host};
+use super::Host;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::model_id::ModelId;
+use crate::engine::config::clients::ClientProfile;
+use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::memo::Weigh;
 use crate::engine::merge::{Contributor, put_in_order, withhold};
-use crate::engine::plugin::{ActivePlugin, Contribution, Exclusion, Part, Plugin};
+use crate::engine::plugin::{ActivePlugin, Contribution, Entry, Exclusion, Part, Plugin};
 use crate::engine::prompt::{AppliedPlugin, PluginReport, StableHalf, Status};
-use crate::engine::request::{Mode, Personality, Turn};
+use crate::engine::request::{Mode, Personality, StableInputs, Turn};
 use crate::engine::sandbox::{Seed, Verdict, verdict, wit};
 
 const MAX_REASONS_LISTED: usize = 8;
+
+pub(super) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+/// Something to count, for [`HostBuilder::observer`](crate::HostBuilder::observer).
+/// No event holds text of a prompt or a request.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A plugin was called, for the stable half or for a turn.
+    #[non_exhaustive]
+    PluginCall {
+        /// The plugin's name.
+        plugin: &'a str,
+        /// The digest of the plugin's file, in hex.
+        sha256: &'a str,
+        /// The fuel that the call used. A Markdown plugin uses none.
+        fuel: u64,
+        /// How long the call took, with compiling if that was still to do.
+        duration: Duration,
+        /// Why the call failed, if it did.
+        failure: Option<Code>,
+    },
+    /// A remembered result saved a plugin's call for the stable half.
+    #[non_exhaustive]
+    MemoHit {
+        /// The plugin's name.
+        plugin: &'a str,
+        /// The digest of the plugin's file, in hex.
+        sha256: &'a str,
+    },
+}
+
+/// A request, with its names looked up: all that decides which plugins it gets.
+pub(super) struct Target<'a> {
+    pub model: ModelId,
+    /// What every plugin is told, which lacks each plugin's own settings.
+    pub context: wit::Context,
+    mode: Mode,
+    client: Option<&'a ClientProfile>,
+    is_side_call: bool,
+}
 
 impl Weigh for Verdict<Contribution> {
     fn weight(&self) -> usize {
@@ -44,32 +90,111 @@ impl Host {
         first.map_or(Ok(()), |error| Err(error.with_causes(causes)))
     }
 
-    /// The plugins that apply, in merge order. `stable` gets a report on each file. `context` has
-    /// everything but each plugin's settings.
+    pub(super) fn target(&self, inputs: &StableInputs) -> Result<Target<'_>> {
+        // Matching is quick only for names of a checked length.
+        inputs.check()?;
+        let client = self.client_of(inputs)?;
+        let (model, mode) = (self.model_id(&inputs.model), inputs.effective_mode());
+        let extra = client.map(|it| wit::Entry { key: "client".into(), value: it.name.clone() });
+        let context = wit::Context {
+            provider: inputs.provider_name(),
+            model: model.to_string(),
+            // The contract has no mode `none`, so plugins are told `minimal` for it.
+            mode: mode.into(),
+            agent: self.agent_name(inputs.agent.as_deref()).into(),
+            tools: inputs.tool_names.iter().map(String::from).collect(),
+            settings: Vec::new(),
+            extra: extra.into_iter().collect(),
+        };
+        Ok(Target { model, context, mode, client, is_side_call: inputs.is_side_call })
+    }
+
+    /// Each plugin file, with the plugin to call for `target` or the reason to call none.
+    fn select<'a>(
+        &'a self,
+        target: &Target<'_>,
+    ) -> impl Iterator<Item = (&'a Arc<Entry>, Result<&'a Arc<ActivePlugin>, Exclusion>)> {
+        self.plugins.set.entries.iter().map(move |entry| {
+            let name = &entry.file.name;
+            let is_required = self.is_required(name);
+            let skipped = |reason: String| (entry, Err(Exclusion::Skipped(reason)));
+            if target.mode == Mode::None && !is_required {
+                return skipped("mode `none` gets only required plugins".into());
+            }
+            let active = match &entry.state {
+                Ok(active) => active,
+                Err(exclusion) => return (entry, Err(exclusion.clone())),
+            };
+            let disables = |client: &&ClientProfile| client.disable.contains(name);
+            match active.mismatch(&target.context.provider, &target.model) {
+                Some(reason) if is_required => match self.current_match(name, target) {
+                    Some((entry, active)) => (entry, Ok(active)),
+                    None => skipped(reason),
+                },
+                Some(reason) => skipped(reason),
+                None if is_required => (entry, Ok(active)),
+                None if target.is_side_call => {
+                    skipped("a side call gets only required plugins".into())
+                }
+                None => match target.client.filter(disables) {
+                    Some(client) => {
+                        skipped(format!("the profile of the client `{}` disables it", client.name))
+                    }
+                    None => (entry, Ok(active)),
+                },
+            }
+        })
+    }
+
+    /// The current version of a plugin, if it matches `target`. A lease or a variant may hold a
+    /// version that matches fewer models, which must not be a way around a required plugin.
+    fn current_match(
+        &self,
+        name: &str,
+        target: &Target<'_>,
+    ) -> Option<(&Arc<Entry>, &Arc<ActivePlugin>)> {
+        [self.variant(), DEFAULT_VARIANT].into_iter().find_map(|variant| {
+            let current = self.shared.variants.iter().find(|it| it.variant == variant)?;
+            let entry = current.set.entries.iter().find(|entry| entry.file.name == name)?;
+            let active = entry.state.as_ref().ok()?;
+            let matches = active.mismatch(&target.context.provider, &target.model).is_none();
+            matches.then_some((entry, active))
+        })
+    }
+
+    /// Whether every plugin with code that `target` gets has a cached contribution, and no turn call.
+    pub(super) fn has_each_contribution(&self, target: &Target<'_>) -> bool {
+        let called = self.select(target).filter_map(|(_, active)| active.ok());
+        called.filter(|active| active.plugin.outline().is_some()).all(|active| {
+            let Ok(settings) = active.settings.clone() else {
+                return true;
+            };
+            let key = (active.plugin.id(), wit::Context { settings, ..target.context.clone() });
+            !active.plugin.is_turn_aware() && self.shared.contributions.get(&key).is_some()
+        })
+    }
+
+    /// Gives the plugins that apply, in merge order, and adds a report on each file to `stable`.
+    /// `personality` is what the request or its agent asks for.
     pub(super) fn call_plugins(
         &self,
         stable: &mut StableHalf,
-        context: &wit::Context,
-        personality: Personality,
-        audience: Audience<'_>,
+        target: &Target<'_>,
+        personality: Option<Personality>,
     ) -> Result<Vec<AppliedPlugin>> {
+        let imported = self.config().imported.personality(&target.context.provider, &target.model);
+        let is_off = personality.or(imported) == Some(Personality::Off);
+        let is_off_for_all = self.config().personality.or(imported) == Some(Personality::Off);
         let mut applied = Vec::new();
-        for entry in &self.plugins.set.entries {
-            let outcome = match &entry.state {
-                _ if stable.mode == Mode::None => {
-                    Err(Exclusion::Skipped("plugins are not called in mode `none`".into()))
+        for (entry, selected) in self.select(target) {
+            let outcome = match selected {
+                Ok(active) => {
+                    let context = active.plugin.with_facts(&target.context, &stable.values);
+                    let drops_style =
+                        is_off && (is_off_for_all || !self.is_required(&entry.file.name));
+                    self.contribute(active, &context, drops_style, &mut stable.diagnostics)?
                 }
-                Err(exclusion) => Err(exclusion.clone()),
-                Ok(active) => match active
-                    .mismatch(&context.provider, &stable.model)
-                    .or_else(|| self.kept_from(audience, active.plugin.name()))
-                {
-                    Some(reason) => Err(Exclusion::Skipped(reason)),
-                    None => {
-                        let context = active.plugin.with_facts(context, &stable.values);
-                        self.apply(active, &context, personality, &mut stable.diagnostics)?
-                    }
-                },
+                Err(exclusion) => Err(exclusion),
             };
             let (status, reason) = match outcome {
                 Ok(plugin) => {
@@ -86,19 +211,43 @@ impl Host {
             stable.plugins.push(PluginReport::new(Arc::clone(entry), status, reason));
         }
         put_in_order(&mut applied, |applied| &applied.contributor);
+        self.reserve_sections(&mut applied, &mut stable.diagnostics);
         let all_skipped = stable.plugins.iter().all(|report| report.status() == Status::Skipped);
         if stable.mode != Mode::None && all_skipped {
-            stable.diagnostics.push(nothing_applied(&context.model, &stable.plugins));
+            stable.diagnostics.push(nothing_applied(&target.context.model, &stable.plugins));
         }
         Ok(applied)
     }
 
-    /// The outer error is the machine's.
-    fn apply(
+    /// Takes each section that a required plugin overrides from the optional plugins that would win
+    /// it by priority, since a request can bring those in by naming a variant.
+    fn reserve_sections(&self, applied: &mut [AppliedPlugin], diagnostics: &mut Vec<Diagnostic>) {
+        let is_required = |it: &AppliedPlugin| self.is_required(&it.contributor.plugin);
+        for (section, _) in Part::SECTIONS {
+            let has_it = |it: &AppliedPlugin| it.contributor.contribution.text(section).is_some();
+            let Some(owner) = applied.iter().position(|it| has_it(it) && is_required(it)) else {
+                continue;
+            };
+            let reason =
+                format!("the required plugin {} overrides it", applied[owner].contributor.plugin);
+            for AppliedPlugin { contributor: rival, .. } in &mut applied[..owner] {
+                withhold(
+                    &rival.plugin,
+                    &mut rival.contribution,
+                    [(section, &*reason)],
+                    diagnostics,
+                );
+            }
+        }
+    }
+
+    /// One plugin's stable contribution, less the parts that are unwanted. The outer error is a
+    /// system error, which fails the render.
+    fn contribute(
         &self,
         active: &Arc<ActivePlugin>,
         context: &wit::Context,
-        personality: Personality,
+        drops_style: bool,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Result<AppliedPlugin, Exclusion>> {
         let name = active.plugin.name();
@@ -111,8 +260,7 @@ impl Host {
             Err(error) => return Ok(Err(Exclusion::Failed(error.clone()))),
         };
 
-        let style = (personality == Personality::Off)
-            .then_some((Part::InteractionStyle, "personality is off"));
+        let style = drops_style.then_some((Part::InteractionStyle, "personality is off"));
         let sections = Part::SECTIONS.into_iter().map(|(part, _)| (part, "the section is dropped"));
         let dropped = sections
             .filter(|(part, _)| self.config().sections.drop.iter().any(|id| id == part.as_str()));
@@ -137,13 +285,19 @@ impl Host {
     ) -> Result<Arc<Verdict<Contribution>>> {
         let key = (plugin.id(), context.clone());
         if let Some(known) = self.shared.contributions.get(&key) {
-            self.shared.observer.iter().for_each(|observer| observer(Event::memo_hit(plugin)));
+            self.report_memo_hit(plugin);
             return Ok(known);
         }
         Ok(self.shared.contributions.insert(key, self.call(plugin, context, None)?))
     }
 
-    /// This turn's contribution. A failure costs only that, so the stable half does not move.
+    pub(super) fn report_memo_hit(&self, plugin: &Plugin) {
+        if let Some(observer) = &self.shared.observer {
+            observer(Event::MemoHit { plugin: plugin.name(), sha256: plugin.sha256() });
+        }
+    }
+
+    /// A plugin's contribution to one turn. A failure loses only that, so the stable half stays.
     pub(super) fn call_turn(
         &self,
         applied: &AppliedPlugin,

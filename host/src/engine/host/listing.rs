@@ -28,28 +28,28 @@ keywords! {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct PluginListing {
-    /// From its manifest, or its file's name if that cannot be read.
+    /// The name in the manifest, or the file's name if the manifest cannot be read.
     pub name: String,
-    /// From its manifest.
+    /// The version in the manifest.
     pub version: Option<String>,
-    /// Of its file, in hex.
+    /// The digest of the file, in hex.
     pub sha256: Option<String>,
-    /// Its path, `bundled`, or `embedded` and the name that it was given under.
+    /// The file's path, `bundled`, or `embedded` and the name that it was given under.
     pub source: String,
-    /// Whether it is in use.
+    /// Whether the file is in use.
     pub status: LoadStatus,
-    /// Why it is not.
+    /// Why the file is not in use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// From its manifest.
+    /// The description in the manifest.
     pub description: String,
-    /// The operator's, or else its own.
+    /// The priority that the operator gave, or else the manifest's.
     pub priority: i32,
-    /// The operator's globs, or else its own.
+    /// The model globs that the operator gave, or else the manifest's.
     pub models: Vec<String>,
-    /// Empty for all.
+    /// The providers that the plugin is for. An empty list means all.
     pub providers: Vec<String>,
-    /// Whether it is called on every turn.
+    /// Whether the plugin is called on every turn.
     pub turn_aware: bool,
     /// Each setting, with the value in force.
     pub settings: std::collections::BTreeMap<String, String>,

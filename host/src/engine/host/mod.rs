@@ -1,15 +1,14 @@
 //! A host: plugins, workspaces and configuration, read once and then fixed.
+//!
+//! This file has the host and its variants, and `builder` makes one. `render` is the flow of a
+//! render, which gets its stable half from `stable`, and each plugin's text from `calls`.
 
-mod basis;
+mod agent;
 mod builder;
 mod calls;
-mod client;
-mod event;
 mod listing;
-mod profile;
 mod render;
 mod stable;
-mod variants;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,7 +19,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::base::files::ReadLog;
 use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
-use crate::engine::config::clients::{self, Clients};
+use crate::engine::config::clients::{self, ClientProfile, Clients};
 use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
 use crate::engine::config::server::ServerConfig;
 use crate::engine::config::variants::DEFAULT_VARIANT;
@@ -31,15 +30,16 @@ use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, PluginId, Plu
 use crate::engine::prompt::StableHalf;
 use crate::engine::request::{DEFAULT_AGENT, Request};
 use crate::engine::sandbox::{Sandbox, Verdict, wit};
+use crate::engine::trust::lock::Pin;
+use agent::Agent;
 pub use builder::HostBuilder;
 #[cfg(feature = "registry")]
 pub(crate) use builder::default_plugin_dir;
 pub(crate) use builder::plugin_dirs;
+pub use calls::Event;
+use calls::Observer;
 pub(crate) use calls::plugin_failure;
-pub use event::Event;
-use event::Observer;
 pub use listing::{LoadStatus, PluginListing};
-use profile::Profile;
 
 /// Renders prompts. Build one, then share it between threads.
 ///
@@ -47,24 +47,25 @@ use profile::Profile;
 /// changes. A render may run plugin code on the calling thread, which needs 1 MiB of free stack.
 pub struct Host {
     shared: Arc<Shared>,
-    plugins: Arc<Choice>,
+    plugins: Arc<Selection>,
 }
 
-/// The plugins of one variant, at their current versions or a lease's.
-struct Choice {
+/// The plugins that a host renders with: one variant's, at their current versions or a lease's.
+struct Selection {
     set: PluginSet,
-    /// Tells it from the others that share the memo.
+    /// Keeps this selection's entries in the render cache apart from those of other selections.
     id: u64,
     variant: String,
 }
 
-/// All of a host but its choice of plugins.
+/// What the hosts of all variants and leases have in common.
 struct Shared {
     config: Config,
     sandbox: Arc<Sandbox>,
     core: CorePrompt,
-    default_profile: Profile,
-    agents: BTreeMap<String, Profile>,
+    /// The settings of any agent that has no table of its own.
+    agent_defaults: Agent,
+    agents: BTreeMap<String, Agent>,
     clients: Clients,
     client_warnings: Vec<Diagnostic>,
     passed_over: Vec<Diagnostic>,
@@ -74,9 +75,9 @@ struct Shared {
     observer: Option<Observer>,
     stable_halves: Memo<render::Key, StableHalf>,
     contributions: Memo<(PluginId, wit::Context), Verdict<Contribution>>,
-    /// The default first.
-    variants: Vec<Arc<Choice>>,
-    next_plugins_id: AtomicU64,
+    /// Each variant's current plugins, with the default variant first.
+    variants: Vec<Arc<Selection>>,
+    next_selection_id: AtomicU64,
 }
 
 impl Host {
@@ -105,14 +106,14 @@ impl Host {
     ) -> Result<Self> {
         let sets = PluginSet::of_each_variant(&candidates, &config).into_iter().zip(0..);
         let mut variants: Vec<_> =
-            sets.map(|((variant, set), id)| Arc::new(Choice { set, id, variant })).collect();
-        variants.sort_by_key(|choice| choice.variant != DEFAULT_VARIANT);
+            sets.map(|((variant, set), id)| Arc::new(Selection { set, id, variant })).collect();
+        variants.sort_by_key(|selection| selection.variant != DEFAULT_VARIANT);
         let plugins = Arc::clone(&variants[0]);
         let required = config.plugins.iter().filter(|(_, plugin)| plugin.is_required());
-        let default_profile = Profile::load(&config, &Default::default(), None, log)?;
+        let agent_defaults = Agent::load(&config, &Default::default(), None, log)?;
         let agents = config.agents.iter().map(|(name, agent)| {
-            let profile = Profile::load(&config, agent, Some(&default_profile), log);
-            Ok((name.clone(), profile.map_err(|error| error.at(format_args!("agent `{name}`")))?))
+            let loaded = Agent::load(&config, agent, Some(&agent_defaults), log);
+            Ok((name.clone(), loaded.map_err(|error| error.at(format_args!("agent `{name}`")))?))
         });
         let loaded: Vec<&str> = candidates.iter().map(|file| file.name.as_str()).collect();
         let memo_bytes = config.limits.memo_bytes;
@@ -127,23 +128,23 @@ impl Host {
             passed_over: log.passed_over(),
             observer: options.observer.clone(),
             strict: options.strict,
-            next_plugins_id: AtomicU64::new(variants.len() as u64),
+            next_selection_id: AtomicU64::new(variants.len() as u64),
             variants,
-            default_profile,
+            agent_defaults,
             sandbox,
             config,
         };
         Ok(Self { shared: Arc::new(shared), plugins })
     }
 
-    /// This host with another choice of plugins. The two share all else, the memo included.
-    pub(super) fn with_plugins(&self, set: PluginSet) -> Self {
-        let id = self.shared.next_plugins_id.fetch_add(1, Ordering::Relaxed);
-        let plugins = Arc::new(Choice { set, id, variant: self.variant().into() });
+    /// This host with a lease's plugins. The two share all else, including the render cache.
+    pub(super) fn with_plugin_set(&self, set: PluginSet) -> Self {
+        let id = self.shared.next_selection_id.fetch_add(1, Ordering::Relaxed);
+        let plugins = Arc::new(Selection { set, id, variant: self.variant().into() });
         Self { shared: Arc::clone(&self.shared), plugins }
     }
 
-    pub(super) fn config(&self) -> &Config {
+    pub(crate) fn config(&self) -> &Config {
         &self.shared.config
     }
 
@@ -155,7 +156,11 @@ impl Host {
         &self.shared.required
     }
 
-    /// Whether code that one has compiled runs under the other's limits.
+    fn is_required(&self, plugin: &str) -> bool {
+        self.required_plugins().iter().any(|name| name == plugin)
+    }
+
+    /// Whether both hosts have one sandbox, so that each can run code that the other compiled.
     pub(super) fn shares_sandbox_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.shared.sandbox, &other.shared.sandbox)
     }
@@ -171,8 +176,9 @@ impl Host {
             .chain(&self.shared.client_warnings)
     }
 
-    fn profile(&self, agent: &str, diagnostics: &mut Vec<Diagnostic>) -> &Profile {
-        let Shared { agents, default_profile, .. } = &*self.shared;
+    /// The settings of `agent`, or else the defaults, with a warning if the name may be a slip.
+    fn agent(&self, agent: &str, diagnostics: &mut Vec<Diagnostic>) -> &Agent {
+        let Shared { agents, agent_defaults, .. } = &*self.shared;
         agents.get(agent).unwrap_or_else(|| {
             if agent != DEFAULT_AGENT && !agents.is_empty() {
                 let advice = did_you_mean(agent, self.agent_names());
@@ -181,12 +187,39 @@ impl Host {
                 );
                 diagnostics.push(Diagnostic::warning(Code::UNKNOWN_AGENT, message));
             }
-            default_profile
+            agent_defaults
         })
     }
 }
 
-/// What the rest of the crate may ask.
+/// Variants, each of which is this host with other plugins.
+impl Host {
+    /// The variant whose plugins this host has.
+    pub(crate) fn variant(&self) -> &str {
+        &self.plugins.variant
+    }
+
+    /// A host with the current plugins of each variant, with the default variant first.
+    pub(crate) fn in_each_variant(&self) -> impl Iterator<Item = Self> {
+        let with =
+            |plugins| Self { shared: Arc::clone(&self.shared), plugins: Arc::clone(plugins) };
+        self.shared.variants.iter().map(with)
+    }
+
+    /// The host that renders `request`, if that asks for another variant than this one's.
+    pub(crate) fn in_variant_of(&self, request: &Request) -> Result<Option<Self>> {
+        let name = request.variant.as_deref().map(|name| self.config().variant_named(name));
+        let other = name.transpose()?.filter(|name| *name != self.variant());
+        Ok(other.and_then(|name| self.in_each_variant().find(|host| host.variant() == name)))
+    }
+
+    /// The variant of a new conversation, from a hash of its id.
+    pub(crate) fn variant_drawn(&self, draw: u32) -> &str {
+        self.config().variant_drawn(draw)
+    }
+}
+
+/// What the other layers read of the configuration.
 impl Host {
     pub(crate) fn limits(&self) -> &Limits {
         &self.config().limits
@@ -223,14 +256,19 @@ impl Host {
         self.config().imported.agent_name(given)
     }
 
-    /// Who answers a request that names no agent. Some of OpenClaw's configurations have nobody.
+    /// The agent of a request that names none. Some of OpenClaw's configurations have no default.
     pub(crate) fn default_agent(&self) -> Option<&str> {
         self.config().imported.default_agent()
     }
 
-    /// Those that the configuration has a table for.
+    /// The agents that have a table in the configuration.
     pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
         self.shared.agents.keys().map(String::as_str)
+    }
+
+    /// The profile that recognises this user agent or system text, or else the profile `other`.
+    pub(crate) fn client_for(&self, user_agent: &str, system_text: &str) -> &ClientProfile {
+        self.shared.clients.recognise(user_agent, system_text)
     }
 
     /// The plugins in use, by name.
@@ -238,9 +276,20 @@ impl Host {
         self.plugins.set.active().map(Arc::as_ref)
     }
 
-    /// Whether any plugin may see the user's message, so that it is worth finding.
+    /// Whether any plugin may see the user's message. If none may, a caller need not look for it.
     pub(crate) fn may_read_message(&self) -> bool {
         self.active_plugins().any(|active| active.config.read_message)
+    }
+
+    /// The required plugins and who may sign what, as text that changes when either does.
+    pub(crate) fn policy(&self) -> String {
+        format!("{:?} {}", self.required_plugins(), self.config().trust.summary())
+    }
+
+    /// The file that this host runs under `name`, and its table in the configuration.
+    pub(crate) fn plugin_basis(&self, name: &str) -> Option<(Pin, String)> {
+        let active = self.active_plugins().find(|active| active.plugin.name() == name)?;
+        Some((Pin::of(&active.plugin), serde_json::to_string(&active.config).ok()?))
     }
 
     /// A request for the model that an imported configuration gives `agent`, if it gives one.
@@ -248,7 +297,7 @@ impl Host {
         self.config().imported.model(self.agent_name(agent)).map(request_for)
     }
 
-    /// One for each model that an imported configuration names.
+    /// A request for each model that an imported configuration names.
     pub(crate) fn imported_requests(&self) -> impl Iterator<Item = Request> {
         self.config().imported.models().map(request_for)
     }

@@ -1,22 +1,27 @@
 //! The flow of one render: find or build its stable half, then add the turn.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
 use quick_cache::Equivalent;
 
-use super::{Event, Host};
+use super::Host;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 use crate::base::text::counted;
+use crate::engine::config::clients::{ClientProfile, Merge};
 use crate::engine::core_prompt::TurnValues;
 use crate::engine::merge::{CallerPrompt, Ending, Half, Hints, StableText, caller_half, suffixes};
 use crate::engine::plugin::Part;
 use crate::engine::prompt::{CallerLayout, Prompt, StableHalf, Status};
 use crate::engine::request::{Mode, Request, StableInputs, Turn};
+use crate::wire::system_text::SystemText;
 
-/// The memo's key: the set of plugins, the request, and the stable text of its own prompt.
+static NO_TEXT: LazyLock<SystemText> = LazyLock::new(SystemText::default);
+
+/// The key of a stable half: the selection's id, the request, and the caller's stable text.
 pub(super) type Key = (u64, StableInputs, Option<StableText<'static>>);
 
-/// A [`Key`], borrowed.
+/// A borrowed [`Key`], so that a hit copies no text.
 #[derive(Hash)]
 struct Lookup<'a>(u64, &'a StableInputs, Option<&'a StableText<'a>>);
 
@@ -65,9 +70,42 @@ impl Host {
             Some(stable) => !stable.applied.iter().any(|it| it.active.plugin.runs_code_each_turn()),
             None => {
                 core.is_some_and(|core| core.text.len() <= LONG_TEXT_BYTES)
-                    && self.has_each_contribution(&request.stable)
+                    && self.target(&request.stable).is_ok_and(|it| self.has_each_contribution(&it))
             }
         }
+    }
+
+    /// The profile that the request names, if it names one.
+    pub(super) fn client_of(&self, inputs: &StableInputs) -> Result<Option<&ClientProfile>> {
+        inputs.client.as_deref().map(|name| self.shared.clients.named(name)).transpose()
+    }
+
+    /// The caller's own prompt, cut into its parts. It is `None` if the overlay goes into ours.
+    fn caller_prompt<'r>(&self, request: &'r Request) -> Result<Option<CallerPrompt<'r>>> {
+        let client = self.client_of(&request.stable)?;
+        let merge = client.map(|it| it.merge).unwrap_or_default();
+        // Such a client never gets our own prompt, so without its text only the overlay is shown.
+        let stand_in = (merge == Merge::Add && request.stable.brief.is_none()).then(|| &*NO_TEXT);
+        Ok(request.core.as_ref().or(stand_in).map(|system| {
+            let fixed = self.shared.clients.fixed_blocks(client, system.as_str());
+            CallerPrompt::cut(system, merge, &fixed)
+        }))
+    }
+
+    /// The part of a client's system text that decides the stable half.
+    pub(crate) fn stable_text<'a>(
+        &self,
+        client: &ClientProfile,
+        system: &'a SystemText,
+    ) -> Cow<'a, str> {
+        let fixed = self.shared.clients.fixed_blocks(Some(client), system.as_str());
+        CallerPrompt::cut(system, client.merge, &fixed).stable.text
+    }
+
+    /// How many bytes at the start of a client's system text pass untouched.
+    pub(crate) fn fixed_length(&self, client: &ClientProfile, system: &SystemText) -> usize {
+        let fixed = self.shared.clients.fixed_blocks(Some(client), system.as_str());
+        CallerPrompt::cut(system, client.merge, &fixed).fixed.len()
     }
 
     fn memoised(
@@ -78,15 +116,15 @@ impl Host {
         self.shared.stable_halves.get(&Lookup(self.plugins.id, inputs, core))
     }
 
-    /// It is given nothing but its key in the memo, so it can depend on nothing else.
+    /// Finds or builds the stable half. The arguments are its key, so it can depend on nothing else.
     fn stable_half(
         &self,
         inputs: &StableInputs,
         core: Option<&StableText<'_>>,
     ) -> Result<Arc<StableHalf>> {
         if let Some(stable) = self.memoised(inputs, core) {
-            if let Some(observer) = &self.shared.observer {
-                stable.applied.iter().for_each(|it| observer(Event::memo_hit(&it.active.plugin)));
+            for applied in &stable.applied {
+                self.report_memo_hit(&applied.active.plugin);
             }
             return Ok(stable);
         }
@@ -145,20 +183,25 @@ impl Host {
         Ok(Prompt { stable, dynamic, layout, turn_hints, turn_diagnostics })
     }
 
+    /// Fails unless each required plugin is in use, and has not failed for this prompt.
     fn enforce_required(&self, prompt: &Prompt) -> Result<()> {
         for name in self.required_plugins() {
             let about_it = |found: &&Diagnostic| {
                 found.severity == Severity::Error && found.plugin.as_ref() == Some(name)
             };
-            // The first report is of the file in use. Another of its name may be broken.
-            let report = prompt.plugins().iter().find(|report| report.name() == name);
-            let failed = report.is_none_or(|report| report.status() == Status::Failed);
-            if failed || prompt.turn_diagnostics.iter().any(|found| about_it(&found)) {
-                let outcome = if report.is_some() { "failed" } else { "is not loaded" };
-                let message = format!("the required plugin {name} {outcome}");
-                let causes = prompt.diagnostics().filter(about_it).cloned().collect();
-                return Err(Error::new(Code::REQUIRED_PLUGIN_FAILED, message).with_causes(causes));
-            }
+            // The first report is of the file in use. Another file of that name may be broken.
+            let outcome = match prompt.plugins().iter().find(|report| report.name() == name) {
+                None => "is not loaded".into(),
+                Some(report) if report.status() == Status::Failed => "failed".into(),
+                Some(_) if prompt.turn_diagnostics.iter().any(|it| about_it(&it)) => {
+                    "failed".into()
+                }
+                Some(_) if self.active_plugins().any(|it| it.plugin.name() == name) => continue,
+                Some(report) => format!("is not in use: {}", report.reason().unwrap_or_default()),
+            };
+            let message = format!("the required plugin {name} {outcome}");
+            let causes = prompt.diagnostics().filter(about_it).cloned().collect();
+            return Err(Error::new(Code::REQUIRED_PLUGIN_FAILED, message).with_causes(causes));
         }
         Ok(())
     }
@@ -169,7 +212,7 @@ impl Host {
         required.or_else(|| self.shared.strict.then(|| "the server is strict".into()))
     }
 
-    /// Fails if the host is strict, and any of these is a warning or an error.
+    /// Fails if the host is strict, and any of `diagnostics` is a warning or an error.
     pub(crate) fn enforce_strict<'a>(
         &self,
         diagnostics: impl Iterator<Item = &'a Diagnostic>,

@@ -1,10 +1,8 @@
 //! Builds all of a prompt that stays the same from turn to turn.
 
-use super::client::Audience;
-use super::{Host, Profile};
+use super::{Agent, Host};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::digest::sha256_hex;
-use crate::base::model_id::ModelId;
 use crate::engine::config::TruncationWarning;
 use crate::engine::core_prompt::{Fact, PROJECT_CONTEXT, StableValues};
 use crate::engine::merge::{Hints, Merged, StableOverlay, StableText, merge_caller, merge_core};
@@ -19,79 +17,29 @@ impl Host {
         inputs: &StableInputs,
         core: Option<&StableText<'_>>,
     ) -> Result<StableHalf> {
-        inputs.check()?;
+        let target = self.target(inputs)?;
         check_brief_has_place(self, inputs, core.is_some())?;
-        let audience = self.audience(inputs)?;
-        let mut stable = StableHalf::new(self.model_id(&inputs.model), inputs.effective_mode());
+        let mut stable = StableHalf::new(target.model.clone(), inputs.effective_mode());
         stable.diagnostics.extend(self.config_diagnostics().cloned());
-        let agent = self.agent_name(inputs.agent.as_deref());
-        let profile = self.profile(agent, &mut stable.diagnostics);
-        let context = plugin_context(inputs, &stable.model, agent, audience);
-        let imported = self.config().imported.personality(&context.provider, &stable.model);
-        let personality =
-            inputs.personality.or(profile.personality).or(imported).unwrap_or_default();
-        // Templates show these. Beside the caller's own prompt, the request's facts are not used.
-        let facts = if core.is_some() {
-            profile.facts.clone()
-        } else {
-            inputs.facts.clone().or(&profile.facts)
-        };
+        let agent = self.agent(&target.context.agent, &mut stable.diagnostics);
+        // Templates show the facts. Beside the caller's own prompt, the request's are not used.
+        let facts = if core.is_some() { Facts::default() } else { inputs.facts.clone() };
+        let facts = facts.or(&agent.facts);
         stable.values = StableValues::new(&facts, &self.config().aliases);
-        let applied = self.call_plugins(&mut stable, &context, personality, audience)?;
+        let personality = inputs.personality.or(agent.personality);
+        let applied = self.call_plugins(&mut stable, &target, personality)?;
         let contributors = || applied.iter().map(|applied| &applied.contributor);
         let mut overlay = StableOverlay::of(contributors());
         stable.hints = Hints::of(contributors().map(|contributor| (contributor, None)));
         stable.diagnostics.append(&mut overlay.conflicts);
         match core {
             Some(text) => stable.merge_into_caller(text, inputs, &overlay),
-            None => stable.merge_into_core(self, profile, inputs, &facts, context, &overlay)?,
+            None => {
+                stable.merge_into_core(self, agent, inputs, &facts, target.context, &overlay)?
+            }
         }
         stable.applied = applied;
         Ok(stable)
-    }
-
-    /// Whether every plugin with code that `inputs` would call has a memoised contribution, and no
-    /// turn call.
-    pub(super) fn has_each_contribution(&self, inputs: &StableInputs) -> bool {
-        // Matching is quick only for names of a checked length.
-        let (Ok(()), Ok(audience)) = (inputs.check(), self.audience(inputs)) else {
-            return false;
-        };
-        let model = self.model_id(&inputs.model);
-        let agent = self.agent_name(inputs.agent.as_deref());
-        let context = plugin_context(inputs, &model, agent, audience);
-        let mut called = self.active_plugins().filter(|active| {
-            active.plugin.outline().is_some()
-                && active.mismatch(&context.provider, &model).is_none()
-                && self.kept_from(audience, active.plugin.name()).is_none()
-        });
-        called.all(|active| {
-            let Ok(settings) = active.settings.clone() else {
-                return true;
-            };
-            let key = (active.plugin.id(), wit::Context { settings, ..context.clone() });
-            !active.plugin.is_turn_aware() && self.shared.contributions.get(&key).is_some()
-        })
-    }
-}
-
-/// What every plugin is told. Each gets its own settings besides.
-fn plugin_context(
-    inputs: &StableInputs,
-    model: &ModelId,
-    agent: &str,
-    audience: Audience<'_>,
-) -> wit::Context {
-    let client =
-        audience.client.map(|it| wit::Entry { key: "client".into(), value: it.name.clone() });
-    wit::Context {
-        provider: inputs.provider_name(),
-        model: model.to_string(),
-        mode: inputs.effective_mode().into(),
-        agent: agent.into(),
-        tools: inputs.tool_names.iter().map(String::from).collect(),
-        settings: Vec::new(),
-        extra: client.into_iter().collect(),
     }
 }
 
@@ -115,7 +63,7 @@ impl StableHalf {
     fn merge_into_core(
         &mut self,
         host: &Host,
-        profile: &Profile,
+        agent: &Agent,
         inputs: &StableInputs,
         facts: &Facts,
         context: wit::Context,
@@ -124,7 +72,7 @@ impl StableHalf {
         let mode = self.mode;
         self.diagnostics.extend(host.config().imported.core_warning(&context.agent));
         self.values.set_context(context);
-        // Plugins are never told of mode `none`.
+        // The plugins' context has `minimal` for mode `none`, and our own prompt needs the real mode.
         self.values.set(Fact::Mode, mode.as_str());
         self.takes_context = ["group_chat_context", "subagent_context"]
             .iter()
@@ -134,7 +82,7 @@ impl StableHalf {
         }
 
         if host.shared.core.has("skills", mode) {
-            let listing = profile.workspace.skills.list(facts, profile.skill_budget);
+            let listing = agent.workspace.skills.list(facts, agent.skill_budget);
             self.values.set(Fact::Skills, listing.text);
             self.skills = listing.reports;
             self.diagnostics.extend(listing.diagnostics);
@@ -146,10 +94,10 @@ impl StableHalf {
             _ => host.shared.core.has(PROJECT_CONTEXT, mode),
         };
         let mut project = ProjectContext::assemble(
-            &profile.workspace,
+            &agent.workspace,
             &inputs.files,
             mode,
-            profile.file_budget,
+            agent.file_budget,
             has_place,
         )?;
         let names: Vec<&str> = project.files.iter().map(|file| file.name.as_str()).collect();
@@ -162,13 +110,13 @@ impl StableHalf {
         if facts.heartbeats.unwrap_or(is_described) {
             self.values.set(Fact::Heartbeats, "yes");
         }
-        self.note_cuts(&project, profile.truncation_warning);
+        self.note_cuts(&project, agent.truncation_warning);
 
         let slots = host.shared.core.stable_slots(mode, &self.values, &project.files);
         self.merged = merge_core(&slots[0], &slots[1..], overlay);
         self.diagnostics.extend(self.merged.make_markers_inert());
         self.diagnostics.extend(host.shared.core.operator_losses(mode, &self.values, overlay));
-        self.diagnostics.extend_from_slice(&profile.workspace.diagnostics);
+        self.diagnostics.extend_from_slice(&agent.workspace.diagnostics);
         self.diagnostics.append(&mut project.diagnostics);
         self.files = project.reports;
         Ok(())
@@ -187,7 +135,7 @@ impl StableHalf {
     }
 }
 
-/// A sub-agent that never sees its task is of no use, so this is an error and not a warning.
+/// A sub-agent that never sees its task is of no use, so a brief with no place is an error.
 fn check_brief_has_place(host: &Host, inputs: &StableInputs, has_core: bool) -> Result<()> {
     let mode = inputs.effective_mode();
     let reason = if inputs.brief.is_none() {

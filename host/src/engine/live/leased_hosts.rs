@@ -53,7 +53,7 @@ impl LeasedHosts {
             } else if self.retained.names().all(|name| lease.held(name) == self.lease.held(name)) {
                 (Arc::clone(&self.host), renewed)
             } else {
-                (Arc::new(self.host.with_plugins(self.plugins_of(lease))), renewed)
+                (Arc::new(self.host.with_plugin_set(self.plugins_of(lease))), renewed)
             };
             self.by_lease.insert(lease.clone(), found.clone());
             found

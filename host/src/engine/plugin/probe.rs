@@ -71,7 +71,9 @@ impl Probe {
     /// Why a render would not call the plugin for this, or `None` if it would.
     pub fn mismatch(&self, manifest: &Manifest) -> Option<String> {
         if self.mode == Mode::None {
-            return Some("plugins are not called in mode `none`".into());
+            return Some(
+                "mode `none` calls only required plugins, and tells them `minimal`".into(),
+            );
         }
         manifest.mismatch(manifest.models.as_ref(), &self.provider, &ModelId::new(&self.model))
     }

@@ -39,7 +39,7 @@ keywords! {
         Full = "full",
         /// A sub-agent.
         Minimal = "minimal",
-        /// The identity line alone. Plugins are not called.
+        /// The identity line, and the text of required plugins. No other plugin is called.
         None = "none",
     }
 }
@@ -51,7 +51,8 @@ keywords! {
         /// It may.
         #[default]
         On = "on" | "friendly" | "true",
-        /// No plugin's `interaction_style` lands. Everything else stays.
+        /// Plugins' `interaction_style` is left out, and everything else stays. A required plugin's
+        /// is left out only if personality is off for the whole host.
         Off = "off" | "false",
     }
 }

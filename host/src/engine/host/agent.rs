@@ -1,4 +1,4 @@
-//! One agent's settings, with the top level and the defaults filled in.
+//! One agent's workspace and settings, with the top level and the defaults filled in.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ const FILE_CHARS: usize = 12_000;
 const ALL_FILES_CHARS: usize = 60_000;
 const SKILLS_CHARS: usize = 18_000;
 
-pub(super) struct Profile {
+pub(super) struct Agent {
     pub workspace: Arc<Workspace>,
     pub personality: Option<Personality>,
     pub facts: Facts,
@@ -21,7 +21,7 @@ pub(super) struct Profile {
     pub truncation_warning: TruncationWarning,
 }
 
-impl Profile {
+impl Agent {
     /// An agent with no workspace or skill folders of its own shares those of `top_level`.
     pub(super) fn load(
         config: &Config,
