@@ -5,29 +5,34 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::plan::Vetted;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::plugin::{Plugin, PluginId, check_cases};
 use crate::engine::sandbox::{Sandbox, Verdict, verdict};
 
-/// As much as a main thread has, where the first generation may have been compiled.
+/// The stack of our threads is as large as the main thread's, where the first load may compile.
 pub(super) const STACK_BYTES: usize = 8 << 20;
 
 /// The pause before another try doubles with each fault of the machine, up to this.
 const MAX_PAUSE: Duration = Duration::from_secs(64);
 
-/// A plugin that is compiled, and how its cases went.
-pub(super) type Vetted = (Arc<Plugin>, Verdict<()>);
+/// Whether a load waits for the plugins that it has to compile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Compiles {
+    Awaited,
+    InBackground,
+}
 
 #[derive(Default)]
 pub(super) struct Jobs {
     running: HashMap<PluginId, Job>,
     setbacks: HashMap<PluginId, Setback>,
-    /// Those that the load under way has asked for.
+    /// The plugins that the load under way has asked for.
     wanted: HashSet<PluginId>,
 }
 
 struct Job {
-    plugin: Abandoning,
+    plugin: AbandonOnDrop,
     thread: JoinHandle<Result<Verdict<()>>>,
     started: Instant,
 }
@@ -40,50 +45,46 @@ struct Setback {
 }
 
 /// Stops the plugin's compile, if there still is one, when it is dropped.
-struct Abandoning(Arc<Plugin>);
+struct AbandonOnDrop(Arc<Plugin>);
 
 impl Jobs {
-    /// `None` while it is not ready, unless it `waits`. An error is the machine's.
+    /// Gives the plugin's verdict, or `None` while its job runs in the background or waits for
+    /// another try. An error is a system error.
     pub fn vet(
         &mut self,
         plugin: &Arc<Plugin>,
         sandbox: &Arc<Sandbox>,
-        waits: bool,
+        compiles: Compiles,
     ) -> Result<Option<Vetted>> {
+        let (id, waits) = (plugin.id(), compiles == Compiles::Awaited);
+        self.wanted.insert(id.clone());
+        if let Some(job) = self.running.remove(&id) {
+            if !waits && !job.thread.is_finished() {
+                self.running.insert(id, job);
+                return Ok(None);
+            }
+            return match job.thread.join().unwrap_or_else(|_| Err(fault("stopped unexpectedly"))) {
+                Ok(outcome) => {
+                    self.setbacks.remove(&id);
+                    Ok(Some((Arc::clone(&job.plugin.0), outcome)))
+                }
+                Err(error) if waits => Err(error),
+                Err(error) => self.set_back(plugin, error).map(|()| None),
+            };
+        }
+        if !waits && self.setbacks.get(&id).is_some_and(|it| Instant::now() < it.retry_at) {
+            return Ok(None);
+        }
         let (own, sandbox) = (Arc::clone(plugin), Arc::clone(sandbox));
         let check = move || verdict(check_cases(&own, &sandbox));
-        self.wanted.insert(plugin.id());
-        let is_paused = |setback: &Setback| !waits && Instant::now() < setback.retry_at;
-        let job = match self.running.remove(&plugin.id()) {
-            Some(job) if waits || job.thread.is_finished() => {
-                return match job
-                    .thread
-                    .join()
-                    .unwrap_or_else(|_| Err(fault("stopped unexpectedly")))
-                {
-                    Ok(outcome) => {
-                        self.setbacks.remove(&plugin.id());
-                        Ok(Some((Arc::clone(&job.plugin.0), outcome)))
-                    }
-                    Err(error) if waits => Err(error),
-                    Err(error) => self.set_back(plugin, error).map(|()| None),
-                };
-            }
-            Some(job) => job,
-            None if self.setbacks.get(&plugin.id()).is_some_and(is_paused) => return Ok(None),
-            None if waits || plugin.outline().is_none() => {
-                self.setbacks.remove(&plugin.id());
-                return Ok(Some((Arc::clone(plugin), check()?)));
-            }
-            None => {
-                let thread = std::thread::Builder::new().name("vet".into()).stack_size(STACK_BYTES);
-                let thread =
-                    thread.spawn(check).map_err(|it| fault(&format!("could not start: {it}")))?;
-                let plugin = Abandoning(Arc::clone(plugin));
-                Job { plugin, thread, started: Instant::now() }
-            }
-        };
-        self.running.insert(plugin.id(), job);
+        if waits || plugin.outline().is_none() {
+            self.setbacks.remove(&id);
+            return Ok(Some((Arc::clone(plugin), check()?)));
+        }
+        let thread = std::thread::Builder::new().name("vet".into()).stack_size(STACK_BYTES);
+        let thread = thread.spawn(check).map_err(|it| fault(&format!("could not start: {it}")))?;
+        let plugin = AbandonOnDrop(Arc::clone(plugin));
+        self.running.insert(id, Job { plugin, thread, started: Instant::now() });
         Ok(None)
     }
 
@@ -106,8 +107,8 @@ impl Jobs {
         wanted.filter(|(_, it)| !it.pause.is_zero()).map(|(_, it)| it.report.clone())
     }
 
-    /// Stops those that nobody has asked for since the last call. A load that the machine `cut_short`
-    /// has not asked for all that it wants.
+    /// Stops the jobs that nobody has asked for since the last call. A load that a system error
+    /// `cut_short` has not asked for all that it wants, so then none is stopped.
     pub fn stop_unwanted(&mut self, cut_short: bool) {
         let wanted = std::mem::take(&mut self.wanted);
         if !cut_short {
@@ -123,13 +124,13 @@ impl Jobs {
             || paused.any(|(_, setback)| setback.retry_at <= Instant::now())
     }
 
-    /// Whether one is running that began less than `age` ago.
+    /// Whether a job is running that began less than `age` ago.
     pub fn has_one_younger_than(&self, age: Duration) -> bool {
         self.running.values().any(|job| !job.thread.is_finished() && job.started.elapsed() < age)
     }
 }
 
-impl Drop for Abandoning {
+impl Drop for AbandonOnDrop {
     fn drop(&mut self) {
         self.0.abandon_compile();
     }

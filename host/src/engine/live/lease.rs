@@ -1,14 +1,28 @@
-//! A caller's claim on the plugin versions that it began with.
+//! Leases: a caller's claim on the plugin versions that it began with, the earlier versions that are
+//! retained for such claims, and the host that renders each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
-use super::retained::{RetainedPlugins, keep_last};
 use crate::engine::config::variants::DEFAULT_VARIANT;
+use crate::engine::host::Host;
+use crate::engine::plugin::{
+    ActivePlugin, Candidate, Entry, Exclusion, Origin, Plugin, PluginId, PluginSet,
+};
+use crate::engine::trust::Trust;
 use crate::engine::trust::lock::Pin;
 
+/// Earlier versions of one plugin that are retained. Each keeps its file and its code in memory.
+const MAX_EARLIER_VERSIONS: usize = 8;
+/// A return to one of this many files is known as a rollback, whatever its version.
+const MAX_SERVED: usize = 4096;
+/// A lease on a version that was rolled back more than this many times ago gets the current one.
+const MAX_REPLACED: usize = 64;
+/// Leases whose host is kept ready. Such a host is only a list of plugins, and cheap to make again.
+const MAX_CACHED_LEASES: usize = 256;
 /// Files of one plugin that a lease has lost, and would go back to.
 const MAX_LOST: usize = 8;
 
@@ -28,7 +42,7 @@ const MAX_LOST: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Lease {
     plugins: Arc<BTreeMap<String, Claim>>,
-    /// `None` for the default.
+    /// The variant's name, or `None` for the default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     variant: Option<Arc<str>>,
 }
@@ -36,10 +50,10 @@ pub struct Lease {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 struct Claim {
-    /// `None` while no plugin of this name is in use.
+    /// The file that the lease holds, or `None` while no plugin of this name is in use.
     #[serde(skip_serializing_if = "Option::is_none")]
     held: Option<Pin>,
-    /// Digests of the files that it held before, oldest first.
+    /// Digests of the files that the lease held before, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     lost: Vec<String>,
 }
@@ -56,27 +70,19 @@ impl Lease {
         self.variant.as_deref().unwrap_or(DEFAULT_VARIANT)
     }
 
-    /// On the current version of every plugin of a variant.
-    pub(super) fn on_current(retained: &RetainedPlugins, variant: &str) -> Self {
+    /// A lease on the current version of every plugin of a variant.
+    fn on_current(retained: &RetainedPlugins, variant: &str) -> Self {
         let variant = (variant != DEFAULT_VARIANT).then(|| variant.into());
         Self { plugins: Arc::default(), variant }.renewed(retained, retained.names())
     }
 
-    /// With a claim on each plugin of `earlier` that is out of use only while it is `compiling`.
-    pub(super) fn awaiting(mut self, compiling: &[&str], earlier: &Self) -> Self {
-        for name in compiling.iter().filter(|name| earlier.plugins.contains_key(**name)) {
-            Arc::make_mut(&mut self.plugins).entry((*name).into()).or_default();
-        }
-        self
-    }
-
-    /// The digest of the file that it holds for this name.
-    pub(super) fn held(&self, name: &str) -> Option<&str> {
+    /// The digest of the file that the lease holds for this name.
+    fn held(&self, name: &str) -> Option<&str> {
         Some(&self.plugins.get(name)?.held.as_ref()?.sha256)
     }
 
     /// The lease as it stands with these plugins, once those in `joining` have joined it.
-    pub(super) fn renewed<'a>(
+    fn renewed<'a>(
         &self,
         retained: &RetainedPlugins,
         joining: impl IntoIterator<Item = &'a String>,
@@ -105,11 +111,215 @@ impl Claim {
     }
 }
 
+/// The versions of each plugin that a lease can still hold.
+#[derive(Default)]
+struct RetainedPlugins {
+    /// The versions of each plugin in use, oldest first, so the last is the current one.
+    versions: BTreeMap<String, Vec<Retained>>,
+    /// Files that have been in use, the latest last.
+    served: VecDeque<PluginId>,
+}
+
+#[derive(Clone)]
+struct Retained {
+    file: Candidate,
+    plugin: Arc<Plugin>,
+    /// Digests of the versions that ended and gave way to this one, the latest last.
+    replaced: Vec<String>,
+}
+
+impl RetainedPlugins {
+    /// What is retained once `plugins` are in use. `carry_over` gives an earlier file as it is to be
+    /// kept, or `None` if it is no longer allowed.
+    fn followed_by(
+        &self,
+        plugins: &PluginSet,
+        carry_over: impl Fn(&Candidate) -> Option<Candidate>,
+    ) -> Self {
+        let mut next = Self { versions: BTreeMap::new(), served: self.served.clone() };
+        for rivals in plugins.by_name() {
+            let (file, Ok(active)) = (&rivals[0].file, &rivals[0].state) else {
+                continue;
+            };
+            let plugin = Arc::clone(&active.plugin);
+            let mut current = Retained { file: file.clone(), plugin, replaced: Vec::new() };
+            let is_refused = |old: &Retained| {
+                let failed =
+                    rivals.iter().filter(|it| matches!(it.state, Err(Exclusion::Failed(_))));
+                failed.filter_map(|it| it.plugin()).any(|it| it.sha256() == old.plugin.sha256())
+            };
+            let takes_settings =
+                |old: &Retained| old.plugin.manifest.settings_with(&active.config.settings).is_ok();
+            let earlier = self.not_replaced_by(&mut current).into_iter();
+            let allowed = earlier.filter(|old| takes_settings(old) && !is_refused(old));
+            let carried = allowed.filter_map(|old| {
+                let file = carry_over(&old.file)?;
+                Some(Retained { plugin: Arc::clone(file.usable()?), file, ..old })
+            });
+            let mut versions: Vec<Retained> = carried.collect();
+            keep_last(&mut versions, MAX_EARLIER_VERSIONS);
+            versions.push(current);
+            next.versions.insert(file.name.clone(), versions);
+
+            let id = active.plugin.id();
+            next.served.retain(|served| *served != id);
+            next.served.push_back(id);
+        }
+        next.served.drain(..next.served.len().saturating_sub(MAX_SERVED));
+        next
+    }
+
+    /// The earlier versions that `current` leaves standing. The others are noted in `current`.
+    fn not_replaced_by(&self, current: &mut Retained) -> Vec<Retained> {
+        let earlier = self.versions.get(&current.file.name).map_or(&[][..], Vec::as_slice);
+        let (sha256, version) = (current.plugin.sha256(), &current.plugin.manifest.version);
+        let is_built_in = !current.file.origin.is_file();
+        let is_rollback = earlier.last().is_some_and(|last| {
+            let goes_back = *version < last.plugin.manifest.version
+                || is_built_in
+                || self.served.contains(&current.plugin.id());
+            last.plugin.sha256() != sha256 && goes_back
+        });
+        let mut standing = Vec::new();
+        for mut old in earlier.iter().cloned() {
+            // A file that comes back takes the versions that `old` stood in for up to it.
+            if let Some(index) = old.replaced.iter().position(|replaced| replaced == sha256) {
+                current.replaced.extend(old.replaced.drain(..=index).take(index));
+            }
+            if old.plugin.sha256() == sha256 {
+                current.replaced.append(&mut old.replaced);
+            } else if is_rollback && (is_built_in || old.plugin.manifest.version >= *version) {
+                current.replaced.append(&mut old.replaced);
+                current.replaced.push(old.plugin.sha256().into());
+            } else {
+                standing.push(old);
+            }
+        }
+        keep_last(&mut current.replaced, MAX_REPLACED);
+        standing
+    }
+
+    /// The names of the plugins in use.
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.versions.keys()
+    }
+
+    /// The current version, if a plugin of this name is in use.
+    fn current(&self, name: &str) -> Option<&Retained> {
+        self.versions.get(name)?.last()
+    }
+
+    /// The file with this digest, or the one that it gave way to.
+    fn find(&self, name: &str, sha256: &str) -> Option<&Retained> {
+        self.versions.get(name)?.iter().find(|version| {
+            version.plugin.sha256() == sha256 || version.replaced.iter().any(|it| it == sha256)
+        })
+    }
+}
+
+fn keep_last<T>(items: &mut Vec<T>, count: usize) {
+    items.drain(..items.len().saturating_sub(count));
+}
+
+/// One variant in one generation: its current host, and a host for each lease on it.
+pub(super) struct VariantHosts {
+    /// The host with the current version of each plugin, and a lease on those versions.
+    pub host: Arc<Host>,
+    pub lease: Lease,
+    retained: RetainedPlugins,
+    by_lease: Cache<Lease, (Arc<Host>, Lease)>,
+}
+
+impl VariantHosts {
+    pub fn new(host: Host, previous: Option<&Self>, compiling: &[&str]) -> Self {
+        let retained = match previous {
+            Some(previous) => previous
+                .retained
+                .followed_by(host.plugin_set(), |file| carry_over(file, &previous.host, &host)),
+            None => RetainedPlugins::default().followed_by(host.plugin_set(), |_| None),
+        };
+        let mut lease = Lease::on_current(&retained, host.variant());
+        // A plugin that is out of use only while it compiles keeps its claim, and so comes back.
+        for &name in compiling {
+            if previous.is_some_and(|previous| previous.lease.plugins.contains_key(name)) {
+                Arc::make_mut(&mut lease.plugins).entry(name.into()).or_default();
+            }
+        }
+        let by_lease = Cache::new(MAX_CACHED_LEASES);
+        Self { host: Arc::new(host), lease, retained, by_lease }
+    }
+
+    pub fn has_served(&self, name: &str, sha256: &str) -> bool {
+        self.retained.served.iter().any(|id| id.name == name && id.sha256 == sha256)
+    }
+
+    /// The host that renders `lease`, and the lease as it now stands.
+    pub fn host_for(&self, lease: &Lease) -> (Arc<Host>, Lease) {
+        if *lease == self.lease {
+            return (Arc::clone(&self.host), self.lease.clone());
+        }
+        self.by_lease.get(lease).unwrap_or_else(|| {
+            let renewed = lease.renewed(&self.retained, self.host.required_plugins());
+            let found = if renewed != *lease {
+                self.host_for(&renewed)
+            } else if self.retained.names().all(|name| lease.held(name) == self.lease.held(name)) {
+                (Arc::clone(&self.host), renewed)
+            } else {
+                (Arc::new(self.host.with_plugin_set(self.plugins_of(lease))), renewed)
+            };
+            self.by_lease.insert(lease.clone(), found.clone());
+            found
+        })
+    }
+
+    /// The current plugins, with each that is in use swapped for the lease's, or left out.
+    fn plugins_of(&self, lease: &Lease) -> PluginSet {
+        let current = self.host.plugin_set();
+        let mut entries = Vec::new();
+        for rivals in current.by_name() {
+            let (file, Ok(active)) = (&rivals[0].file, &rivals[0].state) else {
+                entries.extend_from_slice(rivals);
+                continue;
+            };
+            let held = lease.held(&file.name).and_then(|it| self.retained.find(&file.name, it));
+            let entry = match held {
+                Some(held) => {
+                    let active = ActivePlugin::new(Arc::clone(&held.plugin), active.config.clone());
+                    Entry { file: held.file.clone(), state: Ok(Arc::new(active)) }
+                }
+                None => {
+                    let reason = "it came into use after the lease was taken".into();
+                    Entry { file: file.clone(), state: Err(Exclusion::Skipped(reason)) }
+                }
+            };
+            entries.push(Arc::new(entry));
+            let failed = rivals.iter().filter(|it| matches!(it.state, Err(Exclusion::Failed(_))));
+            entries.extend(failed.cloned());
+        }
+        PluginSet { entries, diagnostics: current.diagnostics.clone() }
+    }
+}
+
+/// A file that `old` allowed, held to the keys and the limits of `new`. The lock has no say, since
+/// every upgrade moves its pin.
+fn carry_over(file: &Candidate, old: &Host, new: &Host) -> Option<Candidate> {
+    let (mut file, trust) = (file.clone(), &new.config().trust);
+    if *trust != old.config().trust {
+        Trust::without_lock(trust.clone()).judge(&mut file);
+    }
+    let plugin = file.usable()?;
+    if !new.shares_sandbox_with(old) {
+        if file.origin != Origin::Bundled && plugin.bytes().len() > new.limits().plugin_bytes {
+            return None;
+        }
+        file.plugin = Ok(Arc::new(plugin.uncompiled()));
+    }
+    Some(file)
+}
+
 #[cfg(test)]
 mod tests {
-    use super::super::retained::MAX_EARLIER_VERSIONS;
     use super::*;
-    use crate::engine::plugin::{Candidate, Origin, PluginSet};
 
     /// The files after each reload, each as `name@version`, with a `+` for each edit.
     fn after(reloads: &[&str], earlier: RetainedPlugins) -> RetainedPlugins {

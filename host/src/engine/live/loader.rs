@@ -1,29 +1,41 @@
-//! Reads the files into a host, and knows whether they have changed since.
+//! Runs a load: reads the files, gets the verdicts that their plan needs, and builds the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::vetting::{Compiles, Load, Vetter};
+use super::jobs::{Compiles, Jobs};
+use super::plan::{Files, Plan, Serving, Verdicts, plan};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::base::files::ReadLog;
+use crate::base::files::{Location, ReadLog};
 use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig, UpstreamName};
-use crate::engine::host::{Host, HostBuilder};
+use crate::engine::config::{Config, Limits};
+use crate::engine::host::{Host, HostBuilder, plugin_dirs};
+use crate::engine::plugin::Origin;
+use crate::engine::sandbox::Sandbox;
 use crate::engine::trust::Trust;
 
-/// Files that change during every read are taken as they are after this many.
+/// Files that change during every read are taken as they are after this many reads.
 const MAX_READS: usize = 3;
 
 /// Files that change together go live together, if their plugins compile within this.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// The same for a change that takes a plugin back. It is enough to load code from the cache.
+/// A change that takes a plugin back waits only long enough to load code from the cache.
 const PATIENCE_FOR_WITHDRAWALS: Duration = Duration::from_millis(250);
 const JOB_POLL: Duration = Duration::from_millis(10);
 const FILE_POLL: Duration = Duration::from_millis(200);
 
+type SandboxSettings = (Limits, Option<Location>);
+
 pub(super) struct Loader {
     builder: HostBuilder,
-    vetter: Vetter,
+    /// The sandbox of the last load, and the limits and code cache that it was made with.
+    sandbox: Option<(SandboxSettings, Arc<Sandbox>)>,
+    /// The verdicts that were reached in that sandbox, so that no plugin is compiled twice.
+    verdicts: Verdicts,
+    jobs: Jobs,
+    /// Whether any load has required signatures.
     needs_signatures: bool,
     /// The tables that are taken up only once, as the first load found them.
     started_with: Option<(GatewayConfig, BTreeMap<UpstreamName, UpstreamConfig>)>,
@@ -45,7 +57,9 @@ impl Loader {
         }
         Ok(Self {
             builder,
-            vetter: Vetter::default(),
+            sandbox: None,
+            verdicts: Verdicts::new(),
+            jobs: Jobs::default(),
             needs_signatures: false,
             started_with: None,
             log: ReadLog::default(),
@@ -53,15 +67,14 @@ impl Loader {
         })
     }
 
-    /// `None` if another load would give the same. Otherwise a number that stays the same while the
-    /// files do.
+    /// A digest of what has changed since the last load, or `None` if another would give the same.
     pub fn changes(&self) -> Option<u64> {
         let is_due = self.met_machine_fault || self.has_compile_to_take_up();
         self.log.changes().or(is_due.then_some(0))
     }
 
     pub fn has_compile_to_take_up(&self) -> bool {
-        self.vetter.jobs.needs_a_load()
+        self.jobs.needs_a_load()
     }
 
     /// The host to follow `serving`, and the problems of the files that it does not take up.
@@ -72,8 +85,8 @@ impl Loader {
     ) -> Result<(Host, Vec<Diagnostic>)> {
         let started = Instant::now();
         loop {
-            let loaded = self.load_at_once(serving, compiles);
-            self.vetter.jobs.stop_unwanted(self.met_machine_fault);
+            let loaded = self.load_consistently(serving, compiles);
+            self.jobs.stop_unwanted(self.met_machine_fault);
             let (host, problems) = loaded?;
             let patience = match serving {
                 Some(serving) if withdraws(serving, &host) => PATIENCE_FOR_WITHDRAWALS,
@@ -85,9 +98,9 @@ impl Loader {
         }
     }
 
-    /// Waits a little for the compiles that have only just begun.
+    /// Waits a little for compiles that have only just begun, and says whether anything came of it.
     fn is_worth_loading_again(&self, started: Instant, patience: Duration) -> bool {
-        let (jobs, mut looked) = (&self.vetter.jobs, Instant::now());
+        let (jobs, mut looked) = (&self.jobs, Instant::now());
         while started.elapsed() < patience {
             if !jobs.has_one_younger_than(patience) {
                 return jobs.needs_a_load();
@@ -102,7 +115,8 @@ impl Loader {
         false
     }
 
-    fn load_at_once(
+    /// Loads again if files moved meanwhile, since some may have been read before and some after.
+    fn load_consistently(
         &mut self,
         serving: Option<&Host>,
         compiles: Compiles,
@@ -110,37 +124,46 @@ impl Loader {
         let mut reads = 0;
         let loaded = loop {
             self.log = ReadLog::recording();
-            let read = self.log.clone().checked(|| self.read(serving, compiles));
+            let read = self.log.clone().checked(|| self.load_once(serving, compiles));
             self.met_machine_fault = read.as_ref().is_err_and(|it| it.code() == Code::HOST_FAULT);
             reads += 1;
-            // Files that moved meanwhile may have been read half before and half after.
             if self.met_machine_fault || reads == MAX_READS || self.log.changes().is_none() {
                 break read;
             }
         };
         let (host, mut problems) = loaded?;
-        self.vetter.forget_all_but(host.plugin_set());
-        problems.extend(self.vetter.jobs.setbacks());
+        // Dropping the verdict of a file that is gone frees its code.
+        let present = host.plugin_set().entries.iter().filter_map(|entry| entry.plugin());
+        let present: HashSet<_> = present.map(|plugin| plugin.id()).collect();
+        self.verdicts.retain(|id, _| present.contains(id));
+        problems.extend(self.jobs.setbacks());
         problems.extend(self.changes_that_need_a_restart(&host));
         Ok((host, problems))
     }
 
-    fn changes_that_need_a_restart(&mut self, host: &Host) -> Vec<Diagnostic> {
-        let (gateway, upstreams) = (host.gateway_config(), host.upstream_configs());
-        let first = self.started_with.get_or_insert_with(|| (gateway.clone(), upstreams.clone()));
-        let tables = [("gateway", first.0 != *gateway), ("upstreams", first.1 != *upstreams)];
-        let changed = tables.into_iter().filter(|(_, has_changed)| *has_changed);
-        let message = |table| format!("`[{table}]` has changed, and is read only at startup");
-        changed
-            .map(|(table, _)| Diagnostic::warning(Code::RESTART_NEEDED, message(table)))
-            .collect()
-    }
-
-    fn read(
+    fn load_once(
         &mut self,
-        serving: Option<&Host>,
+        last: Option<&Host>,
         compiles: Compiles,
     ) -> Result<(Host, Vec<Diagnostic>)> {
+        let serving = last.map(|host| serving(host, self.builder.strict)).unwrap_or_default();
+        let files = self.read(&serving)?;
+        let sandbox = self.sandbox_for(&files.config);
+        let Plan { candidates, problems, .. } =
+            self.settle(&files, &serving, &sandbox, compiles)?;
+        if last.is_none() {
+            let host = self.builder.build_from(files.config, candidates, sandbox, &self.log)?;
+            host.enforce_strict(host.load_diagnostics().iter())?;
+            return Ok((host, problems));
+        }
+        // Options are not checked again: one that names a plugin must not prevent its removal.
+        let host = Host::assemble(&self.builder, files.config, candidates, sandbox, &self.log)?;
+        // To a strict host, a warning about host.toml makes it a broken file.
+        host.enforce_strict(host.config_diagnostics())?;
+        Ok((host, problems))
+    }
+
+    fn read(&mut self, serving: &Serving) -> Result<Files> {
         let log = &self.log;
         self.builder.take_up_default_config(log);
         let config = self.builder.read_config(log)?;
@@ -153,26 +176,80 @@ impl Loader {
             );
             return Err(error.with_hint("restore them, or restart to stop requiring signatures"));
         }
-        let (trust, files) =
-            (Trust::load(&config.trust, log)?, self.builder.read_plugins(&config, log)?);
-        let sandbox = self.vetter.sandbox(&self.builder, &config);
-        let load = Load { serving, config: &config, sandbox: &sandbox, compiles, log };
-        let mut selection = self.vetter.select(files, &trust, &load)?;
-
-        let Some(serving) = serving else {
-            let host = self.builder.build_from(config, selection.candidates, sandbox, log)?;
-            host.enforce_strict(host.load_diagnostics().iter())?;
-            return Ok((host, selection.problems));
-        };
-        if self.builder.strict {
-            selection.hold_back_failures(serving.plugin_set());
+        let trust = Trust::load(&config.trust, log)?;
+        let mut plugins = self.builder.read_plugins(&config, log)?;
+        plugins.iter_mut().for_each(|file| trust.judge(file));
+        let mut no_longer_plugins = Vec::new();
+        for old in &serving.files {
+            if let Origin::File(path) = &old.origin
+                && plugins.iter().all(|file| file.origin != old.origin)
+                && log.is_file(path)
+            {
+                no_longer_plugins.push(path.clone());
+            }
         }
-        // Options are not checked again: one that names a plugin must not prevent its removal.
-        let host = Host::assemble(&self.builder, config, selection.candidates, sandbox, log)?;
-        // To a strict host, a warning about host.toml makes it a broken file.
-        host.enforce_strict(host.config_diagnostics())?;
-        Ok((host, selection.problems))
+        let plugin_dirs = plugin_dirs(&config, log);
+        Ok(Files { config, trust, plugin_dirs, plugins, no_longer_plugins })
     }
+
+    /// Keeps the sandbox for as long as its settings stay the same. Verdicts and jobs go with it.
+    fn sandbox_for(&mut self, config: &Config) -> Arc<Sandbox> {
+        let settings = (config.limits, config.cache_dir.clone());
+        if self.sandbox.take_if(|(old, _)| *old != settings).is_some() {
+            self.verdicts.clear();
+            self.jobs = Jobs::default();
+        }
+        Arc::clone(&self.sandbox.get_or_insert_with(|| (settings, self.builder.sandbox(config))).1)
+    }
+
+    /// Plans again until no more verdicts can be had. An error is a system error.
+    fn settle(
+        &mut self,
+        files: &Files,
+        serving: &Serving,
+        sandbox: &Arc<Sandbox>,
+        compiles: Compiles,
+    ) -> Result<Plan> {
+        loop {
+            let plan = plan(files, serving, &self.verdicts);
+            // With a verdict on a name's winner, its other files may no longer be wanted.
+            let mut decided = HashSet::new();
+            for plugin in &plan.to_compile {
+                if !decided.contains(plugin.name())
+                    && let Some(vetted) = self.jobs.vet(plugin, sandbox, compiles)?
+                {
+                    self.verdicts.insert(plugin.id(), vetted);
+                    decided.insert(plugin.name());
+                }
+            }
+            if decided.is_empty() {
+                return Ok(plan);
+            }
+        }
+    }
+
+    fn changes_that_need_a_restart(&mut self, host: &Host) -> Vec<Diagnostic> {
+        let (gateway, upstreams) = (host.gateway_config(), host.upstream_configs());
+        let first = self.started_with.get_or_insert_with(|| (gateway.clone(), upstreams.clone()));
+        let tables = [("gateway", first.0 != *gateway), ("upstreams", first.1 != *upstreams)];
+        let changed = tables.into_iter().filter(|(_, has_changed)| *has_changed);
+        let message = |table| format!("`[{table}]` has changed, and is read only at startup");
+        changed
+            .map(|(table, _)| Diagnostic::warning(Code::RESTART_NEEDED, message(table)))
+            .collect()
+    }
+}
+
+fn serving(host: &Host, is_strict: bool) -> Serving {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    for variant in host.in_each_variant() {
+        let in_use = variant.plugin_set().entries.iter().filter(|entry| entry.state.is_ok());
+        let new = in_use.filter(|entry| seen.insert(entry.plugin().map(|plugin| plugin.id())));
+        files.extend(new.map(|entry| entry.file.clone()));
+    }
+    let all = host.plugin_set().entries.iter().map(|entry| &entry.file);
+    let names = all.filter(|file| file.origin.is_file()).map(|file| file.name.clone()).collect();
+    Serving { files, names, is_strict }
 }
 
 /// Whether `next` lacks a plugin of `serving`, or has an earlier version of it.

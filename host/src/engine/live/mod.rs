@@ -1,25 +1,37 @@
 //! A host that follows its files, and keeps its last good version when they are broken.
+//!
+//! This file swaps generations and polls for changes. `loader` reads the files, `plan` decides which
+//! of them serve, `jobs` compiles them, and `lease` keeps earlier versions for conversations.
 
-mod fallback;
 mod jobs;
 mod lease;
-mod leased_hosts;
 mod loader;
-mod retained;
-mod vetting;
-mod watch;
+mod plan;
 
+use std::convert::Infallible;
 use std::fmt;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::keyword::keywords;
 use crate::engine::host::{Host, HostBuilder};
+#[cfg(unix)]
+use crate::engine::sandbox::thread_time;
+use jobs::{Compiles, STACK_BYTES};
 pub use lease::Lease;
-use leased_hosts::LeasedHosts;
+use lease::VariantHosts;
 use loader::Loader;
-use vetting::Compiles;
-pub use watch::Watcher;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The pause after a poll is at least this many times its processor time, which is 1% of a core.
+const PAUSE_PER_COST: u32 = 100;
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+
+/// Files that never stop changing are loaded anyway, after this many polls.
+const MAX_POLLS_TO_SETTLE: usize = 4;
 
 keywords! {
     /// How much of the files a load took up.
@@ -50,14 +62,14 @@ keywords! {
 #[derive(Clone)]
 pub struct LiveHost {
     current: Arc<RwLock<Arc<Generation>>>,
-    /// Held for the whole of a reload, so that they run one at a time.
+    /// The lock is held for the whole of a reload, so that reloads run one at a time.
     loader: Arc<Mutex<Loader>>,
 }
 
 /// One whole reading of the configuration, the lock, the plugins and the workspaces.
 pub struct Generation {
-    /// One for each variant, the default first.
-    hosts: Arc<[LeasedHosts]>,
+    /// The hosts of each variant, with the default variant first.
+    hosts: Arc<[VariantHosts]>,
     number: u64,
     outcome: ReloadOutcome,
     problems: Vec<Diagnostic>,
@@ -96,12 +108,32 @@ impl LiveHost {
         loader.changes().map(|_| self.reload_with(&mut loader, Compiles::Awaited, |_| ()))
     }
 
+    /// Starts a thread that looks at the files five times a second, and reloads when they have
+    /// changed and then held still. A plugin that is slow to compile holds up no other change: its
+    /// last good version serves until it is ready. With thousands of files it looks less often, so as
+    /// to use about 1% of a core.
+    ///
+    /// `on_reload` is given each of its generations just before that is served. It must not reload.
+    ///
+    /// # Errors
+    ///
+    /// If the thread cannot be started.
+    pub fn watch(&self, on_reload: impl FnMut(&Generation) + Send + 'static) -> Result<Watcher> {
+        let (live, (stop, stopped)) = (self.clone(), channel());
+        let thread = std::thread::Builder::new().name("reload".into()).stack_size(STACK_BYTES);
+        let thread =
+            thread.spawn(move || live.poll_until(&stopped, on_reload)).map_err(|error| {
+                Error::new(Code::HOST_FAULT, format!("the reload thread could not start: {error}"))
+            })?;
+        Ok(Watcher { _stop: stop, thread })
+    }
+
     /// A lease on the plugins that are in use now.
     pub fn lease(&self) -> Lease {
         self.current().lease()
     }
 
-    /// The same for a variant under `[variants]`.
+    /// A lease on the plugins of a variant under `[variants]`.
     ///
     /// # Errors
     ///
@@ -119,11 +151,29 @@ impl LiveHost {
 
     /// Whether this file of a plugin has been in use since the process began.
     pub(crate) fn has_served(&self, name: &str, sha256: &str) -> bool {
-        self.current().hosts.iter().any(|hosts| hosts.retained.has_served(name, sha256))
+        self.current().hosts.iter().any(|hosts| hosts.has_served(name, sha256))
     }
 
     fn loader(&self) -> MutexGuard<'_, Loader> {
         self.loader.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn poll_until(&self, stopped: &Receiver<Infallible>, mut on_reload: impl FnMut(&Generation)) {
+        let (mut last, mut polls, mut pace) = (None, 0, Pace::new());
+        while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let mut loader = self.loader();
+            if polls == 0 && !pace.is_due() && !loader.has_compile_to_take_up() {
+                continue;
+            }
+            let changes = pace.poll(|| loader.changes());
+            polls = if changes.is_some() { polls + 1 } else { 0 };
+            if polls > 0 && (changes == last || polls == MAX_POLLS_TO_SETTLE) {
+                self.reload_with(&mut loader, Compiles::InBackground, &mut on_reload);
+                (last, polls) = (None, 0);
+            } else {
+                last = changes;
+            }
+        }
     }
 
     fn reload_with(
@@ -132,7 +182,7 @@ impl LiveHost {
         compiles: Compiles,
         before_serving: impl FnOnce(&Generation),
     ) -> Arc<Generation> {
-        // Also keeps the old host from being freed under the lock.
+        // Holding the last generation also keeps it from being freed under the write lock.
         let last = self.current();
         let next = Arc::new(match loader.load(Some(last.host()), compiles) {
             Ok((host, problems)) => Generation::new(&host, Some(&last), problems),
@@ -150,7 +200,7 @@ impl Generation {
         let compiling: Vec<&str> = compiling.filter_map(|found| found.plugin.as_deref()).collect();
         let hosts = host.in_each_variant().map(|host| {
             let previous = last.and_then(|last| last.of_variant(host.variant()));
-            LeasedHosts::new(host, previous, &compiling)
+            VariantHosts::new(host, previous, &compiling)
         });
         let number = last.map_or(1, |last| last.number + 1);
         let outcome =
@@ -158,8 +208,8 @@ impl Generation {
         Self { hosts: hosts.collect(), number, outcome, problems }
     }
 
-    fn of_variant(&self, name: &str) -> Option<&LeasedHosts> {
-        self.hosts.iter().find(|hosts| hosts.current_host().variant() == name)
+    fn of_variant(&self, name: &str) -> Option<&VariantHosts> {
+        self.hosts.iter().find(|hosts| hosts.host.variant() == name)
     }
 
     fn after_failure(&self, error: Error) -> Self {
@@ -171,27 +221,27 @@ impl Generation {
     }
 
     pub(crate) fn lease(&self) -> Lease {
-        self.hosts[0].current_lease().clone()
+        self.hosts[0].lease.clone()
     }
 
     pub(crate) fn lease_in(&self, variant: &str) -> Result<Lease> {
         let hosts = self.of_variant(self.host().config().variant_named(variant)?);
-        Ok(hosts.unwrap_or(&self.hosts[0]).current_lease().clone())
+        Ok(hosts.unwrap_or(&self.hosts[0]).lease.clone())
     }
 
     pub(crate) fn host_for(&self, lease: &Lease) -> (Arc<Host>, Lease) {
         match self.of_variant(lease.variant()) {
             Some(hosts) => hosts.host_for(lease),
-            None => self.hosts[0].host_for(self.hosts[0].current_lease()),
+            None => self.hosts[0].host_for(&self.hosts[0].lease),
         }
     }
 
     /// The host, with the current version of each plugin.
     pub fn host(&self) -> &Arc<Host> {
-        self.hosts[0].current_host()
+        &self.hosts[0].host
     }
 
-    /// From 1. It goes up by one with each reload that does not fail.
+    /// The generation's number, which starts at 1 and goes up with each reload that does not fail.
     pub fn number(&self) -> u64 {
         self.number
     }
@@ -206,6 +256,58 @@ impl Generation {
     pub fn problems(&self) -> &[Diagnostic] {
         &self.problems
     }
+}
+
+/// The thread of [`LiveHost::watch`]. It ends when this is dropped, after any reload under way.
+#[derive(Debug)]
+#[must_use = "the files are watched only until this is dropped"]
+pub struct Watcher {
+    _stop: Sender<Infallible>,
+    thread: std::thread::JoinHandle<()>,
+}
+
+impl Watcher {
+    /// `false` if the thread has died, as by a panic in `on_reload`. No change is taken up then.
+    pub fn is_running(&self) -> bool {
+        !self.thread.is_finished()
+    }
+}
+
+/// How often files that are at rest are looked at.
+struct Pace {
+    next: Instant,
+    last_cost: Duration,
+}
+
+impl Pace {
+    fn new() -> Self {
+        Self { next: Instant::now(), last_cost: Duration::ZERO }
+    }
+
+    fn is_due(&self) -> bool {
+        Instant::now() >= self.next
+    }
+
+    fn poll<T>(&mut self, look: impl FnOnce() -> T) -> T {
+        let before = thread_time();
+        let seen = look();
+        let pause = self.pause_after(thread_time().saturating_sub(before));
+        self.next = Instant::now() + pause;
+        seen
+    }
+
+    /// The cheaper of the last two polls counts, so that one slow poll delays nothing.
+    fn pause_after(&mut self, cost: Duration) -> Duration {
+        let usual = cost.min(std::mem::replace(&mut self.last_cost, cost));
+        usual.saturating_mul(PAUSE_PER_COST).min(MAX_PAUSE)
+    }
+}
+
+/// With no clock for a thread, all the time that passes counts.
+#[cfg(not(unix))]
+fn thread_time() -> Duration {
+    static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
+    START.elapsed()
 }
 
 impl fmt::Debug for LiveHost {
@@ -247,5 +349,13 @@ mod tests {
         assert_eq!((next.number(), next.outcome()), (2, ReloadOutcome::Applied));
         assert_eq!(live.lease().plugins().count(), 1);
         assert!(live.reload_if_changed().is_none());
+    }
+
+    #[test]
+    fn the_pause_grows_only_with_a_lasting_cost_and_has_a_bound() {
+        let mut pace = Pace::new();
+        let costs = [1, 1, 80, 1, 15, 15, 900, 900].map(Duration::from_millis);
+        let pauses = costs.map(|cost| pace.pause_after(cost).as_millis());
+        assert_eq!(pauses, [0, 100, 100, 100, 100, 1500, 1500, 10_000]);
     }
 }
