@@ -28,6 +28,7 @@ const FILE_POLL: Duration = Duration::from_millis(200);
 
 type SandboxSettings = (Limits, Option<Location>);
 
+#[derive(Default)]
 pub(super) struct Loader {
     builder: HostBuilder,
     /// The sandbox of the last load, and the limits and code cache that it was made with.
@@ -55,16 +56,7 @@ impl Loader {
             let hint = "the configuration is read again when it changes, so give a file";
             return Err(error.with_hint(hint).at(file.display()));
         }
-        Ok(Self {
-            builder,
-            sandbox: None,
-            verdicts: Verdicts::new(),
-            jobs: Jobs::default(),
-            needs_signatures: false,
-            started_with: None,
-            log: ReadLog::default(),
-            met_machine_fault: false,
-        })
+        Ok(Self { builder, ..Self::default() })
     }
 
     /// A digest of what has changed since the last load, or `None` if another would give the same.
@@ -234,9 +226,7 @@ impl Loader {
         let tables = [("gateway", first.0 != *gateway), ("upstreams", first.1 != *upstreams)];
         let changed = tables.into_iter().filter(|(_, has_changed)| *has_changed);
         let message = |table| format!("`[{table}]` has changed, and is read only at startup");
-        changed
-            .map(|(table, _)| Diagnostic::warning(Code::RESTART_NEEDED, message(table)))
-            .collect()
+        changed.map(|it| Diagnostic::warning(Code::RESTART_NEEDED, message(it.0))).collect()
     }
 }
 

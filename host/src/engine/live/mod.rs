@@ -159,7 +159,7 @@ impl LiveHost {
     }
 
     fn poll_until(&self, stopped: &Receiver<Infallible>, mut on_reload: impl FnMut(&Generation)) {
-        let (mut last, mut polls, mut pace) = (None, 0, Pace::new());
+        let (mut last, mut polls, mut pace) = (None, 0, Pace::default());
         while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let mut loader = self.loader();
             if polls == 0 && !pace.is_due() && !loader.has_compile_to_take_up() {
@@ -274,25 +274,22 @@ impl Watcher {
 }
 
 /// How often files that are at rest are looked at.
+#[derive(Default)]
 struct Pace {
-    next: Instant,
+    next: Option<Instant>,
     last_cost: Duration,
 }
 
 impl Pace {
-    fn new() -> Self {
-        Self { next: Instant::now(), last_cost: Duration::ZERO }
-    }
-
     fn is_due(&self) -> bool {
-        Instant::now() >= self.next
+        self.next.is_none_or(|next| Instant::now() >= next)
     }
 
     fn poll<T>(&mut self, look: impl FnOnce() -> T) -> T {
         let before = thread_time();
         let seen = look();
         let pause = self.pause_after(thread_time().saturating_sub(before));
-        self.next = Instant::now() + pause;
+        self.next = Some(Instant::now() + pause);
         seen
     }
 
@@ -353,7 +350,7 @@ mod tests {
 
     #[test]
     fn the_pause_grows_only_with_a_lasting_cost_and_has_a_bound() {
-        let mut pace = Pace::new();
+        let mut pace = Pace::default();
         let costs = [1, 1, 80, 1, 15, 15, 900, 900].map(Duration::from_millis);
         let pauses = costs.map(|cost| pace.pause_after(cost).as_millis());
         assert_eq!(pauses, [0, 100, 100, 100, 100, 1500, 1500, 10_000]);

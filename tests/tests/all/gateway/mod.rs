@@ -21,6 +21,7 @@ mod merging;
 mod model_card;
 mod openclaw;
 mod provider_rules;
+mod required;
 mod retry;
 mod routes;
 mod shutdown;
