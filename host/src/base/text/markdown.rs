@@ -1,9 +1,16 @@
-//! Finds headings outside code fences, with their byte offsets.
+//! Finds headings outside code fences, and the parts of a text that only quote, with their offsets.
 //!
 //! This reads line by line, as a model would. A CommonMark parser would hide every heading that
 //! follows an XML-like tag, and prompts are full of those.
 
+use std::collections::HashMap;
 use std::ops::Range;
+
+/// Elements that wrap a prompt's own words if they open it. Further down they quote another prompt.
+const PROMPT_TAGS: [&str; 3] = ["system", "system_prompt", "instructions"];
+/// Elements that quote nothing. Any other may hold a document, whatever its name.
+const PLAIN_TAGS: [&str; 4] = ["role", "br", "hr", "img"];
+const TRIPLE_QUOTE: &str = "\"\"\"";
 
 pub(crate) struct Heading<'a> {
     pub level: usize,
@@ -31,10 +38,14 @@ pub(crate) struct Outline<'a> {
     pub open_fence: Option<usize>,
     /// Where the line starts on which a comment opens that never closes.
     pub open_comment: Option<usize>,
+    /// Where the first line starts that holds only a tag, if that tag never closes.
+    pub open_element: Option<usize>,
     /// The lines of each closed fence, in order.
     fences: Vec<Range<usize>>,
     /// The lines of each comment, in order.
     comments: Vec<Range<usize>>,
+    /// The lines of each outermost closed element, in order. Text between `"""` counts as one.
+    elements: Vec<Range<usize>>,
 }
 
 impl<'a> Outline<'a> {
@@ -42,14 +53,15 @@ impl<'a> Outline<'a> {
         Self::read(text, false)
     }
 
-    /// As [`Self::of`], but nothing in an HTML comment counts.
-    pub fn outside_comments(text: &'a str) -> Self {
+    /// As [`Self::of`], but it also finds tagged elements and HTML comments. Nothing in a comment
+    /// counts.
+    pub fn with_markup(text: &'a str) -> Self {
         Self::read(text, true)
     }
 
-    fn read(text: &'a str, has_comments: bool) -> Self {
+    fn read(text: &'a str, has_markup: bool) -> Self {
         let (mut headings, mut fences, mut comments) = (Vec::new(), Vec::new(), Vec::new());
-        let mut open_comment = None;
+        let (mut open_comment, mut elements) = (None, Elements::default());
         let mut fence: Option<(&str, usize)> = None;
         let mut paragraph: Option<(&str, usize)> = None;
         let mut start = 0;
@@ -59,7 +71,7 @@ impl<'a> Outline<'a> {
             let line = raw.trim();
             let above = paragraph.take();
             let is_hidden = open_comment.is_some();
-            if has_comments
+            if has_markup
                 && (is_hidden || (fence.is_none() && fence_run(line).is_none()))
                 && let Some(stays_open) = comment_in(line, is_hidden)
             {
@@ -72,6 +84,9 @@ impl<'a> Outline<'a> {
             }
             if is_hidden {
                 continue;
+            }
+            if has_markup && fence.is_none() {
+                elements.read(line, &span);
             }
             if let Some((opener, from)) = fence {
                 if line.starts_with(opener) && fence_run(line) == Some(line) {
@@ -91,7 +106,8 @@ impl<'a> Outline<'a> {
         }
         let open_fence = fence.map(|(_, offset)| offset);
         comments.extend(open_comment.map(|from| from..text.len()));
-        Self { headings, open_fence, open_comment, fences, comments }
+        let (open_element, elements) = (elements.first_unclosed(), elements.closed);
+        Self { headings, open_fence, open_comment, open_element, fences, comments, elements }
     }
 
     /// Where the heading is that a prompt's workspace files follow.
@@ -101,17 +117,104 @@ impl<'a> Outline<'a> {
         self.headings.iter().find(is_it).map(|heading| heading.span.start)
     }
 
-    pub fn fence_at(&self, offset: usize) -> Option<&Range<usize>> {
-        range_at(&self.fences, offset)
-    }
-
     pub fn is_fenced(&self, offset: usize) -> bool {
-        self.fence_at(offset).is_some()
+        range_at(&self.fences, offset).is_some()
     }
 
     pub fn comment_at(&self, offset: usize) -> Option<&Range<usize>> {
         range_at(&self.comments, offset)
     }
+
+    /// `offset`, or the start of the closed comment, fence or element that has begun before it.
+    pub fn before_quote(&self, offset: usize) -> usize {
+        let mut offset = offset;
+        for quotes in [&self.comments, &self.fences, &self.elements] {
+            let quote = range_at(quotes, offset).filter(|it| Some(it.start) != self.open_comment);
+            offset = quote.map_or(offset, |it| it.start);
+        }
+        offset
+    }
+
+    /// Whether text that starts at `offset` is inside a closed comment, fence or element.
+    pub fn is_quoted(&self, offset: usize) -> bool {
+        self.before_quote(offset) < offset
+    }
+}
+
+/// Pairs each closing tag with the nearest open tag of its name, so a tag that prose only mentions
+/// stays unpaired.
+#[derive(Default)]
+struct Elements<'a> {
+    open: HashMap<&'a str, Vec<OpenTag>>,
+    open_triple_quote: Option<usize>,
+    closed: Vec<Range<usize>>,
+}
+
+struct OpenTag {
+    line_start: usize,
+    fills_line: bool,
+}
+
+impl<'a> Elements<'a> {
+    fn read(&mut self, line: &'a str, span: &Range<usize>) {
+        let has_triple_quote = line.starts_with(TRIPLE_QUOTE) || line.ends_with(TRIPLE_QUOTE);
+        if has_triple_quote && line.matches(TRIPLE_QUOTE).count() % 2 == 1 {
+            match self.open_triple_quote.take() {
+                Some(start) => self.close(start..span.end),
+                None => self.open_triple_quote = Some(span.start),
+            }
+        }
+        for at in memchr::memchr_iter(b'<', line.as_bytes()) {
+            let tag = &line[at + 1..];
+            if line[..at].ends_with('`') {
+                continue;
+            } else if let Some(name) = tag.strip_prefix('/').and_then(tag_name) {
+                if let Some(opener) = self.open.get_mut(name).and_then(Vec::pop) {
+                    self.close(opener.line_start..span.end);
+                }
+            } else if let Some(name) = tag_name(tag) {
+                let is_among =
+                    |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+                if !(is_among(&PLAIN_TAGS) || (span.start == 0 && is_among(&PROMPT_TAGS))) {
+                    let fills_line = at == 0 && ends_tag_and_line(&tag[name.len()..]);
+                    let opener = OpenTag { line_start: span.start, fills_line };
+                    self.open.entry(name).or_default().push(opener);
+                }
+            }
+        }
+    }
+
+    fn close(&mut self, mut element: Range<usize>) {
+        while let Some(inner) = self.closed.pop_if(|it| it.end > element.start) {
+            element.start = element.start.min(inner.start);
+        }
+        self.closed.push(element);
+    }
+
+    /// A tag that is left open inside a closed element ends with that element.
+    fn first_unclosed(&self) -> Option<usize> {
+        let starts =
+            self.open.values().flatten().filter(|it| it.fills_line).map(|it| it.line_start);
+        starts.filter(|start| range_at(&self.closed, *start).is_none()).min()
+    }
+}
+
+/// Whether `rest`, which follows a tag's name, is only its attributes and its `>`. A placeholder
+/// such as `<your name>` has none.
+fn ends_tag_and_line(rest: &str) -> bool {
+    rest.strip_suffix('>').is_some_and(|inside| {
+        inside.is_empty()
+            || (inside.contains('=') && !inside.contains('>') && !inside.ends_with('/'))
+    })
+}
+
+/// The name of the tag that `text` is the rest of, after its `<` or `</`. An address is no tag.
+pub(crate) fn tag_name(text: &str) -> Option<&str> {
+    let rest = text.trim_start_matches(|c: char| c.is_alphanumeric() || "_-:.".contains(c));
+    let is_tag = text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && (rest.starts_with("/>")
+            || rest.chars().next().is_none_or(|c| c == '>' || c.is_whitespace()));
+    is_tag.then(|| &text[..text.len() - rest.len()])
 }
 
 fn range_at(ranges: &[Range<usize>], offset: usize) -> Option<&Range<usize>> {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
+use crate::base::model_id::ModelId;
 use crate::base::parse::OneOrMany;
 use crate::base::suggest::{did_you_mean, nearest};
 use crate::base::text::printable;
@@ -28,9 +29,9 @@ keywords! {
     #[derive(Default)]
     pub(crate) enum Merge {
         /// As one tagged block, ahead of the client's text.
+        #[default]
         Add = "add",
         /// In place of the client's sections of the same name.
-        #[default]
         Sections = "sections",
     }
 }
@@ -45,10 +46,12 @@ pub(crate) struct ClientConfig {
     system_marker: Option<Text>,
     /// The header with the session's id, or several, of which the first present counts.
     session_header: Option<HeaderNames>,
-    /// Default: `sections`.
+    /// Default: `add`.
     merge: Option<Merge>,
     /// Plugins that this client does not get, unless they are required.
     disable: Option<Vec<String>>,
+    /// Plugins that this client does not get with some models, each with globs of those models.
+    disable_for_models: Option<BTreeMap<String, Patterns>>,
     /// How the leading system blocks start that must pass untouched.
     fixed_blocks: Option<Vec<Text>>,
     /// Whether a request with no tools, outside any conversation, gets only required plugins.
@@ -64,11 +67,12 @@ pub(crate) struct ClientConfig {
 pub(crate) struct ClientProfile {
     pub name: String,
     user_agent: Option<Patterns>,
-    system_marker: Option<String>,
+    system_marker: Option<Marker>,
     /// In lower case. The first that is present counts.
     pub session_headers: Vec<String>,
     pub merge: Merge,
-    pub disable: Vec<String>,
+    disable: Vec<String>,
+    disable_for_models: BTreeMap<String, Patterns>,
     /// How each leading block starts that must pass untouched.
     pub fixed_blocks: Vec<String>,
     /// Only these make side calls.
@@ -84,20 +88,54 @@ impl ClientProfile {
         self.name != OTHER
     }
 
+    /// `model` is the id that the client sent. Aliases do not apply, since the client knows none.
+    pub fn disables(&self, plugin: &str, model: &str) -> bool {
+        let models = self.disable_for_models.get(plugin);
+        self.disable.iter().any(|name| name == plugin)
+            || models.is_some_and(|globs| globs.matches(&ModelId::new(model)))
+    }
+
     /// The keys of `own`, and those of `bundled` where it has none.
     fn new(name: &ClientName, own: ClientConfig, bundled: ClientConfig) -> Self {
         let fixed_blocks = own.fixed_blocks.or(bundled.fixed_blocks).unwrap_or_default();
+        let own_marker = own.system_marker.map(|it| Marker::AnyLine(it.0));
+        let disable_for_models = own.disable_for_models.or(bundled.disable_for_models);
         Self {
             name: name.0.clone(),
             user_agent: own.user_agent.or(bundled.user_agent),
-            system_marker: own.system_marker.or(bundled.system_marker).map(|it| it.0),
+            system_marker: own_marker.or(bundled.system_marker.map(|it| Marker::FirstLine(it.0))),
             session_headers: own.session_header.or(bundled.session_header).unwrap_or_default().0,
             merge: own.merge.or(bundled.merge).unwrap_or_default(),
             disable: own.disable.or(bundled.disable).unwrap_or_default(),
+            disable_for_models: disable_for_models.unwrap_or_default(),
             fixed_blocks: fixed_blocks.into_iter().map(|it| it.0).collect(),
             is_coding_agent: own.coding_agent.or(bundled.coding_agent).unwrap_or_default(),
             moving_message: own.moving_message.or(bundled.moving_message).map(|it| it.0),
             system_change_fix: own.system_change_fix.or(bundled.system_change_fix).map(|it| it.0),
+        }
+    }
+}
+
+/// A line of system text that identifies a client.
+#[derive(Clone, Debug)]
+enum Marker {
+    /// An operator's marker.
+    AnyLine(String),
+    /// A bundled marker. It is public, so any client's rules or documents may quote it further down.
+    FirstLine(String),
+}
+
+impl Marker {
+    fn is_in(&self, system_text: &str) -> bool {
+        let (Self::AnyLine(marker) | Self::FirstLine(marker)) = self;
+        let marker = marker.trim();
+        match self {
+            Self::FirstLine(_) => system_text.lines().next().is_some_and(|it| it.trim() == marker),
+            // Most texts lack the marker, which a search shows far sooner than reading their lines.
+            Self::AnyLine(_) => {
+                memchr::memmem::find(system_text.as_bytes(), marker.as_bytes()).is_some()
+                    && system_text.lines().any(|it| it.trim() == marker)
+            }
         }
     }
 }
@@ -153,14 +191,7 @@ impl Clients {
     pub fn recognise(&self, user_agent: &str, system_text: &str) -> &ClientProfile {
         let user_agent = user_agent.trim().to_lowercase();
         let sends = |it: &&ClientProfile| it.user_agent.iter().any(|glob| glob.fits(&user_agent));
-        let marks = |it: &&ClientProfile| {
-            // Most texts lack it, which a search shows far sooner than reading their lines.
-            let is_line = |marker: &String| {
-                memchr::memmem::find(system_text.as_bytes(), marker.trim().as_bytes()).is_some()
-                    && system_text.lines().any(|it| it.trim() == marker.trim())
-            };
-            it.system_marker.iter().any(is_line)
-        };
+        let marks = |it: &&ClientProfile| it.system_marker.iter().any(|it| it.is_in(system_text));
         let found = [&self.added, &self.bundled].into_iter().find_map(|profiles| {
             profiles.iter().find(sends).or_else(|| profiles.iter().find(marks))
         });
@@ -200,11 +231,14 @@ pub(crate) fn warnings(
             );
             found.push(Diagnostic::warning(Code::UNKNOWN_CLIENT, message));
         }
-        for plugin in table.disable.iter().flatten().filter(|it| !plugins.contains(&it.as_str())) {
+        let always = table.disable.iter().flatten().map(|it| ("disable", it));
+        let by_model = table.disable_for_models.iter().flat_map(BTreeMap::keys);
+        let disabled = always.chain(by_model.map(|it| ("disable-for-models", it)));
+        for (key, plugin) in disabled.filter(|(_, it)| !plugins.contains(&it.as_str())) {
             let advice = did_you_mean(plugin, plugins.iter().copied());
             let plugin = printable(plugin, 80);
             let message = format!(
-                "host.toml: `clients.{name}.disable` has `{plugin}`, which is not loaded; {advice}"
+                "host.toml: `clients.{name}.{key}` has `{plugin}`, which is not loaded; {advice}"
             );
             found.push(Diagnostic::warning(Code::UNKNOWN_PLUGIN, message));
         }
@@ -282,12 +316,16 @@ mod tests {
         let clients = clients("");
         for (user_agent, system_text, name) in [
             ("codex_exec/0.177.3 (Debian 12.0.0; x86_64)", "", "codex"),
+            ("Codex Desktop/0.177.3 (Mac OS 26.1; arm64)", "", "codex"),
+            ("codexity/1.0", "", "other"),
+            ("Kilo-Code/7.7.9 ai-sdk/provider-utils/4.0.23", "", "kilo-code"),
             ("claude-cli/2.1.358 (external, sdk-cli)", "", "claude-code"),
             ("opencode/1.19.5 ai-sdk/provider-utils/4.0.23", "", "opencode"),
             ("PI/1.10.0", MARKED, "pi"),
             ("QwenCode/0.24.4 (linux; x64)", "", "qwen-code"),
             ("OpenAI/JS 7.15.0", MARKED, "openclaw"),
             ("api/1.0", "It sends `<!-- openclaw:attempt:STABLE -->`.", "other"),
+            ("api/1.0", &format!("From AGENTS.md:\n{MARKED}"), "other"),
             ("", "", "other"),
         ] {
             assert_eq!(clients.recognise(user_agent, system_text).name, name);
@@ -299,6 +337,22 @@ mod tests {
         let clients = clients("[zed]\nuser-agent = ['pi/2.*']\nsession-header = ['X-A', 'x-b']");
         assert_eq!(clients.recognise("pi/2.0", "").session_headers, ["x-a", "x-b"]);
         assert_eq!(clients.recognise("pi/1.0", "").name, "pi");
+    }
+
+    #[test]
+    fn an_operators_marker_counts_on_any_line() {
+        let clients =
+            clients("[zed]\nsystem-marker = 'By Zed.'\n[openclaw]\nsystem-marker = 'Claw.'");
+        for (line, name) in [("By Zed.", "zed"), ("Claw.", "openclaw"), ("Not By Zed.", "other")] {
+            assert_eq!(clients.recognise("", &format!("Hi.\n {line}\r\nBye.")).name, name);
+        }
+    }
+
+    #[test]
+    fn only_openclaw_and_a_profile_that_asks_get_the_merge_by_sections() {
+        let clients = clients("[silent]\n[asks]\nmerge = 'sections'");
+        let by_sections = clients.all().filter(|it| it.merge == Merge::Sections);
+        assert_eq!(by_sections.map(|it| &it.name).collect::<Vec<_>>(), ["asks", "openclaw"]);
     }
 
     #[test]

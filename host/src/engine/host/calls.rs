@@ -59,7 +59,7 @@ pub(super) struct Target<'a> {
     pub context: wit::Context,
     mode: Mode,
     client: Option<&'a ClientProfile>,
-    is_side_call: bool,
+    inputs: &'a StableInputs,
 }
 
 impl Weigh for Verdict<Contribution> {
@@ -90,7 +90,7 @@ impl Host {
         first.map_or(Ok(()), |error| Err(error.with_causes(causes)))
     }
 
-    pub(super) fn target(&self, inputs: &StableInputs) -> Result<Target<'_>> {
+    pub(super) fn target<'a>(&'a self, inputs: &'a StableInputs) -> Result<Target<'a>> {
         // Matching is quick only for names of a checked length.
         inputs.check()?;
         let client = self.client_of(inputs)?;
@@ -106,7 +106,7 @@ impl Host {
             settings: Vec::new(),
             extra: extra.into_iter().collect(),
         };
-        Ok(Target { model, context, mode, client, is_side_call: inputs.is_side_call })
+        Ok(Target { model, context, mode, client, inputs })
     }
 
     /// Each plugin file, with the plugin to call for `target` or the reason to call none.
@@ -125,7 +125,7 @@ impl Host {
                 Ok(active) => active,
                 Err(exclusion) => return (entry, Err(exclusion.clone())),
             };
-            let disables = |client: &&ClientProfile| client.disable.contains(name);
+            let disables = |client: &&ClientProfile| client.disables(name, &target.inputs.model);
             match active.mismatch(&target.context.provider, &target.model) {
                 Some(reason) if is_required => match self.current_match(name, target) {
                     Some((entry, active)) => (entry, Ok(active)),
@@ -133,7 +133,7 @@ impl Host {
                 },
                 Some(reason) => skipped(reason),
                 None if is_required => (entry, Ok(active)),
-                None if target.is_side_call => {
+                None if target.inputs.is_side_call => {
                     skipped("a side call gets only required plugins".into())
                 }
                 None => match target.client.filter(disables) {

@@ -83,7 +83,8 @@ impl Host {
     /// The caller's own prompt, cut into its parts. It is `None` if the overlay goes into ours.
     fn caller_prompt<'r>(&self, request: &'r Request) -> Result<Option<CallerPrompt<'r>>> {
         let client = self.client_of(&request.stable)?;
-        let merge = client.map(|it| it.merge).unwrap_or_default();
+        // With no client, the caller wrote the prompt itself and asked for the merge.
+        let merge = client.map_or(Merge::Sections, |it| it.merge);
         // Such a client never gets our own prompt, so without its text only the overlay is shown.
         let stand_in = (merge == Merge::Add && request.stable.brief.is_none()).then(|| &*NO_TEXT);
         Ok(request.core.as_ref().or(stand_in).map(|system| {

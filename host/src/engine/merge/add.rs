@@ -1,24 +1,38 @@
 //! The merge that only adds: one tagged block, ahead of all the caller's text.
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 
-use super::caller::{CALLER, CLOSE, Edit, Merged, OPEN, TAG};
+use memchr::memmem;
+
+use super::caller::{CALLER, CLOSE, Edit, Merged, OPEN, TAG, without_our_tags};
 use super::cut::StableText;
-use super::standing::stands_in;
+use super::standing::{Unquoted, leading_blocks, stands_in};
 use super::{Half, PARAGRAPH, StableOverlay, with_heading};
 use crate::engine::plugin::Part;
 
 pub(super) fn merge(prompt: &StableText<'_>, overlay: &StableOverlay<'_>) -> Merged {
     let text = &*prompt.text;
-    let prefixes = overlay.prefixes.iter().map(|it| (Part::StablePrefix, *it, Cow::from(it.text)));
-    let sections = Part::SECTIONS.into_iter().filter_map(|(part, title)| {
-        let winner = overlay.section(part)?;
-        Some((part, winner, with_heading(&format!("## {title}"), winner.text)))
-    });
-    let earlier = leading_blocks(text);
-    let parts =
-        prefixes.chain(sections).map(|(part, by, text)| (part, by, without_our_tags(&text)));
-    let parts: Vec<_> = parts.filter(|(_, _, text)| !stands_in(earlier, text)).collect();
+    let blocks = leading_blocks(text);
+    let rest = &text[blocks.len()..];
+    let own = LazyCell::new(|| Unquoted::of(rest));
+    let prefixes = overlay.prefixes.iter().map(|by| (Part::StablePrefix, None, *by));
+    let sections = (Part::SECTIONS.into_iter())
+        .filter_map(|(part, title)| Some((part, Some(title), overlay.section(part)?)));
+
+    let (mut parts, mut was_merged) = (Vec::new(), !blocks.is_empty());
+    for (part, title, by) in prefixes.chain(sections) {
+        let whole = title.map_or(by.text.into(), |it| with_heading(&format!("## {it}"), by.text));
+        let escaped = without_our_tags(&whole);
+        // Most prompts have none of our text, which a search shows far sooner than an outline.
+        let last_line = by.text.lines().next_back().unwrap_or_default();
+        let is_said = memmem::find(rest.as_bytes(), last_line.as_bytes()).is_some()
+            && (own.says(&whole, 0) || title.is_some_and(|it| own.says_under(it, by.text)));
+        if is_said || stands_in(blocks, &escaped) {
+            was_merged = true;
+        } else {
+            parts.push((part, by, escaped));
+        }
+    }
 
     let mut stable = Half::with_capacity(text.len() + overlay.text_bytes());
     let mut edits = Vec::new();
@@ -33,32 +47,7 @@ pub(super) fn merge(prompt: &StableText<'_>, overlay: &StableOverlay<'_>) -> Mer
         edits.push(Edit { range: 0..0, text: stable.text().into() });
     }
     stable.append(CALLER, CALLER.into(), text);
-    Merged { stable, edits, diagnostics: Vec::new(), was_merged: !earlier.is_empty() }
-}
-
-/// The blocks that hosts before this one put at the start of `text`.
-fn leading_blocks(text: &str) -> &str {
-    let mut rest = text;
-    while let Some((_, after)) =
-        rest.trim_start().strip_prefix(OPEN).and_then(|it| it.split_once(CLOSE))
-    {
-        rest = after;
-    }
-    &text[..text.len() - rest.len()]
-}
-
-/// Escapes whatever a reader could take for our tag, so that a plugin cannot end the block.
-fn without_our_tags(text: &str) -> String {
-    let mut pieces = text.split('<').peekable();
-    let mut done = pieces.next().unwrap_or_default().to_owned();
-    while let Some(piece) = pieces.next() {
-        let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let is_ours = name.get(..TAG.len()).is_some_and(|name| name.eq_ignore_ascii_case(TAG));
-        // The next plugin's text could start with the name.
-        let is_left_open = name.is_empty() && pieces.peek().is_none();
-        done.extend([if is_ours || is_left_open { "&lt;" } else { "<" }, piece]);
-    }
-    done
+    Merged { stable, edits, diagnostics: Vec::new(), was_merged }
 }
 
 #[cfg(test)]

@@ -35,3 +35,17 @@ pub(crate) fn caller_half(text: &str) -> Half {
     half.append(CALLER, CALLER.into(), text);
     half
 }
+
+/// Escapes whatever a reader could take for our tag, so that a plugin cannot end the block.
+pub(super) fn without_our_tags(text: &str) -> String {
+    let mut pieces = text.split('<').peekable();
+    let mut done = pieces.next().unwrap_or_default().to_owned();
+    while let Some(piece) = pieces.next() {
+        let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
+        let is_ours = name.get(..TAG.len()).is_some_and(|name| name.eq_ignore_ascii_case(TAG));
+        // The next plugin's text could start with the name.
+        let is_left_open = name.is_empty() && pieces.peek().is_none();
+        done.extend([if is_ours || is_left_open { "&lt;" } else { "<" }, piece]);
+    }
+    done
+}

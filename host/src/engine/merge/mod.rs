@@ -76,6 +76,15 @@ pub(crate) fn with_heading<'a>(heading: &str, text: &'a str) -> Cow<'a, str> {
     }
 }
 
+/// `text` without its first line, if that is a heading with this title.
+fn without_heading<'a>(text: &'a str, title: &str) -> &'a str {
+    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+    match hashed_heading(first) {
+        Some((_, own)) if own.eq_ignore_ascii_case(title) => rest.trim_start_matches('\n'),
+        _ => text,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

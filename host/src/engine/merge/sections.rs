@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::caller::{CALLER, Edit, Merged};
+use super::caller::{CALLER, Edit, Merged, without_our_tags};
 use super::cut::StableText;
 use super::half::paragraph_break;
 use super::overlay::Credited;
-use super::standing::places;
-use super::{Half, PARAGRAPH, StableOverlay, with_heading};
+use super::standing::{Unquoted, leading_blocks, stands_in};
+use super::{Half, PARAGRAPH, StableOverlay, with_heading, without_heading};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::text::line_of;
-use crate::base::text::markdown::{Heading, Outline, hashed_heading};
+use crate::base::text::markdown::tag_name;
 use crate::engine::plugin::Part;
 
 pub(super) fn merge(prompt: &StableText<'_>, overlay: &StableOverlay<'_>) -> Merged {
@@ -51,10 +51,9 @@ struct Change<'a> {
 
 struct Editor<'a> {
     prompt: &'a StableText<'a>,
-    /// With the headings of level 1 and 2 only, before the project context.
-    outline: Outline<'a>,
-    /// No edit reaches past this.
-    end: usize,
+    /// What a merge by adding has placed.
+    blocks: &'a str,
+    own: Unquoted<'a>,
     changes: Vec<Change<'a>>,
     diagnostics: Vec<Diagnostic>,
     was_merged: bool,
@@ -63,21 +62,18 @@ struct Editor<'a> {
 impl<'a> Editor<'a> {
     fn new(prompt: &'a StableText<'a>) -> Self {
         let text = &prompt.text[..prompt.edits_end];
-        let mut outline = Outline::outside_comments(text);
-        // Workspace files follow, with headings of their own, even if a stray `<!--` hides where.
-        let context = [outline.project_context(), Outline::of(text).project_context()];
-        // An open fence or comment would swallow our text.
-        let ends = context.into_iter().chain([outline.open_fence, outline.open_comment]);
-        let end = ends.flatten().min().unwrap_or(text.len());
-        let end = outline.comment_at(end).map_or(end, |comment| comment.start);
-        outline.headings.retain(|heading| heading.level <= 2 && heading.span.start < end);
-        let (changes, diagnostics) = Default::default();
-        Self { prompt, outline, end, changes, diagnostics, was_merged: false }
+        Self {
+            prompt,
+            blocks: leading_blocks(text),
+            own: Unquoted::of(text),
+            changes: Vec::new(),
+            diagnostics: Vec::new(),
+            was_merged: false,
+        }
     }
 
     fn apply(&mut self, overlay: &StableOverlay<'a>) {
-        let first_section = self.outline.headings.iter().find(|it| is_section(it));
-        let opening = first_section.map_or(self.end, |heading| heading.span.start);
+        let opening = self.own.sections().next().map_or(self.own.end, |heading| heading.span.start);
         for prefix in &overlay.prefixes {
             self.change(opening..opening, Part::StablePrefix, *prefix, prefix.text, 0);
         }
@@ -99,14 +95,14 @@ impl<'a> Editor<'a> {
 
     /// From the heading to the last text before the next heading, tag or comment.
     fn section(&self, title: &str) -> Option<Range<usize>> {
-        let headings = &self.outline.headings;
-        let is_it = |it: &Heading<'_>| is_section(it) && it.title.eq_ignore_ascii_case(title);
-        let index = headings.iter().position(is_it)?;
-        let start = headings[index].span.start;
-        let next = headings.get(index + 1).map_or(self.end, |next| next.span.start);
+        let outline = &self.own.outline;
+        let start = self.own.heading(title)?.span.start;
+        let next = outline.headings.iter().find(|it| it.span.start > start);
+        let next = next.map_or(self.own.end, |next| next.span.start);
         let block = self.prompt.blocks.iter().find(|block| start <= block.end);
         let end = block.map_or(next, |block| block.end.min(next));
-        let text = &self.prompt.text[start..self.first_markup(start..end).unwrap_or(end)];
+        let end = outline.before_quote(self.first_markup(start..end).unwrap_or(end));
+        let text = &self.prompt.text[start..end.max(start)];
         let last_line = text[text.trim_end().len()..].find(['\r', '\n']);
         Some(start..start + last_line.map_or(text.len(), |blanks| text.trim_end().len() + blanks))
     }
@@ -118,7 +114,7 @@ impl<'a> Editor<'a> {
         self.prompt.text[range].split_inclusive('\n').find_map(|line| {
             let start = next;
             next += line.len();
-            if self.outline.is_fenced(start) {
+            if self.own.outline.is_fenced(start) {
                 return None;
             }
             opened.extend(line.split('<').skip(1).filter_map(tag_name));
@@ -128,7 +124,7 @@ impl<'a> Editor<'a> {
                     None => tag_name(tag).is_some(),
                 }
             });
-            (is_markup || self.outline.comment_at(start).is_some()).then_some(start)
+            (is_markup || self.own.outline.comment_at(start).is_some()).then_some(start)
         })
     }
 
@@ -165,35 +161,8 @@ impl<'a> Editor<'a> {
         }
     }
 
-    /// Whether the caller's prompt says `ours`, after the offset `from`, and does not just quote it.
+    /// Whether either merge has placed `ours`, after the offset `from`.
     fn stands(&self, ours: &str, from: usize) -> bool {
-        let is_said = |at: &usize| {
-            let is_inside = |quote: &Range<usize>| quote.start < *at;
-            !self.outline.comment_at(*at).is_some_and(is_inside)
-                && !self.outline.fence_at(*at).is_some_and(is_inside)
-        };
-        let all = places(&self.prompt.text[..self.prompt.edits_end], ours);
-        all.filter(is_said).any(|at| (from..=self.end).contains(&at))
-    }
-}
-
-fn is_section(heading: &Heading<'_>) -> bool {
-    heading.level == 2 && !heading.underlined
-}
-
-/// The name of the tag that `text` is the rest of, after its `<` or `</`. An address is no tag.
-fn tag_name(text: &str) -> Option<&str> {
-    let rest = text.trim_start_matches(|c: char| c.is_alphanumeric() || "_-:.".contains(c));
-    let is_tag = text.starts_with(|c: char| c.is_alphabetic() || c == '_')
-        && (rest.starts_with("/>")
-            || rest.chars().next().is_none_or(|c| c == '>' || c.is_whitespace()));
-    is_tag.then(|| &text[..text.len() - rest.len()])
-}
-
-fn without_heading<'a>(text: &'a str, title: &str) -> &'a str {
-    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
-    match hashed_heading(first) {
-        Some((_, own)) if own.eq_ignore_ascii_case(title) => rest.trim_start_matches('\n'),
-        _ => text,
+        (from == 0 && stands_in(self.blocks, &without_our_tags(ours))) || self.own.says(ours, from)
     }
 }

@@ -1,17 +1,95 @@
-//! Finds our own text in a prompt that has been through a host before.
+//! Finds our own text in a prompt that has been through a host before. Text that the prompt only
+//! quotes does not count, because the model would not take it as an instruction.
 
-use super::caller::OPEN;
+use std::cell::LazyCell;
+
+use memchr::memmem;
+
+use super::caller::{CLOSE, OPEN};
 use super::overlay::Credited;
+use super::without_heading;
+use crate::base::text::markdown::{Heading, Outline};
+
+/// The blocks that hosts before this one put at the start of `text`.
+pub(super) fn leading_blocks(text: &str) -> &str {
+    let mut rest = text;
+    while let Some((_, after)) =
+        rest.trim_start().strip_prefix(OPEN).and_then(|it| it.split_once(CLOSE))
+    {
+        rest = after;
+    }
+    &text[..text.len() - rest.len()]
+}
+
+/// The part of a prompt that its author says and does not quote. The merge by sections edits only
+/// this part, so both merges look here for what it has placed.
+pub(super) struct Unquoted<'a> {
+    text: &'a str,
+    /// With only the headings of level 1 and 2 that are before `end`.
+    pub outline: Outline<'a>,
+    /// All that follows may be a quote.
+    pub end: usize,
+}
+
+impl<'a> Unquoted<'a> {
+    pub fn of(text: &'a str) -> Self {
+        let mut outline = Outline::with_markup(text);
+        // Workspace files follow, with headings of their own, even if a stray `<!--` hides where.
+        let context = [outline.project_context(), Outline::of(text).project_context()];
+        // An open fence, comment or element would swallow our text.
+        let open = [outline.open_fence, outline.open_comment, outline.open_element];
+        let end = context.into_iter().chain(open).flatten().min().unwrap_or(text.len());
+        let end = outline.before_quote(end);
+        outline.headings.retain(|heading| heading.level <= 2 && heading.span.start < end);
+        Self { text, outline, end }
+    }
+
+    /// The headings that start a section.
+    pub fn sections(&self) -> impl Iterator<Item = &Heading<'a>> {
+        let hashed = self.outline.headings.iter().filter(|it| it.level == 2 && !it.underlined);
+        hashed.filter(|it| !self.outline.is_quoted(it.span.start))
+    }
+
+    pub fn heading(&self, title: &str) -> Option<&Heading<'a>> {
+        self.sections().find(|it| it.title.eq_ignore_ascii_case(title))
+    }
+
+    /// Whether `ours` stands after the offset `from`.
+    pub fn says(&self, ours: &str, from: usize) -> bool {
+        self.first_place(ours, from).is_some()
+    }
+
+    /// Whether `ours` stands in the prompt's own section of this title, under the prompt's heading.
+    pub fn says_under(&self, title: &str, ours: &str) -> bool {
+        let Some(heading) = self.heading(title) else {
+            return false;
+        };
+        let next = self.sections().find(|it| it.span.start > heading.span.start);
+        let place = self.first_place(without_heading(ours, title), heading.span.end);
+        place.is_some_and(|at| next.is_none_or(|next| at < next.span.start))
+    }
+
+    fn first_place(&self, ours: &str, from: usize) -> Option<usize> {
+        let in_range = places(self.text, ours).take_while(|at| *at <= self.end);
+        in_range.filter(|at| *at >= from).find(|at| !self.outline.is_quoted(*at))
+    }
+}
 
 /// Where `ours` stands in `text`: on lines of its own, at the start of a paragraph.
-pub(super) fn places<'a>(text: &'a str, ours: &'a str) -> impl Iterator<Item = usize> + 'a {
+fn places<'a>(text: &'a str, ours: &'a str) -> impl Iterator<Item = usize> + 'a {
     let first_line = ours.lines().next().filter(|line| !line.is_empty());
-    let found = first_line.into_iter().flat_map(|line| text.match_indices(line).map(|(at, _)| at));
+    let found = first_line.into_iter().flat_map(|line| memmem::find_iter(text.as_bytes(), line));
     found.filter(move |at| opens(&text[..*at], ours) && starts_with_lines(&text[*at..], ours))
 }
 
 pub(super) fn stands_in(text: &str, ours: &str) -> bool {
     places(text, ours).next().is_some()
+}
+
+/// As [`stands_in`], but not in a closed fence, comment or element. A suffix may follow an open one.
+fn stands_unquoted(text: &str, ours: &str) -> bool {
+    let outline = LazyCell::new(|| Outline::with_markup(text));
+    places(text, ours).any(|at| !outline.is_quoted(at))
 }
 
 /// Line by line, since an editor may have changed the line ends.
@@ -50,9 +128,7 @@ pub(crate) struct Ending<'a> {
 impl Ending<'_> {
     /// Takes out the suffixes that are there already.
     pub fn drop_standing(&self, suffixes: &mut Vec<Credited<'_>>) {
-        suffixes.retain(|it| {
-            !(stands_in(self.tail, it.text) || (self.was_merged && stands_in(self.system, it.text)))
-        });
+        suffixes.retain(|it| !stands_unquoted(self.tail, it.text));
         let mut rest = self.system;
         while let Some((index, before)) = (suffixes.iter().enumerate())
             .filter_map(|(index, it)| Some((index, strip_last(rest, it.text)?)))
@@ -60,6 +136,9 @@ impl Ending<'_> {
         {
             suffixes.remove(index);
             rest = before;
+        }
+        if self.was_merged {
+            suffixes.retain(|it| !stands_unquoted(rest, it.text));
         }
     }
 }
