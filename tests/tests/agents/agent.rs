@@ -91,6 +91,16 @@ pub const OPENCODE: Agent = Agent {
     ..CODING_AGENT
 };
 
+pub const KILO_CODE: Agent = Agent {
+    title: "Kilo Code",
+    client: "kilo-code",
+    package: "@kilocode/cli-linux-x64",
+    offline_settings: OPENCODE.offline_settings,
+    offline_variables: "KILO_DISABLE_AUTOUPDATE=1 KILO_DISABLE_MODELS_FETCH=1
+        KILO_DISABLE_LSP_DOWNLOAD=1 KILO_DISABLE_DEFAULT_PLUGINS=1 KILO_TELEMETRY_LEVEL=off",
+    ..CODING_AGENT
+};
+
 pub const PI: Agent = Agent {
     title: "pi",
     client: "pi",

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::agent::API_KEY;
-use crate::setup::{RULES, SUFFIX, prefix};
+use crate::agent::{API_KEY, Agent};
+use crate::setup::{Capture, RULES, SUFFIX, prefix};
 use crate::story::Story;
 use crate::system_text::parts;
 
@@ -68,16 +68,14 @@ pub fn status_and_diff_find_the_same_breaks(story: &Story) {
     }
 }
 
-pub fn only_our_block_and_suffix_are_added(story: &Story) {
+pub fn only_our_block_and_suffix_are_added(agent: &Agent, capture: &Capture) {
     let rules = Value::from(RULES).to_string();
-    for capture in story.turns.iter().flatten() {
-        let has_rules = capture.received.to_string().contains(rules.trim_matches('"'));
-        assert!(has_rules, "the agent did not send its rules file");
+    let has_rules = capture.received.to_string().contains(rules.trim_matches('"'));
+    assert!(has_rules, "the agent did not send its rules file");
 
-        let (own, sent) = (parts(&capture.received), parts(&capture.sent));
-        assert_eq!(without_overlay(sent.system, story.agent.fixed_blocks), own.system);
-        assert_eq!(sent.history, own.history);
-    }
+    let (own, sent) = (parts(&capture.received), parts(&capture.sent));
+    assert_eq!(without_overlay(sent.system, agent.fixed_blocks), own.system);
+    assert_eq!(sent.history, own.history);
 }
 
 fn without_overlay(mut system: Vec<&str>, fixed_blocks: usize) -> Vec<&str> {

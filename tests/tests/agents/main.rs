@@ -10,8 +10,9 @@ mod stages;
 mod story;
 mod system_text;
 
-use agent::{Agent, CLAUDE_CODE, CODEX, OPENCLAW, OPENCODE, PI, QWEN_CODE};
+use agent::{Agent, CLAUDE_CODE, CODEX, KILO_CODE, OPENCLAW, OPENCODE, PI, QWEN_CODE};
 use append_only::{Deletion, add_and_delete_a_rule};
+use setup::{RULES, Setup};
 use story::Story;
 
 const OPENCODE_ON_CHAT: &[(&str, &str)] = &[("@ai-sdk/openai", "@ai-sdk/openai-compatible")];
@@ -30,7 +31,9 @@ fn play(agent: &'static Agent, changes: &[(&str, &str)]) -> Story {
     checks::status_counts_the_sessions(&story);
     checks::status_and_diff_find_the_same_breaks(&story);
     if agent.is_coding_agent() {
-        checks::only_our_block_and_suffix_are_added(&story);
+        for capture in story.turns.iter().flatten() {
+            checks::only_our_block_and_suffix_are_added(agent, capture);
+        }
     }
     story
 }
@@ -71,6 +74,26 @@ offline_test!(opencode_on_responses, {
 offline_test!(opencode_on_chat, {
     let story = play(&OPENCODE, OPENCODE_ON_CHAT);
     checks::titles_get_no_overlay(&story);
+});
+
+offline_test!(kilo_code, {
+    play(&KILO_CODE, &[]);
+});
+
+offline_test!(kilo_code_as_an_unknown_client, {
+    let setup = Setup::new(&KILO_CODE, &[], "");
+    let renamed = "[clients.kilo-code]\nuser-agent = ['another-agent/*']";
+    setup.dir.move_in("host.toml", format!("{}\n{renamed}", setup.dir.read("host.toml")));
+    setup.server.wait_until("the reload", |it| it.metric("prompt_host_generation") > 1.0);
+    let arrived = setup.turn(&setup.start, RULES, "marzipan");
+
+    let captures = setup.captures();
+    assert_eq!(captures.len(), 2);
+    for capture in &captures {
+        assert_eq!(capture.entry["client"], "other");
+        assert!(arrived.iter().any(|request| request.json() == capture.sent));
+        checks::only_our_block_and_suffix_are_added(&KILO_CODE, capture);
+    }
 });
 
 offline_test!(pi, {

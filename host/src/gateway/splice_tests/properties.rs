@@ -151,11 +151,11 @@ proptest! {
 
     #[test]
     fn after_a_second_gateway_each_part_is_there_once(
-        (api, body) in body(), client in select(vec!["claude-code", "other"]), placement in placement(),
+        (api, body) in body(), client in select(vec!["claude-code", "openclaw"]), placement in placement(),
     ) {
         // A tail takes the marker away, and the next gateway then splits at the breakpoint.
         let has_both = [BOUNDARY, "cache_control"].iter().all(|it| body.to_string().contains(it));
-        prop_assume!(!(has_both && client == "other" && placement == Placement::Tail));
+        prop_assume!(!(has_both && client == "openclaw" && placement == Placement::Tail));
         let once = through_gateway(client, api, &body, placement);
         let twice = through_gateway(client, api, &once, placement).to_string();
         for ours in ["Prefix.", "Call.", "Act.", "Suffix."] {

@@ -1,9 +1,10 @@
 //! Bodies that are valid JSON, but not as a serialiser would write it.
 
 use prompt_host_tests::Script;
+use regex::Regex;
 
-use crate::gateway::Rig;
 use crate::gateway::apis::Api;
+use crate::gateway::{Rig, by_sections};
 
 impl Rig {
     /// What the upstream gets for these bytes.
@@ -17,6 +18,7 @@ impl Rig {
 #[test]
 fn half_an_emoji_or_a_repeated_key_does_not_cost_the_overlay() {
     let rig = Rig::start("");
+    let our_block = Regex::new(r"<provider_overlay>.*</provider_overlay>\\n\\n").unwrap();
     for rest in [
         r#""input": "cut \ud83d""#,
         r#""input": "hi", "\ud83d": 1"#,
@@ -27,14 +29,15 @@ fn half_an_emoji_or_a_repeated_key_does_not_cost_the_overlay() {
         let sent =
             rig.forwarded_text(Api::Responses, &format!(r#"{{"model": "gpt-5.4", {rest}}}"#));
         assert!(sent.contains("Output Contract"), "{rest}");
-        assert!(sent.contains(rest.trim_end_matches('"')), "{rest} is not in {sent}");
+        let own = our_block.replace(&sent, "");
+        assert!(own.contains(rest.trim_end_matches('"')), "{rest} is not in {sent}");
     }
 }
 
 #[test]
 fn escapes_and_blanks_survive_even_in_the_text_that_is_edited() {
     for flags in ["", "--placement tail"] {
-        let rig = Rig::start(flags);
+        let rig = Rig::start_in(by_sections(), flags, &[]);
         let odd = r"caf\u00e9 a\/b";
         let system = format!(r"{odd}\n\n## Safety\n{odd}\n<!-- OPENCLAW_CACHE_BOUNDARY -->\nNow.");
         let start = format!("{{ \"model\" :\t\"gpt-5.4\" ,\r\n \"instructions\": \"{odd}");

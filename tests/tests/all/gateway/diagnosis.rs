@@ -1,8 +1,8 @@
 use prompt_host_tests::Script;
 use serde_json::{Value, json};
 
-use crate::gateway::Rig;
 use crate::gateway::apis::{Api, Part, every_form};
+use crate::gateway::{Rig, by_sections};
 
 const DONE: &[Part] = &[Part::Text("Done.")];
 
@@ -26,7 +26,7 @@ fn cached_and_written_tokens_are_read_from_each_api() {
 
 #[test]
 fn each_break_has_the_cause_that_diff_gives_and_no_text_of_the_prompt() {
-    let (rig, api) = (Rig::start(""), Api::Chat);
+    let (rig, api) = (Rig::start_in(by_sections(), "", &[]), Api::Chat);
     let mut body = api.request("gpt-5.4", "private words", false);
     let mut turn = |time: &str, cached: u64| {
         body["messages"][0]["content"] = format!("Me.\n\n## Clock\nSecret hour: {time}").into();

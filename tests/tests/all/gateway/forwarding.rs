@@ -6,14 +6,14 @@ use std::time::Duration;
 use prompt_host_tests::{Scratch, Script, Upstream};
 use serde_json::json;
 
-use crate::gateway::Rig;
 use crate::gateway::apis::{APIS, Api, Part, SYSTEM, every_form};
+use crate::gateway::{Rig, by_sections};
 
 const DONE: &[Part] = &[Part::Text("All done.")];
 
 #[test]
 fn each_api_gets_the_merge_of_core_and_its_reply_comes_back_byte_for_byte() {
-    let rig = Rig::start("");
+    let rig = Rig::start_in(by_sections(), "", &[]);
     let expected = rig
         .dir
         .write("core.md", SYSTEM)

@@ -3,8 +3,8 @@
 use prompt_host_tests::{Scratch, Script};
 use serde_json::{Value, json};
 
-use crate::gateway::Rig;
 use crate::gateway::apis::{APIS, Api, Part, every_form};
+use crate::gateway::{Rig, by_sections};
 
 /// A reply that reports no usage, so that only the requests show a break.
 fn reply(api: Api, part: Part, id: &str) -> Value {
@@ -32,7 +32,8 @@ impl Rig {
 #[test]
 fn a_clock_in_the_system_text_breaks_the_cache_but_starts_no_conversation() {
     for api in APIS {
-        let (rig, mut body) = (Rig::start(""), api.request("gpt-5.4", "hi", false));
+        let (rig, mut body) =
+            (Rig::start_in(by_sections(), "", &[]), api.request("gpt-5.4", "hi", false));
         for minute in 0..4 {
             api.set_system(&mut body, &format!("Me.\n\nIt is 09:0{minute}.\n\n## Safety\nAsk."));
             rig.say(api, &[], &body);
@@ -174,7 +175,7 @@ fn a_history_that_the_provider_stores_is_one_conversation_and_can_break() {
 
 #[test]
 fn an_overlay_that_a_stored_history_holds_is_not_sent_again() {
-    let dir = Scratch::new();
+    let dir = by_sections();
     dir.write(
         "plugins/acme.md",
         "+++\n+++\nPrefix.\n# execution_bias\nAct.\n# dynamic_suffix\nSuffix.",
@@ -200,7 +201,7 @@ fn an_overlay_that_a_stored_history_holds_is_not_sent_again() {
 
 #[test]
 fn a_break_is_diagnosed_with_no_body_to_compare() {
-    let (rig, api) = (Rig::start(""), Api::Chat);
+    let (rig, api) = (Rig::start_in(by_sections(), "", &[]), Api::Chat);
     // Too large to be kept.
     let mut body = api.request("gpt-5.4", &"word ".repeat(2 << 20), false);
     for time in ["09:00", "09:05"] {

@@ -10,9 +10,12 @@ const PLUGIN: &str = "+++\n+++\nPREFIX\n# interaction_style\nSTYLE\n# dynamic_su
 const BLOCK: &str =
     "<provider_overlay>\nPREFIX\n\n## Interaction Style\n\nSTYLE\n</provider_overlay>";
 
+const SECTIONS_CLIENT: &str = "sections/1";
+
 fn rig(flags: &str) -> Rig {
     let dir = Scratch::new();
     dir.write("plugins/acme.md", PLUGIN);
+    dir.write("host.toml", "[clients.mine]\nuser-agent = ['sections/*']\nmerge = 'sections'");
     Rig::start_in(dir, &format!("--plugins plugins --strict {flags}"), &[])
 }
 
@@ -37,19 +40,31 @@ fn a_repositorys_rule_and_the_skills_after_it_both_arrive() {
     let system =
         format!("You code.\nFrom AGENTS.md:\n## Interaction Style\nAnswer in French.\n{skills}");
     let expected = chat(&format!("{BLOCK}\n\n{system}\n\nSUFFIX"));
-    assert_eq!(sent(&rig, Api::Chat, "opencode/1.19.5", &chat(&system)), expected);
+    for user_agent in ["opencode/1.19.5", "curl/8"] {
+        assert_eq!(sent(&rig, Api::Chat, user_agent, &chat(&system)), expected);
+    }
 
-    let unknown = sent(&rig, Api::Chat, "curl/8", &chat(&system));
+    let replaced = sent(&rig, Api::Chat, SECTIONS_CLIENT, &chat(&system));
     assert!(
-        unknown["messages"][0]["content"].as_str().unwrap().contains(&format!("STYLE\n{skills}"))
+        replaced["messages"][0]["content"].as_str().unwrap().contains(&format!("STYLE\n{skills}"))
     );
+}
+
+#[test]
+fn a_client_that_quotes_openclaws_marker_loses_no_text() {
+    let rig = rig("");
+    let marked = "<!-- openclaw:attempt:STABLE -->\n## Interaction Style\nAnswer in French.";
+    let quoting = format!("From AGENTS.md:\n{marked}");
+    let expected = chat(&format!("{BLOCK}\n\n{quoting}\n\nSUFFIX"));
+    assert_eq!(sent(&rig, Api::Chat, "curl/8", &chat(&quoting)), expected);
+    assert!(!sent(&rig, Api::Chat, "curl/8", &chat(marked)).to_string().contains("French"));
 }
 
 #[test]
 fn the_overlay_lands_before_a_repositorys_file_and_a_tail_moves_none_of_it() {
     let rig = rig("--placement tail");
     let system = "You code.\n<rules>\n<!--\n## Draft\n-->\n<!-- OPENCLAW_CACHE_BOUNDARY -->\nKeep.\n</rules>";
-    for user_agent in ["pi/1.10.0 (linux)", "opencode/1.19.5", "QwenCode/0.24.4"] {
+    for user_agent in ["pi/1.10.0 (linux)", "opencode/1.19.5", "QwenCode/0.24.4", "curl/8"] {
         let messages = &sent(&rig, Api::Chat, user_agent, &chat(system))["messages"];
         assert_eq!(messages[0]["content"], format!("{BLOCK}\n\n{system}"));
         assert_eq!(messages[2]["content"], "<turn_context>\nSUFFIX\n</turn_context>");
@@ -92,9 +107,11 @@ fn a_body_from_render_has_each_part_once_after_the_gateway() {
                     .run(&format!("render --plugins plugins --model m {flags}"))
                     .succeeds()
                     .json();
-                let sent = sent(&rig, api, "curl/8", &body).to_string();
-                for part in ["PREFIX", "STYLE", "SUFFIX"] {
-                    assert_eq!(sent.matches(part).count(), 1, "{part} with {flags}: {sent}");
+                for user_agent in ["curl/8", SECTIONS_CLIENT] {
+                    let sent = sent(&rig, api, user_agent, &body).to_string();
+                    for part in ["PREFIX", "STYLE", "SUFFIX"] {
+                        assert_eq!(sent.matches(part).count(), 1, "{part} with {flags}: {sent}");
+                    }
                 }
             }
         }
@@ -108,7 +125,7 @@ fn a_profile_that_is_added_while_serving_takes_effect() {
     let rig = Rig::start_in(dir, "--plugins plugins", &[]);
     let is_added =
         || sent(&rig, Api::Chat, "Mine/2", &chat("Hi.")).to_string().contains("<provider_overlay>");
-    assert!(!is_added());
-    rig.dir.move_in("host.toml", "[clients.mine]\nuser-agent = ['mine/*']\nmerge = 'add'");
-    rig.server.wait_until("the profile is in use", |_| is_added());
+    assert!(is_added());
+    rig.dir.move_in("host.toml", "[clients.mine]\nuser-agent = ['mine/*']\nmerge = 'sections'");
+    rig.server.wait_until("the profile is in use", |_| !is_added());
 }

@@ -27,6 +27,7 @@ mod routes;
 mod shutdown;
 mod state;
 mod traffic;
+mod unknown_client;
 mod usage;
 mod variants;
 mod waiting;
@@ -37,6 +38,16 @@ use prompt_host_tests::{Reply, Scratch, Script, Server, Upstream};
 use serde_json::Value;
 
 use apis::Api;
+
+/// The lines of a `host.toml` that give unknown clients the merge by sections.
+const BY_SECTIONS: &str = "clients.other.merge = \"sections\"\n";
+
+/// A folder with only that `host.toml`.
+fn by_sections() -> Scratch {
+    let dir = Scratch::new();
+    dir.write("host.toml", BY_SECTIONS);
+    dir
+}
 
 struct Rig {
     server: Server,

@@ -1,15 +1,17 @@
-use prompt_host_tests::{QUIET_OPENCLAW, Run, Scratch};
+use prompt_host_tests::{QUIET_OPENCLAW, Run, Scratch, repo};
 use serde_json::json;
 
 use crate::gateway::Rig;
 use crate::gateway::apis::{Api, Part};
 
 /// Runs one turn of the real OpenClaw through a gateway, and gives the system text at the upstream.
-fn system_text(model: &str, flags: &str) -> String {
+fn system_text(model: &str, host_toml: &str) -> String {
     let entry = std::env::var("OPENCLAW_MODULES")
         .expect("OPENCLAW_MODULES names a node_modules with openclaw")
         + "/openclaw/openclaw.mjs";
-    let rig = Rig::start_in(Scratch::new(), flags, &[]);
+    let dir = Scratch::new();
+    dir.write("host.toml", host_toml);
+    let rig = Rig::start_in(dir, "", &[]);
     // Its update check and its catalogue refresh would reach outside.
     let config = json!({
         "update": {"checkOnStart": false},
@@ -39,8 +41,11 @@ fn section<'a>(text: &'a str, heading: &str) -> &'a str {
 #[test]
 #[ignore = "needs Node 24 and openclaw 2026.9.6"]
 fn openclaw_gets_the_overlays_and_keeps_its_approval_rules() {
-    let own = system_text("gpt-5.4", "--disable openai-gpt5-overlay --disable personality");
-    assert!(!own.contains("## Output Contract"));
+    let own = system_text("gpt-5.4", "");
+    assert!(!own.contains("## Output Contract") && !own.contains("<provider_overlay>"));
+    let our_style = std::fs::read_to_string(repo("plugins/personality/text/interaction_style.md"));
+    let our_style = our_style.unwrap().trim().to_owned();
+    assert!(own.matches("## Interaction Style").count() == 1 && !own.contains(&our_style));
 
     let mimo = system_text("mimo-v2-pro", "");
     assert!(section(&mimo, "Execution Bias").contains("make the real tool call"));
@@ -48,7 +53,9 @@ fn openclaw_gets_the_overlays_and_keeps_its_approval_rules() {
         !mimo.contains(section(&own, "Execution Bias")) && mimo.contains("The workspace's own.")
     );
 
-    let gpt = system_text("gpt-5.4", "");
+    assert!(mimo.contains(&our_style));
+
+    let gpt = system_text("gpt-5.4", "[clients.openclaw]\ndisable-for-models = {}");
     let calls = section(&gpt, "Tool Call Style");
     assert!(
         calls.starts_with(section(&own, "Tool Call Style"))

@@ -96,8 +96,9 @@ fn a_breakpoint_on_chats_system_message_leaves_it_the_only_one() {
         let mut system = said("system", content.clone());
         system["cache_control"] = json!({"type": "ephemeral"});
         let body = json!({"model": "acme-1", "messages": [system, said("user", "Go.")]});
-        let stable = if content == "" { "Prefix." } else { "Hi \"you\".\n\nPrefix." };
-        let parts = [cached(stable), json!({"type": "text", "text": "Suffix."})];
+        let own = if content == "" { "" } else { "Hi \"you\"." };
+        let stable = format!("<provider_overlay>\nPrefix.\n</provider_overlay>\n\n{own}");
+        let parts = [cached(&stable), json!({"type": "text", "text": "Suffix."})];
         let expected = json!([said("system", parts), said("user", "Go.")]);
         assert_eq!(rig.forwarded(Api::Chat, &body)["messages"], expected);
     }

@@ -3,14 +3,14 @@
 use prompt_host_tests::{Scratch, Script};
 use serde_json::{Value, json};
 
-use crate::gateway::Rig;
 use crate::gateway::apis::{Api, Part, every_form};
+use crate::gateway::{BY_SECTIONS, Rig, by_sections};
 
 const DONE: &[Part] = &[Part::Text("Done.")];
 
 #[test]
 fn a_reply_says_which_plugins_applied_and_why_none_did() {
-    let dir = Scratch::new();
+    let dir = by_sections();
     dir.write(
         "plugins/acme.md",
         "+++\nversion = \"1.2.0\"\nmodels = [\"acme-*\"]\n+++\n# execution_bias\nAct.",
@@ -78,7 +78,7 @@ fn a_body_that_cannot_be_read_goes_on_bare_only_if_nothing_needs_the_overlay() {
 fn traffic_is_split_by_upstream_client_and_model_with_its_errors() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let dir = Scratch::new();
-    dir.write("host.toml", format!("upstreams.down.url = \"http://{closed}/v1\""));
+    dir.write("host.toml", format!("{BY_SECTIONS}upstreams.down.url = \"http://{closed}/v1\""));
     let (rig, api) = (Rig::start_in(dir, "", &[]), Api::Chat);
     let body = api.request("gpt-5.4", "hi", false);
     rig.exchange(api, &[("user-agent", "QwenCode/0.24.4")], &body, &api.reply(DONE));

@@ -153,3 +153,99 @@ fn a_marker_in_backticks_is_not_the_boundary() {
     assert!(answer.stable().starts_with(&rule) && answer.dynamic().starts_with("\nlater"));
     assert!(answer.message("marker-quoted").contains("line 1"));
 }
+
+#[test]
+fn nothing_is_replaced_or_written_inside_a_quoted_element() {
+    let dir = with_overlay();
+    let page = "# Handbook\n\n## Hours\nLate.\n\n## Execution Bias\nGreet each guest.";
+    for quote in [
+        format!("<document>\n{page}\n</document>"),
+        format!("<SECURITY level=\"2\">\r\n{page}\r\n</SECURITY>"),
+        format!("Translate <page>this:\n{page}</page>, please."),
+        format!("<doc>\n<doc>\nInner.\n</doc>\n{page}\n</doc>"),
+        format!("<doc>\n<role>\n{page}\n</role>\n</doc>"),
+        format!("<doc>\nEnds with `</doc>`.\n{page}\n</doc>"),
+        format!("<doc>\n# Project Context\n{page}\n</doc>"),
+        format!("<doc>\n{page}\n```\n</doc>"),
+        format!("<doc>\n{page}\n<!-- open\n</doc>"),
+        format!("<doc>\n{page}\n{BOUNDARY}\n</doc>"),
+        format!("<doc name=\"cut short\">\n{page}"),
+        format!("Text: \"\"\"\n{page}\n\"\"\""),
+    ] {
+        for above in ["", "Me.\n\n", "## Execution Bias\nOld.\n", "## Tool Call Style\nAsk.\n"] {
+            let once = merged(&dir, &format!("{above}{quote}"));
+            assert!(once.contains(&quote) && !once.contains("Old."), "{once}");
+            for ours in ["PREFIX", "STYLE", "CALLS", "BIAS", "SUFFIX"] {
+                assert_eq!(once.matches(ours).count(), 1, "{once}");
+            }
+            assert_eq!(merged(&dir, &once), once);
+        }
+    }
+}
+
+#[test]
+fn a_tag_that_quotes_nothing_hides_no_section() {
+    let dir = with_overlay();
+    for (above, below) in [
+        ("<system>", "</system>"),
+        ("Me.\n<br>\n<your name>\n<rule id=\"1\"/>", ""),
+        ("The text is in <document> tags.", "<document>\nHi.\n</document>"),
+        ("<doc>\n<p>\n</doc>", ""),
+    ] {
+        let text = merged(&dir, &format!("{above}\n## Execution Bias\nOld.\n{below}"));
+        assert!(text.contains(&format!("## Execution Bias\n\nBIAS\n{below}")), "{text}");
+    }
+    let quoted = "Rate this:\n<system>\n## Execution Bias\nOld.\n</system>";
+    assert!(merged(&dir, quoted).contains(quoted));
+}
+
+/// `core` after the merge of a client that is not recognised.
+fn added(dir: &Scratch, core: &str) -> String {
+    dir.write("core.md", core).run(&format!("render {FLAGS} --client other")).succeeds().stdout
+}
+
+#[test]
+fn what_one_merge_has_placed_neither_adds_again() {
+    let dir = with_overlay();
+    let own = "Me.\n## execution bias\nOld.\n## Tool Call Style\nAsk.\n<doc>\n## A\n</doc>";
+    let built_in = dir.run("render --plugins plugins --model acme-1").succeeds().stdout;
+    for once in [merged(&dir, own), added(&dir, own), built_in] {
+        for saved in [once.replace('\n', "\r\n"), once] {
+            assert_eq!(added(&dir, &saved), saved);
+            assert_eq!(merged(&dir, &saved), saved);
+        }
+    }
+}
+
+#[test]
+fn adding_gives_only_the_parts_that_are_not_placed() {
+    let own = "Me.\n\nPREFIX\n\n## Tool Call Style\nAsk.\n\nCALLS\n\n## Execution Bias\nOld.\n\n\
+               ## Words\n\nBIAS\n\nSUFFIX\n\nAnother gateway's suffix.";
+    let missing = "## Interaction Style\n\nSTYLE\n\n## Execution Bias\n\nBIAS";
+    let expected = format!("<provider_overlay>\n{missing}\n</provider_overlay>\n\n{own}");
+    assert_eq!(added(&with_overlay(), own), expected);
+}
+
+#[test]
+fn an_overlay_that_is_only_quoted_is_placed_by_either_merge() {
+    let dir = with_overlay();
+    let whole = "\n\nPREFIX\n\n## Interaction Style\n\nSTYLE\n\n## Tool Call Style\n\nCALLS\n\n\
+                 ## Execution Bias\n\nBIAS\n\nSUFFIX\n\n";
+    for (open, close) in [
+        ("```", "```"),
+        ("<!--", "-->"),
+        ("\"\"\"", "\"\"\""),
+        ("<document>", "</document>"),
+        ("<provider_overlay>", "</provider_overlay>"),
+    ] {
+        // The second has been through a host, after which a suffix need not end the text.
+        for above in ["Me.", "Me.\n\nPREFIX"] {
+            let core = format!("{above}\n\n{open}{whole}{close}");
+            for text in [added(&dir, &core), merged(&dir, &core)] {
+                for ours in ["PREFIX", "STYLE", "CALLS", "BIAS", "SUFFIX"] {
+                    assert_eq!(text.matches(ours).count(), 2, "{text}");
+                }
+            }
+        }
+    }
+}

@@ -27,7 +27,7 @@ fn a_coding_agent_gets_one_block_ahead_of_all_its_text() {
     let dir = with_overlay();
     let core = "Me.\r\n## Interaction Style\nMine.\n<!-- OPENCLAW_CACHE_BOUNDARY -->\n<!-- open";
     dir.write("core.md", core);
-    for client in ["codex", "claude-code", "opencode", "pi", "Qwen-Code"] {
+    for client in ["codex", "claude-code", "opencode", "kilo-code", "pi", "Qwen-Code", "other"] {
         let merged = text(&dir, &format!("--client {client} --core core.md"));
         assert_eq!(merged, format!("{BLOCK}\n\n{core}\n\nSUFFIX"));
     }
@@ -64,6 +64,26 @@ fn codex_gets_neither_plugin_that_contradicts_it_unless_one_is_required() {
 }
 
 #[test]
+fn openclaw_gets_the_bundled_plugins_only_where_it_has_none_of_its_own() {
+    let dir = Scratch::new();
+    let applied = |config: &str, model: &str| {
+        let flags = format!("--model {model} --client openclaw");
+        let answer = dir.write("host.toml", config).render(&flags);
+        ["openai-gpt5-overlay", "personality"].map(|it| report(&answer, it)["status"] == "applied")
+    };
+    assert_eq!(applied("", "gpt-5.4"), [false, false]);
+    assert_eq!(applied("", "openai/GPT-5"), [false, false]);
+    assert_eq!(applied("", "mimo-v2-pro"), [false, true]);
+    // OpenClaw cannot tell that a deployment is GPT-5, and so leaves its own overlay out.
+    assert_eq!(applied("[aliases]\nprod = 'gpt-5.4'", "prod"), [true, true]);
+    assert_eq!(applied("[clients.openclaw]\ndisable-for-models = {}", "gpt-5.4"), [true, true]);
+    assert_eq!(
+        applied("[clients.openclaw]\ndisable = ['personality']", "mimo-v2-pro"),
+        [false, false]
+    );
+}
+
+#[test]
 fn the_operator_adds_a_profile_or_changes_a_bundled_one() {
     let dir = with_overlay();
     let tables = "[clients.mine]\nmerge = 'add'\nfixed-blocks = ['Licence:']\n[clients.pi]\ndisable = ['acme']";
@@ -92,6 +112,7 @@ fn a_mistake_names_its_cause_and_the_nearest_word() {
         ("[clients.a]\nfixed-blocks = ['']", "blank"),
         ("[clients.'a b']", "letters, digits"),
         ("[clients.pi]\ndisable = ['personalty']", "did you mean `personality`?"),
+        ("[clients.pi.disable-for-models]\npersonalty = ['*']", "did you mean `personality`?"),
         ("[clients.claude]\nmerge = 'add'", "did you mean `claude-code`?"),
     ] {
         dir.write("host.toml", table).run("render --model m --strict").exits(1).says(&[said]);

@@ -3,6 +3,7 @@
 use prompt_host_tests::{Server, repo};
 
 use super::{CONVERSATION, Site, store_status};
+use crate::gateway::BY_SECTIONS;
 use crate::gateway::apis::{APIS, Api, Part};
 
 /// With a lifetime of 300 years, so that nothing in the file expires.
@@ -49,6 +50,8 @@ fn the_conversations_in_a_file_of_format_1_go_on() {
         freeze(&path);
     }
     let site = Site::new(FLAGS);
+    // The file's conversations began under this merge.
+    site.dir.write("host.toml", site.dir.read("host.toml") + BY_SECTIONS);
     site.dir.write("state.db", std::fs::read(path).unwrap());
     let server = site.serve();
     assert_eq!(server.get("/api/cache").json()["leases"]["acme@1.0.0"], 5);
