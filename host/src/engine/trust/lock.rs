@@ -16,9 +16,8 @@ use crate::base::text::printable;
 use crate::engine::config::CONFIG_BYTES;
 use crate::engine::plugin::Plugin;
 
-/// The second adds sources and the pins of variants. A lock is written in the first if that can
-/// hold it, so that an earlier release can still read it.
-const FORMAT_VERSIONS: [u32; 2] = [1, 2];
+/// Format 1 is the same without sources and the pins of variants, so one parser reads both.
+const FORMAT_VERSION: u32 = 2;
 const HEADER: &str =
     "# Written by `host lock`. While this file exists, only these plugin files are loaded.\n";
 
@@ -74,10 +73,10 @@ impl Lock {
             format_version: u32,
         }
         let Format { format_version } = from_toml(text, &[], Code::INVALID_LOCK)?;
-        if !FORMAT_VERSIONS.contains(&format_version) {
-            let [.., latest] = FORMAT_VERSIONS;
-            let message =
-                format!("is in format {format_version}, and this host reads up to {latest}");
+        if !(1..=FORMAT_VERSION).contains(&format_version) {
+            let message = format!(
+                "is in format {format_version}, and this host reads up to {FORMAT_VERSION}"
+            );
             return Err(Error::new(Code::INVALID_LOCK, message).with_hint("upgrade the host"));
         }
         let mut lock: Self = from_toml(text, &[], Code::INVALID_LOCK)?;
@@ -115,8 +114,7 @@ impl Lock {
         self.sources.retain(|name, _| {
             self.variants.values().chain([&self.plugins]).any(|pins| pins.contains_key(name))
         });
-        let fits_the_first = self.variants.is_empty() && self.sources.is_empty();
-        self.format_version = FORMAT_VERSIONS[usize::from(!fits_the_first)];
+        self.format_version = FORMAT_VERSION;
         format!("{HEADER}{}", toml::to_string(&self).expect("a lock is tables of strings"))
     }
 

@@ -117,7 +117,7 @@ fn an_update_keeps_each_variant_on_its_version() {
 }
 
 #[test]
-fn a_lock_is_in_format_1_unless_it_has_a_source() {
+fn a_lock_has_a_source_only_while_it_pins_a_plugin_from_a_registry() {
     let (registry, dir) = (StandIn::with(&["1.0.0"]), Scratch::new());
     dir.write("host.toml", "");
     dir.pack("code.wasm", "name = \"code\"\nversion = \"1.0.0\"", &Guest::new().prefix("Coded."));
@@ -125,9 +125,9 @@ fn a_lock_is_in_format_1_unless_it_has_a_source() {
         .succeeds()
         .prints(&["+Coded.", "prompt-host/plugins/code-1.0.0.wasm"]);
     let first = dir.read("host.lock");
-    assert!(first.contains("format-version = 1"));
+    assert!(!first.contains("[sources]"));
     let added = dir.run(&format!("add --yes {}", registry.url)).succeeds();
-    assert!(dir.read("host.lock").contains("format-version = 2"));
+    assert!(dir.read("host.lock").contains("[sources]"));
     renders(&dir, "", &["Coded.", "acme says"]);
     std::fs::remove_file(added.stdout.trim_end().rsplit(" as ").next().unwrap()).unwrap();
     dir.run("lock acme").succeeds();

@@ -62,6 +62,17 @@ fn the_configuration_lock_plugins_and_request_give_what_they_gave() {
 }
 
 #[test]
+fn a_lock_in_format_1_keeps_its_pins_when_it_is_written_in_format_2() {
+    let dir = copy_of("released/0.1.0");
+    let frozen = dir.read("host.lock");
+    assert!(frozen.contains("format-version = 1\n"));
+    dir.write("plugins/new.md", "+++\n+++\nNew.").run("lock").succeeds().prints(&["1 change"]);
+    std::fs::remove_file(dir.path("plugins/new.md")).unwrap();
+    dir.run("lock").succeeds().prints(&["1 change"]);
+    assert_eq!(dir.read("host.lock"), frozen.replace("format-version = 1", "format-version = 2"));
+}
+
+#[test]
 fn the_manifest_builds_the_plugins_validate_and_the_saved_render_opens() {
     for dir in releases() {
         dir.run("build").succeeds();

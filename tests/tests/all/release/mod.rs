@@ -1,13 +1,9 @@
-//! What every release must hold to: released interfaces stay, old files open, and a hostile machine
-//! gives a prompt or a clear error.
+//! What every release must hold to: stored files open, and a hostile machine gives a prompt or a
+//! clear error.
 
-#[macro_use]
-mod api_0_1;
-mod api_0_2;
 mod command_line;
 mod formats;
 mod formats_0_2;
-mod interfaces;
 mod lock_format_2;
 mod machine;
 

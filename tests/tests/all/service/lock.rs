@@ -25,7 +25,7 @@ fn it_writes_the_pins_and_prints_what_changed() {
         plugin(&answer, "acme")["sha256"]
     );
     let lock = scratch.read("host.lock");
-    assert!(lock.contains("format-version = 1\n") && lock.contains(&pin), "{lock}");
+    assert!(lock.contains("format-version = 2\n") && lock.contains(&pin), "{lock}");
     assert!(!lock.contains("personality"), "bundled plugins need no pin");
     scratch.run("lock").succeeds().prints(&["0 changes"]);
 

@@ -103,13 +103,13 @@ fn under_a_lock_a_variants_version_needs_a_pin_of_its_own_which_approves_it_for_
     scratch.run("lock --variant next acme@2.0.0").exits(2).says(&["there is no host.lock"]);
     scratch.run("lock").succeeds();
     scratch.run("lock acme@1.0.0").succeeds();
-    assert!(scratch.read("host.lock").contains("format-version = 1"));
+    assert!(!scratch.read("host.lock").contains("[variants"));
     render("next").exits(1).says(&["host lock --variant next acme@2.0.0"]);
 
     let server = scratch.serve("");
     scratch.run("lock --variant next acme@2.0.0").succeeds();
     scratch.run("lock").succeeds().prints(&["0 changes"]);
-    assert!(scratch.read("host.lock").contains("format-version = 2"));
+    assert!(scratch.read("host.lock").contains("[variants.next.acme]"));
     render("next").succeeds().prints(&["acme says 2.0.0."]);
     render("default").succeeds().prints(&["acme says 1.0.0."]);
     server.wait_until("the variant's pin", |server| {
