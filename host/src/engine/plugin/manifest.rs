@@ -1,9 +1,10 @@
 //! What a plugin declares about itself.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use semver::{Version, VersionReq};
+use semver::{Comparator, Op, Version, VersionReq};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -50,7 +51,7 @@ pub(crate) struct Manifest {
     /// The higher one wins a section.
     #[serde(default)]
     pub(crate) priority: i32,
-    /// Versions of the host that the plugin works with.
+    /// Versions of the host that the plugin works with. Only `<` and `<=` set an upper bound.
     #[schemars(with = "Option<String>")]
     pub(crate) host: Option<VersionReq>,
     /// Stay off until the operator enables the plugin.
@@ -327,16 +328,39 @@ fn unquoted_date(key: &str, value: &toml::Value) -> Option<Error> {
     }
 }
 
-/// A release runs the plugins of all before it, so any of them may meet the requirement.
 fn check_host(requirement: &VersionReq) -> Result<()> {
-    const EARLIER_RELEASES: [&str; 1] = ["0.1.0"];
-    let this = env!("CARGO_PKG_VERSION");
-    let mut releases = EARLIER_RELEASES.into_iter().chain([this]).flat_map(Version::parse);
-    if releases.any(|release| requirement.matches(&release)) {
+    let this = Version::parse(env!("CARGO_PKG_VERSION")).expect("Cargo checks the version");
+    if host_meets(&this, requirement) {
         return Ok(());
     }
     let message = format!("the plugin needs host {requirement}, and this is {this}");
     Err(Error::new(Code::HOST_VERSION, message))
+}
+
+/// A host runs the plugins of earlier hosts, so `^`, `~`, `=` and wildcards are only minimums.
+fn host_meets(host: &Version, requirement: &VersionReq) -> bool {
+    requirement.comparators.iter().all(|bound| {
+        let order = compare_to_bound(host, bound);
+        match bound.op {
+            Op::Less => order.is_lt(),
+            Op::LessEq => order.is_le(),
+            Op::Greater => order.is_gt(),
+            _ => order.is_ge(),
+        }
+    })
+}
+
+/// Compares only the parts that the bound has, so 0.3.1 equals `0.3`. `Comparator::matches` would
+/// refuse nearly every plugin on a host that is a pre-release.
+fn compare_to_bound(host: &Version, bound: &Comparator) -> Ordering {
+    match (bound.minor, bound.patch) {
+        (None, _) => host.major.cmp(&bound.major),
+        (Some(minor), None) => (host.major, host.minor).cmp(&(bound.major, minor)),
+        (Some(minor), Some(patch)) => {
+            let bound = (bound.major, minor, patch, &bound.pre);
+            (host.major, host.minor, host.patch, &host.pre).cmp(&bound)
+        }
+    }
 }
 
 fn semantic_version<'de, D: Deserializer<'de>>(from: D) -> Result<Version, D::Error> {
@@ -374,4 +398,58 @@ fn given_facts<S: Serializer>(facts: &Option<ModelFacts>, to: S) -> Result<S::Ok
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(Code::INVALID_MANIFEST, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn assert_host(host: &str, meets: &[&str], fails: &[&str]) {
+        let version = host.parse().unwrap();
+        let is_met = |requirement: &str| host_meets(&version, &requirement.parse().unwrap());
+        for requirement in meets {
+            assert!(is_met(requirement), "{host} should meet {requirement}");
+        }
+        for requirement in fails {
+            assert!(!is_met(requirement), "{host} should not meet {requirement}");
+        }
+    }
+
+    #[test]
+    fn only_less_than_is_an_upper_bound() {
+        assert_host("1.3.2", &["<2", "<1.4", "<1.3.3"], &["<1", "<0.2", "<1.3", "<1.3.2"]);
+        assert_host("1.3.2", &["<=1", "<=1.3", "<=1.3.2"], &["<=0", "<=1.2", "<=1.3.1"]);
+        assert_host("1.3.2", &[">0", ">1.2", ">1.3.1"], &[">1", ">1.3", ">1.3.2"]);
+        for op in ["", "^", "~", "=", ">="] {
+            let earlier = ["0", "0.1", "0.1.99", "1", "1.3", "1.3.2"].map(|it| format!("{op}{it}"));
+            let later = ["1.3.3", "1.4", "2"].map(|it| format!("{op}{it}"));
+            assert_host(
+                "1.3.2",
+                &earlier.each_ref().map(String::as_str),
+                &later.each_ref().map(String::as_str),
+            );
+        }
+    }
+
+    #[test]
+    fn a_wildcard_stands_for_the_parts_that_are_left_out() {
+        assert_host("1.3.2", &["*", "0.*", "0.1.x", "1.3.*"], &["1.4.*", "2.*"]);
+        assert_host("1.3.2", &["<=1.3.*", "<2.*"], &["<1.3.*", "<=0.*"]);
+    }
+
+    #[test]
+    fn every_comparator_must_hold() {
+        assert_host("1.3.2", &[">=0.1, <2", "0.1, ~1.2"], &[">=0.1, <0.2", "^0.1, <1", "2, <3"]);
+    }
+
+    #[test]
+    fn a_pre_release_comes_before_its_release_and_within_its_series() {
+        assert_host("1.3.0", &["=1.3.0-rc.1", ">1.3.0-rc.1"], &["<=1.3.0-rc.1", "1.3.1-rc.1"]);
+        assert_host(
+            "1.3.0-rc.2",
+            &["*", "0.1", ">=1.2.0", "1.3", "=1.3.0-rc.1", "<1.3.0", "<2"],
+            &["1.3.0", "1.3.0-rc.10", "<1.3", "<1.3.0-rc.2"],
+        );
+    }
 }

@@ -18,7 +18,7 @@ use crate::base::minisign::SIGNATURE_BYTES;
 use crate::engine::plugin::Plugin;
 use crate::engine::trust::lock::Pin;
 
-/// Releases that are tried, newest first, for one that does not need a later host.
+/// Releases that are tried, newest first, for one that this host can run.
 const MAX_RELEASES_TRIED: usize = 10;
 /// What a Markdown plugin is called here if it would take its file's name.
 const NO_NAME: &str = "name-not-given";
@@ -130,16 +130,16 @@ impl Releases {
         self.tags.iter().map(|(version, _)| version)
     }
 
-    /// The newest wanted one that this host can run. If all need a later host, that is the error.
+    /// The newest wanted one that this host can run. If all need another host, that is the error.
     pub fn newest(&self, is_wanted: impl Fn(&Version) -> bool) -> Result<Option<Download>> {
-        let mut too_new = None;
+        let mut wrong_host = None;
         for (_, tag) in self.tags.iter().filter(|it| is_wanted(&it.0)).take(MAX_RELEASES_TRIED) {
             match pull(&self.repository, tag, self.plugin_bytes).map_err(|error| error.at(tag)) {
-                Err(error) if error.code() == Code::HOST_VERSION => too_new = Some(error),
+                Err(error) if error.code() == Code::HOST_VERSION => wrong_host = Some(error),
                 outcome => return outcome.map(Some),
             }
         }
-        too_new.map_or(Ok(None), Err)
+        wrong_host.map_or(Ok(None), Err)
     }
 }
 

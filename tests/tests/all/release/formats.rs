@@ -85,7 +85,7 @@ fn the_manifest_builds_the_plugins_validate_and_the_saved_render_opens() {
 }
 
 #[test]
-fn a_host_requirement_is_met_by_this_release_or_any_earlier_one() {
+fn a_host_requirement_is_a_minimum_unless_it_says_less_than() {
     let dir = Scratch::new();
     let render = |requirement: &str| {
         dir.write("plugins/acme.md", format!("+++\nhost = \"{requirement}\"\n+++\nLoaded."))
@@ -97,10 +97,10 @@ fn a_host_requirement_is_met_by_this_release_or_any_earlier_one() {
     for version in released.chain([this.clone()]) {
         render(&format!("={version}")).succeeds().prints(&["Loaded."]);
     }
-    for met in ["0.1", "~0.1.0", ">=0.1, <0.2", "0.2", "*"] {
+    for met in ["0.1", "~0.1.0", "=0.1.99", "0.2", "0.1.*", "*", &format!(">=0.1, <={this}")] {
         render(met).succeeds().prints(&["Loaded."]);
     }
-    for unmet in [&format!(">{this}"), "<0.1", "=0.1.99"] {
+    for unmet in [&format!(">{this}"), &format!("<{this}"), "<0.1", "<0.2", ">=0.1, <0.2", "99"] {
         render(unmet).exits(1).says(&["host-version", &format!("this is {this}")]);
     }
 }
