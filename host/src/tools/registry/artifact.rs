@@ -2,15 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use oci_client::annotations::{
-    ORG_OPENCONTAINERS_IMAGE_DESCRIPTION as DESCRIPTION, ORG_OPENCONTAINERS_IMAGE_TITLE as TITLE,
-    ORG_OPENCONTAINERS_IMAGE_VERSION as VERSION,
-};
-use oci_client::manifest::{
-    OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest, OciManifest, WASM_LAYER_MEDIA_TYPE,
-};
 use serde_json::json;
 
+use super::oci::{self, Descriptor, Manifest, ManifestOrIndex};
 use super::repository::{Repository, digest_of, from_json};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
@@ -19,10 +13,16 @@ use crate::engine::plugin::Plugin;
 /// The CNCF Wasm layout has this config and one such layer.
 const WASM_CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const WASM: &str = "application/wasm";
+/// What `wasm-to-oci` and the tools that follow it call a layer.
+const WASM_TO_OCI: &str = "application/vnd.wasm.content.layer.v1+wasm";
 const MARKDOWN: &str = "text/markdown";
 const MARKDOWN_PLUGIN: &str = "application/vnd.prompt-host.plugin.v1";
 const EMPTY_CONFIG: &str = "application/vnd.oci.empty.v1+json";
 pub(super) const SIGNATURE: &str = "application/vnd.prompt-host.minisig.v1";
+
+const TITLE: &str = "org.opencontainers.image.title";
+const VERSION: &str = "org.opencontainers.image.version";
+const DESCRIPTION: &str = "org.opencontainers.image.description";
 
 /// A manifest with one layer, ready to push.
 pub(super) struct Artifact<'a> {
@@ -47,32 +47,33 @@ impl<'a> Artifact<'a> {
             (DESCRIPTION.into(), plugin.manifest.description.clone()),
         ];
         let media_type = if config.is_some() { WASM } else { MARKDOWN };
-        let manifest = OciImageManifest {
+        let manifest = Manifest {
             artifact_type: config.is_none().then(|| MARKDOWN_PLUGIN.into()),
             layers: vec![titled(media_type, plugin.bytes(), plain_file_name(plugin))],
             annotations: Some(about.into()),
-            ..OciImageManifest::default()
+            ..Manifest::default()
         };
         Self::new(manifest, config.map(|config| config.to_string()), plugin.bytes())
     }
 
     /// An artifact of its own, since readers of the Wasm layout refuse a second layer.
     pub fn of_signature(signature: &'a [u8], plugin: &Plugin, subject: &[u8]) -> Self {
-        let manifest = OciImageManifest {
+        let manifest = Manifest {
             artifact_type: Some(SIGNATURE.into()),
             layers: vec![titled(SIGNATURE, signature, plain_file_name(plugin) + ".minisig")],
             subject: Some(descriptor(&media_type_of(subject), subject)),
-            ..OciImageManifest::default()
+            ..Manifest::default()
         };
         Self::new(manifest, None, signature)
     }
 
-    fn new(mut manifest: OciImageManifest, wasm_config: Option<String>, layer: &'a [u8]) -> Self {
+    fn new(mut manifest: Manifest, wasm_config: Option<String>, layer: &'a [u8]) -> Self {
         let (media_type, config) = match wasm_config {
             Some(config) => (WASM_CONFIG, config.into_bytes()),
             None => (EMPTY_CONFIG, b"{}".into()),
         };
-        manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.into());
+        manifest.schema_version = 2;
+        manifest.media_type = Some(oci::MANIFEST.into());
         manifest.config = descriptor(media_type, &config);
         Self { json: serde_json::to_vec(&manifest).expect("a manifest is JSON"), config, layer }
     }
@@ -85,7 +86,7 @@ impl<'a> Artifact<'a> {
     pub fn upload(&self, repository: &Repository) -> Result<bool> {
         repository.put_blob(self.layer)?;
         repository.put_blob(&self.config)?;
-        let reply = repository.put_manifest(&self.digest(), OCI_IMAGE_MEDIA_TYPE, &self.json)?;
+        let reply = repository.put_manifest(&self.digest(), oci::MANIFEST, &self.json)?;
         Ok(reply.header("oci-subject").is_some())
     }
 }
@@ -98,23 +99,23 @@ fn plain_file_name(plugin: &Plugin) -> String {
     format!("{}.{}", plugin.name(), extension_of(plugin))
 }
 
-fn descriptor(media_type: &str, bytes: &[u8]) -> OciDescriptor {
-    OciDescriptor {
+fn descriptor(media_type: &str, bytes: &[u8]) -> Descriptor {
+    Descriptor {
         media_type: media_type.into(),
         digest: digest_of(bytes),
         size: bytes.len() as i64,
-        ..OciDescriptor::default()
+        ..Descriptor::default()
     }
 }
 
-fn titled(media_type: &str, bytes: &[u8], title: String) -> OciDescriptor {
+fn titled(media_type: &str, bytes: &[u8], title: String) -> Descriptor {
     let annotations = Some(BTreeMap::from([(TITLE.into(), title)]));
-    OciDescriptor { annotations, ..descriptor(media_type, bytes) }
+    Descriptor { annotations, ..descriptor(media_type, bytes) }
 }
 
 pub(super) fn media_type_of(manifest: &[u8]) -> String {
-    let manifest = serde_json::from_slice::<OciImageManifest>(manifest).ok();
-    manifest.and_then(|it| it.media_type).unwrap_or_else(|| OCI_IMAGE_MEDIA_TYPE.into())
+    let manifest = serde_json::from_slice::<Manifest>(manifest).ok();
+    manifest.and_then(|it| it.media_type).unwrap_or_else(|| oci::MANIFEST.into())
 }
 
 /// Whether the manifest's plugin is this very file.
@@ -123,16 +124,16 @@ pub(super) fn holds(manifest: &[u8], plugin: &Plugin) -> bool {
     plugin_layer(&layers).is_ok_and(|layer| layer.digest == digest_of(plugin.bytes()))
 }
 
-pub(super) fn layers_of(manifest: &[u8]) -> Result<Vec<OciDescriptor>> {
+pub(super) fn layers_of(manifest: &[u8]) -> Result<Vec<Descriptor>> {
     match from_json(manifest, "manifest")? {
-        OciManifest::Image(image) => Ok(image.layers),
-        OciManifest::ImageIndex(_) => Err(no_plugin("it is an index of images".into())),
+        ManifestOrIndex::Manifest(manifest) => Ok(manifest.layers),
+        ManifestOrIndex::Index(_) => Err(no_plugin("it is an index of images".into())),
     }
 }
 
 /// The one component or, with none, the one Markdown file.
-pub(super) fn plugin_layer(layers: &[OciDescriptor]) -> Result<&OciDescriptor> {
-    let kinds = [(&[WASM, WASM_LAYER_MEDIA_TYPE][..], ".wasm"), (&[MARKDOWN], ".md")];
+pub(super) fn plugin_layer(layers: &[Descriptor]) -> Result<&Descriptor> {
+    let kinds = [(&[WASM, WASM_TO_OCI][..], ".wasm"), (&[MARKDOWN], ".md")];
     for (media_types, extension) in kinds {
         let found: Vec<_> = layers.iter().filter(|it| is_a(it, media_types, extension)).collect();
         match found[..] {
@@ -145,12 +146,12 @@ pub(super) fn plugin_layer(layers: &[OciDescriptor]) -> Result<&OciDescriptor> {
     Err(no_plugin(format!("its layers are [{}]", printable(&types.join(", "), 200))))
 }
 
-pub(super) fn signature_layer(layers: &[OciDescriptor]) -> Option<&OciDescriptor> {
+pub(super) fn signature_layer(layers: &[Descriptor]) -> Option<&Descriptor> {
     layers.iter().find(|layer| is_a(layer, &[SIGNATURE], ".minisig"))
 }
 
 /// Unless it is told a type, `oras` calls every file a tar. A title is never used as a path.
-fn is_a(layer: &OciDescriptor, media_types: &[&str], extension: &str) -> bool {
+fn is_a(layer: &Descriptor, media_types: &[&str], extension: &str) -> bool {
     let title = layer.annotations.as_ref().and_then(|all| all.get(TITLE));
     let title = title.map(|it| it.to_ascii_lowercase());
     media_types.contains(&&*layer.media_type) || title.is_some_and(|it| it.ends_with(extension))

@@ -7,9 +7,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use docker_credential::{CredentialRetrievalError as Unavailable, DockerCredential};
 use http_auth::{ChallengeParser, ChallengeRef};
-use oci_client::token_cache::RegistryToken;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{Method, Url};
+use serde::Deserialize;
 
 use super::http::{Http, Reply, Request, origin};
 use super::source::login_key;
@@ -24,6 +24,13 @@ pub(super) struct Login {
     pub header: Option<String>,
     /// What to do if it does not suffice.
     pub hint: String,
+}
+
+/// A token service's reply, which has the token under either name or both.
+#[derive(Deserialize)]
+struct TokenReply {
+    token: Option<String>,
+    access_token: Option<String>,
 }
 
 /// `challenge` is a 401 from `registry` itself. `scope` is the access that a token must give.
@@ -57,10 +64,11 @@ pub(super) fn log_in(http: &Http, registry: &str, scope: &str, challenge: &Reply
         Code::REGISTRY_DENIED => error.with_hint(&hint),
         _ => unusable(&format!("the token service: {error}")),
     })?;
-    let token: Option<RegistryToken> = serde_json::from_slice(&reply.body).ok();
-    let token = token.filter(|it| it.token().bytes().all(|byte| byte.is_ascii_graphic()));
+    let reply: Option<TokenReply> = serde_json::from_slice(&reply.body).ok();
+    let token = reply.and_then(|reply| reply.token.or(reply.access_token));
+    let token = token.filter(|it| it.bytes().all(|byte| byte.is_ascii_graphic()));
     let token = token.ok_or_else(|| unusable("the token service returned no token"))?;
-    Ok(Login { header: Some(token.bearer_token()), hint })
+    Ok(Login { header: Some(format!("Bearer {token}")), hint })
 }
 
 fn token_request(

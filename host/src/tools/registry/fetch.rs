@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use oci_client::manifest::OciDescriptor;
 use reqwest::{Method, Url};
 use semver::Version;
 
 use super::artifact::{Artifact, holds, layers_of, plugin_layer, signature_layer};
 use super::http::{Http, Network, Request};
+use super::oci::Descriptor;
 use super::referrers;
 use super::repository::{Access, Repository, digest_of};
 use super::source::{Address, Source, version_of};
@@ -65,8 +65,7 @@ impl Fetcher {
 
     fn pull_pinned(&self, address: &Address, pin: &Pin) -> Result<Download> {
         let repository = Repository::open(address, Access::Pull, &self.network)?;
-        let layer =
-            OciDescriptor { digest: format!("sha256:{}", pin.sha256), ..Default::default() };
+        let layer = Descriptor { digest: format!("sha256:{}", pin.sha256), ..Default::default() };
         let plugin = read_plugin(repository.blob(&layer, self.plugin_bytes)?)?;
         // With no tag left on it, its signatures are on the manifest that `host push` made.
         let mut manifest = Artifact::of_plugin(&plugin).json;

@@ -1,8 +1,5 @@
 //! HTTP with the rules that a stranger's server calls for: every answer is bounded in size and time,
 //! and every redirect is checked.
-//!
-//! `oci_client::Client` cannot be given these rules. It reads manifests and errors without a bound,
-//! follows HTTPS to plain HTTP, and on a second redirect sends `Authorization` to the other host.
 
 use std::cell::OnceCell;
 use std::net::IpAddr;

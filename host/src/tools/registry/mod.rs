@@ -5,6 +5,7 @@ mod auth;
 mod fetch;
 mod http;
 mod install;
+mod oci;
 mod push;
 mod referrers;
 mod repository;

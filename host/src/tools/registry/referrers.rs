@@ -1,10 +1,10 @@
 //! Signatures as artifacts that refer to a plugin's. A registry that does not list referrers has
 //! their index under a tag, which clients keep.
 
-use oci_client::manifest::{OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciImageIndex};
 use serde_json::json;
 
 use super::artifact::{Artifact, SIGNATURE, layers_of, signature_layer};
+use super::oci::{self, Index};
 use super::repository::{Repository, checked, from_json, if_published};
 use crate::base::diagnostic::Result;
 use crate::base::minisign::SIGNATURE_BYTES;
@@ -18,7 +18,7 @@ pub(super) fn signatures(repository: &Repository, subject: &str) -> Result<Vec<V
         None => tagged_index(repository, subject)?,
         Some(json) => Some(from_json(&json, "index")?),
     };
-    let entries = index.iter().flat_map(|index: &OciImageIndex| index.manifests.iter().rev());
+    let entries = index.iter().flat_map(|index: &Index| index.manifests.iter().rev());
     let entries = entries.filter(|entry| entry.artifact_type.as_deref() == Some(SIGNATURE));
     let mut found = Vec::new();
     for entry in entries.take(MAX_SIGNATURES) {
@@ -43,18 +43,18 @@ pub(super) fn attach(
     let others = tagged_index(repository, subject)?.into_iter().flat_map(|index| index.manifests);
     let others = others.filter(|entry| entry.digest != signature.digest());
     let own = json!({
-        "mediaType": OCI_IMAGE_MEDIA_TYPE,
+        "mediaType": oci::MANIFEST,
         "digest": signature.digest(),
         "size": signature.json.len(),
         "artifactType": SIGNATURE,
     });
     let entries: Vec<_> = others.map(|entry| json!(entry)).chain([own]).collect();
-    let index = json!({ "schemaVersion": 2, "mediaType": OCI_IMAGE_INDEX_MEDIA_TYPE, "manifests": entries });
+    let index = json!({ "schemaVersion": 2, "mediaType": oci::INDEX, "manifests": entries });
     let (tag, index) = (index_tag(subject), index.to_string());
-    repository.put_manifest(&tag, OCI_IMAGE_INDEX_MEDIA_TYPE, index.as_bytes()).map(drop)
+    repository.put_manifest(&tag, oci::INDEX, index.as_bytes()).map(drop)
 }
 
-fn tagged_index(repository: &Repository, subject: &str) -> Result<Option<OciImageIndex>> {
+fn tagged_index(repository: &Repository, subject: &str) -> Result<Option<Index>> {
     let json = if_published(repository.manifest(&index_tag(subject)))?;
     json.map(|json| from_json(&json, "index")).transpose()
 }

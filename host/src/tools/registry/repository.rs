@@ -3,18 +3,15 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use oci_client::client::TagResponse;
-use oci_client::manifest::{
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
-    OCI_IMAGE_MEDIA_TYPE, OciDescriptor,
-};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Method, StatusCode, Url};
 use semver::Version;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::auth::{Login, log_in};
 use super::http::{Http, Network, Reply, Request, is_among, is_loopback};
+use super::oci::{self, Descriptor};
 use super::source::{Address, api_host, version_of};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
@@ -25,11 +22,19 @@ const MAX_TAG_PAGES: usize = 100;
 
 /// Docker's too, so that a container image is told apart from a tag that is not there.
 const MANIFEST_TYPES: [&str; 4] = [
-    OCI_IMAGE_MEDIA_TYPE,
-    OCI_IMAGE_INDEX_MEDIA_TYPE,
-    IMAGE_MANIFEST_MEDIA_TYPE,
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+    oci::MANIFEST,
+    oci::INDEX,
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
 ];
+
+/// One page of a repository's tags.
+#[derive(Deserialize)]
+struct TagList {
+    /// Null where there are none. The attribute still requires the key.
+    #[serde(deserialize_with = "Option::deserialize")]
+    tags: Option<Vec<String>>,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Access {
@@ -72,7 +77,8 @@ impl Repository {
         let (mut tags, mut request) = (Vec::new(), self.request(Method::GET, "tags/list"));
         for _ in 0..MAX_TAG_PAGES {
             let reply = self.send(request.clone())?;
-            tags.extend(from_json::<TagResponse>(&reply.body, "list of tags")?.tags);
+            let page: TagList = from_json(&reply.body, "list of tags")?;
+            tags.extend(page.tags.unwrap_or_default());
             let link = reply.header("link").and_then(|link| link.split(['<', '>']).nth(1));
             match link.and_then(|link| reply.url.join(link).ok()) {
                 Some(next) => request.url = next,
@@ -112,7 +118,7 @@ impl Repository {
     }
 
     /// Any `urls` of the descriptor are passed over.
-    pub fn blob(&self, descriptor: &OciDescriptor, limit: usize) -> Result<Vec<u8>> {
+    pub fn blob(&self, descriptor: &Descriptor, limit: usize) -> Result<Vec<u8>> {
         let size = usize::try_from(descriptor.size).ok().filter(|size| *size <= limit);
         let size = size.ok_or_else(|| too_large(limit))?;
         let path = format!("blobs/{}", checked(&descriptor.digest)?);

@@ -3,13 +3,16 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use oci_client::Reference;
+use regex::Regex;
 use reqwest::Url;
 use semver::Version;
 
 use crate::base::diagnostic::{Error, Result};
 
 const OCI_FORM: &str = "write it as oci://REGISTRY/REPO[:TAG], with the repository in lower case";
+const MAX_REPOSITORY_BYTES: usize = 255;
+/// The host that serves the API of `docker.io`.
+const DOCKER_HUB: &str = "index.docker.io";
 
 pub(super) enum Source {
     Registry(Address),
@@ -85,16 +88,19 @@ impl Address {
     fn parse(text: &str) -> Option<Self> {
         let (registry, path) = text.trim_end_matches('/').split_once('/')?;
         let root = Url::parse(&format!("https://{registry}/v2/")).ok()?;
-        // Under a stand-in host, since `Reference` takes one with no dot for part of the path.
-        let reference: Reference = format!("localhost/{path}").parse().ok()?;
-        let digest = reference.digest().map(str::to_lowercase);
-        let is_plain = root.path() == "/v2/" && !registry.is_empty() && text.is_ascii();
-        (is_plain && digest.iter().all(|it| it.starts_with("sha256:"))).then(|| Self {
+        if root.path() != "/v2/" || registry.is_empty() || !text.is_ascii() {
+            return None;
+        }
+        // The distribution specification's names and tags, none of which needs escaping in a URL.
+        let name = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
+        let (tag, digest) = (r"[[:word:]][[:word:].-]{0,127}", "sha256:[[:xdigit:]]{64}");
+        let form = format!("^({name}(?:/{name})*)(?::({tag}))?(?:@({digest}))?$");
+        let parts = Regex::new(&form).expect("the pattern is valid").captures(path)?;
+        (parts[1].len() <= MAX_REPOSITORY_BYTES).then(|| Self {
             registry: registry.to_lowercase(),
-            repository: reference.repository().into(),
-            // It would supply `latest`.
-            tag: reference.tag().filter(|_| path.contains(':')).map(String::from),
-            digest,
+            repository: parts[1].into(),
+            tag: parts.get(2).map(|tag| tag.as_str().into()),
+            digest: parts.get(3).map(|digest| digest.as_str().to_lowercase()),
         })
     }
 
@@ -104,16 +110,15 @@ impl Address {
 }
 
 /// The host that serves a registry's API. Docker Hub's is not its name.
-pub(super) fn api_host(registry: &str) -> String {
-    Reference::with_tag(registry.into(), String::new(), String::new()).resolve_registry().into()
+pub(super) fn api_host(registry: &str) -> &str {
+    if registry == "docker.io" { DOCKER_HUB } else { registry }
 }
 
 /// What `docker login` stores a registry's credentials under. For Docker Hub that is a URL.
 pub(super) fn login_key(registry: &str) -> String {
-    let on_hub: Reference = "name".parse().expect("a bare name is on Docker Hub");
     match api_host(registry) {
-        host if host == on_hub.resolve_registry() => format!("https://{host}/v1/"),
-        host => host,
+        DOCKER_HUB => format!("https://{DOCKER_HUB}/v1/"),
+        host => host.into(),
     }
 }
 
@@ -143,13 +148,30 @@ mod tests {
     }
 
     #[test]
+    fn a_repository_a_tag_and_a_digest_have_the_specifications_forms() {
+        let is_valid = |path: &str| Address::parse(&format!("example.com/{path}")).is_some();
+        let (a, digest) = (|count| "a".repeat(count), format!("sha256:{}", "F".repeat(64)));
+        for path in ["a.b/c_d/e__f/g---h", "a:_V1.0-x", &format!("a:1@{digest}"), &a(255)] {
+            assert!(is_valid(path), "{path}");
+        }
+        for path in ["a..b", "a___b", "-a", "a-", "a//b", "a:.1", "a:1/b", "a:1?b", "a\n", &a(256)]
+        {
+            assert!(!is_valid(path), "{path}");
+        }
+        assert!(is_valid(&format!("a:{}", a(128))) && !is_valid(&format!("a:{}", a(129))));
+        for digest in [format!("sha256:{}", a(63)), format!("sha512:{}", a(128))] {
+            assert!(!is_valid(&format!("a@{digest}")), "{digest}");
+        }
+    }
+
+    #[test]
     fn docker_hub_alone_has_another_host_and_login_key_than_its_name() {
         for hub in ["docker.io", "index.docker.io"] {
             assert_eq!(api_host(hub), "index.docker.io");
             assert_eq!(login_key(hub), "https://index.docker.io/v1/");
         }
         for other in ["intranet", "example.com:5000", "[::1]:5000"] {
-            assert_eq!([api_host(other), login_key(other)], [other; 2]);
+            assert_eq!([api_host(other), &login_key(other)], [other; 2]);
         }
     }
 

@@ -32,6 +32,16 @@ fn another_tools_manifest_of_the_same_file_is_kept_and_can_be_signed() {
     operator.run(&format!("add --yes {}", registry.url)).succeeds();
 }
 
+/// `host update` works out this digest again, to find the signatures of a file that has no tag left.
+#[test]
+fn a_file_has_the_manifest_that_release_0_2_0_gave_it() {
+    let (registry, dir) = (StandIn::with(&[]), Scratch::new());
+    dir.write("p.md", signed::plugin("acme-1.1.0.md"))
+        .run(&format!("push p.md {}", registry.url))
+        .succeeds()
+        .prints(&["sha256:027af81aa4f347907cf7ac0685d2c9c5c5635048d17f20e04c58409f8bc1d71e"]);
+}
+
 #[test]
 fn a_signature_that_is_older_than_its_file_gets_a_warning() {
     let (registry, dir) = (StandIn::with(&[]), Scratch::new());
