@@ -10,19 +10,22 @@
 //! # }
 //! ```
 #![deny(unsafe_code)]
-// The full build finds dead code. A smaller one leaves what only its missing parts would call.
+// A build with `server`, which turns on `cli`, finds dead code. A smaller one leaves what only its
+// missing parts would call.
 #![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 #![warn(missing_docs, clippy::missing_errors_doc)]
 
 mod base;
+#[cfg(feature = "cli")]
 mod cli;
 mod engine;
 #[cfg(feature = "server")]
 mod gateway;
-#[cfg(unix)]
+#[cfg(all(unix, feature = "cli"))]
 mod runner;
 #[cfg(feature = "server")]
 mod server;
+#[cfg(feature = "cli")]
 mod tools;
 mod wire;
 
@@ -30,6 +33,7 @@ pub use base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 #[cfg(all(fuzzing, feature = "server"))]
 #[doc(hidden)]
 pub use cli::fuzz;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use engine::format::Output;

@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 pub(crate) mod body;
+#[cfg(feature = "cli")]
 pub(crate) mod cache;
 pub(crate) mod compose;
 pub(crate) mod document;
@@ -10,4 +11,5 @@ pub(crate) mod models;
 pub(crate) mod reply;
 pub(crate) mod sse;
 pub(crate) mod system_text;
+#[cfg(feature = "cli")]
 pub(crate) mod tokens;
