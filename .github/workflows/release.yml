@@ -22,12 +22,12 @@ jobs:
     steps:
       - uses: actions/checkout@v6
       - run: rustup toolchain install 1.95 --profile minimal
-      - run: cargo +1.95 build --locked --release --package prompt-host
+      - run: cargo +1.95 build --locked --profile dist --package prompt-host
       - name: Try the binary, and pack it
         run: |
-          test "$(target/release/host --version)" = "host ${GITHUB_REF_NAME#v}"
-          target/release/host render --strict --model gpt-5.4
-          tar -czf "$ARCHIVE" LICENSE README.md -C target/release host
+          test "$(target/dist/host --version)" = "host ${GITHUB_REF_NAME#v}"
+          target/dist/host render --strict --model gpt-5.4
+          tar -czf "$ARCHIVE" LICENSE README.md -C target/dist host
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}

@@ -8,5 +8,4 @@ cd "$(dirname "$0")/../.."
 export tools=${XDG_CACHE_HOME:-$HOME/.cache}/prompt-host-ci
 # shellcheck source=/dev/null
 . .ci/tools/openclaw.sh
-cargo build --locked --release --workspace
-cargo bench --locked --workspace --bench speed -- "$@"
+cargo bench --locked --workspace --profile dist --bench speed -- "$@"

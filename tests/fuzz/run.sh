@@ -5,8 +5,6 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 target=${CARGO_TARGET_DIR:-target}
-# Link-time optimisation would add minutes to each build, and finds nothing.
-export CARGO_PROFILE_RELEASE_LTO=false CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
 RUSTC_WORKSPACE_WRAPPER=$PWD/tests/fuzz/instrument.sh \
   cargo build --locked --release --workspace --example fuzz --features libfuzzer-sys
 mkdir -p "$target/fuzz/$1"

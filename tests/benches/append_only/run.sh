@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Measures append-only on a real llama-server. Needs Linux on x86-64, Python 3.11 and micromamba.
 # Arguments choose parts: `turns`, `answers`. Default: both.
-# HOST_UNDER_TEST names a `host` binary to measure, in place of a release build of this checkout.
+# HOST_UNDER_TEST names a `host` binary to measure, in place of a `dist` build of this checkout.
 set -euo pipefail
 
-profile=release
+profile=dist
 if [ -n "${HOST_UNDER_TEST:-}" ]; then
   HOST_UNDER_TEST=$(realpath -e "$HOST_UNDER_TEST")
   profile=dev

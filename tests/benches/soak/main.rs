@@ -2,7 +2,7 @@
 //! and the process stopped and continued at random. It fails on any answer but a right one or an
 //! honest 503, and if memory passes its bound. Linux only.
 //!
-//! `cargo bench --workspace --bench soak [-- SECONDS [STREAMS]]`
+//! `cargo bench --workspace --profile dist --bench soak [-- SECONDS [STREAMS]]`
 
 mod client;
 mod provider;
