@@ -283,6 +283,11 @@ pub(super) fn default_of(model: &ModelId, field: &str) -> Option<&'static Value>
     tables.find_map(|(glob, defaults)| defaults.get(field).filter(|_| glob.matches(model)))
 }
 
+/// The globs of the models that our table knows.
+pub(crate) fn known_globs() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.models.0.iter().flat_map(|(patterns, _)| patterns.globs())
+}
+
 /// The month that our table is of.
 pub(crate) fn table_date() -> &'static str {
     &BUILT_IN.as_of
