@@ -100,7 +100,7 @@ impl Inputs<'_> {
     }
 
     /// The serving file that can go on while `plugin` compiles. The lock has no say, since an upgrade
-    /// has moved its pin already. A rollback has none: it takes the serving version away at once.
+    /// has moved its pin already. A rollback gets no stand-in, so the later version goes at once.
     fn stand_in_for(&self, plugin: &Plugin) -> Option<Candidate> {
         let old = self.serving.files.iter().find(|file| file.name == plugin.name())?;
         let file =
