@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
+use crate::base::layered::layered;
 use crate::base::model_id::ModelId;
 use crate::base::parse::OneOrMany;
 use crate::base::suggest::{did_you_mean, nearest};
@@ -36,30 +37,32 @@ keywords! {
     }
 }
 
-/// Adds a client profile, or changes keys of a bundled one.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct ClientConfig {
-    /// Globs of the client's whole `User-Agent`, in any letter case.
-    user_agent: Option<Patterns>,
-    /// A line of the system text that gives the client away, if no `User-Agent` does.
-    system_marker: Option<Text>,
-    /// The header with the session's id, or several, of which the first present counts.
-    session_header: Option<HeaderNames>,
-    /// Default: `add`.
-    merge: Option<Merge>,
-    /// Plugins that this client does not get, unless they are required.
-    disable: Option<Vec<String>>,
-    /// Plugins that this client does not get with some models, each with globs of those models.
-    disable_for_models: Option<BTreeMap<String, Patterns>>,
-    /// How the leading system blocks start that must pass untouched.
-    fixed_blocks: Option<Vec<Text>>,
-    /// Whether a request with no tools, outside any conversation, gets only required plugins.
-    coding_agent: Option<bool>,
-    /// How a message starts that the client moves to the end on each turn.
-    moving_message: Option<Text>,
-    /// The advice to give when the system text changes in mid-conversation.
-    system_change_fix: Option<Text>,
+layered! {
+    /// Adds a client profile, or changes keys of a bundled one.
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    pub(crate) struct ClientConfig {
+        /// Globs of the client's whole `User-Agent`, in any letter case.
+        user_agent: Option<Patterns>,
+        /// A line of the system text that gives the client away, if no `User-Agent` does.
+        system_marker: Option<Text>,
+        /// The header with the session's id, or several, of which the first present counts.
+        session_header: Option<HeaderNames>,
+        /// Default: `add`.
+        merge: Option<Merge>,
+        /// Plugins that this client does not get, unless they are required.
+        disable: Option<Vec<String>>,
+        /// Plugins that this client does not get with some models, each with globs of those models.
+        disable_for_models: Option<BTreeMap<String, Patterns>>,
+        /// How the leading system blocks start that must pass untouched.
+        fixed_blocks: Option<Vec<Text>>,
+        /// Whether a request with no tools, outside any conversation, gets only required plugins.
+        coding_agent: Option<bool>,
+        /// How a message starts that the client moves to the end on each turn.
+        moving_message: Option<Text>,
+        /// The advice to give when the system text changes in mid-conversation.
+        system_change_fix: Option<Text>,
+    }
 }
 
 /// What the host knows of one client.
@@ -97,21 +100,20 @@ impl ClientProfile {
 
     /// The keys of `own`, and those of `bundled` where it has none.
     fn new(name: &ClientName, own: ClientConfig, bundled: ClientConfig) -> Self {
-        let fixed_blocks = own.fixed_blocks.or(bundled.fixed_blocks).unwrap_or_default();
-        let own_marker = own.system_marker.map(|it| Marker::AnyLine(it.0));
-        let disable_for_models = own.disable_for_models.or(bundled.disable_for_models);
+        let marker = if own.system_marker.is_some() { Marker::AnyLine } else { Marker::FirstLine };
+        let keys = own.or(&bundled);
         Self {
             name: name.0.clone(),
-            user_agent: own.user_agent.or(bundled.user_agent),
-            system_marker: own_marker.or(bundled.system_marker.map(|it| Marker::FirstLine(it.0))),
-            session_headers: own.session_header.or(bundled.session_header).unwrap_or_default().0,
-            merge: own.merge.or(bundled.merge).unwrap_or_default(),
-            disable: own.disable.or(bundled.disable).unwrap_or_default(),
-            disable_for_models: disable_for_models.unwrap_or_default(),
-            fixed_blocks: fixed_blocks.into_iter().map(|it| it.0).collect(),
-            is_coding_agent: own.coding_agent.or(bundled.coding_agent).unwrap_or_default(),
-            moving_message: own.moving_message.or(bundled.moving_message).map(|it| it.0),
-            system_change_fix: own.system_change_fix.or(bundled.system_change_fix).map(|it| it.0),
+            user_agent: keys.user_agent,
+            system_marker: keys.system_marker.map(|it| marker(it.0)),
+            session_headers: keys.session_header.unwrap_or_default().0,
+            merge: keys.merge.unwrap_or_default(),
+            disable: keys.disable.unwrap_or_default(),
+            disable_for_models: keys.disable_for_models.unwrap_or_default(),
+            fixed_blocks: keys.fixed_blocks.into_iter().flatten().map(|it| it.0).collect(),
+            is_coding_agent: keys.coding_agent.unwrap_or_default(),
+            moving_message: keys.moving_message.map(|it| it.0),
+            system_change_fix: keys.system_change_fix.map(|it| it.0),
         }
     }
 }
