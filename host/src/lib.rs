@@ -15,6 +15,7 @@
 #![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 #![warn(missing_docs, clippy::missing_errors_doc)]
 
+mod apply;
 mod base;
 #[cfg(feature = "cli")]
 mod cli;
@@ -29,6 +30,7 @@ mod server;
 mod tools;
 mod wire;
 
+pub use apply::{Applied, ApplyOptions, Output};
 pub use base::diagnostic::{Code, Diagnostic, Error, Result, Severity};
 #[cfg(all(fuzzing, feature = "server"))]
 #[doc(hidden)]
@@ -36,7 +38,6 @@ pub use cli::fuzz;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::run_command_line;
-pub use engine::format::Output;
 pub use engine::host::{Event, Host, HostBuilder, LoadStatus, PluginListing};
 pub use engine::live::{Generation, Lease, LiveHost, ReloadOutcome, Watcher};
 pub use engine::prompt::{PluginReport, Prompt, Section, Status, Zone};
@@ -45,4 +46,5 @@ pub use engine::request::{
     TimeFormat, Tool,
 };
 pub use engine::workspace::{FileReport, FileStatus, SkillReport, SkillStatus};
+pub use wire::api::Api;
 pub use wire::body::Placement;

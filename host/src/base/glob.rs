@@ -34,6 +34,13 @@ impl PartialEq for Pattern {
 }
 
 impl Patterns {
+    /// For tables whose keys are globs.
+    pub fn keyed<T>(
+        tables: impl IntoIterator<Item = (String, T)>,
+    ) -> Result<Vec<(Self, T)>, String> {
+        tables.into_iter().map(|(glob, table)| Ok((vec![glob].try_into()?, table))).collect()
+    }
+
     pub fn matches(&self, model: &ModelId) -> bool {
         self.0.iter().any(|pattern| pattern.matches(model.names()))
     }

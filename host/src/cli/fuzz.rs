@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use crate::apply::{ApplyOptions, Call, Found};
 use crate::base::model_id::ModelId;
 use crate::engine::host::Host;
 use crate::engine::plugin::{Candidate, Origin, Plugin};
@@ -116,9 +117,10 @@ fn captured_body(bytes: &[u8]) {
     for body in Api::ALL.into_iter().filter_map(|api| Body::new(api, document.root()).ok()) {
         assert!(compare_bodies(&body, &body).holds);
         for placement in [Placement::System, Placement::Tail] {
-            let Some(sent) = crate::gateway::overlaid(&HOST, &document, &body, placement) else {
-                continue;
-            };
+            let options = ApplyOptions::new(body.api).client("openclaw").placement(placement);
+            let Ok(call) = Call::read(&HOST, &document, &options) else { continue };
+            let Ok(spliced) = HOST.apply_call(&call, &Found::default()) else { continue };
+            let sent = spliced.body.unwrap_or_else(|| first.into());
             assert!(OVERLAY_MARKS.iter().all(|mark| sent.contains(*mark)), "the overlay was lost");
             // A BOM is the client's own, and goes on as all its other bytes do.
             let bom = &first[..first.len() - first.trim_start_matches('\u{feff}').len()];

@@ -1,5 +1,6 @@
 //! The `host` command: parses flags, calls the library, prints.
 
+mod apply;
 mod args;
 mod check;
 #[cfg(unix)]
@@ -29,6 +30,7 @@ use clap::{Parser, Subcommand};
 #[command(name = "host", version, max_term_width = 100)]
 #[command(after_help = "Examples:
   host render --provider openai --model gpt-5.4
+  host apply request.json --api openai-chat
   host new acme --lang rust && host build acme && host validate acme/acme.wasm
   host serve --upstream https://api.openai.com/v1
 
@@ -41,6 +43,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Render(render::Args),
+    Apply(apply::Args),
     Check(check::Args),
     List(list::Args),
     Context(context::Args),
@@ -67,6 +70,7 @@ pub fn run_command_line() -> ExitCode {
     }
     let outcome = match Cli::parse().command {
         Command::Render(args) => args.run(),
+        Command::Apply(args) => args.run(),
         Command::Check(args) => args.run(),
         Command::Context(args) => args.run(),
         Command::Diff(args) => args.run(),

@@ -3,7 +3,6 @@
 pub(crate) mod answer;
 pub(crate) mod config;
 pub(crate) mod core_prompt;
-pub(crate) mod format;
 pub(crate) mod host;
 pub(crate) mod live;
 pub(crate) mod memo;

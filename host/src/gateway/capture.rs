@@ -5,26 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::budget::{Budget, Charge};
 use super::status::{CaptureListing, CapturedBodies};
-use crate::wire::document::{Document, Json, Splices};
+use crate::wire::api::redact::without_secrets;
 
 /// Past this the oldest go, however few are kept. The newest always stays.
 const MAX_BYTES: usize = 64 << 20;
-/// How the letters of a key end whose value is a credential: for a router, a search index, or an MCP
-/// server that the provider calls.
-const SECRET_ENDINGS: [&str; 11] = [
-    "apikey",
-    "accesskey",
-    "privatekey",
-    "token",
-    "secret",
-    "secrets",
-    "password",
-    "credentials",
-    "authorization",
-    "authentication",
-    "headers",
-];
-
 pub(crate) struct Captures {
     capacity: usize,
     by_number: Mutex<BTreeMap<u64, Capture>>,
@@ -44,7 +28,7 @@ impl Captures {
 
     /// A body that is not JSON is not kept, since its credentials could not be found. Nor is one
     /// that the budget has no room for.
-    pub fn keep(&self, listing: CaptureListing, received: &[u8], sent: &[u8], budget: &Budget) {
+    pub fn insert(&self, listing: CaptureListing, received: &[u8], sent: &[u8], budget: &Budget) {
         let Ok(_charge) = budget.charge(received.len() + sent.len()) else {
             return tracing::warn!(request = listing.number, "there is no memory for a capture");
         };
@@ -75,43 +59,6 @@ impl Captures {
     }
 }
 
-fn without_secrets(body: &[u8]) -> Option<String> {
-    let document = Document::from_bytes(body).ok()?;
-    let mut splices = document.splices();
-    for (key, value) in document.root().fields() {
-        if key.is_any_of(&["messages", "input"]) {
-            // The conversation is the model's to read, whatever its keys are called.
-            value.items().for_each(|item| redact(item.get("tools"), &mut splices));
-        } else {
-            redact_field(key, value, &mut splices);
-        }
-    }
-    Some(splices.apply())
-}
-
-fn redact<'d>(json: Json<'d>, splices: &mut Splices<'d>) {
-    json.items().for_each(|item| redact(item, splices));
-    // A schema's keys only name things.
-    if !json.get("properties").is_object() {
-        json.fields().for_each(|(key, value)| redact_field(key, value, splices));
-    }
-}
-
-fn redact_field<'d>(key: Json<'d>, value: Json<'d>, splices: &mut Splices<'d>) {
-    let name = key.text().unwrap_or_default().to_lowercase().replace(['_', '-'], "");
-    let is_secret = SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    if is_secret && (value.is_text() || value.is_object() || value.is_array()) {
-        splices.replace(value, "[not captured]");
-    } else if let Some(url) = value.text().filter(|_| name.ends_with("url")) {
-        // Its user, its path or its query may be the secret.
-        if let Ok(url) = reqwest::Url::parse(&url) {
-            splices.replace(value, url.origin().ascii_serialization());
-        }
-    } else {
-        redact(value, splices);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,7 +68,7 @@ mod tests {
         let (captures, body) = (Captures::new(10).unwrap(), format!("{:1$}", "0", 60_000));
         let large = body.clone() + &" ".repeat(MAX_BYTES / 2 - 2 * body.len());
         for (number, body) in [(1, &body), (2, &body), (3, &large)] {
-            captures.keep(
+            captures.insert(
                 CaptureListing { number, ..Default::default() },
                 body.as_bytes(),
                 body.as_bytes(),

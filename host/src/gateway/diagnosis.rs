@@ -1,52 +1,75 @@
 //! Where a request broke the cache of the one before it, why, and what that cost.
-//!
-//! Digests find the break. The earlier body, if it is still in memory, adds the byte and a surer cause.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::task::block_in_place;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::append::RebaseReason;
 use super::budget::Charge;
-use super::conversation::{Key, Turn};
-use super::recent::Sample;
-use super::status::CacheBreak;
+use super::conversation::Turn;
+use crate::apply::key::Key;
 use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
+use crate::engine::config::clients::{ClientProfile, Merge};
 use crate::engine::memo::{Memo, Weigh};
 use crate::engine::prompt::{Prompt, Zone};
 use crate::wire::api::Api;
+use crate::wire::api::reply::Usage;
 use crate::wire::body::Body;
-use crate::wire::cache::digests::{Break, PrefixDigests};
-use crate::wire::cache::{CacheCause, CacheChange, RequestPart, compare_bodies};
+use crate::wire::cache::digests::PrefixDigests;
+use crate::wire::cache::{Break, CacheCause, CacheChange, Comparison, Prefix, RequestPart};
 use crate::wire::document::Indexed;
-use crate::wire::reply::Usage;
 
-/// For the last request of each line.
-const KEPT_BODY_BYTES: usize = 32 << 20;
-const KEPT_BREAKS: usize = 20;
+/// A body that takes about a millisecond to read.
+pub(super) const LARGE_BODY_BYTES: usize = 2 << 20;
+/// For an upstream that reports no usage.
+pub(super) const BYTES_PER_TOKEN: usize = 4;
+/// The size of each of the two caches of bodies. Most bodies are in both, and take their memory once.
+const CACHE_BYTES: usize = 32 << 20;
+const SAMPLE_BYTES: usize = 512;
 /// Providers round the count down to a block, so a small shortfall is no miss.
 const ROUNDING_TOKENS: u64 = 128;
 const MIN_EVICTION_TOKENS: u64 = 1000;
-/// For an upstream that reports no usage.
-pub(super) const BYTES_PER_TOKEN: usize = 4;
 
-pub(crate) struct Diagnosis {
-    bodies: Memo<Key, KeptBody>,
-    /// Newest first.
-    breaks: Mutex<VecDeque<CacheBreak>>,
+/// Bodies that were sent lately.
+pub(crate) struct RecentBodies {
+    /// The last body of each branch, whose text adds the byte and a surer cause to a break.
+    by_branch: Memo<Key, BranchEnd>,
+    /// A request's conversation is known only once it has been read. So a sample is a guess, which
+    /// decides how quickly the request is indexed and nothing else.
+    by_sample: Memo<Sample, Indexed>,
 }
 
-struct KeptBody {
+struct BranchEnd {
     turn: Key,
     api: Api,
     body: Indexed,
 }
 
-impl Weigh for KeptBody {
+impl Weigh for Indexed {
+    fn weight(&self) -> usize {
+        self.bytes().len() + self.index_bytes()
+    }
+}
+
+impl Weigh for BranchEnd {
     fn weight(&self) -> usize {
         self.body.weight()
+    }
+}
+
+/// Each credential has its own samples, so that no client's timing says what another has sent.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Sample(Key, u64);
+
+impl Sample {
+    /// The sample is taken at an offset that stays the same until a growing body has doubled.
+    pub fn of(scope: Key, body: &[u8]) -> Self {
+        let start = (body.len() + 1).next_power_of_two() / 4;
+        Self(scope, xxh3_64(&body[start..body.len().min(start + SAMPLE_BYTES)]))
     }
 }
 
@@ -56,187 +79,276 @@ pub(crate) struct Sent {
     pub body: Bytes,
     /// What `body` was spliced from.
     pub source: Indexed,
+    /// The sample of the request as it came.
     pub sample: Sample,
-    /// What its system text was merged into.
-    pub prompt: Prompt,
+    pub client: ClientProfile,
     /// The client's own system text.
     pub system: String,
-    /// Whether the stable part of that has changed since the previous turn.
+    /// Whether the stable part of that text has changed since the previous turn.
     pub has_new_system: bool,
-    /// Whether its headings and its cache boundary mean anything to us.
-    pub has_sections: bool,
-    /// What the client's operator can do about a change in that.
-    pub system_change_fix: Option<String>,
-    pub moving_message: Option<String>,
-    /// For its index and its texts.
+    /// What that text was merged into.
+    pub prompt: Prompt,
+    /// Whether a report may quote a heading of the client's, as it may only under `--capture`.
+    pub may_quote: bool,
+    /// The budget for its indexes and its texts.
     pub _charges: [Charge; 2],
 }
 
 /// What is known of a request's cache before its reply.
-pub(crate) struct Comparison {
+pub(crate) struct Compared {
     pub digests: PrefixDigests,
     pub finding: Option<Finding>,
 }
 
+/// A break that the reply's usage has yet to bear out.
 pub(crate) struct Finding {
-    pub cause: &'static str,
-    pub place: String,
-    pub fix: String,
-    pub is_in_system: bool,
+    miss: CacheMiss,
     lost_bytes: usize,
     cached_bytes: usize,
 }
 
-impl Diagnosis {
+impl RecentBodies {
     pub fn new() -> Self {
-        Self { bodies: Memo::new(KEPT_BODY_BYTES), breaks: Mutex::default() }
+        Self { by_branch: Memo::new(CACHE_BYTES), by_sample: Memo::new(CACHE_BYTES) }
     }
 
-    /// Compares `sent`, whose body is `indexed`, with the `previous` turn. `None` if our splices left
-    /// no body to read.
+    pub fn like(&self, sample: Sample) -> Option<Arc<Indexed>> {
+        self.by_sample.get(&sample)
+    }
+
+    /// Compares `sent` with the `previous` turn, and keeps it as the end of its `branch`. `None` if
+    /// our splices have put it past a limit.
     pub fn compare(
         &self,
+        sent: &Sent,
         previous: Option<&Turn>,
+        branch: Key,
+        turn: Key,
+    ) -> Option<Compared> {
+        let indexed = Indexed::new(sent.body.clone(), Some(&sent.source)).ok()?;
+        let compared = self.compare_indexed(&indexed, sent, previous);
+        self.by_branch.insert(branch, BranchEnd { turn, api: sent.api, body: indexed.clone() });
+        self.by_sample.insert(sent.sample, indexed);
+        compared
+    }
+
+    fn compare_indexed(
+        &self,
         indexed: &Indexed,
         sent: &Sent,
-    ) -> Option<Comparison> {
+        previous: Option<&Turn>,
+    ) -> Option<Compared> {
         let document = indexed.document();
         let mut body = Body::new(sent.api, document.root()).ok()?;
-        body.moving_message.clone_from(&sent.moving_message);
-        let (digests, found) = PrefixDigests::after(previous.map(|turn| &*turn.sent), &body);
-        let finding = previous.zip(found).map(|(previous, found)| {
-            let Break { change, line, lost_bytes, cached_bytes } = found;
-            let change = block_in_place(|| self.compare_texts(previous, &body)).unwrap_or(change);
-            let (place, fix) = match line.filter(|_| change.part == RequestPart::System) {
-                Some((line, repeats)) => describe_system(&change, &line, repeats, sent),
-                None => (describe(&change), change.fix.into()),
-            };
-            let (cause, is_in_system) = (change.cause.as_str(), change.part == RequestPart::System);
-            Finding { cause, place, fix, is_in_system, lost_bytes, cached_bytes }
+        body.moving_message.clone_from(&sent.client.moving_message);
+        let prefix = Prefix::of_body(&body, body.fields.stored_history().is_some());
+        let digests = PrefixDigests::of_body(&body, &prefix, previous.map(|turn| &*turn.sent));
+        // A request that inherits its prompt cannot change it.
+        let finding = previous.filter(|_| !body.fields.inherits_prompt()).and_then(|previous| {
+            let (earlier, later) = (&*previous.sent, &digests);
+            let comparison = Comparison { earlier, earlier_text: None, later, later_text: &prefix };
+            let found = comparison.find_break()?;
+            let explained = block_in_place(|| self.with_text(comparison, previous, sent));
+            let Break { change, lost_bytes, cached_bytes } = explained.unwrap_or(found);
+            Some(Finding { miss: CacheMiss::of(&change, &prefix, sent), lost_bytes, cached_bytes })
         });
-        Some(Comparison { digests, finding })
+        Some(Compared { digests, finding })
     }
 
-    fn compare_texts(&self, previous: &Turn, later: &Body<'_>) -> Option<CacheChange> {
-        let kept = self.bodies.get(&previous.line).filter(|kept| kept.turn == previous.id)?;
-        let document = kept.body.document();
-        let mut earlier = Body::new(kept.api, document.root()).ok()?;
-        earlier.moving_message.clone_from(&later.moving_message);
-        compare_bodies(&earlier, later).breaking_change().cloned()
-    }
-
-    pub fn keep_body(&self, line: Key, turn: Key, api: Api, body: Indexed) {
-        self.bodies.insert(line, KeptBody { turn, api, body });
-    }
-
-    pub fn report(&self, found: CacheBreak) {
-        tracing::info!(cause = found.cause, tokens = found.tokens, "cache break");
-        let mut breaks = self.breaks.lock().unwrap_or_else(PoisonError::into_inner);
-        breaks.push_front(found);
-        breaks.truncate(KEPT_BREAKS);
-    }
-
-    pub fn breaks(&self) -> Vec<CacheBreak> {
-        self.breaks.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    /// The same comparison with the earlier text, if that is still in memory.
+    fn with_text(
+        &self,
+        comparison: Comparison<'_, '_>,
+        previous: &Turn,
+        sent: &Sent,
+    ) -> Option<Break> {
+        let end = self.by_branch.get(&previous.line).filter(|end| end.turn == previous.id)?;
+        let document = end.body.document();
+        let mut body = Body::new(end.api, document.root()).ok()?;
+        body.moving_message.clone_from(&sent.client.moving_message);
+        let text = Prefix::of_body(&body, comparison.later_text.is_stored);
+        Comparison { earlier_text: Some(&text), ..comparison }.find_break()
     }
 }
 
-/// The break, if the reply's usage bears one out or shows one, and its cost in tokens.
-pub(crate) fn verdict(
-    finding: Option<Finding>,
-    previous: &Arc<Turn>,
-    usage: Option<Usage>,
-) -> Option<(Finding, u64)> {
-    let (before, cached) = (previous.usage, usage.and_then(|usage| usage.cached));
-    let Some(finding) = finding else {
-        let lost = before?.cached?.saturating_sub(cached?);
-        let is_evicted = usage?.input >= before?.input && lost >= MIN_EVICTION_TOKENS;
-        return is_evicted.then(|| (Finding::evicted(), lost));
-    };
-    let tokens = match (before.map(|usage| usage.input), cached) {
-        // The provider has the last word: it may hold the new prefix from another conversation.
-        (Some(input), Some(cached @ 1..))
-            if input.saturating_sub(cached) <= ROUNDING_TOKENS.min(input / 10) =>
-        {
-            return None;
-        }
-        (Some(input), Some(cached)) => input.saturating_sub(cached),
-        (Some(input), None) => {
-            (input as f64 * finding.lost_bytes as f64 / finding.cached_bytes.max(1) as f64) as u64
-        }
-        (None, _) => finding.lost_bytes.div_ceil(BYTES_PER_TOKEN) as u64,
-    };
-    // A request that got shorter does not pay again for what it left out.
-    let paid = usage.map_or(u64::MAX, |usage| usage.input.saturating_sub(cached.unwrap_or(0)));
-    Some((finding, tokens.min(paid)))
+/// A turn's loss of the cache that the turn before it left.
+pub(crate) struct CacheMiss {
+    /// As `host diff` names it, or `evicted`, or `rebase`.
+    pub cause: &'static str,
+    pub place: Place,
+    pub fix: String,
+    /// An estimate of the input tokens that were billed again.
+    pub tokens: u64,
 }
 
-/// It names the part, and quotes no text.
-fn describe(change: &CacheChange) -> String {
-    let name = change.excerpt.as_ref().and_then(|excerpt| excerpt.name.as_ref());
-    let details = [
-        change.index.map(|index| format!(" {index}")),
-        name.map(|name| format!(" `{name}`")),
-        change.line.map(|line| format!(", line {line}")),
-        change.byte.map(|byte| format!(", byte {byte}")),
-    ];
-    format!("{}{}", change.part, details.into_iter().flatten().collect::<String>())
+/// Where two requests part.
+#[derive(Clone)]
+pub(crate) struct Place {
+    /// The same for every break of one kind, while the numbers below move.
+    pub site: Site,
+    /// The index of the tool or the message.
+    pub index: Option<usize>,
+    pub line: Option<usize>,
+    pub byte: Option<usize>,
 }
 
-/// The place and the fix for a change at `line` of the merged text, by who wrote that line.
-fn describe_system(
+#[derive(Clone, PartialEq)]
+pub(crate) enum Site {
+    /// With the name of the setting or the tool, or the message's role.
+    Part(RequestPart, Option<String>),
+    /// A line of the client's system text, with the heading above it if that may be shown.
+    ClientLine(Option<String>),
+    RemovedLines,
+    /// Our own text, with its section's id and source if those are known.
+    Overlay(Option<(String, String)>),
+    Rebase(RebaseReason),
+    Nowhere,
+}
+
+impl CacheMiss {
+    /// The miss, if the reply's `usage` bears the `finding` out or shows one by itself. `before` is
+    /// the usage of the previous turn.
+    pub fn judge(
+        finding: Option<Finding>,
+        before: Option<Usage>,
+        usage: Option<Usage>,
+    ) -> Option<Self> {
+        let cached = usage.and_then(|usage| usage.cached);
+        let Some(Finding { miss, lost_bytes, cached_bytes }) = finding else {
+            let lost = before?.cached?.saturating_sub(cached?);
+            let is_evicted = usage?.input >= before?.input && lost >= MIN_EVICTION_TOKENS;
+            return is_evicted.then(|| Self::evicted(lost));
+        };
+        let tokens = match (before.map(|usage| usage.input), cached) {
+            // The provider has the last word: it may hold the new prefix from another conversation.
+            (Some(input), Some(cached @ 1..))
+                if input.saturating_sub(cached) <= ROUNDING_TOKENS.min(input / 10) =>
+            {
+                return None;
+            }
+            (Some(input), Some(cached)) => input.saturating_sub(cached),
+            (Some(input), None) => {
+                (input as f64 * lost_bytes as f64 / cached_bytes.max(1) as f64) as u64
+            }
+            (None, _) => lost_bytes.div_ceil(BYTES_PER_TOKEN) as u64,
+        };
+        // A request that got shorter does not pay again for what it left out.
+        let paid = usage.map_or(u64::MAX, |usage| usage.input.saturating_sub(cached.unwrap_or(0)));
+        Some(Self { tokens: tokens.min(paid), ..miss })
+    }
+
+    pub fn rebase(reason: RebaseReason, tokens: u64) -> Self {
+        let fix = "append-only replaced the stored system text; its guide explains each reason";
+        Self { cause: "rebase", place: Site::Rebase(reason).into(), fix: fix.into(), tokens }
+    }
+
+    fn evicted(tokens: u64) -> Self {
+        let fix = "the provider dropped it or routed elsewhere; ask for a longer cache lifetime, or send a cache key";
+        Self { cause: "evicted", place: Site::Nowhere.into(), fix: fix.into(), tokens }
+    }
+
+    /// `prefix` is that of `sent`.
+    fn of(change: &CacheChange, prefix: &Prefix<'_>, sent: &Sent) -> Self {
+        let (place, fix) = if change.part == RequestPart::System {
+            let (place, fix) = blame_system_line(change, prefix, sent);
+            (Place { byte: change.byte, ..place }, fix)
+        } else {
+            let site = Site::Part(change.part, change.excerpt.name.clone());
+            (Place { site, index: change.index, line: change.line, byte: change.byte }, change.fix)
+        };
+        Self { cause: change.cause.as_str(), place, fix: fix.into(), tokens: 0 }
+    }
+}
+
+/// The place and the fix for a change of the merged system text, by who wrote the changed line.
+fn blame_system_line<'a>(
     change: &CacheChange,
-    line: &str,
-    repeats: usize,
-    sent: &Sent,
-) -> (String, String) {
-    let byte = change.byte.map(|byte| format!("; as sent, byte {byte}")).unwrap_or_default();
-    // Advice for an id or the attribution is already of that very text.
-    let is_specific = matches!(change.cause, CacheCause::Id | CacheCause::Attribution);
+    prefix: &Prefix<'_>,
+    sent: &'a Sent,
+) -> (Place, &'a str) {
+    let Sent { client, system, .. } = sent;
+    let has_sections = client.merge == Merge::Sections;
     let unsplit =
         "keep the system text the same for a whole session, and put what changes in a message";
-    let own_fix = sent
-        .system_change_fix
-        .as_deref()
-        .or((!sent.has_sections).then_some(unsplit))
-        .filter(|_| !is_specific);
-    let client_fix = own_fix.unwrap_or(change.fix).into();
-    let same = sent.system.lines().enumerate().filter(|(_, own)| *own == line);
+    let boundary_fixes =
+        [CacheCause::SystemChanged, CacheCause::DynamicChanged].map(CacheCause::fix);
+    let needs_boundary = !has_sections && boundary_fixes.contains(&change.fix);
+    let profile_fix = client.system_change_fix.as_deref().or(needs_boundary.then_some(unsplit));
+    // The advice for an id or for the attribution is already about that very text.
+    let is_specific = matches!(change.cause, CacheCause::Id | CacheCause::Attribution);
+    let client_fix = profile_fix.filter(|_| !is_specific).unwrap_or(change.fix);
+
+    let index = change.line.map_or(0, |line| line.saturating_sub(1 + prefix.stripped.0));
+    let Some((line, repeats)) = nearest_line(&prefix.system, index) else {
+        return (Site::RemovedLines.into(), client_fix);
+    };
+    let same = system.lines().enumerate().filter(|(_, own)| *own == line);
     if let Some((index, _)) = same.take(repeats + 1).last() {
-        let start: usize = sent.system.split_inclusive('\n').take(index).map(str::len).sum();
-        let above = hashed_headings(&sent.system).take_while(|it| it.span.start <= start);
-        let section = above
-            .last()
-            .filter(|_| sent.has_sections)
-            .map(|heading| format!(" `{}`", printable(heading.title, 120)));
-        let place =
-            format!("system{}, the client's line {}{byte}", section.unwrap_or_default(), index + 1);
-        return (place, client_fix);
+        let start: usize = system.split_inclusive('\n').take(index).map(str::len).sum();
+        let heading = || {
+            let above = hashed_headings(system).take_while(|heading| heading.span.start <= start);
+            above.last().map(|heading| printable(heading.title, 120))
+        };
+        let site = Site::ClientLine((sent.may_quote && has_sections).then(heading).flatten());
+        return (Place { line: Some(index + 1), ..site.into() }, client_fix);
     } else if sent.has_new_system {
-        return (format!("system, where the client removed lines{byte}"), client_fix);
+        return (Site::RemovedLines.into(), client_fix);
     }
-    let written = sent.prompt.sections().find(|section| section.text.lines().any(|it| it == line));
-    let place = written.map_or("the overlay".into(), |it| format!("`{}` of {}", it.id, it.source));
-    let fix = match written.map(|section| section.zone) {
+    let section = sent.prompt.sections().find(|section| section.text.lines().any(|it| it == line));
+    let fix = match section.map(|section| section.zone) {
         Some(Zone::Dynamic) => CacheCause::DynamicChanged.fix(),
         _ => {
             "the plugins that apply, or their settings, changed; each conversation pays for that once"
         }
     };
-    (format!("system, {place}{byte}"), fix.into())
+    (Site::Overlay(section.map(|it| (it.id.into(), it.source.into()))).into(), fix)
 }
 
-impl Finding {
-    fn evicted() -> Self {
-        let fix = "the provider dropped it or routed elsewhere; ask for a longer cache lifetime, or send a cache key";
-        let place = "the request did not change".into();
-        Self {
-            cause: "evicted",
-            place,
-            fix: fix.into(),
-            is_in_system: false,
-            lost_bytes: 0,
-            cached_bytes: 0,
-        }
+/// The line nearest to `index` that is not blank, and how many lines just like it come before.
+fn nearest_line(text: &str, index: usize) -> Option<(&str, usize)> {
+    let lines: Vec<&str> = text.lines().collect();
+    let (before, from) = (0..index.min(lines.len()), index..lines.len());
+    let at = from.chain(before.rev()).find(|at| !lines[*at].trim().is_empty())?;
+    Some((lines[at], lines[..at].iter().filter(|line| **line == lines[at]).count()))
+}
+
+impl From<Site> for Place {
+    fn from(site: Site) -> Self {
+        Self { site, index: None, line: None, byte: None }
+    }
+}
+
+impl Place {
+    pub fn is_in_system(&self) -> bool {
+        !matches!(self.site, Site::Part(..) | Site::Nowhere)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let number = |label: &str, number: Option<usize>| {
+            number.map(|number| format!("{label} {number}")).unwrap_or_default()
+        };
+        let quoted =
+            |name: &Option<String>| name.as_ref().map(|it| format!(" `{it}`")).unwrap_or_default();
+        match &self.site {
+            Site::Part(part, name) => {
+                let (index, line) = (number("", self.index), number(", line", self.line));
+                write!(f, "{part}{index}{}{line}", quoted(name))
+            }
+            Site::ClientLine(heading) => {
+                write!(f, "system{}{}", quoted(heading), number(", the client's line", self.line))
+            }
+            Site::RemovedLines => write!(f, "system, where the client removed lines"),
+            Site::Overlay(Some((id, source))) => write!(f, "system, `{id}` of {source}"),
+            Site::Overlay(None) => write!(f, "system, the overlay"),
+            Site::Rebase(reason) => write!(f, "system, rebased: {reason}"),
+            Site::Nowhere => write!(f, "the request did not change"),
+        }?;
+        // The system text's bytes are counted with the overlay in it.
+        f.write_str(&number(
+            if self.is_in_system() { "; as sent, byte" } else { ", byte" },
+            self.byte,
+        ))
     }
 }

@@ -1,124 +1,111 @@
-//! The last step for a request: what its reply says is counted, and its turn is kept.
+//! One request's account, from its arrival to the end of its reply: the event that is counted, and
+//! the turn that is stored.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::append::{Appended, CacheOutcome, Tally, Unseen};
-use super::arms::Arm;
+use super::Gateway;
+use super::append::{Appended, CacheOutcome, Unseen};
 use super::budget::Charge;
-use super::conversation::{Answered, Conversations, Position, Provenance, Turn};
-use super::diagnosis::{BYTES_PER_TOKEN, Comparison, Diagnosis, Finding, Sent, verdict};
-use super::read::LARGE_BODY_BYTES;
-use super::recent::RecentBodies;
-use super::status::{CacheBreak, seconds_since_1970};
-use super::traffic::Row;
-use super::turn_log::{TurnLog, TurnReport};
-use crate::wire::cache::digests::Digest;
-use crate::wire::document::Indexed;
-use crate::wire::reply::{Reply, Usage};
+use super::conversation::{Answered, Position, Turn};
+use super::diagnosis::{BYTES_PER_TOKEN, CacheMiss, Compared, LARGE_BODY_BYTES, Sent};
+use super::stats::{Caller, Event, ReplyFigures, RetryOutcome, TurnFigures};
+use crate::apply::Binding;
+use crate::base::diagnostic::{Code, Result};
+use crate::wire::api::reply::{Reply, Usage};
+use crate::wire::digest::Digest;
 
-/// What all exchanges write to.
-pub(crate) struct Ledger {
-    pub conversations: Conversations,
-    pub diagnosis: Diagnosis,
-    pub recent: RecentBodies,
-    pub tally: Tally,
-    pub turns: TurnLog,
-}
-
-/// One call of a model API, from when it is sent. It is told how each attempt ends.
+/// It is told how each attempt ends. Its event is counted once, at [`Self::finish`] or when it is
+/// dropped.
 pub(crate) struct Exchange {
-    pub row: Arc<Row>,
+    pub gateway: Arc<Gateway>,
+    pub event: Event,
     /// `None` for a request that is no turn of a conversation.
     turn: Option<Box<PendingTurn>>,
     /// Whether the upstream has answered with success, and so has cached the request.
-    pub is_accepted: bool,
+    is_accepted: bool,
+    /// Whether the client has the start of a reply. It may leave after that without a failure.
+    pub has_answered: bool,
     /// What the client has been given so far.
     given: Answered,
-    arm: Option<Arm>,
-    /// Whether its reply is read for narration.
-    is_read: bool,
-    /// Whether `arm` has had its outcome. A retry's is not the variant's own.
     is_counted: bool,
 }
 
-/// A request that is a turn of a conversation.
-pub(crate) struct Followed {
-    /// The request's.
-    pub number: u64,
+/// A request that is a turn of a conversation, until it is stored.
+pub(crate) struct PendingTurn {
     pub position: Position,
+    /// The names of the plugins that applied.
+    pub plugins: Vec<String>,
     pub stored_overlay: Vec<Digest>,
+    pub binding: Binding,
     pub appended: Option<Appended>,
     /// The budget for a new head in `appended`.
     pub _head: Charge,
+    pub sent_bytes: usize,
+    pub stage: Stage,
 }
 
-struct PendingTurn {
-    ledger: Arc<Ledger>,
-    followed: Followed,
-    /// The names of those that applied.
-    plugins: Vec<String>,
-    sent_bytes: usize,
-    state: State,
-}
-
-enum State {
+pub(crate) enum Stage {
     Sending(Box<Sent>),
-    Compared(Box<Comparison>),
+    Compared(Box<Compared>),
+    /// It has been counted, and this is its record.
     Concluded(Box<Turn>),
-    Dropped,
+    /// Its body could not be compared, so it is not stored.
+    Abandoned,
 }
 
 impl Exchange {
-    pub fn new(row: Arc<Row>) -> Self {
-        let (turn, is_accepted, given, arm, is_read, is_counted) = Default::default();
-        Self { row, turn, is_accepted, given, arm, is_read, is_counted }
+    pub fn begin(gateway: &Arc<Gateway>, upstream: &str) -> Self {
+        let event = Event {
+            number: gateway.arrivals.fetch_add(1, Ordering::Relaxed) + 1,
+            caller: Caller { upstream: upstream.into(), ..Caller::default() },
+            ..Event::default()
+        };
+        Self {
+            gateway: Arc::clone(gateway),
+            event,
+            turn: None,
+            is_accepted: false,
+            has_answered: false,
+            given: Answered::default(),
+            is_counted: false,
+        }
     }
 
-    pub fn count_for(&mut self, arm: Option<Arm>, is_read: bool) {
-        (self.arm, self.is_read) = (arm, is_read);
-    }
-
-    /// Its first reply only announced work.
-    pub fn narrated(&self) {
-        self.arm.iter().for_each(Arm::count_narration);
-    }
-
-    fn uncounted_arm(&mut self) -> Option<&Arm> {
-        self.arm.as_ref().filter(|_| !std::mem::replace(&mut self.is_counted, true))
-    }
-
-    /// Makes it a turn of a conversation.
-    pub fn follow(&mut self, ledger: Arc<Ledger>, followed: Followed, sent: Sent) {
-        let plugins = sent.prompt.applied_plugins().map(|it| it.name().into()).collect();
-        let (sent_bytes, state) = (sent.body.len(), State::Sending(Box::new(sent)));
-        self.turn = Some(Box::new(PendingTurn { ledger, followed, plugins, sent_bytes, state }));
+    pub fn make_turn(&mut self, turn: PendingTurn) {
+        self.turn = Some(Box::new(turn));
     }
 
     /// Compares the request with the one before it, and then lets go of it. Run it beside the sending,
     /// so that it takes none of the client's time.
     pub async fn compare(&mut self) {
         let Some(turn) = &mut self.turn else { return };
-        let State::Sending(sent) = std::mem::replace(&mut turn.state, State::Dropped) else {
+        let Stage::Sending(sent) = std::mem::replace(&mut turn.stage, Stage::Abandoned) else {
             return;
         };
-        let Position { previous, line, turn_id, .. } = &turn.followed.position;
-        let (ledger, previous, line, turn_id) =
-            (Arc::clone(&turn.ledger), previous.clone(), *line, *turn_id);
-        let compare = move || {
-            let body = Indexed::new(sent.body.clone(), Some(&sent.source)).ok()?;
-            let comparison = ledger.diagnosis.compare(previous.as_deref(), &body, &sent);
-            ledger.diagnosis.keep_body(line, turn_id, sent.api, body.clone());
-            ledger.recent.keep(sent.sample, body);
-            comparison
-        };
-        let comparison = if turn.sent_bytes > LARGE_BODY_BYTES {
+        let Position { previous, line, turn_id, .. } = &turn.position;
+        let (gateway, previous, line, turn_id) =
+            (Arc::clone(&self.gateway), previous.clone(), *line, *turn_id);
+        let compare = move || gateway.bodies.compare(&sent, previous.as_deref(), line, turn_id);
+        let compared = if turn.sent_bytes > LARGE_BODY_BYTES {
             tokio::task::spawn_blocking(compare).await.ok().flatten()
         } else {
             // To wake another thread would take longer, so this one first writes the request.
             tokio::task::yield_now().await;
             compare()
         };
-        turn.state = comparison.map_or(State::Dropped, |it| State::Compared(Box::new(it)));
+        if let Some(compared) = compared {
+            turn.stage = Stage::Compared(Box::new(compared));
+        }
+    }
+
+    /// The upstream has given the status of an attempt, or has failed to.
+    pub fn received(&mut self, reply: &Result<reqwest::Response>) {
+        match reply.as_ref().map(reqwest::Response::status) {
+            Ok(status) if status.is_success() => self.is_accepted = true,
+            Ok(status) => self.failed(status.as_str()),
+            Err(error) => self.failed(error.code().as_str()),
+        }
     }
 
     /// For a stream, which its client may leave at any event.
@@ -128,10 +115,10 @@ impl Exchange {
         }
     }
 
-    /// The upstream failed after its status was sent, so the client will ask again.
+    /// `error` is the upstream's status or our code. The client will ask again, so a turn that has
+    /// had no reply is not stored.
     pub fn failed(&mut self, error: &str) {
-        self.row.count_error(error);
-        self.uncounted_arm().into_iter().for_each(Arm::count_error);
+        self.event.latest_attempt().error.get_or_insert_with(|| error.into());
         self.is_accepted = false;
     }
 
@@ -140,135 +127,143 @@ impl Exchange {
         if reply.is_error {
             return self.failed("error-reply");
         }
-        let usage = self.row.count_reply(reply.usage());
-        let is_read = self.is_read;
-        self.uncounted_arm().into_iter().for_each(|arm| arm.count_turn(usage, reply.acts, is_read));
+        let usage = reply.usage().map(|it| self.gateway.stats.complete(&self.event.caller, it));
+        self.event.latest_attempt().reply = Some(ReplyFigures { usage, calls_tool: reply.acts });
         self.given = Answered::by(reply);
-        if let Some(turn) = &mut self.turn {
-            turn.record(&self.row, &self.given, usage).await;
-        }
+        self.conclude(usage);
+        self.store().await;
     }
 
-    /// The client gets `first` after all, so its next request holds nothing of the retry's reply.
-    pub async fn fall_back_to(&mut self, first: &Reply) {
-        self.given = Answered::by(first);
-        if let Some(turn) = &self.turn {
-            turn.store(&self.given).await;
+    /// `unseen` is what the retry added to the history, and `first` the reply that it followed.
+    pub async fn retried(&mut self, outcome: RetryOutcome, unseen: Unseen, first: &Reply) {
+        self.event.retry_outcome = Some(outcome);
+        match (outcome, &mut self.turn) {
+            // The client gets `first` after all, so its next request holds nothing of the retry.
+            (RetryOutcome::Failed, _) => self.given = Answered::by(first),
+            (_, Some(turn)) => {
+                turn.binding = turn.binding.unrepeatable();
+                turn.replay(unseen);
+            }
+            (_, None) => {}
         }
+        self.store().await;
     }
 
     /// Under append-only, has later requests repeat what the client will not send back. Await it
     /// before the client has the reply's end.
-    pub async fn keep(&mut self, unseen: Vec<Unseen>) {
-        let Some(turn) = self.turn.as_mut().filter(|_| !unseen.is_empty()) else { return };
-        let Followed { appended: Some(appended), position, .. } = &mut turn.followed else {
-            return;
-        };
-        unseen.into_iter().for_each(|it| appended.record.add(position.history().whole(), it));
-        turn.store(&self.given).await;
+    pub async fn replay(&mut self, unseen: impl ExactSizeIterator<Item = Unseen>) {
+        let is_needed = |turn: &&mut Box<PendingTurn>| turn.appended.is_some() && unseen.len() > 0;
+        if let Some(turn) = self.turn.as_mut().filter(is_needed) {
+            unseen.for_each(|item| turn.replay(item));
+            self.store().await;
+        }
+    }
+
+    /// Counts the event. Call it before the client has the reply's end, so that the figures which it
+    /// then asks for include this request.
+    pub fn finish(&mut self) {
+        if !std::mem::replace(&mut self.is_counted, true) {
+            self.gateway.stats.record(&self.event);
+        }
+    }
+
+    /// Gives whether this call was the one to conclude the turn.
+    fn conclude(&mut self, usage: Option<Usage>) -> bool {
+        let figures = self.turn.as_mut().and_then(|turn| turn.conclude(usage));
+        figures.map(|figures| self.event.turn = Some(figures)).is_some()
+    }
+
+    async fn store(&self) {
+        if let Some(turn) = &self.turn {
+            turn.store(&self.gateway, &self.given).await;
+        }
     }
 }
 
-/// A client that leaves in mid-reply has still had its turn.
 impl Drop for Exchange {
     fn drop(&mut self) {
-        let is_owed = |turn: &PendingTurn| matches!(turn.state, State::Compared(_));
-        if let Some(mut turn) = self.turn.take().filter(|turn| self.is_accepted && is_owed(turn))
+        // A client that leaves in mid-reply has still had its turn.
+        if self.is_accepted
+            && self.conclude(None)
+            && let Some(turn) = self.turn.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            let (row, given) = (Arc::clone(&self.row), std::mem::take(&mut self.given));
-            runtime.spawn(async move { turn.record(&row, &given, None).await });
+            let (gateway, given) = (Arc::clone(&self.gateway), std::mem::take(&mut self.given));
+            runtime.spawn(async move { turn.store(&gateway, &given).await });
         }
+        // A client that gives up waiting has had a failure, or an overlay that causes timeouts would
+        // look healthy.
+        if !self.has_answered {
+            let is_ending = *self.gateway.is_ending.borrow();
+            self.failed(if is_ending { Code::SHUTTING_DOWN.as_str() } else { "client-left" });
+        }
+        self.finish();
     }
 }
 
 impl PendingTurn {
-    async fn record(&mut self, row: &Row, answered: &Answered, usage: Option<Usage>) {
-        self.state = match std::mem::replace(&mut self.state, State::Dropped) {
-            State::Compared(comparison) => State::Concluded(self.conclude(*comparison, row, usage)),
-            other => other,
+    /// Judges the turn's cache by its reply's usage, and makes its record. `None` if that is done.
+    fn conclude(&mut self, usage: Option<Usage>) -> Option<TurnFigures> {
+        let compared = match std::mem::replace(&mut self.stage, Stage::Abandoned) {
+            Stage::Compared(compared) => compared,
+            other => {
+                self.stage = other;
+                return None;
+            }
         };
-        self.store(answered).await;
-    }
-
-    async fn store(&self, answered: &Answered) {
-        if let State::Concluded(turn) = &self.state {
-            let Followed { position, appended, .. } = &self.followed;
-            let turn = Turn {
-                head: appended.as_ref().map(|it| Arc::clone(&it.head)),
-                record: appended.as_ref().map(|it| Arc::new(it.record.clone())),
-                ..Turn::clone(turn)
-            };
-            self.ledger.conversations.record(position, turn, answered).await;
-        }
-    }
-
-    /// Counts and reports the turn, and gives it as it is to be kept.
-    fn conclude(&mut self, comparison: Comparison, row: &Row, usage: Option<Usage>) -> Box<Turn> {
-        let stored_overlay = std::mem::take(&mut self.followed.stored_overlay);
-        let Comparison { digests, finding } = comparison;
-        let Followed { number, position, appended, .. } = &self.followed;
-        let found = position.previous.as_ref().and_then(|it| verdict(finding, it, usage));
-        let cache_break = found.map(|(finding, tokens)| self.report(finding, tokens, row));
-        let saved_tokens = self.saved_tokens(usage);
-        appended.iter().for_each(|it| self.ledger.tally.count_turn(it, saved_tokens));
-        self.ledger.turns.log(TurnReport {
-            request: *number,
-            time: seconds_since_1970(),
-            conversation: position.conversation(),
-            line: position.line,
-            names: row.names(),
-            usage,
-            cache_break,
-            outcome: appended.as_ref().map(|it| it.outcome),
-            rebase: appended.as_ref().and_then(|it| it.rebase),
-            saved_tokens,
-        });
-        Box::new(position.turn(digests, std::mem::take(&mut self.plugins), stored_overlay, usage))
-    }
-
-    fn report(&self, mut finding: Finding, tokens: u64, row: &Row) -> CacheBreak {
-        let Followed { number, position, appended, .. } = &self.followed;
-        // A rebase lets every change through at once, and the first of them is not its cause.
-        if let Some(reason) =
-            appended.as_ref().and_then(|it| it.rebase).filter(|_| finding.is_in_system)
-        {
-            (finding.cause, finding.place) = ("rebase", format!("system, rebased: {reason}"));
-            finding.fix =
-                "append-only replaced the stored system text; its guide explains each reason"
-                    .into();
-        }
-        row.count_break(finding.cause, tokens);
-        let had_no_head = appended.as_ref().is_none_or(|it| it.outcome == CacheOutcome::Unproven);
-        if finding.is_in_system && had_no_head && position.holds_history() {
-            let is_proven = matches!(position.provenance, Provenance::Proven(_));
-            self.ledger.tally.count_missed(tokens, is_proven);
-        }
-        let [upstream, client, model] = row.names();
-        let found = CacheBreak {
-            time: seconds_since_1970(),
-            model,
-            cause: finding.cause.into(),
-            place: finding.place,
-            fix: finding.fix,
-            tokens,
-            upstream,
-            client,
-            conversation: position.conversation().label(),
-            request: *number,
+        let Compared { digests, finding } = *compared;
+        let previous = self.position.previous.as_ref();
+        let mut figures = TurnFigures {
+            miss: previous.and_then(|turn| CacheMiss::judge(finding, turn.usage, usage)),
+            rebase: self.appended.as_ref().and_then(|appended| appended.rebase),
+            saved_tokens: self.saved_tokens(usage),
+            ..TurnFigures::default()
         };
-        self.ledger.diagnosis.report(found.clone());
-        found
+        if let Some(miss) = figures.miss.as_mut().filter(|miss| miss.place.is_in_system()) {
+            let had_head =
+                self.appended.as_ref().is_some_and(|it| it.outcome != CacheOutcome::Unproven);
+            match figures.rebase {
+                // A rebase lets every change through at once, and the first of them is not its cause.
+                Some(reason) => *miss = CacheMiss::rebase(reason, miss.tokens),
+                None if had_head || !self.position.holds_history() => {}
+                None if self.position.is_proven() => figures.savable_tokens = miss.tokens,
+                None => figures.unproven_tokens = miss.tokens,
+            }
+        }
+        if let Some(miss) = &figures.miss {
+            tracing::info!(cause = miss.cause, tokens = miss.tokens, "cache break");
+        }
+        let (plugins, stored_overlay) =
+            (std::mem::take(&mut self.plugins), std::mem::take(&mut self.stored_overlay));
+        let record = self.position.turn(digests, plugins, stored_overlay, usage);
+        self.stage = Stage::Concluded(Box::new(record));
+        Some(figures)
     }
 
-    /// Of the cached tokens, those behind the place where the request's own text had changed.
+    /// The cached tokens behind the place where the request's own text had changed.
     fn saved_tokens(&self, usage: Option<Usage>) -> u64 {
-        let Followed { position, appended, .. } = &self.followed;
-        let earlier_input = || Some(position.previous.as_ref()?.usage?.input);
+        let earlier_input = || Some(self.position.previous.as_ref()?.usage?.input);
         let cached = usage.and_then(|usage| usage.cached).or_else(earlier_input);
         let cached = cached.unwrap_or((self.sent_bytes / BYTES_PER_TOKEN) as u64);
         let input = usage.map_or(cached, |usage| usage.input);
-        let spared_share = appended.as_ref().map_or(0.0, |it| it.spared_share);
+        let spared_share = self.appended.as_ref().map_or(0.0, |it| it.spared_share);
         cached.min(input).saturating_sub((input as f64 * (1.0 - spared_share)).ceil() as u64)
+    }
+
+    fn replay(&mut self, unseen: Unseen) {
+        if let Some(appended) = &mut self.appended {
+            appended.record.add(self.position.history().whole(), unseen);
+        }
+    }
+
+    async fn store(&self, gateway: &Gateway, answered: &Answered) {
+        let Stage::Concluded(record) = &self.stage else { return };
+        let turn = Turn {
+            binding: Some(self.binding),
+            head: self.appended.as_ref().map(|it| Arc::clone(&it.head)),
+            record: self.appended.as_ref().map(|it| Arc::new(it.record.clone())),
+            ..Turn::clone(record)
+        };
+        gateway.conversations.insert(&self.position, turn, answered).await;
     }
 }

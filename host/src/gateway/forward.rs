@@ -1,24 +1,55 @@
-//! Sends a client's request on: as it came, or through the steps that add the overlays.
+//! The path of a request, from its bytes to the reply's headers: read it, find its conversation,
+//! apply the overlay, and send it on.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
+use axum::http::header::USER_AGENT;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
 
-use super::call::{Call, pass_on, shutting_down};
+use super::append::{Appended, Appender};
+use super::conversation::Position;
 use super::decode::Payload;
+use super::diagnosis::{LARGE_BODY_BYTES, Sample, Sent};
+use super::exchange::{Exchange, PendingTurn, Stage};
+use super::headers::{PROBLEM_HEADER, credential_scope};
+use super::narration::asks_for_work;
+use super::relay::{Outgoing, Relay, ReplyKind, pass_on, shutting_down};
 use super::route::Route;
+use super::stats::{Branch, Event, Treatment};
 use super::status::{CaptureListing, seconds_since_1970};
-use super::steps::Steps;
-use super::trace::Trace;
+use super::upstream::Upstream;
 use super::{Gateway, Renderer};
-use crate::base::diagnostic::{Error, Result};
+use crate::apply::key::Key;
+use crate::apply::{ApplyOptions, Call, Found, Spliced, VARIANT_HEADER};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::text::printable;
+use crate::engine::host::Host;
+use crate::engine::live::Generation;
+use crate::wire::api::{Endpoint, Purpose};
+use crate::wire::body::{HeaderItem, Placement};
+use crate::wire::document::{Document, Indexed};
+
+/// Indexes held at once: the received body's, the spliced body's, and the lists of their messages.
+const INDEXES: usize = 3;
+/// Copies of the system text held at once: unescaped, joined, merged, and as a key of the render cache.
+const SYSTEM_TEXT_COPIES: usize = 4;
+const MAX_MODEL_CHARS: usize = 100;
+
+/// These codes are no warnings, but they say that something was taken out, or why nothing was added.
+const NOTABLE: [Code; 5] = [
+    Code::SECTION_REPLACED,
+    Code::THINKING_DROPPED,
+    Code::NO_PLUGIN_APPLIED,
+    Code::SIDE_CALL,
+    Code::UNKNOWN_TIME_ZONE,
+];
 
 impl Gateway {
-    /// Sends a client's request on, with the overlays if it is to a model API. `refuse` words
-    /// an error for the client.
+    /// Sends a client's request on, with the overlay if it is to a model API. `refuse` words an error
+    /// for the client.
     pub async fn forward(
         self: &Arc<Self>,
         renderer: &impl Renderer,
@@ -27,36 +58,52 @@ impl Gateway {
         payload: Payload,
         refuse: impl FnOnce(Error) -> Response,
     ) -> Response {
+        let unedited_path = route.unedited_call(head, &payload.original);
         let Route { upstream, endpoint, outbound } = route;
-        let Some(endpoint) = endpoint else {
+        if endpoint.is_none() && unedited_path.is_none() {
             let sending = outbound.send(payload.original);
             return self.until_shutdown(sending).await.map_or_else(refuse, pass_on);
-        };
-        let listing = CaptureListing {
-            number: self.arrivals.fetch_add(1, Ordering::Relaxed) + 1,
-            time: seconds_since_1970(),
-            ..CaptureListing::default()
-        };
-        let trace = Trace { listing, row: None, arm: None, cache: None };
-        let mut steps = Steps {
+        }
+        let mut request = Incoming {
             gateway: self,
             renderer,
             head,
             upstream: &upstream,
-            endpoint: &endpoint,
             bytes: payload.decoded.as_ref().unwrap_or(&payload.original).clone(),
-            trace,
+            exchange: Exchange::begin(self, &upstream.name),
         };
-        let answer = match steps.prepare(payload.decoded.as_ref().err()).await {
-            Ok(outgoing) => {
-                steps.capture(&outgoing.body);
-                steps.bytes = Bytes::new();
-                let call = Call::run(Arc::clone(self), &endpoint, outbound, outgoing, payload);
-                self.until_shutdown(call).await
+        // One request sees one generation, and lets go of it before the reply.
+        let generation = self.live.current();
+        let prepared = match (&endpoint, &payload.decoded) {
+            (Some(endpoint), Ok(_)) => request.prepare(&generation, endpoint).await,
+            (Some(endpoint), Err(cause)) => {
+                request.leave_unread(generation.host(), endpoint, cause)
             }
-            Err(error) => Err(error),
+            (None, _) => request.leave_unedited(generation.host(), unedited_path),
         };
-        steps.trace.finish(answer, refuse)
+        drop(generation);
+        if let (Ok(outgoing), Some(_)) = (&prepared, &endpoint) {
+            request.capture(&outgoing.body);
+        }
+
+        let Incoming { mut exchange, bytes, .. } = request;
+        drop(bytes);
+        let mut headers = ReplyHeaders::of(&exchange.event);
+        let answer = match prepared {
+            Ok(outgoing) => {
+                let relay = Relay::run(exchange, endpoint.as_ref(), outbound, outgoing, payload);
+                self.until_shutdown(relay).await
+            }
+            Err(error) => {
+                exchange.failed(error.code().as_str());
+                exchange.finish();
+                Err(error)
+            }
+        };
+        headers.problems.extend(answer.as_ref().err().map(Error::code));
+        let mut response = answer.unwrap_or_else(refuse);
+        headers.write(response.headers_mut());
+        response
     }
 
     /// A request that has no reply yet at the shutdown limit gets an error, and not a closed connection.
@@ -66,6 +113,334 @@ impl Gateway {
             biased;
             outcome = waiting => outcome,
             _ = is_ending.wait_for(|it| *it) => Err(shutting_down()),
+        }
+    }
+}
+
+/// A request that could call a model, up to when it is sent.
+struct Incoming<'a, R> {
+    gateway: &'a Gateway,
+    renderer: &'a R,
+    head: &'a Parts,
+    upstream: &'a Upstream,
+    /// The body, decoded if it can be.
+    bytes: Bytes,
+    exchange: Exchange,
+}
+
+impl<R: Renderer> Incoming<'_, R> {
+    async fn prepare(&mut self, generation: &Generation, endpoint: &Endpoint) -> Result<Outgoing> {
+        let (gateway, options) = (self.gateway, self.options(endpoint));
+        self.name_client(generation.host());
+        let scope = credential_scope(&self.upstream.name, self.head);
+        let sample = Sample::of(scope, &self.bytes);
+        let mut indexes = gateway.budget.nothing();
+        // Few small bodies are indexed at once, so those are counted afterwards.
+        if self.bytes.len() > LARGE_BODY_BYTES {
+            indexes.resize(INDEXES * Document::max_index_bytes(&self.bytes))?;
+        }
+        let earlier = gateway.bodies.like(sample);
+        let received = match self.unblocked(|| Indexed::new(self.bytes.clone(), earlier.as_deref()))
+        {
+            Ok(received) => received,
+            Err(cause) => return self.leave_unread(generation.host(), endpoint, &cause),
+        };
+        drop(earlier);
+        indexes.resize(INDEXES * received.index_bytes())?;
+        let document = received.document();
+        let mut call = match self.unblocked(|| Call::read(generation.host(), &document, &options)) {
+            Err(cause) if cause.code() == Code::INVALID_BODY => {
+                return self.leave_unread(generation.host(), endpoint, &cause);
+            }
+            read => read?,
+        };
+        let texts =
+            gateway.budget.charge(SYSTEM_TEXT_COPIES * call.system_text().as_str().len())?;
+
+        let (position, host) = self.find_conversation(generation, &call, scope).await?;
+        let appending =
+            position.as_ref().filter(|it| gateway.options.append_only && it.holds_history());
+        // A tail is gone by the next turn, so with a head to keep, the dynamic half is part of that.
+        if appending.is_some_and(Position::is_provable) {
+            call.placement = Placement::System;
+        }
+        let previous = position.as_ref().and_then(|position| position.previous.as_deref());
+        let found = Found {
+            stored_overlay: previous.map_or(&[], |turn| &turn.stored_overlay),
+            binding: previous.and_then(|turn| turn.binding),
+            is_append_only: appending.is_some(),
+        };
+        let (mut body, spliced) = self.apply(&host, &call, &found).await?;
+        let mut source = received.clone();
+        let appended = match appending {
+            Some(position) => {
+                self.append(&host, &call, &spliced, position, &mut source, &mut body)?
+            }
+            None => None,
+        };
+
+        let header = appended.as_ref().map_or(spliced.header, |appended| appended.header);
+        let outgoing = self.outgoing(&call, &options, body, header);
+        if let Some(position) = position.filter(|_| call.purpose == Purpose::Turn) {
+            let Spliced { prompt, stored_overlay, binding, .. } = spliced;
+            let plugins = prompt.applied_plugins().map(|plugin| plugin.name().into()).collect();
+            let sent = Sent {
+                api: endpoint.api,
+                body: outgoing.body.clone(),
+                source,
+                sample,
+                client: call.client.clone(),
+                system: call.request.core.take().unwrap_or_default().into(),
+                has_new_system: position.has_new_system(),
+                prompt,
+                may_quote: gateway.captures.is_some(),
+                _charges: [indexes, texts],
+            };
+            self.exchange.make_turn(PendingTurn {
+                position,
+                plugins,
+                stored_overlay,
+                binding,
+                _head: gateway.budget.charge(appended.as_ref().map_or(0, Appended::own_bytes))?,
+                appended,
+                sent_bytes: outgoing.body.len(),
+                stage: Stage::Sending(Box::new(sent)),
+            });
+        }
+        Ok(outgoing)
+    }
+
+    fn options(&self, endpoint: &Endpoint) -> ApplyOptions {
+        let mut options = ApplyOptions::at(endpoint)
+            .provider(&self.upstream.provider)
+            .placement(self.gateway.options.placement);
+        for (name, value) in &self.head.headers {
+            options = options.header(name.as_str(), String::from_utf8_lossy(value.as_bytes()));
+        }
+        options
+    }
+
+    /// Until the body has been read, only the `User-Agent` says who the client is.
+    fn name_client(&mut self, host: &Host) {
+        let user_agent = self.head.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
+        let client = host.client_for(user_agent.unwrap_or_default(), "");
+        self.exchange.event.caller.client.clone_from(&client.name);
+    }
+
+    /// Gives the host with the request's plugins too. A side call has no position, and neither has
+    /// a history that is too long to follow.
+    async fn find_conversation(
+        &mut self,
+        generation: &Generation,
+        call: &Call<'_>,
+        scope: Key,
+    ) -> Result<(Option<Position>, Arc<Host>)> {
+        let keys = self.unblocked(|| call.keys(scope));
+        let event = &mut self.exchange.event;
+        event.caller.client.clone_from(&call.client.name);
+        event.caller.model = printable(call.model().trim(), MAX_MODEL_CHARS);
+        event.is_side_call = call.request.stable.is_side_call;
+        event.is_untracked = keys.is_none();
+
+        let asked =
+            call.request.variant.as_deref().map(|name| generation.lease_in(name)).transpose()?;
+        let (position, host) = match keys {
+            Some(keys) => {
+                let conversations = &self.gateway.conversations;
+                let (position, host) = conversations.find(generation, keys, call, asked).await;
+                (Some(position).filter(|_| !event.is_side_call), host)
+            }
+            None => (None, generation.host_for(&asked.unwrap_or_else(|| generation.lease())).0),
+        };
+        event.variant = host.variant().into();
+        let turn = position.as_ref().filter(|_| call.purpose == Purpose::Turn);
+        event.branch = turn.map(|it| Branch { conversation: it.conversation(), id: it.line });
+        Ok((position, host))
+    }
+
+    /// Gives the body to send too.
+    async fn apply(
+        &mut self,
+        host: &Host,
+        call: &Call<'_>,
+        found: &Found<'_>,
+    ) -> Result<(Bytes, Spliced)> {
+        let (budget, bytes) = (&self.gateway.budget, &self.bytes);
+        let work = || {
+            let room = budget.charge(bytes.len())?;
+            let mut spliced = unblocked(bytes, || host.apply_call(call, found))?;
+            let body =
+                spliced.body.take().map_or_else(|| Ok(bytes.clone()), |it| room.attach(it))?;
+            Ok((body, spliced))
+        };
+        let (body, spliced) = self.renderer.render(host, &call.request, work).await?;
+        self.report(&spliced.diagnostics);
+        let event = &mut self.exchange.event;
+        event.plugins = spliced.plugins();
+        let is_bare = event.plugins.is_empty();
+        if is_bare && event.problems.is_empty() {
+            event.note(Code::NO_PLUGIN_APPLIED);
+        }
+        let treatment = if is_bare { Treatment::NoPlugin } else { Treatment::Overlaid };
+        event.treatment = Some((call.body.api, treatment));
+        Ok((body, spliced))
+    }
+
+    /// `source` is what `body` was spliced from, before and after.
+    fn append(
+        &mut self,
+        host: &Host,
+        call: &Call<'_>,
+        spliced: &Spliced,
+        position: &Position,
+        source: &mut Indexed,
+        body: &mut Bytes,
+    ) -> Result<Option<Appended>> {
+        let appender = Appender {
+            live: &self.gateway.live,
+            host,
+            prompt: &spliced.prompt,
+            client: call.client,
+            lineage: position.lineage(),
+            api: call.body.api,
+            purpose: call.purpose,
+            model: call.model(),
+        };
+        let room = self.gateway.budget.charge(body.len())?;
+        let Some((appended, changed)) = self.unblocked(|| {
+            *source = Indexed::new(body.clone(), Some(source)).ok()?;
+            appender.append(source)
+        }) else {
+            return Ok(None);
+        };
+        if let Some(changed) = changed {
+            *body = room.attach(changed)?;
+        }
+        self.report(&appended.diagnostics);
+        self.exchange.event.cache = Some(appended.outcome);
+        Ok(Some(appended))
+    }
+
+    fn outgoing(
+        &mut self,
+        call: &Call<'_>,
+        options: &ApplyOptions,
+        body: Bytes,
+        header: Option<HeaderItem>,
+    ) -> Outgoing {
+        let read = &call.body;
+        let may_retry =
+            self.gateway.options.retry_narration && read.offers_tools() && read.takes_retry();
+        let asked = self.unblocked(|| {
+            may_retry.then(|| read.latest_user_text()).flatten().filter(|said| asks_for_work(said))
+        });
+        self.exchange.event.may_retry = asked.is_some();
+        let header = header.and_then(|item| {
+            let (name, value) = options.header_with(item);
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+        });
+        let is_streamed = read.fields.target().is_streamed;
+        let expected = if is_streamed { ReplyKind::Stream } else { ReplyKind::Whole };
+        Outgoing { body, header, asked: asked.map(String::from), expected }
+    }
+
+    /// A body that we cannot read is the upstream's to answer, unless it must not go on bare.
+    fn leave_unread(
+        &mut self,
+        host: &Host,
+        endpoint: &Endpoint,
+        cause: &Error,
+    ) -> Result<Outgoing> {
+        self.name_client(host);
+        self.exchange.event.treatment = Some((endpoint.api, Treatment::Unreadable));
+        self.exchange.event.note(cause.code());
+        if let Some(reason) = host.why_overlay_is_needed() {
+            let message = format!("the overlay cannot be added to the body, and {reason}: {cause}");
+            return Err(Error::new(cause.code(), message));
+        }
+        tracing::warn!(
+            api = endpoint.api.as_str(),
+            // What follows a quote may be the client's text.
+            cause = cause.to_string().split('"').next(),
+            "a body cannot be read, so it is forwarded unchanged"
+        );
+        Ok(Outgoing::unchanged(self.bytes.clone()))
+    }
+
+    /// With no model to match, any required plugin may be for this call.
+    fn leave_unedited(&mut self, host: &Host, path: Option<String>) -> Result<Outgoing> {
+        self.name_client(host);
+        self.exchange.event.note(Code::UNEDITED_CALL);
+        let path = self.exchange.event.unedited_path.insert(path.unwrap_or_default());
+        if let Some(plugin) = host.required_plugins().first() {
+            let message =
+                format!("a call to {path} cannot take an overlay, and {plugin} is required");
+            return Err(Error::new(Code::UNEDITED_CALL, message));
+        }
+        Ok(Outgoing::unchanged(self.bytes.clone()))
+    }
+
+    fn report(&mut self, diagnostics: &[Diagnostic]) {
+        self.renderer.report(diagnostics);
+        let notable = diagnostics.iter().filter(|it| it.is_problem() || NOTABLE.contains(&it.code));
+        notable.for_each(|found| self.exchange.event.note(found.code));
+    }
+
+    fn capture(&self, sent: &[u8]) {
+        let Some(captures) = &self.gateway.captures else { return };
+        let event = &self.exchange.event;
+        let listing = CaptureListing {
+            number: event.number,
+            time: seconds_since_1970(),
+            upstream: event.caller.upstream.clone(),
+            client: event.caller.client.clone(),
+            model: event.caller.model.clone(),
+            conversation: event.branch.map(|branch| branch.conversation.label()),
+            line: event.branch.map(|branch| branch.id.label()),
+            side_call: event.is_side_call,
+            variant: event.variant.clone(),
+            plugins: event.plugins.clone(),
+            problems: event.problems.iter().map(Code::to_string).collect(),
+        };
+        self.unblocked(|| captures.insert(listing, &self.bytes, sent, &self.gateway.budget));
+    }
+
+    fn unblocked<T>(&self, work: impl FnOnce() -> T) -> T {
+        unblocked(&self.bytes, work)
+    }
+}
+
+/// Runs `work` on `body`. For a large one, this thread first hands its other requests to another.
+fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
+    if body.len() > LARGE_BODY_BYTES { tokio::task::block_in_place(work) } else { work() }
+}
+
+/// What a reply's headers say of its request.
+struct ReplyHeaders {
+    fixed: [(&'static str, String); 4],
+    problems: Vec<Code>,
+}
+
+impl ReplyHeaders {
+    fn of(event: &Event) -> Self {
+        let fixed = [
+            ("x-prompt-host-client", event.caller.client.clone()),
+            (VARIANT_HEADER, event.variant.clone()),
+            ("x-prompt-host-plugins", event.plugins.join(",")),
+            ("x-prompt-host-cache", event.cache.map(|it| it.to_string()).unwrap_or_default()),
+        ];
+        Self { fixed, problems: event.problems.clone() }
+    }
+
+    /// An upstream that is another gateway has headers of these names, which ours replace.
+    fn write(mut self, headers: &mut HeaderMap) {
+        self.problems.dedup();
+        let problems = Vec::from_iter(self.problems.iter().map(|code| code.as_str())).join(",");
+        for (name, text) in self.fixed.into_iter().chain([(PROBLEM_HEADER, problems)]) {
+            headers.remove(name);
+            if let Some(value) = HeaderValue::try_from(text).ok().filter(|it| !it.is_empty()) {
+                headers.insert(name, value);
+            }
         }
     }
 }

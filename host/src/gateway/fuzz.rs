@@ -1,13 +1,13 @@
 //! The fuzzer's way into the readers of a reply.
 
-use super::commentary::{CommentaryFilter, strip_body};
 use crate::wire::api::Api;
+use crate::wire::api::commentary::{CommentaryFilter, strip_body};
+use crate::wire::api::reply::Reply;
 use crate::wire::document::Document;
-use crate::wire::reply::Reply;
 use crate::wire::sse::Splitter;
 
 pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
-    let replies = || Api::ALL.map(|api| Reply::new(api.replies(), 700));
+    let replies = || Api::ALL.map(|api| Reply::new(api, 700));
     let (mut summaries, mut whole) = (replies(), replies());
     let (mut splitter, mut filter, mut relayed) =
         (Splitter::default(), CommentaryFilter::default(), Vec::new());

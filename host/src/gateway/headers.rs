@@ -1,8 +1,16 @@
 //! Which headers cross the gateway, in each direction.
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, header};
+
+use crate::apply::key::Key;
 
 const OUR_HEADERS: &str = "x-prompt-host-";
+pub(crate) const PROBLEM_HEADER: &str = "x-prompt-host-problem";
+
+/// Where the providers and their routers take a key.
+const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+const CREDENTIAL_PARAMETERS: [&str; 3] = ["key", "api-key", "api_key"];
 
 /// Each of these describes one connection, and so ends at us.
 const HOP_BY_HOP: [&str; 11] = [
@@ -22,6 +30,17 @@ const HOP_BY_HOP: [&str; 11] = [
 /// Each of these is true only of the very bytes that it came with.
 const OF_THE_BYTES: [&str; 6] =
     ["content-digest", "content-encoding", "content-md5", "digest", "etag", "repr-digest"];
+
+/// What all keys of one credential at one upstream are derived from.
+pub(super) fn credential_scope(upstream: &str, head: &Parts) -> Key {
+    let headers = CREDENTIAL_HEADERS.iter().flat_map(|name| head.headers.get_all(*name));
+    let parameters = head.uri.query().unwrap_or_default().split('&').filter(|pair| {
+        pair.split_once('=').is_some_and(|(name, _)| CREDENTIAL_PARAMETERS.contains(&name))
+    });
+    let credentials = headers.map(|it| it.as_bytes()).chain(parameters.map(str::as_bytes));
+    credentials
+        .fold(Key(0).child("upstream", upstream.as_bytes()), |key, it| key.child("credential", it))
+}
 
 /// The request's headers for the upstream. `token` is ours, and never goes on.
 pub(super) fn request_headers(headers: &HeaderMap, token: Option<&str>) -> HeaderMap {
@@ -66,15 +85,4 @@ fn end_to_end(headers: &HeaderMap, is_dropped: impl Fn(&HeaderName, &[u8]) -> bo
             && !is_dropped(name, value.as_bytes())
     });
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
-}
-
-/// Adds `item` to the comma-separated list in the header `name`, unless it is there.
-pub(super) fn add_to_list(headers: &mut HeaderMap, (name, item): (&'static str, &str)) {
-    let lines = headers.get_all(name).iter().map(|line| line.as_bytes());
-    let mut items: Vec<&[u8]> = lines.flat_map(|it| it.split(|byte| *byte == b',')).collect();
-    if !items.iter().any(|known| known.trim_ascii() == item.as_bytes()) {
-        items.push(item.as_bytes());
-        let list = HeaderValue::from_bytes(&items.join(&b','));
-        headers.insert(name, list.expect("it joins valid values"));
-    }
 }

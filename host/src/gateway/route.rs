@@ -1,7 +1,6 @@
 //! Where a request goes, and what it asks for. Both come from its path alone, so that one
 //! provider's key cannot reach another.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::http::Method;
@@ -12,27 +11,31 @@ use super::upstream::{Outbound, Upstream};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::printable;
 use crate::engine::config::gateway::DEFAULT_UPSTREAM;
-use crate::wire::api::{Api, Purpose};
-use crate::wire::body::Body;
+use crate::wire::api::{Endpoint, may_call_model};
 
-/// What clients put between their base URL and an API's path: a second `/v1` or `/`, and Azure's
-/// `/openai`. This only names the API: whether a path is forwarded is decided in `upstream`.
-const FILLER_SEGMENTS: [&str; 3] = ["v1/", "openai/", "/"];
+const MAX_PATH_CHARS: usize = 120;
+/// A segment such as `resp_8f3a91c2d7` is an id if it has at least this much after its `_`.
+const MIN_ID_CHARS: usize = 10;
 
 pub(crate) struct Route {
     pub upstream: Arc<Upstream>,
-    /// `None` for a request that only passes through.
+    /// `None` for a request whose body we do not read.
     pub endpoint: Option<Endpoint>,
     pub outbound: Outbound,
 }
 
-/// A path of a model API whose body holds a prompt.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Endpoint {
-    pub api: Api,
-    pub purpose: Purpose,
-    /// From Azure's `deployments/NAME/`.
-    pub deployment: Option<String>,
+impl Route {
+    /// The path of a request that could call a model and is to no endpoint, with `*` for each id.
+    pub fn unedited_call(&self, head: &Parts, body: &[u8]) -> Option<String> {
+        posted_path(head).filter(|path| self.endpoint.is_none() && may_call_model(path, body))?;
+        let segments = head.uri.path().split('/').map(|segment| {
+            let is_id = segment.split_once('_').is_some_and(|(_, id)| {
+                id.len() >= MIN_ID_CHARS && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            });
+            if is_id { "*" } else { segment }
+        });
+        Some(printable(&Vec::from_iter(segments).join("/"), MAX_PATH_CHARS))
+    }
 }
 
 pub(crate) struct Upstreams(Vec<Arc<Upstream>>);
@@ -63,30 +66,19 @@ impl Upstreams {
         Ok(Route {
             outbound: upstream.prepare(head, rest, token)?,
             upstream: Arc::clone(upstream),
-            endpoint: Endpoint::of(head),
+            endpoint: endpoint_of(head),
         })
     }
 }
 
-impl Endpoint {
-    pub fn of(head: &Parts) -> Option<Self> {
-        let (_, rest) = split(head.uri.path()).filter(|_| head.method == Method::POST)?;
-        let rest = skip_filler(rest.trim_end_matches('/'));
-        let deployed = rest.strip_prefix("deployments/").and_then(|rest| rest.split_once('/'));
-        let path = deployed.map_or(rest, |(_, path)| skip_filler(path));
-        Api::ALL.into_iter().find_map(|api| {
-            let (_, purpose) = api.layout().paths.iter().find(|(known, _)| *known == path)?;
-            Some(Self { api, purpose: *purpose, deployment: deployed.map(|(name, _)| name.into()) })
-        })
-    }
+/// The model API that a request is to, if any. Whether its path is forwarded is decided in `upstream`.
+pub(crate) fn endpoint_of(head: &Parts) -> Option<Endpoint> {
+    Endpoint::of(posted_path(head)?)
+}
 
-    /// The body's model, or else the deployment. Empty if there is neither.
-    pub fn model<'a>(&'a self, body: &Body<'a>) -> Cow<'a, str> {
-        match (body.model(), &self.deployment) {
-            (model, Some(deployment)) if model.trim().is_empty() => deployment.into(),
-            (model, _) => model,
-        }
-    }
+/// What follows `/v1/` in the path of a POST.
+fn posted_path(head: &Parts) -> Option<&str> {
+    split(head.uri.path()).filter(|_| head.method == Method::POST).map(|(_, rest)| rest)
 }
 
 /// Whether a request for `path` is meant for a provider, even one that is not configured.
@@ -105,54 +97,22 @@ fn split(path: &str) -> Option<(&str, &str)> {
     }
 }
 
-fn skip_filler(mut path: &str) -> &str {
-    while let Some(rest) = FILLER_SEGMENTS.iter().find_map(|filler| path.strip_prefix(filler)) {
-        path = rest;
-    }
-    path
-}
-
 #[cfg(test)]
 mod tests {
     use axum::http::Request;
 
     use super::*;
-
-    fn endpoint(method: &str, path: &str) -> Option<Endpoint> {
-        let request = Request::builder().method(method).uri(path).body(()).unwrap();
-        Endpoint::of(&request.into_parts().0)
-    }
+    use crate::wire::api::Api;
 
     #[test]
-    fn each_spelling_of_a_path_is_recognised() {
-        for (rest, api, purpose, deployment) in [
-            ("messages?beta=true", Api::Anthropic, Purpose::Turn, None),
-            ("v1/messages/count_tokens", Api::Anthropic, Purpose::TokenCount, None),
-            ("responses/input_tokens", Api::Responses, Purpose::TokenCount, None),
-            ("responses/compact/", Api::Responses, Purpose::Compaction, None),
-            ("openai/v1/responses", Api::Responses, Purpose::Turn, None),
-            ("deployments/main/chat/completions", Api::Chat, Purpose::Turn, Some("main")),
-            ("openai/deployments/v1/chat/completions", Api::Chat, Purpose::Turn, Some("v1")),
-        ] {
-            let expected = Endpoint { api, purpose, deployment: deployment.map(String::from) };
-            for base in ["/v1", "/to/v1/v1", "/to/acme/v1"] {
-                assert_eq!(endpoint("POST", &format!("{base}/{rest}")).as_ref(), Some(&expected));
-            }
+    fn an_endpoint_takes_a_post_under_any_upstream() {
+        let api_of = |method: &str, path: &str| {
+            let request = Request::builder().method(method).uri(path).body(()).unwrap();
+            endpoint_of(&request.into_parts().0).map(|endpoint| endpoint.api)
+        };
+        for base in ["/v1", "/to/v1/v1", "/to/acme/v1"] {
+            assert_eq!(api_of("POST", &format!("{base}/messages?beta=true")), Some(Api::Anthropic));
+            assert_eq!(api_of("GET", &format!("{base}/chat/completions")), None);
         }
-    }
-
-    #[test]
-    fn a_path_that_only_ends_like_one_passes_through() {
-        for rest in [
-            "threads/t_1/messages",
-            "messages/batches",
-            "responses/resp_1/cancel",
-            "chat/completions/c_1",
-            "deployments/main/embeddings",
-            "deployments/messages",
-        ] {
-            assert_eq!(endpoint("POST", &format!("/v1/{rest}")), None, "{rest}");
-        }
-        assert_eq!(endpoint("GET", "/v1/chat/completions"), None);
     }
 }

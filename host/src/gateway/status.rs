@@ -6,17 +6,26 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The provider's cache, as the gateway has seen it since this process started.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct CacheStatus {
     /// Whether the server has an upstream.
     pub gateway: bool,
-    /// Calls of the three model APIs, retries and failures included.
+    /// Finished calls to a model, retries and failures included.
     pub requests: u64,
-    /// Those of them that failed.
-    #[serde(default)]
+    /// Calls that failed.
     pub errors: u64,
-    /// At the upstreams that say how much is cached. It includes the next two.
+    /// Calls whose reply was read.
+    pub replies: u64,
+    /// For each API, the requests that were `overlaid`, had `no-plugin` or were `unreadable`.
+    pub treatments: BTreeMap<String, BTreeMap<String, u64>>,
+    /// Calls on paths that cannot take an overlay, by path. `(other)` once there are too many.
+    pub unedited: BTreeMap<String, u64>,
+    /// Requests whose history was too long to follow.
+    pub untracked: u64,
+    /// Retries after narration, by outcome.
+    pub retries: BTreeMap<String, u64>,
+    /// Input at the upstreams that say how much is cached. It includes the next two.
     pub input_tokens: u64,
     /// Read from the cache.
     pub cached_tokens: u64,
@@ -27,19 +36,14 @@ pub(crate) struct CacheStatus {
     /// Conversations that are remembered.
     pub conversations: usize,
     /// How many of them hold each plugin, by `name@version`.
-    #[serde(default)]
     pub leases: BTreeMap<String, usize>,
     /// The same figures for each upstream, client and model.
-    #[serde(default)]
     pub traffic: Vec<TrafficStatus>,
-    /// The latest, newest first.
+    /// The latest breaks, newest first.
     pub breaks: Vec<CacheBreak>,
-    #[serde(default)]
     pub append_only: AppendOnlyStatus,
-    #[serde(default)]
     pub store: StoreStatus,
-    /// Those that have had a turn, `default` among them.
-    #[serde(default)]
+    /// The variants that have had a turn, `default` among them.
     pub variants: Vec<VariantStatus>,
 }
 
@@ -49,20 +53,20 @@ pub(crate) struct CacheStatus {
 pub(crate) struct VariantStatus {
     pub name: String,
     pub conversations: u64,
-    /// Those that got a reply.
+    /// Turns that got a reply.
     pub turns: u64,
-    /// Those that failed.
+    /// Turns that failed.
     pub errors: u64,
     /// It includes the cached ones.
     pub input_tokens: u64,
     pub cached_tokens: u64,
     pub output_tokens: u64,
     pub error_rate: Option<Rate>,
-    /// Of input tokens, where the reply says how many were cached.
+    /// The share of input tokens, where the reply says how many were cached.
     pub cached_rate: Option<Rate>,
-    /// Of turns.
+    /// The share of turns.
     pub tool_call_rate: Option<Rate>,
-    /// Of the turns that `--retry-narration` reads.
+    /// The share of the turns that `--retry-narration` reads.
     pub narration_rate: Option<Rate>,
 }
 
@@ -134,7 +138,9 @@ pub(crate) struct TrafficStatus {
     pub written_tokens: u64,
     pub output_tokens: u64,
     pub breaks: u64,
-    /// The estimated cost of those.
+    /// The same breaks, by cause.
+    pub break_causes: BTreeMap<String, u64>,
+    /// The estimated cost of the breaks.
     pub rebilled_tokens: u64,
 }
 
@@ -146,20 +152,16 @@ pub(crate) struct CacheBreak {
     pub model: String,
     /// As `host diff` names it, or `evicted`, or `rebase`.
     pub cause: String,
-    /// Where the two requests part. It names the tool or the section, and quotes no text.
+    /// Where the two requests part. It quotes none of the client's text, but for a heading under
+    /// `--capture`.
     pub place: String,
     pub fix: String,
     /// An estimate of the input tokens that were billed again.
-    #[serde(default)]
     pub tokens: u64,
-    #[serde(default)]
     pub upstream: String,
-    #[serde(default)]
     pub client: String,
-    #[serde(default)]
     pub conversation: String,
     /// The request's number, which its capture has too.
-    #[serde(default)]
     pub request: u64,
 }
 
@@ -180,14 +182,13 @@ pub(crate) struct CaptureListing {
     pub line: Option<String>,
     pub side_call: bool,
     /// Empty for a body that cannot be read.
-    #[serde(default)]
     pub variant: String,
     /// As `name@version`.
     pub plugins: Vec<String>,
     pub problems: Vec<String>,
 }
 
-/// Its bodies, without the credentials that a body can hold.
+/// A captured request's bodies, without the credentials that a body can hold.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct CapturedBodies {
     /// As the client sent it, but not compressed.

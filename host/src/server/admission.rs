@@ -8,6 +8,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -108,34 +109,30 @@ impl Admission {
     }
 
     /// Runs `work`, which renders `request`: on the spot if that is quick and runs no code, else in a lane.
-    pub async fn render<T: Send + 'static>(
+    pub async fn render<T>(
         &self,
-        host: &Arc<Host>,
-        request: Request,
-        work: impl FnOnce(&Host, &Request) -> Result<T> + Send + 'static,
+        host: &Host,
+        request: &Request,
+        work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if host.renders_without_code(&request) {
-            return work(host, &request);
+        if host.renders_without_code(request) {
+            return work();
         }
         // Matching is quick only for names of a checked length.
         request.stable.check()?;
         let millis = host.server_config().queue_millis;
-        let variant = host.in_variant_of(&request)?;
-        let waiting = self.admit(variant.as_ref().unwrap_or(host), &request);
+        let variant = host.in_variant_of(request)?;
+        let waiting = self.admit(variant.as_ref().unwrap_or(host), request);
         let waited = timeout(Duration::from_millis(millis), waiting).await;
-        let permits = waited.map_err(|_| {
+        let _permits = waited.map_err(|_| {
             Error::new(
                 Code::OVERLOADED,
                 format!("the render timed out after waiting {millis} ms in the queue"),
             )
         })??;
-        let host = Arc::clone(host);
-        let running = tokio::task::spawn_blocking(move || {
-            // Held here, because the work goes on when its client leaves.
-            let _permits = permits;
-            work(&host, &request)
-        });
-        running.await.map_err(|_| host_fault("the render stopped unexpectedly"))?
+        // This thread hands its other requests to another, so the work can borrow from its request.
+        let outcome = tokio::task::block_in_place(|| catch_unwind(AssertUnwindSafe(work)));
+        outcome.map_err(|_| host_fault("the render stopped unexpectedly"))?
     }
 }
 

@@ -10,11 +10,14 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use prometheus_client::encoding::text::{encode, encode_registry};
+use prometheus_client::registry::Registry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::HttpError;
 use super::host_fault;
+use super::metrics::METRICS_PREFIX;
 use super::nesting::check_nesting;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
@@ -90,10 +93,9 @@ async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Respo
     }?;
     let format = request.requested_format().unwrap_or(Format::Json);
     let generation = service.live.current();
-    let rendering = service
-        .admission
-        .render(generation.host(), request, move |host, request| host.render_as(request, format));
-    let output = rendering.await?;
+    let host = generation.host();
+    let output =
+        service.admission.render(host, &request, || host.render_as(&request, format)).await?;
     service.metrics.count_problems(&output.diagnostics);
     let content_type = if format == Format::Text { TEXT } else { JSON };
     let mut response = answer(content_type, room.attach(output.body)?);
@@ -129,11 +131,13 @@ async fn plugins(State(service): State<Arc<Service>>) -> Response {
 }
 
 async fn metrics(State(service): State<Arc<Service>>) -> Result<Response, HttpError> {
+    let mut of_gateway = Registry::with_prefix(METRICS_PREFIX);
     if let Some(gateway) = &service.gateway {
-        gateway.update_gauges().await;
+        gateway.register_metrics(&mut of_gateway).await;
     }
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &service.registry).map_err(host_fault)?;
+    encode_registry(&mut text, &service.registry).map_err(host_fault)?;
+    encode(&mut text, &of_gateway).map_err(host_fault)?;
     Ok(answer(OPEN_METRICS, text))
 }
 

@@ -11,6 +11,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 use super::line_diff::{DIFF_TIMEOUT, DiffLine, LineChange, diff_lines};
 use crate::base::diagnostic::Result;
 use crate::base::text::printable;
+use crate::wire::api::{Api, Fields, reading};
 use crate::wire::document::{Document, Json};
 
 /// Unchanged lines on each side of a change.
@@ -56,11 +57,14 @@ impl RequestChanges {
         }
         let mut changes = Self::default();
         for (key, sides) in fields {
-            match (&*key, sides) {
+            let mut layouts = Api::ALL.into_iter().map(Api::layout);
+            let noun = layouts.find(|it| it.conversation == key).map(|it| it.entry_noun);
+            match (noun, sides) {
                 (_, [Some(before), Some(after)]) if before.raw() == after.raw() => {}
-                ("tools", [Some(before), Some(after)]) => changes.add_tools(before, after),
-                ("messages" | "input", [Some(before), Some(after)]) if before.is_array() => {
-                    let noun = if key == "input" { "item" } else { "message" };
+                (_, [Some(before), Some(after)]) if key == Fields::TOOLS => {
+                    changes.add_tools(before, after);
+                }
+                (Some(noun), [Some(before), Some(after)]) if before.is_array() => {
                     changes.add_messages(noun, before, after);
                 }
                 (_, [before, after]) => changes.add_values(key.into(), None, before, after),
@@ -118,7 +122,8 @@ impl RequestChanges {
         before: Option<Json<'_>>,
         after: Option<Json<'_>>,
     ) {
-        let [mut old, mut new] = [before, after].map(|it| it.map(readable).unwrap_or_default());
+        let [mut old, mut new] =
+            [before, after].map(|it| it.map(reading::as_lines).unwrap_or_default());
         if old == new {
             // Only the shape differs, such as a string that became one block.
             [old, new] = [before, after].map(|it| it.map_or("", Json::raw).to_owned());
@@ -159,30 +164,7 @@ fn shortened(mut line: DiffLine) -> DiffLine {
 }
 
 fn name_of(item: Json<'_>) -> Option<String> {
-    let paths: [&[&str]; 4] = [&["role"], &["name"], &["function", "name"], &["type"]];
-    let name = paths.into_iter().find_map(|path| item.at(path).text())?;
-    Some(printable(&name, MAX_NAME_CHARS))
-}
-
-/// Text as the model reads it, and a line for each other field.
-fn readable(json: Json<'_>) -> String {
-    let lines: Vec<String> = if json.is_array() {
-        json.items().map(readable).collect()
-    } else if json.is_object() {
-        json.fields().filter_map(|(key, value)| readable_field(key, value)).collect()
-    } else {
-        return json.text().map_or_else(|| json.raw().into(), String::from);
-    };
-    lines.join("\n")
-}
-
-fn readable_field(key: Json<'_>, value: Json<'_>) -> Option<String> {
-    match &*key.text()? {
-        "role" => None,
-        "type" if value.is_any_of(&["message", "text", "input_text", "output_text"]) => None,
-        "content" | "text" => Some(readable(value)),
-        key => Some(format!("{key}: {}", value.raw())),
-    }
+    reading::name_of(item).map(|name| printable(&name, MAX_NAME_CHARS))
 }
 
 #[cfg(test)]

@@ -20,6 +20,8 @@ use crate::engine::live::Generation;
 use crate::engine::plugin::PluginId;
 use crate::gateway::metrics::{Labels, add};
 
+pub(super) const METRICS_PREFIX: &str = "prompt_host";
+
 pub(crate) struct Metrics {
     calls: Family<Labels<1>, Counter>,
     failures: Family<Labels<2>, Counter>,

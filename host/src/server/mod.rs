@@ -68,7 +68,7 @@ pub(crate) fn serve(options: ServeOptions, on_listening: fn(SocketAddr)) -> Resu
     let ServeOptions { builder, listen, token, gateway, dropped_log_lines } = options;
     allocator::configure();
     let capacity = Capacity::claim();
-    let mut registry = Registry::with_prefix("prompt_host");
+    let mut registry = Registry::with_prefix(metrics::METRICS_PREFIX);
     let metrics = Arc::new(Metrics::register(&mut registry, dropped_log_lines));
     // Before anything is compiled, so that a wrong address is told at once.
     let given = listen.map(|listen| resolve(&listen, token.is_some())).transpose()?;

@@ -27,8 +27,8 @@ use crate::engine::config::Config;
 use crate::engine::plugin::Manifest;
 use crate::engine::request::Request;
 use crate::gateway::PROBLEM_HEADER;
+use crate::gateway::stats::ConversationTurns;
 use crate::gateway::status::{CacheStatus, CaptureListing, CapturedBodies};
-use crate::gateway::turn_log::ConversationTurns;
 
 type MakeSchema = fn() -> Schema;
 

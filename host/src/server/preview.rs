@@ -61,8 +61,8 @@ async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Resp
     let room = service.budget.charge(api::BODY_COPIES * body.len())?;
     let request = tokio::task::block_in_place(|| api::parse(body.as_ref()))?;
     let generation = service.live.current();
-    let render = |host: &Host, request: &Request| host.render(request);
-    let prompt = service.admission.render(generation.host(), request.clone(), render).await?;
+    let host = generation.host();
+    let prompt = service.admission.render(host, &request, || host.render(&request)).await?;
     let permit = COUNTING
         .try_acquire()
         .map_err(|_| Error::new(Code::OVERLOADED, "too many previews are being made"))?;

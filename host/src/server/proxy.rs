@@ -12,10 +12,9 @@ use super::error::{HttpError, error_response, status_of};
 use super::service::Service;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::host::Host;
-use crate::engine::prompt::Prompt;
-use crate::gateway::{Codings, Endpoint, Renderer, is_gateway_path};
+use crate::gateway::{Codings, Renderer, endpoint_of, is_gateway_path};
 use crate::wire::api::Api;
-use crate::wire::reply::ErrorReply;
+use crate::wire::api::reply::ErrorReply;
 
 pub(super) fn routes() -> Router<Arc<Service>> {
     Router::new().route("/v1/{*rest}", any(handle)).route("/to/{*rest}", any(handle))
@@ -29,8 +28,10 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
                 "start it with `--upstream URL`, or with `[upstreams.NAME]` in host.toml",
             )
         })?;
-        let route =
-            gateway.upstreams.route(&head, service.token.as_ref().map(|token| &*token.0))?;
+        let route = gateway
+            .options
+            .upstreams
+            .route(&head, service.token.as_ref().map(|token| &*token.0))?;
         let body = service.read_body(body).await?;
         // What only passes through is not read, so it is not decoded.
         let payload = match Codings::of(&head.headers).filter(|_| route.endpoint.is_some()) {
@@ -53,19 +54,20 @@ pub(super) fn refuse(request: Request, error: Error) -> Response {
 
 fn refusal(head: &Parts, error: &Error) -> Response {
     let speaks_anthropic = head.headers.contains_key("anthropic-version");
-    let likeliest = if speaks_anthropic { Api::Anthropic } else { Api::Chat };
-    let api = Endpoint::of(head).map_or(likeliest, |endpoint| endpoint.api);
+    let likeliest = if speaks_anthropic { Api::Anthropic } else { Api::OpenAiChat };
+    let api = endpoint_of(head).map_or(likeliest, |endpoint| endpoint.api);
     let failure = ErrorReply::new(status_of(error.code()).as_u16(), error);
-    error_response(error.code(), Json(api.replies().error_body(&failure)))
+    error_response(error.code(), Json(api.dialect().error_body(&failure)))
 }
 
 impl Renderer for Service {
-    async fn render(
+    async fn render<T: Send>(
         &self,
-        host: &Arc<Host>,
-        request: crate::engine::request::Request,
-    ) -> Result<Prompt> {
-        self.admission.render(host, request, Host::render).await
+        host: &Host,
+        request: &crate::engine::request::Request,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        self.admission.render(host, request, work).await
     }
 
     fn report(&self, diagnostics: &[Diagnostic]) {

@@ -16,7 +16,7 @@ use super::service::Service;
 use crate::base::diagnostic::{Code, Error};
 use crate::engine::answer::to_json;
 use crate::gateway::Gateway;
-use crate::gateway::turn_log::{BreakGroup, ConversationSummary};
+use crate::gateway::stats::{BreakGroup, ConversationLog, ConversationSummary};
 
 /// What this process has seen of conversations. It holds no text of theirs.
 #[derive(Default, Serialize, JsonSchema)]
@@ -35,13 +35,13 @@ pub(super) struct TrafficAnswer {
 
 impl TrafficAnswer {
     fn of(gateway: &Gateway) -> Self {
-        let upstreams = gateway.upstreams.all();
+        let upstreams = gateway.options.upstreams.all();
         Self {
             upstreams: upstreams.iter().map(|it| it.name.clone()).collect(),
             provider: upstreams.first().map(|it| it.provider.clone()).unwrap_or_default(),
             capture: gateway.captures.is_some(),
-            conversations: gateway.turn_log().conversations(),
-            breaks: gateway.turn_log().breaks(),
+            conversations: gateway.stats.read_log(ConversationLog::conversations),
+            breaks: gateway.stats.read_log(ConversationLog::breaks),
         }
     }
 }
@@ -67,7 +67,8 @@ async fn traffic(State(service): State<Arc<Service>>) -> Response {
 
 async fn turns(State(service): State<Arc<Service>>, uri: Uri) -> Result<Response, HttpError> {
     let id = uri.path().rsplit('/').next().unwrap_or_default();
-    let turns = service.gateway.as_ref().and_then(|gateway| gateway.turn_log().turns(id));
+    let turns =
+        service.gateway.as_ref().and_then(|gateway| gateway.stats.read_log(|log| log.turns(id)));
     let unlisted = || Error::new(Code::UNKNOWN_CONVERSATION, "no such conversation is listed");
     Ok(answer(JSON, to_json(&turns.ok_or_else(unlisted)?)))
 }

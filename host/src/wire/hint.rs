@@ -42,27 +42,6 @@ keywords! {
     }
 }
 
-keywords! {
-    /// The field that switches a model's thinking. A plugin can choose only among these.
-    pub(crate) enum ThinkingField {
-        Type = "thinking.type",
-        Flag = "enable_thinking",
-        TemplateFlag = "chat_template_kwargs.enable_thinking",
-        None = "none" | "false",
-    }
-}
-
-impl ThinkingField {
-    pub fn path(self) -> Option<&'static [&'static str]> {
-        match self {
-            Self::Type => Some(&["thinking", "type"]),
-            Self::Flag => Some(&["enable_thinking"]),
-            Self::TemplateFlag => Some(&["chat_template_kwargs", "enable_thinking"]),
-            Self::None => None,
-        }
-    }
-}
-
 /// A hint that this host knows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Hint {
@@ -140,4 +119,6 @@ pub(crate) struct GivenHint<'a> {
     pub plugin: &'a str,
     pub key: &'a str,
     pub value: &'a str,
+    /// Whether the same plugin asks for thinking, if it says. Its sampling hints are for that mode.
+    pub with_thinking: Option<bool>,
 }

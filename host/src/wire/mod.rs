@@ -4,11 +4,10 @@ pub(crate) mod api;
 pub(crate) mod body;
 #[cfg(feature = "cli")]
 pub(crate) mod cache;
-pub(crate) mod compose;
+pub(crate) mod digest;
 pub(crate) mod document;
 pub(crate) mod hint;
 pub(crate) mod models;
-pub(crate) mod reply;
 pub(crate) mod sse;
 pub(crate) mod system_text;
 #[cfg(feature = "cli")]

@@ -6,10 +6,9 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::api::{Api, Caching};
-use super::hint::{Effort, Hint, ThinkingField};
+use super::api::{Api, Caching, FieldPath, ThinkingField};
+use super::hint::{Effort, Hint};
 use crate::base::diagnostic::Code;
 use crate::base::glob::Patterns;
 use crate::base::layered::layered;
@@ -22,24 +21,6 @@ use crate::base::words::words;
 struct Table {
     as_of: String,
     models: ModelOverrides,
-    defaults: Defaults,
-}
-
-/// The values that fields have when they are left out, by glob of model ids.
-#[derive(Deserialize)]
-#[serde(try_from = "IndexMap<String, Map<String, Value>>")]
-struct Defaults(Vec<(Patterns, Map<String, Value>)>);
-
-impl TryFrom<IndexMap<String, Map<String, Value>>> for Defaults {
-    type Error = String;
-
-    fn try_from(tables: IndexMap<String, Map<String, Value>>) -> Result<Self, String> {
-        by_glob(tables).map(Self)
-    }
-}
-
-fn by_glob<T>(tables: IndexMap<String, T>) -> Result<Vec<(Patterns, T)>, String> {
-    tables.into_iter().map(|(glob, table)| Ok((vec![glob].try_into()?, table))).collect()
 }
 
 static BUILT_IN: LazyLock<Table> = LazyLock::new(|| {
@@ -80,7 +61,7 @@ impl TryFrom<IndexMap<String, ModelFacts>> for ModelOverrides {
     type Error = String;
 
     fn try_from(tables: IndexMap<String, ModelFacts>) -> Result<Self, String> {
-        by_glob(tables).map(Self)
+        Patterns::keyed(tables).map(Self)
     }
 }
 
@@ -173,7 +154,7 @@ impl ModelFacts {
         }
     }
 
-    pub(super) fn takes_breakpoints(&self, api: Api) -> bool {
+    pub fn takes_breakpoints(&self, api: Api) -> bool {
         self.breakpoints == Some(true)
             && api.layout().caching != Caching::Explicit
             && self.speaks(api)
@@ -184,16 +165,16 @@ impl ModelFacts {
         self.late_system.filter(|_| self.speaks(api))
     }
 
-    pub(super) fn takes_user_after_tool(&self) -> bool {
+    pub fn takes_user_after_tool(&self) -> bool {
         self.user_after_tool != Some(false)
     }
 
-    pub(super) fn binds_thinking(&self) -> bool {
+    pub fn binds_thinking(&self) -> bool {
         self.binds_thinking == Some(true)
     }
 
     pub(super) fn takes_effort_with_tools(&self, api: Api) -> bool {
-        api != Api::Chat || self.chat_effort_with_tools != Some(false)
+        api != Api::OpenAiChat || self.chat_effort_with_tools != Some(false)
     }
 
     pub(super) fn tools_need_effort_none(&self, api: Api) -> bool {
@@ -225,12 +206,7 @@ impl ModelFacts {
     }
 
     /// Where `api` takes a hint, if it has a field for it.
-    pub(super) fn hint_field(
-        &self,
-        api: Api,
-        key: &str,
-        hint: Hint,
-    ) -> Option<&'static [&'static str]> {
+    pub(super) fn hint_field(&self, api: Api, key: &str, hint: Hint) -> Option<FieldPath> {
         match hint {
             Hint::Thinking(_) => self.thinking.and_then(ThinkingField::path),
             _ => api.hint_field(key),
@@ -267,7 +243,7 @@ impl ModelFacts {
             Hint::ParallelToolCalls(_) => if_taken(self.parallel_tool_calls),
             Hint::Effort(asked) => {
                 let highest =
-                    self.chat_max_effort.filter(|_| api == Api::Chat).unwrap_or(Effort::Max);
+                    self.chat_max_effort.filter(|_| api == Api::OpenAiChat).unwrap_or(Effort::Max);
                 let efforts = self.efforts.iter().flatten().copied();
                 let efforts = efforts.filter(|it| *it <= highest && fits(*it));
                 let up_to_it = efforts.clone().filter(|effort| *effort <= asked).max();
@@ -275,12 +251,6 @@ impl ModelFacts {
             }
         }
     }
-}
-
-/// What `model` takes a field to be when it is left out, if that depends on the model.
-pub(super) fn default_of(model: &ModelId, field: &str) -> Option<&'static Value> {
-    let mut tables = BUILT_IN.defaults.0.iter();
-    tables.find_map(|(glob, defaults)| defaults.get(field).filter(|_| glob.matches(model)))
 }
 
 /// The globs of the models that our table knows.

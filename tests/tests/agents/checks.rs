@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::agent::{API_KEY, Agent};
-use crate::setup::{Capture, RULES, SUFFIX, prefix};
+use crate::setup::{Capture, RULES, SUFFIX, capture_file, plugin, prefix};
 use crate::story::Story;
 use crate::system_text::parts;
 
@@ -21,6 +21,29 @@ pub fn captures_are_what_the_provider_got(story: &Story) {
     }
     for file in std::fs::read_dir(story.setup.dir.path("captures")).unwrap() {
         assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains(API_KEY));
+    }
+}
+
+pub fn apply_gives_the_same_bytes(story: &Story) {
+    let dir = &story.setup.dir;
+    let config: Value = toml::from_str(&dir.read("host.toml")).unwrap();
+    for capture in story.turns.iter().flatten().chain(&story.side_calls) {
+        let arrived = story.arrived.iter().find(|it| it.json() == capture.sent).unwrap();
+        let api = match arrived.target.split('?').next().unwrap() {
+            "POST /v1/chat/completions" => "openai-chat",
+            "POST /v1/responses" => "openai-responses",
+            _ => "anthropic",
+        };
+        // The gateway has kept the first session on the version that it began with.
+        let is_old = capture.entry["plugins"].to_string().contains("house@1");
+        dir.write("held/house.md", plugin(if is_old { "1.0.0" } else { "2.0.0" }));
+        let upstream = &config["upstreams"][capture.entry["upstream"].as_str().unwrap()];
+        let provider = upstream["provider"].as_str().unwrap_or_default();
+        let user_agent = format!("user-agent: {}", arrived.header("user-agent").unwrap());
+        let file = capture_file(capture.number, "received");
+        let request = ["apply", &file, "--api", api, "--provider", provider, "-H", &user_agent];
+        let setup = ["--plugins", "held", "--disable", "mimo-overlay"];
+        assert_eq!(dir.run_args(&[&request[..], &setup].concat()).succeeds().stdout, arrived.body);
     }
 }
 

@@ -27,6 +27,7 @@ const OPENCLAW_ON_MESSAGES: &[(&str, &str)] = &[
 fn play(agent: &'static Agent, changes: &[(&str, &str)]) -> Story {
     let story = Story::play(agent, changes);
     checks::captures_are_what_the_provider_got(&story);
+    checks::apply_gives_the_same_bytes(&story);
     checks::each_session_keeps_its_version(&story);
     checks::status_counts_the_sessions(&story);
     checks::status_and_diff_find_the_same_breaks(&story);

@@ -118,6 +118,6 @@ fn start_gateway(dir: &Scratch, upstream: &Upstream, flags: &str) -> Server {
     dir.serve(&format!("--plugins plugins --disable mimo-overlay --capture 50 {flags}"))
 }
 
-fn capture_file(number: u64, side: &str) -> String {
+pub fn capture_file(number: u64, side: &str) -> String {
     format!("captures/{number:04}-{side}.json")
 }

@@ -1,6 +1,7 @@
 //! Holds `host/src` to its layers, which `docs/architecture.md` describes. Test modules count too.
 
 mod examples;
+mod keys;
 mod resolve;
 mod rules;
 mod scan;
@@ -51,4 +52,11 @@ fn outside_crates_stay_in_their_layers() {
 #[test]
 fn no_sibling_modules_use_each_other_in_a_circle() {
     assert_host_passes(rules::circles);
+}
+
+#[test]
+fn only_the_apis_own_files_spell_their_json_keys() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../host/src");
+    let faults = keys::misplaced_keys(&files_in(&root, &root));
+    assert!(faults.is_empty(), "{} outside wire/api:\n{}\n", faults.len(), faults.join("\n"));
 }

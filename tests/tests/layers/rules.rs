@@ -5,24 +5,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::resolve::{Crate, Edge, Target};
 
 /// Each folder, and the folders that it may use.
-const LAYERS: [(&str, &[&str]); 8] = [
+const LAYERS: [(&str, &[&str]); 9] = [
     ("base", &[]),
     ("wire", &["base"]),
     ("engine", &["wire", "base"]),
-    ("tools", &["engine", "wire", "base"]),
-    ("gateway", &["engine", "wire", "base"]),
+    ("apply", &["engine", "wire", "base"]),
+    ("tools", &["apply", "engine", "wire", "base"]),
+    ("gateway", &["apply", "engine", "wire", "base"]),
     ("runner", &["engine", "base"]),
-    ("server", &["gateway", "tools", "engine", "wire", "base"]),
-    ("cli", &["server", "runner", "gateway", "tools", "engine", "wire", "base"]),
+    ("server", &["gateway", "tools", "apply", "engine", "wire", "base"]),
+    ("cli", &["server", "runner", "gateway", "tools", "apply", "engine", "wire", "base"]),
 ];
 
 /// Loading the tokenizer is slow, so no render may count tokens.
 const TOKEN_COUNTING: &str = "wire/tokens";
 
 /// Each crate, with its family such as `clap_complete`, and the only modules that may name it.
-const CONFINED_CRATES: [(&str, &[&str]); 5] = [
+const CONFINED_CRATES: [(&str, &[&str]); 9] = [
     ("anyhow", &["cli"]),
+    ("axum", &["gateway", "server"]),
     ("clap", &["cli"]),
+    ("prometheus", &["gateway", "server"]),
+    ("reqwest", &["wire/api/redact", "tools", "gateway", "server", "cli"]),
+    ("tracing", &["gateway", "server", "cli"]),
     ("tiktoken", &[TOKEN_COUNTING]),
     ("tokio", &["tools", "gateway", "runner", "server", "cli"]),
     ("wasmtime", &["engine/sandbox"]),
@@ -45,8 +50,8 @@ pub fn against_the_table(source: &Crate) -> Vec<String> {
             "main" => &["cli"],
             _ => LAYERS.iter().find(|(layer, _)| *layer == from).map_or(&[][..], |layer| layer.1),
         };
-        if from == "engine" && is_within(target, TOKEN_COUNTING) {
-            return Some(format!("engine may not use {TOKEN_COUNTING}"));
+        if ["engine", "apply"].contains(&from) && is_within(target, TOKEN_COUNTING) {
+            return Some(format!("{from} may not use {TOKEN_COUNTING}"));
         }
         (from != to && !allowed.contains(&to)).then(|| format!("{from} may not use {to}"))
     })

@@ -3,8 +3,11 @@ super::code::codes! {
         "A path under `/v1` has a segment that could escape the upstream's base URL."
         => "remove `.`, `..`, backslashes and empty segments from the path";
     SIDE_CALL = "side-call":
-        "A coding agent's request has no tools and continues no conversation, such as a request for a title. It gets only the required plugins."
+        "A coding agent's request has no tools and no earlier reply of the model's, such as a request for a title. It gets only the required plugins."
         => "to have a plugin in these too, set `required = true` under `[plugins.NAME]`";
+    UNEDITED_CALL = "unedited-call":
+        "A POST that could call a model is to a path whose body the gateway cannot edit. It gets no overlay, and is refused if any plugin is required."
+        => "have the client use Chat Completions, Responses or Anthropic's Messages, or send this request to the provider directly";
     NOT_CAPTURED = "not-captured":
         "The server is not capturing requests, or has already discarded this one."
         => "`host serve --capture N` keeps the last N";

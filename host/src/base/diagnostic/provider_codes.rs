@@ -1,6 +1,6 @@
 super::code::codes! {
     INVALID_BODY = "invalid-body":
-        "A request body is not JSON, is nested too deeply, or does not match any known API."
+        "A request body is not JSON, is nested too deeply, or is not of the API that it should be."
         => "give a body of Anthropic Messages, OpenAI Responses or Chat Completions, as it was sent";
     UNKNOWN_HINT = "unknown-hint":
         "A plugin returned a request hint, or a value for one, that this host does not know. It is not sent."
@@ -47,6 +47,12 @@ super::code::codes! {
     TAIL_UNSAFE = "tail-unsafe":
         "Tail placement was requested for a conversation in which it may cause errors or stale text."
         => "use `system` placement for this conversation";
+    THINKING_DROPPED = "thinking-dropped":
+        "The model refuses its earlier thinking blocks behind a prefix that has changed, and the host's own text may have changed it. The provider is asked to drop the blocks that no longer fit, or they are taken out."
+        => "to keep the model's earlier reasoning, use plugins whose text stays the same from turn to turn, with `system` placement";
+    UNKNOWN_TIME_ZONE = "unknown-time-zone":
+        "The fact `time-zone` is not a name in the IANA database, so a request with no date of its own gives plugins none."
+        => "set `time-zone` under `[facts]` to a name such as Europe/Berlin";
     BRIEF_UNUSABLE = "brief-unusable":
         "The request has a `brief`, but its prompt has no Subagent Context to show it in."
         => "render a brief in `minimal` mode, with no `core`, and keep the `subagent_context` section";

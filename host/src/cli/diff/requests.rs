@@ -40,10 +40,9 @@ fn describe(report: &CacheReport) -> String {
     };
     if let Some(change) = &report.change {
         rows.push(("cause", change.cause.to_string()));
-        if let Some(excerpt) = &change.excerpt {
-            rows.extend(excerpt.source.clone().map(|source| ("source", source)));
-            rows.extend([("before", excerpt.before.clone()), ("after", excerpt.after.clone())]);
-        }
+        let excerpt = &change.excerpt;
+        rows.extend(excerpt.source.clone().map(|source| ("source", source)));
+        rows.extend([("before", excerpt.before.clone()), ("after", excerpt.after.clone())]);
         if change.messages_lost > 0 {
             let lost = counted(change.messages_lost, "message");
             rows.push(("history", format!("its cache was lost: {lost}")));
@@ -65,7 +64,7 @@ fn describe(report: &CacheReport) -> String {
 }
 
 fn place(change: &CacheChange) -> String {
-    let name = change.excerpt.as_ref().and_then(|excerpt| excerpt.name.as_deref());
+    let name = change.excerpt.name.as_deref();
     let index = change.index.unwrap_or_default();
     let part = match (change.part, name) {
         (RequestPart::System, Some(name)) => format!("the system text, section \"{name}\""),

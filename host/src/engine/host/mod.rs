@@ -27,10 +27,12 @@ use crate::engine::config::{Config, Limits, openclaw};
 use crate::engine::core_prompt::CorePrompt;
 use crate::engine::memo::Memo;
 use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, PluginId, PluginSet};
-use crate::engine::prompt::StableHalf;
+use crate::engine::prompt::{Prompt, StableHalf};
 use crate::engine::request::{DEFAULT_AGENT, Request};
 use crate::engine::sandbox::{Sandbox, Verdict, wit};
 use crate::engine::trust::lock::Pin;
+use crate::wire::api::Api;
+use crate::wire::models::ModelFacts;
 use agent::Agent;
 pub use builder::HostBuilder;
 #[cfg(feature = "registry")]
@@ -245,6 +247,22 @@ impl Host {
     /// The model behind a name that may be one of the operator's aliases.
     pub(crate) fn model_id(&self, model: &str) -> ModelId {
         ModelId::with_aliases(model, &self.config().aliases)
+    }
+
+    /// What `model` caches and takes, by the operator's tables, then ours, then those of the
+    /// plugins in `prompt` that hold on `api`.
+    pub(crate) fn model_facts(&self, model: &str, prompt: &Prompt, api: Option<Api>) -> ModelFacts {
+        let known = ModelFacts::of(model, &self.config().aliases, &self.config().models);
+        prompt.declared_facts().fold(known, |all, own| all.or_declared(own, api))
+    }
+
+    /// The fact `time-zone` of the agent that a request means.
+    pub(crate) fn time_zone(&self, agent: Option<&str>) -> Option<&str> {
+        self.agent(self.agent_name(agent), &mut Vec::new()).facts.time_zone.as_deref()
+    }
+
+    pub(crate) fn client_named(&self, name: &str) -> Result<&ClientProfile> {
+        self.shared.clients.named(name)
     }
 
     pub(crate) fn alias_names(&self) -> impl Iterator<Item = &str> {

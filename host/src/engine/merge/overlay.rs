@@ -7,6 +7,7 @@ use super::Source;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::text::printable;
 use crate::engine::plugin::{Contribution, Part};
+use crate::wire::hint::{Hint, THINKING};
 
 /// A plugin that takes part in a prompt, and its stable contribution.
 pub(crate) struct Contributor {
@@ -132,6 +133,8 @@ pub(crate) struct Hints {
     pub values: BTreeMap<String, String>,
     /// The plugin behind each value.
     pub plugins: BTreeMap<String, String>,
+    /// Whether each plugin with a `thinking` hint asks for thinking, even if that hint lost.
+    pub thinking: BTreeMap<String, bool>,
     pub conflicts: Vec<Diagnostic>,
 }
 
@@ -152,6 +155,11 @@ impl Hints {
     }
 
     fn claim(&mut self, plugin: &str, key: &str, value: &str) {
+        if key == THINKING
+            && let Ok(Hint::Thinking(is_on)) = Hint::parse(key, value)
+        {
+            self.thinking.entry(plugin.into()).or_insert(is_on);
+        }
         let winner = self.plugins.entry(key.into()).or_insert_with(|| plugin.into());
         let won = self.values.entry(key.into()).or_insert_with(|| value.into());
         if winner != plugin && won != value {

@@ -4,6 +4,7 @@ mod stable_half;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
@@ -17,6 +18,8 @@ use crate::base::text::PARAGRAPH;
 use crate::engine::merge::{CallerPrompt, Half, Hints, caller_half};
 use crate::engine::plugin::{Entry, Plugin};
 use crate::engine::workspace::{FileReport, SkillReport};
+use crate::wire::hint::GivenHint;
+use crate::wire::models::ModelFacts;
 pub(super) use stable_half::{AppliedPlugin, CallerEdits, StableHalf};
 
 keywords! {
@@ -109,6 +112,20 @@ pub struct Prompt {
     /// `None` if no plugin gave a hint for this turn.
     pub(super) turn_hints: Option<Hints>,
     pub(super) turn_diagnostics: Vec<Diagnostic>,
+}
+
+/// What a render changes in the caller's own prompt.
+pub(crate) struct CallerOverlay<'a> {
+    /// In the order of the caller's text. None spans two of its blocks.
+    pub edits: Vec<(Range<usize>, &'a str)>,
+    /// Our text in place of edits, where every block of the caller's is fixed.
+    pub own_block: &'a str,
+    /// Where the stable half ends in the caller's text.
+    pub stable_end: usize,
+    /// The caller's own text below the boundary, then the plugins' suffixes.
+    pub dynamic: &'a str,
+    /// The end of `dynamic` that plugins wrote.
+    pub suffixes: &'a str,
 }
 
 /// Where the caller's own text is in one turn. Our own prompt has none.
@@ -237,11 +254,37 @@ impl Prompt {
         self.stable.applied.iter().map(|applied| &*applied.active.plugin)
     }
 
-    /// Each of [`Self::hints`], as its plugin, key and value.
-    pub(crate) fn hints_by_plugin(&self) -> impl Iterator<Item = (&str, &str, &str)> {
-        let Hints { values, plugins, .. } = self.hint_claims();
+    /// Each of [`Self::hints`], with the plugin that gave it.
+    pub(crate) fn given_hints(&self) -> Vec<GivenHint<'_>> {
+        let Hints { values, plugins, thinking, .. } = self.hint_claims();
         let hints = values.iter().zip(plugins.values());
-        hints.map(|((key, value), plugin)| (plugin.as_str(), key.as_str(), value.as_str()))
+        let given = hints.map(|((key, value), plugin)| GivenHint {
+            plugin,
+            key,
+            value,
+            with_thinking: thinking.get(plugin).copied(),
+        });
+        given.collect()
+    }
+
+    /// The `[model]` table of each plugin that applied and has one.
+    pub(super) fn declared_facts(&self) -> impl Iterator<Item = &ModelFacts> {
+        self.stable.applied.iter().filter_map(|applied| applied.active.model_facts())
+    }
+
+    /// `None` if the prompt is our own, or no plugin applied.
+    pub(crate) fn caller_overlay(&self) -> Option<CallerOverlay<'_>> {
+        let caller = self.stable.caller.as_ref().filter(|_| !self.stable.applied.is_empty())?;
+        let CallerLayout { fixed_bytes, is_all_fixed, stable_end, dynamic_bytes, .. } = self.layout;
+        let edits = caller.edits.iter().filter(|_| !is_all_fixed);
+        let shifted = |range: &Range<usize>| range.start + fixed_bytes..range.end + fixed_bytes;
+        Some(CallerOverlay {
+            edits: edits.map(|edit| (shifted(&edit.range), &*edit.text)).collect(),
+            own_block: if is_all_fixed { self.stable.merged.text() } else { "" },
+            stable_end,
+            dynamic: self.dynamic(),
+            suffixes: &self.dynamic()[dynamic_bytes..],
+        })
     }
 
     fn hint_claims(&self) -> &Hints {

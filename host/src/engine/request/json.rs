@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::tool::SCHEMA_KEYS;
 use super::{Brief, Facts, Format, Mode, Personality, StableInputs, Tool, Turn, WireOptions};
+use crate::wire::api::SCHEMA_KEYS;
 use crate::wire::body::Placement;
 
 /// Everything that a prompt depends on, apart from the host's files and plugins.

@@ -146,13 +146,6 @@ impl Request {
         self
     }
 
-    /// Marks a coding agent's request for a title or the like, which gets only required plugins.
-    #[must_use]
-    pub(crate) fn side_call(mut self) -> Self {
-        self.stable.is_side_call = true;
-        self
-    }
-
     /// Wins over the configuration's personality.
     #[must_use]
     pub fn personality(mut self, personality: Personality) -> Self {

@@ -14,9 +14,8 @@ use crate::base::files::read_text;
 use crate::base::parse::from_json;
 use crate::base::suggest::nearest;
 use crate::base::text::printable;
+use crate::wire::api::{EXAMPLES_KEY, SCHEMA_KEYS};
 
-/// What OpenAI, Anthropic and MCP call a tool's schema.
-pub(super) const SCHEMA_KEYS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
 /// MCP gives these to the client, and not to the model.
 const MCP_KEYS: [&str; 6] = ["title", "annotations", "outputSchema", "_meta", "icons", "execution"];
 const MAX_KEYS_LISTED: usize = 10;
@@ -129,7 +128,7 @@ impl Tool {
         }
         let describe = |key: &String| {
             let meant = nearest(key, ["description", "strict"].into_iter().chain(SCHEMA_KEYS));
-            let advice = meant.filter(|meant| *meant != key.as_str() && key != "input_examples");
+            let advice = meant.filter(|meant| *meant != key.as_str() && key != EXAMPLES_KEY);
             let advice = advice.map(|meant| format!(" (did you mean `{meant}`?)"));
             format!("`{}`{}", printable(key, 60), advice.unwrap_or_default())
         };

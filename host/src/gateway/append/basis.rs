@@ -9,7 +9,7 @@ use crate::engine::host::Host;
 use crate::engine::live::LiveHost;
 use crate::engine::prompt::{Prompt, Zone};
 use crate::engine::trust::lock::Pin;
-use crate::wire::cache::digests::{Digest, text_digest};
+use crate::wire::digest::{Digest, text_digest};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -14,7 +14,7 @@ use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
 use crate::wire::api::{Api, Purpose};
 use crate::wire::body::Body;
-use crate::wire::cache::digests::Digest;
+use crate::wire::digest::Digest;
 use crate::wire::document::{Document, Indexed};
 
 /// It runs no plugin, so nothing is compiled.
@@ -35,7 +35,7 @@ pub(crate) fn fuzz_record(head: &Arc<Head>, record: &Record, request: &[u8]) {
     // The chain of N messages is N, so that an anchor can be guessed.
     let chains: Vec<Digest> = (0..64).collect();
     for body in Api::ALL.into_iter().filter_map(|api| Body::new(api, document.root()).ok()) {
-        let (api, model) = (body.api(), body.model());
+        let (api, model) = (body.api, body.model());
         let append = |head: Option<(&Arc<Head>, &Record)>| {
             let origin = head.map_or(Origin::Opening, |(head, record)| {
                 let (is_parent, is_asked_again, has_same_lease) = (true, false, true);
@@ -53,14 +53,14 @@ pub(crate) fn fuzz_record(head: &Arc<Head>, record: &Record, request: &[u8]) {
         let (appended, sent) = append(Some((head, &record))).unwrap();
         assert!((0.0..=1.0).contains(&appended.spared_share));
         assert!(appended.head.told(&appended.record.insertions).is_some(), "it cannot be replayed");
-        if appended.outcome == CacheOutcome::Rebased && !appended.drops_thinking {
+        if appended.outcome == CacheOutcome::Rebased && appended.diagnostics.is_empty() {
             assert_eq!(sent, None, "a record that was given up changed the request");
         }
         if let Some(sent) = &sent {
             serde_json::from_str::<IgnoredAny>(sent.trim_start_matches('\u{feff}')).unwrap();
         }
         let (retried, again) = append(Some((&appended.head, &appended.record))).unwrap();
-        if retried.drops_thinking == appended.drops_thinking {
+        if retried.diagnostics == appended.diagnostics {
             assert_eq!(again, sent, "a retry is sent differently");
         }
     }

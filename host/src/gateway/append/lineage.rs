@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::RebaseReason;
 use super::record::{Head, Record};
-use crate::wire::cache::digests::Digest;
+use crate::wire::digest::Digest;
 
 pub(crate) struct Lineage<'a> {
     /// The hash chain of the client's first N messages is at N.

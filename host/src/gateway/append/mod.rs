@@ -8,10 +8,11 @@ mod basis;
 mod difference;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
 mod fuzz;
+mod head;
 mod lineage;
 mod plan;
 mod record;
-mod tally;
+mod timeline;
 
 use crate::base::words::words;
 #[cfg(any(test, fuzzing))]
@@ -20,8 +21,7 @@ pub(crate) use difference::fuzz::fuzz_updates;
 pub(crate) use fuzz::fuzz_record;
 pub(crate) use lineage::{Lineage, Origin, Source};
 pub(crate) use plan::{Appended, Appender};
-pub(crate) use record::{Head, HiddenItem, Record, Unseen};
-pub(crate) use tally::Tally;
+pub(crate) use record::{Head, Record, Unseen};
 
 words! {
     /// What append-only did with a request, as `X-Prompt-Host-Cache` says.

@@ -7,15 +7,16 @@ use super::difference::{Difference, Line, with_leased_lines};
 use super::lineage::{Lineage, Origin, Source};
 use super::record::{Content, Head, Insertion, Record};
 use super::{CacheOutcome, RebaseReason};
+use crate::base::diagnostic::Diagnostic;
 use crate::engine::config::clients::ClientProfile;
 use crate::engine::host::Host;
 use crate::engine::live::LiveHost;
 use crate::engine::prompt::Prompt;
+use crate::gateway::append::head::SystemHolder;
+use crate::gateway::append::timeline::{Slot, Timeline};
 use crate::wire::api::{Api, Purpose};
-use crate::wire::body::Body;
-use crate::wire::body::head::SystemHolder;
-use crate::wire::body::timeline::{Slot, Timeline};
-use crate::wire::cache::digests::{text_digest, tools_digest};
+use crate::wire::body::{Body, Edits, HeaderItem};
+use crate::wire::digest::{chain, text_digest, tool_digest};
 use crate::wire::document::Indexed;
 use crate::wire::models::ModelFacts;
 
@@ -43,8 +44,9 @@ pub(crate) struct Appended {
     pub record: Record,
     /// The share of the request's bytes whose cache its own text would have lost.
     pub spared_share: f64,
-    /// Whether it asks the provider to drop thinking blocks that no longer fit.
-    pub drops_thinking: bool,
+    /// This field and the next are set where thinking blocks that no longer fit are dropped.
+    pub header: Option<HeaderItem>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Appended {
@@ -83,7 +85,7 @@ impl Appender<'_> {
             text: &system.as_str()[fixed..],
             basis: Basis {
                 model: text_digest(&format!("{} {}", self.api, self.model)),
-                tools: tools_digest(&body),
+                tools: body.loaded_tools().map(tool_digest).fold(0, chain),
                 first_message: self.lineage.chains.get(1).copied(),
                 policy: text_digest(&self.host.policy()),
             },
@@ -96,8 +98,11 @@ impl Appender<'_> {
         for insertion in &appended.record.insertions {
             insertion.write(&current.timeline, &mut splices);
         }
-        appended.drops_thinking = appended.record.may_unbind_thinking
-            && body.drop_unbound_thinking(&mut splices, &current.facts);
+        if appended.record.may_unbind_thinking {
+            let edits = Edits { stale_thinking: usize::MAX, ..Edits::default() };
+            appended.header =
+                body.write(&mut splices, &edits, &current.facts, &mut appended.diagnostics);
+        }
         Some((appended, (!splices.is_empty()).then(|| splices.apply())))
     }
 
@@ -126,7 +131,15 @@ impl Appender<'_> {
             may_unbind_thinking: outcome != CacheOutcome::New,
         };
         let head = Arc::new(head);
-        Appended { outcome, rebase, head, record, spared_share: 0.0, drops_thinking: false }
+        Appended {
+            outcome,
+            rebase,
+            head,
+            record,
+            spared_share: 0.0,
+            header: None,
+            diagnostics: Vec::new(),
+        }
     }
 
     fn continue_from(
@@ -165,7 +178,7 @@ impl Appender<'_> {
             insertions: kept.iter().cloned().chain(update.map(Arc::new)).collect(),
             may_unbind_thinking: earlier.may_unbind_thinking || has_other_prefix,
         };
-        let request_bytes = current.body.root().raw().len();
+        let request_bytes = current.body.fields.json.raw().len();
         let updates = record.insertions.iter().filter_map(|it| it.update_text()).map(str::len);
         if outcome == CacheOutcome::Updated
             && updates.sum::<usize>() > request_bytes / MAX_SHARE_DIVISOR
@@ -175,7 +188,15 @@ impl Appender<'_> {
         let spared_share =
             if seen == earlier.seen { 0.0 } else { share_behind_change(&told, &lines, current) };
         let head = Arc::clone(head);
-        Ok(Appended { outcome, rebase: None, head, record, spared_share, drops_thinking: false })
+        Ok(Appended {
+            outcome,
+            rebase: None,
+            head,
+            record,
+            spared_share,
+            header: None,
+            diagnostics: Vec::new(),
+        })
     }
 
     /// How many of the insertions stand before any edit of the history, and before its latest turn.
@@ -206,7 +227,7 @@ impl Appender<'_> {
         let slot = place.as_ref().map(|place| place.slot);
         // A user's message in the middle of a tool loop would read as the user's next turn.
         let is_in_tool_loop = current.timeline.ends_with_tool_result();
-        if self.api == Api::Chat && is_in_tool_loop && difference.has_only_values() {
+        if self.api == Api::OpenAiChat && is_in_tool_loop && difference.has_only_values() {
             return Ok(None);
         }
         if difference.withdraws() && (slot != Some(Slot::Instruction) || difference.is_unclear()) {
@@ -226,6 +247,6 @@ impl Appender<'_> {
 fn share_behind_change(told: &[Line<'_>], lines: &[Line<'_>], current: &Current<'_, '_>) -> f64 {
     let same = told.iter().zip(lines).take_while(|(told, line)| told.text == line.text);
     let before = same.map(|(line, _)| line.text.len() + 1).sum::<usize>()
-        + current.body.tools().map(|tool| tool.raw().len()).sum::<usize>();
-    (1.0 - before as f64 / current.body.root().raw().len() as f64).max(0.0)
+        + current.body.tools().map(|tool| tool.json.raw().len()).sum::<usize>();
+    (1.0 - before as f64 / current.body.fields.json.raw().len() as f64).max(0.0)
 }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::basis::{Basis, PluginBasis};
 use super::difference::{Edit, Line};
-use crate::gateway::key::Key;
-use crate::wire::api::message;
-use crate::wire::body::head::SystemHolder;
-use crate::wire::body::history::is_from_model;
-use crate::wire::body::timeline::{Slot, Timeline};
-use crate::wire::cache::digests::Digest;
+use crate::apply::key::Key;
+use crate::gateway::append::head::SystemHolder;
+use crate::gateway::append::timeline::{Slot, Timeline, is_from_model};
+use crate::wire::api::Role;
+use crate::wire::api::commentary::HiddenItem;
+use crate::wire::digest::Digest;
 use crate::wire::document::{Document, Fragment, Splices};
 
 /// The merged system text of a line's first request, or of its last rebase, without fixed blocks.
@@ -69,16 +69,6 @@ pub(crate) enum Unseen {
     Commentary(HiddenItem),
 }
 
-/// An item of a reply that was kept from the client.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) struct HiddenItem {
-    pub json: String,
-    /// The reply's items before it. A client may leave the reasoning out of its history.
-    pub shown_before: usize,
-    pub reasoning_before: usize,
-}
-
 impl Head {
     pub(super) fn new(
         holders: &[SystemHolder<'_>],
@@ -86,7 +76,7 @@ impl Head {
     ) -> Self {
         let content = serde_json::to_vec(&(holders, &plugins)).expect("its keys are strings");
         let holders = holders.iter().map(SystemHolder::to_owned).collect();
-        Self { key: Key(0).with("head", &content), holders, plugins }
+        Self { key: Key(0).child("head", &content), holders, plugins }
     }
 
     /// The same for all heads with the same content, and for no others.
@@ -158,7 +148,11 @@ impl Insertion {
                 timeline.write_update(splices, self.after, *slot, text);
             }
             Content::Unseen(Unseen::Retry { narration, nudge }) => {
-                let pair = vec![message("assistant", &**narration), message("user", &**nudge)];
+                let api = timeline.body.api;
+                let pair = vec![
+                    api.message(Role::Assistant, &**narration),
+                    api.message(Role::User, &**nudge),
+                ];
                 timeline.insert(splices, self.after, pair);
             }
             Content::Unseen(Unseen::Commentary(item)) => item.write(self.after, timeline, splices),
@@ -169,7 +163,8 @@ impl Insertion {
 impl HiddenItem {
     /// Among the items of the reply that starts at `start`.
     fn write<'d>(&self, start: usize, timeline: &Timeline<'_, 'd>, splices: &mut Splices<'d>) {
-        let reply = timeline.from(start).take_while(|item| is_from_model(*item));
+        let reply =
+            timeline.from(start).take_while(|item| is_from_model(*item)).map(|item| item.json);
         let (mut shown, mut reasoning) = (self.shown_before, self.reasoning_before);
         let before = reply.clone().take_while(|item| {
             let left = if item.get("type").is("reasoning") { &mut reasoning } else { &mut shown };

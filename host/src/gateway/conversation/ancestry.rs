@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::history::History;
 use super::store::{Found, Turn};
-use crate::gateway::key::Key;
+use crate::apply::history::History;
+use crate::apply::key::Key;
 
 /// What each list of a history's lookups led to.
 pub(super) struct Candidates {
@@ -85,7 +85,7 @@ impl Candidates {
         // One short exchange may be in many conversations. It counts with a second of the same
         // line, or if the history is that line's with its start dropped.
         let pairs = self.pairs.iter().filter(|it| {
-            let later = it.newest.sent.messages().get(1..).unwrap_or_default();
+            let later = it.newest.sent.messages.get(1..).unwrap_or_default();
             self.pairs.iter().filter(|other| other.newest.line == it.newest.line).count() > 1
                 || history.digests.first().is_some_and(|first| later.contains(first))
         });
@@ -98,7 +98,7 @@ impl Candidates {
         }
         let own: HashSet<_> = history.digests.iter().collect();
         let shared =
-            |turn: &&Arc<Turn>| turn.sent.messages().iter().filter(|it| own.contains(it)).count();
+            |turn: &&Arc<Turn>| turn.sent.messages.iter().filter(|it| own.contains(it)).count();
         ends.into_iter().rev().max_by_key(shared)
     }
 }

@@ -2,27 +2,26 @@
 
 use std::sync::Arc;
 
-use super::clues::Clues;
-use super::history::History;
 use super::proof::{Evidence, Provenance};
 use super::store::{Conversation, Filed, Turn};
+use crate::apply::history::{History, Keys};
+use crate::apply::key::Key;
 use crate::gateway::append::{Lineage, Origin, RebaseReason, Source};
-use crate::gateway::key::Key;
-use crate::wire::cache::digests::{Digest, PrefixDigests};
-use crate::wire::reply::Usage;
+use crate::wire::api::reply::Usage;
+use crate::wire::cache::digests::PrefixDigests;
+use crate::wire::digest::Digest;
 
 /// A request's place among the conversations.
 pub(crate) struct Position {
     pub(super) conversation: Conversation,
     pub line: Key,
-    /// That of the turn which the request becomes.
+    /// The id of the turn which the request becomes.
     pub turn_id: Key,
     /// The turn whose cache it can use.
     pub previous: Option<Arc<Turn>>,
-    /// Whether it shares a turn with a line that was known.
-    pub is_continuation: bool,
-    pub provenance: Provenance,
-    pub(super) clues: Clues,
+    pub(super) provenance: Provenance,
+    pub(super) evidence: Evidence,
+    pub(super) keys: Keys,
 }
 
 impl Position {
@@ -31,22 +30,25 @@ impl Position {
     }
 
     pub fn history(&self) -> &History {
-        &self.clues.history
+        &self.keys.history
     }
 
     /// Whether the request holds all of its history, and the provider keeps none.
     pub fn holds_history(&self) -> bool {
-        !self.clues.is_stored
+        !self.keys.is_stored
     }
 
     /// Whether it has been proved, or its conversation's later turns are sure to be.
     pub fn is_provable(&self) -> bool {
-        self.clues.evidence == Evidence::Ancestry
-            || matches!(self.provenance, Provenance::Proven(_))
+        self.evidence == Evidence::Ancestry || self.is_proven()
+    }
+
+    pub fn is_proven(&self) -> bool {
+        matches!(self.provenance, Provenance::Proven(_))
     }
 
     pub fn lineage(&self) -> Lineage<'_> {
-        let history = &self.clues.history;
+        let history = &self.keys.history;
         let origin = match &self.provenance {
             Provenance::Opening => Origin::Opening,
             Provenance::Unproven => Origin::Unproven,
@@ -68,11 +70,11 @@ impl Position {
 
     /// Whether the client's own stable text is not what it was in the previous turn.
     pub fn has_new_system(&self) -> bool {
-        self.previous.as_ref().is_some_and(|turn| turn.filed.system != self.clues.history.system)
+        self.previous.as_ref().is_some_and(|turn| turn.filed.system != self.keys.history.system)
     }
 
     /// For a request that only borrows a line's history, and leaves its cache as it is.
-    pub fn branch_off(&mut self) {
+    pub(super) fn branch_off(&mut self) {
         (self.line, self.previous, self.provenance) = (Key::unique(), None, Provenance::Opening);
     }
 
@@ -88,10 +90,11 @@ impl Position {
             id: self.turn_id,
             conversation: self.conversation.clone(),
             line: self.line,
-            filed: Filed { history: self.clues.history.whole(), system: self.clues.history.system },
+            filed: Filed { history: self.keys.history.whole(), system: self.keys.history.system },
             plugins,
             sent: Arc::new(sent),
             stored_overlay,
+            binding: None,
             usage,
             newest_call: None,
             head: None,

@@ -5,14 +5,15 @@
 use std::sync::Arc;
 
 use super::ancestry::{Ancestry, Candidates};
-use super::history::{History, is_counter};
 use super::store::{Found, Turn};
-use crate::gateway::key::Key;
+use crate::apply::history::{History, Keys, is_counter};
+use crate::apply::key::Key;
+use crate::engine::config::clients::ClientProfile;
 
 /// A shorter id could be guessed, or be another user's by chance.
-pub(super) const MIN_PROOF_CHARS: usize = 16;
+const MIN_PROOF_CHARS: usize = 16;
 
-pub(crate) enum Provenance {
+pub(super) enum Provenance {
     /// It has no turn of the model's.
     Opening,
     Unproven,
@@ -36,10 +37,20 @@ pub(super) enum Evidence {
 /// What a line is filed under while `call_id` is its newest tool call. A client may send back only
 /// the id's letters and digits.
 pub(super) fn claim_key(base: Key, call_id: &str) -> Key {
-    base.with_upstream_id(call_id).with("newest", &[])
+    base.with_upstream_id(call_id).child("newest", &[])
 }
 
 impl Evidence {
+    pub fn of(keys: &Keys, client: &ClientProfile, is_single_user: bool) -> Self {
+        if is_single_user || keys.session_id_bytes >= MIN_PROOF_CHARS {
+            Self::Ancestry
+        } else if client.is_recognised() {
+            Self::NewestCall
+        } else {
+            Self::Nothing
+        }
+    }
+
     /// `claim` is the key of the history's last tool call, and where it led. Gives the ancestry too,
     /// since a line with text of its own is continued only by a request that proves it.
     pub fn weigh(

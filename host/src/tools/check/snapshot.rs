@@ -65,5 +65,5 @@ pub(super) fn turn_parts(prompt: &Prompt) -> BTreeSet<(String, String, String)> 
 }
 
 fn hints(prompt: &Prompt) -> impl Iterator<Item = (&str, String, &str)> {
-    prompt.hints_by_plugin().map(|(plugin, key, value)| (plugin, format!("hint `{key}`"), value))
+    prompt.given_hints().into_iter().map(|it| (it.plugin, format!("hint `{}`", it.key), it.value))
 }

@@ -1,14 +1,16 @@
 //! Anthropic's Messages API.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Purpose;
+use super::fields::{CACHE_SALT, TEMPLATE_ARGUMENTS};
+use super::reply::{ErrorReply, Replies, Reply};
 use super::{
-    CACHE_CONTROL, CACHE_SALT, Caching, Field, Layout, MisplacedSystem, Reach, Requests, Setting,
-    StoredHistory, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, is_system,
+    Breakpoint, Caching, Dialect, DropRequest, Field, FieldPath, Layout, MisplacedSystem, PartKind,
+    Purpose, Reach, Role, Setting, StoredHistory, SystemSlot, ToolDefinition,
 };
-use crate::wire::document::{Fragment, Json};
+use crate::wire::document::{Fragment, Json, Splices};
 use crate::wire::hint::{EFFORT, Hint, PARALLEL_TOOL_CALLS, TEMPERATURE, TOP_K, TOP_P};
+use crate::wire::sse::Event;
 
 /// The API requires the field. Every current model takes this much, and its SDKs send it unstreamed.
 const MAX_TOKENS: u64 = 8192;
@@ -26,15 +28,18 @@ const PREFIX_SETTINGS: &[Setting] = &[
 
 pub(super) struct Anthropic;
 
-impl Requests for Anthropic {
+impl Dialect for Anthropic {
     fn layout(&self) -> &'static Layout {
         &Layout {
             paths: &[("messages", Purpose::Turn), ("messages/count_tokens", Purpose::TokenCount)],
             conversation: "messages",
+            entry_noun: "message",
             takes_plain_input: false,
             system: Some("system"),
+            takes_system_parts: true,
             text_part: "text",
-            tail_role: "user",
+            system_role: "system",
+            tail_role: Role::User,
             takes_prefill: true,
             misplaced_system: MisplacedSystem::Leading,
             caching: Caching::Explicit,
@@ -45,24 +50,38 @@ impl Requests for Anthropic {
                 (TOP_K, &["top_k"]),
                 (PARALLEL_TOOL_CALLS, &["tool_choice", "disable_parallel_tool_use"]),
             ],
+            // It also governs the answer and the tool calls.
+            effort_is_for_thinking: false,
             prefix_settings: PREFIX_SETTINGS,
+            has_commentary: false,
         }
     }
 
-    fn recognises(&self, body: Json<'_>) -> bool {
-        body.get("tools").items().any(|tool| tool.get("input_schema").is_set())
-            || ["system", "output_config", "thread", "speed", CACHE_CONTROL]
-                .iter()
-                .any(|key| body.get(key).is_present())
+    fn own_sign(&self, body: Json<'_>) -> Option<&'static str> {
+        let mut parts = body.get("messages").items().flat_map(|it| self.content(it).items());
+        if body.get("system").is_present() {
+            Some("`system`")
+        } else if body.get("tools").items().any(|tool| tool.get("input_schema").is_set()) {
+            Some("a tool with `input_schema`")
+        } else {
+            let has_call = parts.any(|part| self.part_kind(part) == PartKind::ToolCall);
+            has_call.then_some("a `tool_use` block")
+        }
     }
 
-    fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
+    fn resembles(&self, body: Json<'_>) -> bool {
+        // Routers take these on Chat Completions too.
+        let keys = ["output_config", "thread", "speed", Breakpoint::Anthropic.key()];
+        self.own_sign(body).is_some() || keys.iter().any(|key| body.get(key).is_present())
+    }
+
+    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
         tool.add_to(Fragment::object([]), "input_schema")
     }
 
-    /// One that sets the effort is a step of the history, wherever it stands.
+    /// A system message that sets the effort is a step of the history, wherever it stands.
     fn is_system_text(&self, message: Json<'_>) -> bool {
-        is_system(message) && !message.get("output_config").is_set()
+        self.role(message) == Role::System && !message.get("output_config").is_set()
     }
 
     fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
@@ -87,7 +106,7 @@ impl Requests for Anthropic {
         is_fixed.then_some("messages[].output_config")
     }
 
-    fn hint_fields(&self, path: &'static [&'static str], hint: Hint, body: Json<'_>) -> Vec<Field> {
+    fn hint_fields(&self, path: FieldPath, hint: Hint, body: Json<'_>) -> Vec<Field> {
         let Hint::ParallelToolCalls(allowed) = hint else { return vec![(path, hint.value())] };
         let kind: Field = (&["tool_choice", "type"], "auto".into());
         let kind = (!body.get("tool_choice").is_set()).then_some(kind);
@@ -109,11 +128,37 @@ impl Requests for Anthropic {
 
     /// Only the assistant may speak after a system message.
     fn must_stay_last(&self, message: Json<'_>) -> bool {
-        is_system(message)
+        self.role(message) == Role::System
+    }
+
+    fn ask_to_drop_thinking<'d>(&self, body: Json<'d>, splices: &mut Splices<'d>) -> DropRequest {
+        const BINDING: &str = "block_binding";
+        const ON_MISMATCH: &str = "prefix_mismatch_behavior";
+        const DROP: &str = "drop_block";
+        let thinking = body.get("thinking");
+        let (kind, binding) = (thinking.get("type"), thinking.get(BINDING));
+        if kind.is("disabled") || binding.get(ON_MISMATCH).is(DROP) {
+            return DropRequest::Needless;
+        } else if kind.is("between_tools") || binding.get(ON_MISMATCH).is_set() {
+            // That mode takes no other key, and a choice of the caller's own stands.
+            return DropRequest::Impossible;
+        } else if binding.is_object() {
+            splices.set(binding, ON_MISMATCH, DROP);
+        } else if thinking.is_object() {
+            splices.set(thinking, BINDING, json!({ON_MISMATCH: DROP}));
+        } else {
+            // The models that bind thinking think adaptively when the field is left out.
+            splices.set(
+                body,
+                "thinking",
+                json!({"type": "adaptive", BINDING: {ON_MISMATCH: DROP}}),
+            );
+        }
+        DropRequest::Made { header: "anthropic-beta", item: "thinking-binding-controls-2026-08-01" }
     }
 
     fn system_slot(&self, _: Json<'_>, _: bool) -> SystemSlot {
-        SystemSlot { role: None, in_parts: true }
+        SystemSlot { in_message: false, in_parts: true }
     }
 
     fn required_fields(&self, params: Json<'_>) -> Vec<(&'static str, Value)> {
@@ -123,66 +168,56 @@ impl Requests for Anthropic {
     }
 }
 
-mod replies {
-    use serde_json::{Value, json};
+impl Replies for Anthropic {
+    fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
+        reply.read_own_id(body.get("id"));
+        body.get("content").items().for_each(|block| read_block(block, reply));
+        reply.read_stop(body.get("stop_reason"));
+        reply.read_usage(body);
+    }
 
-    use super::Anthropic;
-    use crate::wire::api::is_thinking;
-    use crate::wire::document::Json;
-    use crate::wire::reply::{ErrorReply, Replies, Reply};
-    use crate::wire::sse::Event;
-
-    impl Replies for Anthropic {
-        fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
-            reply.read_own_id(body.get("id"));
-            body.get("content").items().for_each(|block| read_block(block, reply));
-            reply.read_stop(body.get("stop_reason"));
-            reply.read_usage(body);
-        }
-
-        fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
-            match kind {
-                "message_start" => self.read_body(event.get("message"), reply),
-                "content_block_start" => read_block(event.get("content_block"), reply),
-                "content_block_delta" => reply.add_text(event.at(&["delta", "text"])),
-                "message_delta" => {
-                    reply.read_stop(event.at(&["delta", "stop_reason"]));
-                    reply.read_usage(event);
-                }
-                "message_stop" => reply.closed = true,
-                _ => {}
+    fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
+        match kind {
+            "message_start" => self.read_body(event.get("message"), reply),
+            "content_block_start" => read_block(event.get("content_block"), reply),
+            "content_block_delta" => reply.add_text(event.at(&["delta", "text"])),
+            "message_delta" => {
+                reply.read_stop(event.at(&["delta", "stop_reason"]));
+                reply.read_usage(event);
             }
-        }
-
-        fn input_excludes_cache(&self) -> bool {
-            true
-        }
-
-        fn error_body(&self, ErrorReply { status, code, message }: &ErrorReply) -> Value {
-            let kind = match status {
-                401 => "authentication_error",
-                403 => "permission_error",
-                404 => "not_found_error",
-                413 => "request_too_large",
-                429 => "rate_limit_error",
-                503 => "overloaded_error",
-                ..500 => "invalid_request_error",
-                _ => "api_error",
-            };
-            json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
-        }
-
-        fn error_event(&self, failure: &ErrorReply, _: u64) -> Event {
-            Event::new(Some("error"), &self.error_body(failure).to_string())
+            "message_stop" => reply.closed = true,
+            _ => {}
         }
     }
 
-    fn read_block(block: Json<'_>, reply: &mut Reply) {
-        if block.get("type").is("text") {
-            reply.add_text(block.get("text"));
-        } else if !is_thinking(block) {
-            reply.acts = true;
-            reply.read_call_id(block.get("id"));
-        }
+    fn input_excludes_cache(&self) -> bool {
+        true
+    }
+
+    fn error_body(&self, ErrorReply { status, code, message }: &ErrorReply) -> Value {
+        let kind = match status {
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            503 => "overloaded_error",
+            ..500 => "invalid_request_error",
+            _ => "api_error",
+        };
+        json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
+    }
+
+    fn error_event(&self, failure: &ErrorReply, _: u64) -> Event {
+        Event::new(Some("error"), &self.error_body(failure).to_string())
+    }
+}
+
+fn read_block(block: Json<'_>, reply: &mut Reply) {
+    if block.get("type").is("text") {
+        reply.add_text(block.get("text"));
+    } else if PartKind::of_part(block) != PartKind::Thinking {
+        reply.acts = true;
+        reply.read_call_id(block.get("id"));
     }
 }

@@ -2,16 +2,22 @@
 
 use std::borrow::Cow;
 
-use super::Purpose;
+use serde_json::Value;
+
+use super::fields::{
+    CACHE_SALT, PARALLEL_CALLS, SERVICE_TIER, TEMPLATE_ARGUMENTS, first_in_use, first_set,
+};
+use super::reply::{ErrorReply, Replies, Reply};
 use super::{
-    CACHE_SALT, Caching, Layout, MisplacedSystem, PARALLEL_CALLS, Reach, Requests, SERVICE_TIER,
-    Setting, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, first_in_use, first_set, is_system,
+    Caching, Dialect, Layout, MisplacedSystem, Purpose, Reach, Role, Setting, SystemSlot,
+    ToolDefinition,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::{
     EFFORT, Hint, MIN_P, PARALLEL_TOOL_CALLS, PRESENCE_PENALTY, TEMPERATURE, TOP_K, TOP_P,
     VERBOSITY,
 };
+use crate::wire::sse::Event;
 
 const PREFIX_SETTINGS: &[Setting] = &[
     Setting::new(&["reasoning_effort"], Reach::Everything),
@@ -36,16 +42,19 @@ const PREFIX_SETTINGS: &[Setting] = &[
 
 pub(super) struct Chat;
 
-impl Requests for Chat {
+impl Dialect for Chat {
     fn layout(&self) -> &'static Layout {
         &Layout {
             paths: &[("chat/completions", Purpose::Turn)],
             conversation: "messages",
+            entry_noun: "message",
             takes_plain_input: false,
             system: None,
+            takes_system_parts: false,
             text_part: "text",
+            system_role: "system",
             // Many chat templates refuse a late system message.
-            tail_role: "user",
+            tail_role: Role::User,
             takes_prefill: true,
             misplaced_system: MisplacedSystem::All,
             caching: Caching::Automatic { always_keyed: false },
@@ -59,14 +68,28 @@ impl Requests for Chat {
                 (PRESENCE_PENALTY, &["presence_penalty"]),
                 (PARALLEL_TOOL_CALLS, &["parallel_tool_calls"]),
             ],
+            effort_is_for_thinking: true,
             prefix_settings: PREFIX_SETTINGS,
+            has_commentary: false,
         }
     }
 
-    fn recognises(&self, body: Json<'_>) -> bool {
-        body.get("tools").items().any(|tool| tool.get("function").is_set())
+    fn own_sign(&self, body: Json<'_>) -> Option<&'static str> {
+        let mut messages = body.get("messages").items();
+        let opens_with_system = messages.clone().next().is_some_and(|first| {
+            // On Anthropic's API, such a message sets the effort.
+            self.role(first) == Role::System && !first.get("output_config").is_set()
+        });
+        if body.get("tools").items().any(|tool| tool.get("function").is_set())
             || body.get("functions").is_present()
-            || body.get("messages").items().next().is_some_and(is_system)
+        {
+            Some("a tool with `function`")
+        } else if messages.any(|it| self.role(it) == Role::Tool || self.tool_calls(it).is_set()) {
+            Some("a message with `tool_calls` or the role `tool`")
+        } else {
+            let has_field = body.get("system").is_present();
+            (opens_with_system && !has_field).then_some("a system message first")
+        }
     }
 
     fn tool_name<'d>(&self, tool: Json<'d>) -> Option<Cow<'d, str>> {
@@ -74,14 +97,14 @@ impl Requests for Chat {
         name_in("function").or(name_in("custom")).or(tool.get("name")).text()
     }
 
-    fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
+    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
         let function = tool.add_to(Fragment::object([]), "parameters");
         Fragment::object([("type", "function".into()), ("function", function)])
     }
 
     fn system_slot(&self, _: Json<'_>, has_breakpoints: bool) -> SystemSlot {
         // Many compatible servers take only a string here.
-        SystemSlot { role: Some("system"), in_parts: has_breakpoints }
+        SystemSlot { in_message: true, in_parts: has_breakpoints }
     }
 
     fn hint_rival(&self, hint: Hint, body: Json<'_>) -> Option<&'static str> {
@@ -97,53 +120,44 @@ impl Requests for Chat {
     }
 }
 
-mod replies {
-    use serde_json::Value;
-
-    use super::Chat;
-    use crate::wire::document::Json;
-    use crate::wire::reply::{ErrorReply, Replies, Reply};
-    use crate::wire::sse::Event;
-
-    impl Replies for Chat {
-        fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
-            read_choices(body, "message", reply);
-        }
-
-        fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {
-            read_choices(event, "delta", reply);
-        }
-
-        /// Some servers leave `[DONE]` out.
-        fn may_end_unclosed(&self) -> bool {
-            true
-        }
-
-        fn error_body(&self, failure: &ErrorReply) -> Value {
-            failure.in_openai_shape()
-        }
-
-        fn error_event(&self, failure: &ErrorReply, _: u64) -> Event {
-            Event::new(None, &self.error_body(failure).to_string())
-        }
+impl Replies for Chat {
+    fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
+        read_choices(body, "message", reply);
     }
 
-    fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
-        reply.read_own_id(holder.get("id"));
-        for choice in holder.get("choices").items() {
-            let said = choice.get(key);
-            let has = |key: &str| {
-                let value = said.get(key);
-                value.is_set() && (!value.is_array() || value.items().next().is_some())
-            };
-            // With several choices there is no one reply to judge.
-            let is_another = choice.get("index").as_u64().is_some_and(|index| index > 0);
-            reply.has_choices |= is_another;
-            reply.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
-            said.get("tool_calls").items().for_each(|call| reply.read_call_id(call.get("id")));
-            reply.add_text(said.get("content"));
-            reply.read_stop(choice.get("finish_reason"));
-        }
-        reply.read_usage(holder);
+    fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {
+        read_choices(event, "delta", reply);
     }
+
+    /// Some servers leave `[DONE]` out.
+    fn may_end_unclosed(&self) -> bool {
+        true
+    }
+
+    fn error_body(&self, failure: &ErrorReply) -> Value {
+        failure.in_openai_shape()
+    }
+
+    fn error_event(&self, failure: &ErrorReply, _: u64) -> Event {
+        Event::new(None, &self.error_body(failure).to_string())
+    }
+}
+
+fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
+    reply.read_own_id(holder.get("id"));
+    for choice in holder.get("choices").items() {
+        let said = choice.get(key);
+        let has = |key: &str| {
+            let value = said.get(key);
+            value.is_set() && (!value.is_array() || value.items().next().is_some())
+        };
+        // With several choices there is no one reply to judge.
+        let is_another = choice.get("index").as_u64().is_some_and(|index| index > 0);
+        reply.has_choices |= is_another;
+        reply.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
+        said.get("tool_calls").items().for_each(|call| reply.read_call_id(call.get("id")));
+        reply.add_text(said.get("content"));
+        reply.read_stop(choice.get("finish_reason"));
+    }
+    reply.read_usage(holder);
 }

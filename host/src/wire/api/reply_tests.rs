@@ -3,18 +3,18 @@
 use serde_json::{Value, json};
 
 use super::Api;
+use super::reply::{MAX_CALL_IDS, MAX_ID_BYTES, Reply, Usage};
 use crate::wire::document::Document;
-use crate::wire::reply::{MAX_CALL_IDS, MAX_ID_BYTES, Reply, Usage};
 use crate::wire::sse::Event;
 
 fn whole(api: Api, body: &Value) -> Reply {
-    let mut reply = Reply::new(api.replies(), 10);
+    let mut reply = Reply::new(api, 10);
     reply.read_body(&Document::parse(&body.to_string()).unwrap());
     reply
 }
 
 fn streamed(api: Api, events: &[Value]) -> Reply {
-    let mut reply = Reply::new(api.replies(), 10);
+    let mut reply = Reply::new(api, 10);
     events.iter().for_each(|event| reply.read_event(&Event::new(None, &event.to_string())));
     reply
 }
@@ -43,8 +43,8 @@ fn each_api_gives_its_own_id_and_then_its_calls() {
         json!({"type": "content_block_start", "content_block": b}),
     ];
     for (api, body, events) in [
-        (Api::Chat, chat, &chunks[..]),
-        (Api::Responses, response, &items),
+        (Api::OpenAiChat, chat, &chunks[..]),
+        (Api::OpenAiResponses, response, &items),
         (Api::Anthropic, json!({"id": "own", "content": [a, b]}), &blocks),
     ] {
         assert_eq!(whole(api, &body).ids, ["own", "a", "b"], "{api}");
@@ -56,7 +56,8 @@ fn each_api_gives_its_own_id_and_then_its_calls() {
 fn ids_are_bounded_and_its_own_always_has_room() {
     let lengths = (0..=MAX_ID_BYTES + 1).rev();
     let calls = lengths.map(|length| json!({"type": "function_call", "id": "x".repeat(length)}));
-    let ids = whole(Api::Responses, &json!({"id": "own", "output": Value::from_iter(calls)})).ids;
+    let ids =
+        whole(Api::OpenAiResponses, &json!({"id": "own", "output": Value::from_iter(calls)})).ids;
     assert_eq!((ids.len(), &*ids[0], ids[1].len()), (MAX_CALL_IDS + 1, "own", MAX_ID_BYTES));
 }
 
@@ -66,13 +67,13 @@ fn the_input_is_known_even_where_the_cache_is_not() {
     let miss = json!({"prompt_tokens": 100, "completion_tokens": 7, "prompt_tokens_details": null});
     let hit = json!({"input_tokens": 10, "output_tokens": 7, "cache_read_input_tokens": 90});
     for (api, body, cached) in [
-        (Api::Chat, json!({"usage": miss}), None),
-        (Api::Chat, json!({"timings": timings}), Some(90)),
+        (Api::OpenAiChat, json!({"usage": miss}), None),
+        (Api::OpenAiChat, json!({"timings": timings}), Some(90)),
         (Api::Anthropic, json!({"timings": timings}), Some(90)),
         (Api::Anthropic, json!({"usage": hit}), Some(90)),
     ] {
         let expected = Usage { input: 100, cached, written: 0, output: 7 };
         assert_eq!(whole(api, &body).usage(), Some(expected), "{body}");
     }
-    assert_eq!(whole(Api::Chat, &json!({"timings": {"prompt_n": 10}})).usage(), None);
+    assert_eq!(whole(Api::OpenAiChat, &json!({"timings": {"prompt_n": 10}})).usage(), None);
 }

@@ -1,13 +1,19 @@
 //! OpenAI's Responses API.
 
-use super::Purpose;
+use serde_json::{Value, json};
+
+use super::fields::{
+    CACHE_SALT, PARALLEL_CALLS, SERVICE_TIER, TEMPLATE_ARGUMENTS, first_in_use, first_set,
+};
+use super::reply::{ErrorReply, Replies, Reply};
+use super::view::is_message;
 use super::{
-    CACHE_SALT, Caching, Layout, MisplacedSystem, PARALLEL_CALLS, Reach, Requests, SERVICE_TIER,
-    Setting, StoredHistory, SystemSlot, TEMPLATE_ARGUMENTS, ToolDefinition, first_in_use,
-    first_set, has_role, is_message,
+    Caching, Dialect, Layout, MisplacedSystem, Purpose, Reach, Role, Setting, StoredHistory,
+    SystemSlot, ToolDefinition,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::{EFFORT, Effort, Hint, PARALLEL_TOOL_CALLS, TEMPERATURE, TOP_P, VERBOSITY};
+use crate::wire::sse::Event;
 
 const PREFIX_SETTINGS: &[Setting] = &[
     Setting::new(&["reasoning", "effort"], Reach::Everything),
@@ -26,7 +32,7 @@ const PREFIX_SETTINGS: &[Setting] = &[
 
 pub(super) struct Responses;
 
-impl Requests for Responses {
+impl Dialect for Responses {
     fn layout(&self) -> &'static Layout {
         &Layout {
             paths: &[
@@ -35,10 +41,13 @@ impl Requests for Responses {
                 ("responses/compact", Purpose::Compaction),
             ],
             conversation: "input",
+            entry_noun: "item",
             takes_plain_input: true,
             system: Some("instructions"),
+            takes_system_parts: false,
             text_part: "input_text",
-            tail_role: "developer",
+            system_role: "developer",
+            tail_role: Role::System,
             takes_prefill: false,
             misplaced_system: MisplacedSystem::None,
             caching: Caching::Automatic { always_keyed: true },
@@ -49,12 +58,28 @@ impl Requests for Responses {
                 (TOP_P, &["top_p"]),
                 (PARALLEL_TOOL_CALLS, &["parallel_tool_calls"]),
             ],
+            effort_is_for_thinking: true,
             prefix_settings: PREFIX_SETTINGS,
+            has_commentary: true,
         }
     }
 
-    fn recognises(&self, body: Json<'_>) -> bool {
+    fn own_sign(&self, body: Json<'_>) -> Option<&'static str> {
+        (self.resembles(body) && body.get("input").is_present()).then_some("`input`")
+    }
+
+    fn resembles(&self, body: Json<'_>) -> bool {
         !body.get("messages").is_present()
+    }
+
+    /// Reasoning, tool calls and their results are items with a type, and have no role.
+    fn role(&self, item: Json<'_>) -> Role {
+        match item.get("type").text().as_deref() {
+            Some("reasoning" | "item_reference") => Role::Assistant,
+            Some(kind) if kind.ends_with("_call") => Role::Assistant,
+            Some(kind) if kind.ends_with("_call_output") => Role::Tool,
+            _ => Role::of_message(item),
+        }
     }
 
     fn tools_in<'d>(&self, item: Json<'d>) -> Option<Json<'d>> {
@@ -71,7 +96,7 @@ impl Requests for Responses {
         item.get("type").is("compaction_trigger")
     }
 
-    fn shape_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
+    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
         // This API alone is strict unless it is told not to be.
         let tool = ToolDefinition { strict: tool.strict.or(Some(false)), ..tool };
         tool.add_to(Fragment::object([("type", "function".into())]), "parameters")
@@ -81,14 +106,14 @@ impl Requests for Responses {
         // OpenAI keeps every message of a stored conversation, but not its `instructions`. The first
         // turn of one has no id to show it.
         let is_stored = self.keeps_messages(params) || params.get("store").is_true();
-        SystemSlot { role: (!is_stored).then_some("developer"), in_parts: !is_stored }
+        SystemSlot { in_message: !is_stored, in_parts: !is_stored }
     }
 
     fn markable_content<'d>(&self, item: Json<'d>) -> Option<Json<'d>> {
         if item.get("type").is("function_call_output") {
             return Some(item.get("output"));
         }
-        (is_message(item) && !has_role(item, "assistant")).then(|| item.get("content"))
+        (is_message(item) && self.role(item) != Role::Assistant).then(|| item.get("content"))
     }
 
     fn takes_hint(&self, hint: &str, purpose: Purpose) -> bool {
@@ -120,68 +145,59 @@ impl Requests for Responses {
     }
 }
 
-mod replies {
-    use serde_json::{Value, json};
-
-    use super::Responses;
-    use crate::wire::document::Json;
-    use crate::wire::reply::{ErrorReply, Replies, Reply};
-    use crate::wire::sse::Event;
-
-    impl Replies for Responses {
-        fn read_body(&self, response: Json<'_>, reply: &mut Reply) {
-            let was_streamed = !reply.text.is_empty();
-            for item in response.get("output").items() {
-                read_action(item, reply);
-                if item.get("type").is("message") && !was_streamed {
-                    item.get("content").items().for_each(|part| reply.add_text(part.get("text")));
-                }
-            }
-            reply.read_own_id(response.get("id"));
-            reply.read_stop(response.get("status"));
-            reply.read_usage(response);
-        }
-
-        fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
-            let number = event.get("sequence_number").as_u64().unwrap_or(reply.next_number);
-            reply.next_number = number.saturating_add(1);
-            match kind {
-                "response.created" => reply.read_own_id(event.at(&["response", "id"])),
-                "response.output_item.added" | "response.output_item.done" => {
-                    read_action(event.get("item"), reply)
-                }
-                "response.output_text.delta" => reply.add_text(event.get("delta")),
-                "response.completed" | "response.incomplete" | "response.failed" => {
-                    self.read_body(event.get("response"), reply);
-                    reply.closed = true;
-                }
-                _ => {}
+impl Replies for Responses {
+    fn read_body(&self, response: Json<'_>, reply: &mut Reply) {
+        let was_streamed = !reply.text.is_empty();
+        for item in response.get("output").items() {
+            read_action(item, reply);
+            if item.get("type").is("message") && !was_streamed {
+                item.get("content").items().for_each(|part| reply.add_text(part.get("text")));
             }
         }
+        reply.read_own_id(response.get("id"));
+        reply.read_stop(response.get("status"));
+        reply.read_usage(response);
+    }
 
-        fn error_body(&self, failure: &ErrorReply) -> Value {
-            failure.in_openai_shape()
-        }
-
-        fn error_event(&self, failure: &ErrorReply, number: u64) -> Event {
-            // The event is flat, but the official client raises only on an `error` key.
-            let event = json!({
-                "type": "error",
-                "code": failure.code,
-                "message": failure.message,
-                "param": null,
-                "sequence_number": number,
-                "error": self.error_body(failure)["error"],
-            });
-            Event::new(Some("error"), &event.to_string())
+    fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply) {
+        let number = event.get("sequence_number").as_u64().unwrap_or(reply.next_number);
+        reply.next_number = number.saturating_add(1);
+        match kind {
+            "response.created" => reply.read_own_id(event.at(&["response", "id"])),
+            "response.output_item.added" | "response.output_item.done" => {
+                read_action(event.get("item"), reply)
+            }
+            "response.output_text.delta" => reply.add_text(event.get("delta")),
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                self.read_body(event.get("response"), reply);
+                reply.closed = true;
+            }
+            _ => {}
         }
     }
 
-    fn read_action(item: Json<'_>, reply: &mut Reply) {
-        if !item.get("type").is_any_of(&["message", "reasoning"]) {
-            reply.acts = true;
-            reply.read_call_id(item.get("call_id"));
-            reply.read_item_id(item.get("id"));
-        }
+    fn error_body(&self, failure: &ErrorReply) -> Value {
+        failure.in_openai_shape()
+    }
+
+    fn error_event(&self, failure: &ErrorReply, number: u64) -> Event {
+        // The event is flat, but the official client raises only on an `error` key.
+        let event = json!({
+            "type": "error",
+            "code": failure.code,
+            "message": failure.message,
+            "param": null,
+            "sequence_number": number,
+            "error": self.error_body(failure)["error"],
+        });
+        Event::new(Some("error"), &event.to_string())
+    }
+}
+
+fn read_action(item: Json<'_>, reply: &mut Reply) {
+    if !item.get("type").is_any_of(&["message", "reasoning"]) {
+        reply.acts = true;
+        reply.read_call_id(item.get("call_id"));
+        reply.read_item_id(item.get("id"));
     }
 }

@@ -1,43 +1,36 @@
-//! A request body of a model API: what it says, and the splices that change it.
+//! A request body of any model API: what it says, and the one writer that changes it.
 
-pub(crate) mod binding;
 mod breakpoints;
-pub(crate) mod head;
 mod hints;
-pub(crate) mod history;
-pub(crate) mod overlay;
 mod system;
 mod tail;
-pub(crate) mod timeline;
-mod tools;
+mod write;
 
 use std::borrow::Cow;
-use std::iter::Copied;
-use std::slice;
 
-use super::api::{Api, StoredHistory, has_role, is_system, message, text_of, text_starts_with};
+use super::api::{Api, Content, Fields, Message, PartKind, Role, StoredHistory, Tool};
 use super::document::{Fragment, Json, Splices};
 use crate::base::diagnostic::{Code, Error, Result};
-pub(crate) use breakpoints::openai_breakpoint;
-use system::Block;
+pub(crate) use system::{Block, SystemEdits};
 pub use tail::Placement;
-use tail::is_moving_context;
-pub(crate) use tail::is_tail;
+pub(crate) use tail::{Tail, is_tail};
+pub(crate) use write::{Edits, HeaderItem};
 
 /// More than any provider takes.
 const MAX_TOOLS_AND_BLOCKS: usize = 20_000;
 
 /// A request body, captured or on its way to a provider.
 pub(crate) struct Body<'d> {
-    api: Api,
-    root: Json<'d>,
-    /// These two are found once, since a body can have any number of keys.
+    pub api: Api,
+    pub fields: Fields<'d>,
+    /// This field and the next are found once, since a body can have any number of keys.
     conversation: Json<'d>,
-    system_field: Option<Json<'d>>,
-    /// Those of the conversation, and how many of them are its opening.
-    items: Vec<Json<'d>>,
+    system_field: Option<Content<'d>>,
+    /// The conversation's entries.
+    entries: Vec<Json<'d>>,
+    /// How many entries at the start are system text or lists of tools.
     opening_length: usize,
-    /// The system field's, then those of the leading system messages. They are unescaped once.
+    /// The system field's blocks, then those of the leading system messages. Each is unescaped once.
     blocks: Vec<Block<'d>>,
     /// How a message starts that this body's client moves to the end on each turn.
     pub moving_message: Option<String>,
@@ -46,136 +39,159 @@ pub(crate) struct Body<'d> {
 impl<'d> Body<'d> {
     /// An error never quotes the body.
     pub fn new(api: Api, root: Json<'d>) -> Result<Self> {
-        let layout = api.layout();
-        let conversation = root.get(layout.conversation);
+        let invalid = |problem: String| Error::new(Code::INVALID_BODY, problem);
+        let (fields, layout, dialect) = (Fields { api, json: root }, api.layout(), api.dialect());
+        let conversation = fields.conversation();
         let is_plain = conversation.is_text() || !conversation.is_set();
-        let problem = if !root.is_object() {
-            "not a JSON object".into()
-        } else if conversation.is_array() || (layout.takes_plain_input && is_plain) {
-            let system_field = layout.system.and_then(|key| root.get(key).if_set());
-            let (blocks, moving_message) = (Vec::new(), None);
-            let items: Vec<_> = conversation.items().collect();
-            let opening_length = items.iter().take_while(|item| is_opening(api, **item)).count();
-            let mut body = Self {
-                api,
-                root,
-                conversation,
-                system_field,
-                items,
-                opening_length,
-                blocks,
-                moving_message,
-            };
-            // Each takes far more memory here than its smallest JSON does.
-            let parts = body.system_contents().flat_map(|it| it.items().chain([it]));
-            if parts.chain(body.tools()).nth(MAX_TOOLS_AND_BLOCKS).is_some() {
-                let message =
-                    format!("it has more than {MAX_TOOLS_AND_BLOCKS} tools and system blocks");
-                return Err(Error::new(Code::INVALID_BODY, message));
-            }
-            body.blocks = body.read_blocks();
-            return Ok(body);
-        } else {
-            format!("`{}` is not a list", layout.conversation)
+        if !root.is_object() {
+            return Err(invalid("not a JSON object".into()));
+        } else if !(conversation.is_array() || (layout.takes_plain_input && is_plain)) {
+            return Err(invalid(format!("`{}` is not a list", layout.conversation)));
+        }
+        let entries: Vec<_> = conversation.items().collect();
+        let is_opening = |entry: &&Json<'_>| {
+            dialect.is_system_text(**entry) || dialect.tools_in(**entry).is_some()
         };
-        Err(Error::new(Code::INVALID_BODY, problem))
-    }
-
-    pub fn api(&self) -> Api {
-        self.api
-    }
-
-    pub fn root(&self) -> Json<'d> {
-        self.root
-    }
-
-    /// Whether a message is the client's own kind of tail. OpenClaw's is known without a profile.
-    pub fn is_moving(&self, message: Json<'_>) -> bool {
-        let starts = |start: &str| text_starts_with(message, start);
-        self.moving_message.as_deref().is_some_and(starts) || is_moving_context(message)
-    }
-
-    /// As [`latest_user_text`], and the profile's moving message does not count either.
-    pub fn latest_user_text(&self) -> Option<Cow<'d, str>> {
-        latest_text(self.conversation(), |message| self.is_moving(message))
+        let mut body = Self {
+            api,
+            fields,
+            conversation,
+            system_field: fields.system(),
+            opening_length: entries.iter().take_while(is_opening).count(),
+            entries,
+            blocks: Vec::new(),
+            moving_message: None,
+        };
+        // A block or a tool takes far more memory here than its smallest JSON does.
+        let blocks = body.system_contents().flat_map(|it| it.json.items().chain([it.json]));
+        if blocks.chain(body.tools().map(|tool| tool.json)).nth(MAX_TOOLS_AND_BLOCKS).is_some() {
+            let limit = MAX_TOOLS_AND_BLOCKS;
+            return Err(invalid(format!("it has more than {limit} tools and system blocks")));
+        }
+        body.blocks = body.read_blocks();
+        Ok(body)
     }
 
     /// As the caller wrote it. Empty if the body names none.
     pub fn model(&self) -> Cow<'d, str> {
-        self.root.get("model").text().unwrap_or_default()
+        self.fields.target().model
     }
 
-    pub fn stored_history(&self) -> Option<StoredHistory<'d>> {
-        self.api.requests().stored_history(self.root)
+    fn messages<'b>(
+        &self,
+        entries: &'b [Json<'d>],
+    ) -> impl DoubleEndedIterator<Item = Message<'d>> + ExactSizeIterator + Clone + use<'b, 'd>
+    {
+        let api = self.api;
+        entries.iter().map(move |json| Message { api, json: *json })
     }
 
-    /// `false` where the provider keeps the first turn's system text and tools, and refuses more.
-    pub fn takes_system_text(&self) -> bool {
-        !self.api.requests().inherits_prompt(self.root)
+    /// The system messages and the lists of tools that the conversation opens with.
+    pub fn opening(&self) -> impl ExactSizeIterator<Item = Message<'d>> + Clone {
+        self.messages(&self.entries[..self.opening_length])
+    }
+
+    /// The system messages that the conversation opens with.
+    pub fn leading(&self) -> impl Iterator<Item = Message<'d>> + Clone {
+        self.opening().filter(|message| message.role() == Role::System)
+    }
+
+    /// The conversation's list after its opening.
+    pub fn history(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Message<'d>> + ExactSizeIterator + Clone {
+        self.messages(&self.entries[self.opening_length..])
+    }
+
+    /// The string that stands for the user's only message, in a conversation that is no list.
+    pub fn plain_input(&self) -> Option<Message<'d>> {
+        self.conversation.is_text().then_some(Message { api: self.api, json: self.conversation })
+    }
+
+    /// Whether the client moves this message to the end on each turn. OpenClaw's is known without a
+    /// profile.
+    pub fn is_moving(&self, message: Message<'_>) -> bool {
+        self.moving_message.as_deref().is_some_and(|start| message.starts_with(start))
+            || tail::is_moving_context(message)
+    }
+
+    pub fn latest_user_text(&self) -> Option<Cow<'d, str>> {
+        let messages = self.plain_input().into_iter().chain(self.history());
+        latest_user_text(messages.filter(|message| !self.is_moving(*message)))
+    }
+
+    /// The messages among the first `count` of the history that hold thinking blocks.
+    fn with_thinking(&self, count: usize) -> impl Iterator<Item = Message<'d>> {
+        let thinks = |message: &Message<'_>| {
+            message.content().parts().any(|it| it.kind() == PartKind::Thinking)
+        };
+        self.history().take(count).filter(thinks)
     }
 
     /// Whether it can be sent again with the reply and a message of ours after it. A named
     /// conversation or a thread would keep both attempts.
     pub fn takes_retry(&self) -> bool {
-        let is_closed = |last| self.api.requests().must_stay_last(last) && !is_system(last);
-        self.takes_system_text()
-            && !matches!(self.stored_history(), Some(StoredHistory::Named(_)))
+        let is_closed = |last: Message<'_>| last.must_stay_last() && last.role() != Role::System;
+        !self.fields.inherits_prompt()
+            && !matches!(self.fields.stored_history(), Some(StoredHistory::Named(_)))
             && !self.history().next_back().is_some_and(is_closed)
     }
 
-    /// A list, or else a string in place of one user message.
-    pub fn conversation(&self) -> Json<'d> {
-        self.conversation
+    /// The tools that come before the history. Those that a later entry adds are part of the
+    /// history, so they change neither the overlay nor the prefix.
+    pub fn tools(&self) -> impl Iterator<Item = Tool<'d>> + Clone {
+        let listed = self.opening().filter_map(|entry| self.api.dialect().tools_in(entry.json));
+        let lists = self.fields.tool_lists().into_iter().chain(listed);
+        lists.flat_map(|list| Tool::all_in(self.api, list))
     }
 
-    /// The system messages and the lists of tools that the conversation opens with.
-    pub fn opening(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
-        self.conversation().items().take(self.opening_length)
+    /// The tools that are in the cached prefix.
+    pub fn loaded_tools(&self) -> impl Iterator<Item = Tool<'d>> {
+        self.tools().filter(|tool| !tool.is_deferred())
     }
 
-    /// The system messages among those.
-    pub fn leading(&self) -> impl Iterator<Item = Json<'d>> + Clone + use<'d> {
-        self.opening().filter(|item| is_system(*item))
+    /// Sorted, each once. A provider's own tools that have no name are left out.
+    pub fn tool_names(&self) -> Vec<Cow<'d, str>> {
+        let callable = self.tools().filter(|tool| !tool.is_namespace());
+        let mut names: Vec<_> = callable.filter_map(Tool::name).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
     }
 
-    /// The conversation after its opening.
-    pub fn history(&self) -> Copied<slice::Iter<'_, Json<'d>>> {
-        self.items[self.opening_length..].iter().copied()
+    /// Whether the model may call a tool: there is one, and the caller does not forbid it.
+    pub fn offers_tools(&self) -> bool {
+        let mut added = self.history().filter_map(|entry| self.api.dialect().tools_in(entry.json));
+        (self.tools().next().is_some() || added.any(|list| list.items().next().is_some()))
+            && !self.fields.forbids_tools()
     }
 
     /// Adds messages before `before`, or else last.
     pub fn insert_messages(
         &self,
         splices: &mut Splices<'d>,
-        before: Option<Json<'d>>,
+        before: Option<Message<'d>>,
         messages: Vec<Fragment<'_>>,
     ) {
-        let conversation = self.conversation();
-        if conversation.is_array() {
-            messages.iter().for_each(|message| splices.insert(conversation, before, message));
+        if self.conversation.is_array() {
+            for message in &messages {
+                splices.insert(self.conversation, before.map(|it| it.json), message);
+            }
         } else {
-            let said = conversation.is_text().then(|| message("user", conversation));
-            let list = Fragment::Array(said.into_iter().chain(messages).collect());
-            splices.set(self.root, self.api.layout().conversation, list);
+            let own = self.plain_input().map(|input| self.api.message(Role::User, input.json));
+            let list = Fragment::Array(own.into_iter().chain(messages).collect());
+            splices.set(self.fields.json, self.api.layout().conversation, list);
         }
     }
 }
 
-fn is_opening(api: Api, item: Json<'_>) -> bool {
-    api.requests().is_system_text(item) || api.requests().tools_in(item).is_some()
-}
-
-/// What the user last wrote in a list of messages, or the string that stands for one.
-/// Messages that only carry tool results do not count.
-pub(crate) fn latest_user_text(conversation: Json<'_>) -> Option<Cow<'_, str>> {
-    latest_text(conversation, is_moving_context)
-}
-
-fn latest_text(
-    conversation: Json<'_>,
-    is_moving: impl Fn(Json<'_>) -> bool,
-) -> Option<Cow<'_, str>> {
-    let said = Vec::from_iter(conversation.items()).into_iter().rev();
-    let own = said.filter(|it| has_role(*it, "user") && !is_tail(*it) && !is_moving(*it));
-    conversation.text().or_else(|| own.filter_map(text_of).next())
+/// What the user last wrote in `messages`. Those that only carry tool results do not count, and
+/// neither does a tail.
+pub(crate) fn latest_user_text<'d>(
+    messages: impl DoubleEndedIterator<Item = Message<'d>>,
+) -> Option<Cow<'d, str>> {
+    let is_own = |message: &Message<'_>| {
+        message.role() == Role::User && !is_tail(*message) && !tail::is_moving_context(*message)
+    };
+    messages.rev().filter(is_own).find_map(Message::text)
 }

@@ -1,38 +1,215 @@
-//! Finds the first place where two prefixes part.
+//! The one comparison of two requests. Digests find the place where they part. The earlier request's
+//! text, where it is at hand, adds the byte and a surer cause.
 
 use serde_json::Value;
 
-use super::piece::pieces;
+use super::digests::PrefixDigests;
 use super::prefix::{Place, Prefix};
-use super::tool::tool_value;
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
-use crate::base::text::{Difference, printable};
-use crate::wire::api::CACHE_KEY;
+use crate::base::text::{Difference, line_of, printable};
+use crate::wire::api::Fields;
+use crate::wire::api::reading::{READ_IN_ORDER, Reader};
+use crate::wire::digest::{Digest, chain};
 use crate::wire::document::Json;
 
 const MAX_NAME_CHARS: usize = 120;
-/// The parts of a tool, a setting or a block that the model reads as JSON, so in their keys' order.
-const READ_IN_ORDER: [&str; 7] = [
-    "/parameters",
-    "/function/parameters",
-    "/input_schema",
-    "/input_examples",
-    "/schema",
-    "/json_schema/schema",
-    "/input",
-];
 
-pub(crate) fn first_change(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let setting = setting(a, b);
-    let content = identity(a, b).or_else(|| lost_breakpoint(a, b)).or_else(|| tools(a, b));
-    let content = content.or_else(|| system(a, b)).or_else(|| messages(a, b));
-    // Another model has other settings, and is the better explanation.
-    content.into_iter().chain(setting).min_by_key(|change| change.place)
+/// An earlier request and a later one.
+#[derive(Clone, Copy)]
+pub(crate) struct Comparison<'a, 'd> {
+    pub earlier: &'a PrefixDigests,
+    pub earlier_text: Option<&'a Prefix<'d>>,
+    pub later: &'a PrefixDigests,
+    pub later_text: &'a Prefix<'d>,
+}
+
+/// A change that ends a cache.
+pub(crate) struct Break {
+    pub change: CacheChange,
+    /// The earlier request's cached bytes that are lost.
+    pub lost_bytes: usize,
+    pub cached_bytes: usize,
+}
+
+impl Comparison<'_, '_> {
+    pub fn find_break(self) -> Option<Break> {
+        let change = self.first_change().filter(|it| it.place <= self.earlier.cached_to)?;
+        let cached_bytes = self.earlier.bytes;
+        let lost_bytes = cached_bytes.saturating_sub(self.later_text.bytes_before(change.place));
+        Some(Break { change, lost_bytes, cached_bytes })
+    }
+
+    /// The first difference in the order that a provider reads, which may be past the cache's end.
+    pub(super) fn first_change(self) -> Option<CacheChange> {
+        let content = self.identity().or_else(|| self.tools());
+        let content = content.or_else(|| self.system()).or_else(|| self.messages());
+        // Digests do not say where in a message it changed, so a setting at its start comes first.
+        // Otherwise the content does: another model has other settings, and explains them.
+        let is_vague =
+            |it: &CacheChange| it.part == RequestPart::Message && self.earlier_text.is_none();
+        content.into_iter().chain(self.setting()).min_by_key(|it| (it.place, is_vague(it)))
+    }
+
+    /// What selects the cache as a whole.
+    fn identity(self) -> Option<CacheChange> {
+        let Self { earlier, later, later_text, .. } = self;
+        let setting = |cause, name: &str| CacheChange {
+            part: RequestPart::Setting,
+            ..CacheChange::new(cause, Place::Start).named(Some(name))
+        };
+        let with_texts = |change: CacheChange, read: &dyn Fn(&Prefix<'_>) -> String| {
+            change.quoting(&self.earlier_text.map(read).unwrap_or_default(), &read(later_text))
+        };
+        if earlier.model != later.model {
+            let is_same_id = self.earlier_text.is_some_and(|it| it.model == later_text.model);
+            let read = |side: &Prefix<'_>| match side.api.filter(|_| is_same_id) {
+                Some(api) => api.to_string(),
+                None => side.model.clone(),
+            };
+            Some(with_texts(CacheChange::new(CacheCause::ModelChanged, Place::Start), &read))
+        } else if earlier.cache_key != later.cache_key {
+            let change = setting(CacheCause::CacheKeyChanged, Fields::CACHE_KEY);
+            Some(with_texts(change, &|side| side.cache_key.clone().unwrap_or_default()))
+        } else if later.lacks_breakpoint && !earlier.lacks_breakpoint {
+            let change = setting(CacheCause::NoBreakpoint, later_text.breakpoint_kind().key());
+            Some(change.quoting("a breakpoint", "none"))
+        } else {
+            None
+        }
+    }
+
+    fn setting(self) -> Option<CacheChange> {
+        let settings = &self.later_text.settings;
+        let pairs = self.earlier.settings.iter().zip(&self.later.settings);
+        let changed = pairs.zip(settings).enumerate().filter(|(_, ((old, new), _))| old != new);
+        let (index, (_, (name, after, place))) =
+            changed.min_by_key(|(_, (_, setting))| setting.2)?;
+        let change = CacheChange::new(CacheCause::SettingChanged, *place).named(Some(name));
+        let change = CacheChange { part: RequestPart::Setting, ..change };
+        let Some((_, before, _)) = self.earlier_text.and_then(|it| it.settings.get(index)) else {
+            return Some(change);
+        };
+        let change = change.because((before == after).then_some(CacheCause::KeysReordered));
+        let shown =
+            |value: &Value| if value.is_null() { "the default".into() } else { text(value) };
+        let (before, after) = (shown(before), shown(after));
+        let is_long = before.len().max(after.len()) > MAX_NAME_CHARS;
+        Some(match Difference::between(&before, &after).filter(|_| is_long) {
+            Some(found) => change.quoting(&found.before, &found.after),
+            None => change.quoting(&before, &after),
+        })
+    }
+
+    fn tools(self) -> Option<CacheChange> {
+        let (old, new) = (&self.earlier.preamble.tools, &self.later.preamble.tools);
+        let index = first_difference(old, new)?;
+        let [old_names, new_names] = [old, new].map(|tools| sorted(tools.iter().map(|it| it.0)));
+        let [old_name, new_name] = [old, new].map(|tools| tools.get(index).map(|it| it.0));
+        let is_moved = old_name != new_name && old_names == new_names;
+        let is_gone = old_name.is_some_and(|name| new_names.binary_search(&name).is_err());
+
+        let cause = if is_moved { CacheCause::ToolsReordered } else { CacheCause::ToolsChanged };
+        let was = self.earlier_text.and_then(|earlier| earlier.tools.get(index));
+        let now = self.later_text.tools.get(index);
+        let [old_label, new_label] = [was, now].map(|tool| tool.map(|tool| tool.label()));
+        // The tool in the place of a removed one is not to blame.
+        let blamed = if is_gone { &old_label } else { &new_label };
+        let change = CacheChange::new(cause, Place::Tool(index)).named(blamed.as_deref());
+        let change = CacheChange { index: Some(index), ..change };
+        let Some((was, now)) = was.zip(now).filter(|_| old_name == new_name) else {
+            return Some(
+                change.quoting(&old_label.unwrap_or_default(), &new_label.unwrap_or_default()),
+            );
+        };
+        let (mut before, after) = (was.read::<Value>(), now.read::<Value>());
+        order_like(&mut before, &after);
+        Some(change.between(&before, &after))
+    }
+
+    fn system(self) -> Option<CacheChange> {
+        let (preamble, later_text) = (&self.earlier.preamble, self.later_text);
+        let unstored = preamble.unstored_system.as_ref().filter(|_| later_text.is_stored);
+        let (old, new) = (unstored.unwrap_or(&preamble.system), &self.later.preamble.system);
+        if old.whole == new.whole {
+            return None;
+        }
+        let text = &later_text.system;
+        let index = first_difference(&old.lines, &new.lines).unwrap_or(0);
+        let line_start = text.split_inclusive('\n').take(index).map(str::len).sum::<usize>();
+        let found =
+            self.earlier_text.and_then(|it| Some((it, Difference::between(&it.system, text)?)));
+        let usual = match &found {
+            Some((earlier, found)) => CacheCause::of_text(&earlier.system, text, found.byte),
+            None if old.lines.len() != new.lines.len() => None,
+            None if sorted(old.lines.iter()) == sorted(new.lines.iter()) => {
+                Some(CacheCause::LinesReordered)
+            }
+            None => CacheCause::of_line(text[line_start..].lines().next().unwrap_or_default()),
+        };
+        let byte = found.as_ref().map_or(line_start, |(_, found)| found.byte);
+        let mut change = if old.stable == new.stable {
+            let place = Place::System(byte.max(old.stable_end.saturating_add(1)));
+            let change = CacheChange::new(CacheCause::DynamicChanged, place);
+            CacheChange { fix: change.fix, ..change.because(usual) }
+        } else {
+            // Text that is added at a breakpoint changes the cached block.
+            let place = Place::System(byte.min(old.stable_end));
+            CacheChange::new(CacheCause::SystemChanged, place).because(usual)
+        };
+        let (stripped_lines, stripped_bytes) = later_text.stripped;
+        change.line = Some(line_of(text, byte) + stripped_lines);
+        let Some((earlier, found)) = found else { return Some(change) };
+
+        // Where a section was removed, the later text shows the next one, which is not to blame.
+        let [was, now] = [earlier, later_text].map(|side| side.section_at(byte));
+        let is_removed = earlier.has_section(&now) && !later_text.has_section(&was);
+        let (name, source) = if is_removed { was } else { now };
+        change.byte = Some(byte + stripped_bytes);
+        change.excerpt.source = source.map(|source| printable(&source, MAX_NAME_CHARS));
+        Some(change.named(name.as_deref()).quoting(&found.before, &found.after))
+    }
+
+    fn messages(self) -> Option<CacheChange> {
+        let (old, new) = (&self.earlier.messages, &self.later.messages);
+        let mut differing = (0..old.len().min(new.len())).filter(|at| old[*at] != new[*at]);
+        let (index, piece) = differing.find_map(|at| Some((at, self.changed_piece(at)?)))?;
+
+        let is_trimmed = old[index + 1..].contains(&new[index]);
+        let cause = if is_trimmed { CacheCause::HistoryTrimmed } else { CacheCause::HistoryEdited };
+        let message = self.later_text.messages[index];
+        let mut change =
+            CacheChange::new(cause, Place::Message(index, piece)).named(message.label().as_deref());
+        if let Some(earlier) = self.earlier_text {
+            let [before, after] = [earlier.messages[index], message]
+                .map(|side| side.pieces::<Value>().nth(piece).unwrap_or_else(|| "".into()));
+            change = change.between(&before, &after);
+        }
+        Some(CacheChange {
+            index: Some(self.later_text.index_in_body(index)),
+            cause: if is_trimmed { cause } else { change.cause },
+            fix: cause.fix(),
+            ..change
+        })
+    }
+
+    /// The first piece that differs in a message that does. `None` if the message has only grown,
+    /// or, with no text at hand, has changed only past its breakpoint.
+    fn changed_piece(self, index: usize) -> Option<usize> {
+        let (earlier, pieces) = (self.earlier, self.later_text.messages[index].pieces::<Digest>());
+        let last = earlier.messages.len() - 1;
+        if let Some(text) = self.earlier_text {
+            let old = Vec::from_iter(text.messages[index].pieces());
+            let piece = first_difference(&old, &Vec::from_iter(pieces))?;
+            return (index < last || piece < old.len()).then_some(piece);
+        }
+        let last_cached = if let Place::Message(at, _) = earlier.cached_to { at } else { last };
+        let (count, cached) = earlier.last_cached;
+        (index != last_cached || pieces.take(count).fold(0, chain) != cached).then_some(0)
+    }
 }
 
 impl CacheChange {
-    pub(super) fn new(cause: CacheCause, place: Place, before: &str, after: &str) -> Self {
-        let shown = |text| printable(text, MAX_NAME_CHARS);
+    fn new(cause: CacheCause, place: Place) -> Self {
         Self {
             cause,
             fix: cause.fix(),
@@ -41,194 +218,92 @@ impl CacheChange {
             line: None,
             byte: None,
             messages_lost: 0,
-            excerpt: Some(CacheExcerpt {
-                name: None,
-                source: None,
-                before: shown(before),
-                after: shown(after),
-            }),
+            excerpt: CacheExcerpt::default(),
             place,
         }
     }
 
-    fn in_text(cause: CacheCause, place: Place, found: &Difference) -> Self {
-        let change = Self::new(cause, place, &found.before, &found.after);
-        Self { line: Some(found.line), byte: Some(found.byte), ..change }
+    /// With a more exact cause, if one was recognised.
+    fn because(self, cause: Option<CacheCause>) -> Self {
+        match cause {
+            Some(cause) => Self { cause, fix: cause.fix(), ..self },
+            None => self,
+        }
     }
 
-    /// A change at `byte` of a system text, with one of the `usual` causes if that was recognised.
-    pub(super) fn in_system(
-        usual: Option<CacheCause>,
-        byte: usize,
-        stable_end: usize,
-        is_dynamic: bool,
-        describe: impl FnOnce(CacheCause, Place) -> Self,
-    ) -> Self {
-        if !is_dynamic {
-            // Text that is added at a breakpoint changes the cached block.
-            let cause = usual.unwrap_or(CacheCause::SystemChanged);
-            return describe(cause, Place::System(byte.min(stable_end)));
-        }
-        let place = Place::System(byte.max(stable_end.saturating_add(1)));
-        let change = describe(usual.unwrap_or(CacheCause::DynamicChanged), place);
-        Self { fix: CacheCause::DynamicChanged.fix(), ..change }
-    }
-
-    pub(super) fn named(mut self, name: Option<String>, source: Option<String>) -> Self {
-        if let Some(excerpt) = &mut self.excerpt {
-            excerpt.name = name.map(|name| printable(&name, MAX_NAME_CHARS));
-            excerpt.source = source.map(|source| printable(&source, MAX_NAME_CHARS));
-        }
+    fn named(mut self, name: Option<&str>) -> Self {
+        self.excerpt.name = name.map(|name| printable(name, MAX_NAME_CHARS));
         self
     }
-}
 
-fn identity(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let changed = |cause, before, after| Some(CacheChange::new(cause, Place::Start, before, after));
-    if a.model != b.model {
-        changed(CacheCause::ModelChanged, &a.model, &b.model)
-    } else if a.api != b.api {
-        changed(CacheCause::ModelChanged, a.api?.as_str(), b.api?.as_str())
-    } else if a.cache_key != b.cache_key {
-        let [before, after] = [a, b].map(|side| side.cache_key.as_deref().unwrap_or_default());
-        let change = changed(CacheCause::CacheKeyChanged, before, after)?;
-        let change = change.named(Some(CACHE_KEY.into()), None);
-        Some(CacheChange { part: RequestPart::Setting, ..change })
-    } else {
-        None
+    fn quoting(mut self, before: &str, after: &str) -> Self {
+        self.excerpt.before = printable(before, MAX_NAME_CHARS);
+        self.excerpt.after = printable(after, MAX_NAME_CHARS);
+        self
     }
-}
 
-fn lost_breakpoint(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    (b.lacks_breakpoint() && !a.lacks_breakpoint()).then(|| {
-        let name = b.breakpoint_key();
-        let change =
-            CacheChange::new(CacheCause::NoBreakpoint, Place::Start, "a breakpoint", "none");
-        CacheChange { part: RequestPart::Setting, ..change.named(Some(name.into()), None) }
-    })
-}
-
-fn setting(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let changed = a.settings.iter().zip(&b.settings).filter(|(a, b)| !reads_alike(&a.1, &b.1));
-    let ((name, before, place), (_, after, _)) = changed.min_by_key(|(a, _)| a.2)?;
-    let cause =
-        if before == after { CacheCause::KeysReordered } else { CacheCause::SettingChanged };
-    let shown = |value: &Value| if value.is_null() { "the default".into() } else { text(value) };
-    let (mut before, mut after) = (shown(before), shown(after));
-    if before.len().max(after.len()) > MAX_NAME_CHARS
-        && let Some(found) = Difference::between(&before, &after)
-    {
-        (before, after) = (found.before, found.after);
-    }
-    let change = CacheChange::new(cause, *place, &before, &after);
-    Some(CacheChange { part: RequestPart::Setting, ..change.named(Some(name.clone()), None) })
-}
-
-fn tools(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let plain = |tool: &Json<'_>| tool_value(*tool);
-    let differs =
-        |(a, b): (&Json<'_>, &Json<'_>)| a.raw() != b.raw() && !reads_alike(&plain(a), &plain(b));
-    let index = a.tools.iter().zip(&b.tools).position(differs);
-    let index =
-        index.or((a.tools.len() != b.tools.len()).then(|| a.tools.len().min(b.tools.len())))?;
-    let place = Place::Tool(index);
-
-    let [mut names_a, mut names_b] =
-        [a, b].map(|side| Vec::from_iter(side.tools.iter().map(|tool| side.tool_name(*tool))));
-    let [was, now] = [&names_a, &names_b].map(|names| names.get(index).cloned());
-    let change = if was == now {
-        let (mut old, new) = (plain(&a.tools[index]), plain(&b.tools[index]));
-        order_like(&mut old, &new);
-        let (old_text, new_text) = (old.to_string(), new.to_string());
-        let found = Difference::between(&old_text, &new_text)?;
-        let cause = if old == new {
-            CacheCause::KeysReordered
-        } else {
-            CacheCause::of_text(&old_text, &new_text, found.byte)
-                .unwrap_or(CacheCause::ToolsChanged)
+    /// With the byte at which a tool or a piece of a message changed, and the cause that this shows.
+    fn between(self, before: &Value, after: &Value) -> Self {
+        let (old, new) = (text(before), text(after));
+        let Some(found) = Difference::between(&old, &new) else { return self.quoting(&old, &new) };
+        let cause = match before == after {
+            true => Some(CacheCause::KeysReordered),
+            false => CacheCause::of_text(&old, &new, found.byte),
         };
-        CacheChange::in_text(cause, place, &found).named(now, None)
-    } else {
-        names_a.sort_unstable();
-        names_b.sort_unstable();
-        let cause =
-            if names_a == names_b { CacheCause::ToolsReordered } else { CacheCause::ToolsChanged };
-        let is_gone = |name: &String| names_b.binary_search(name).is_err();
-        let name = was.clone().filter(is_gone).or(now.clone());
-        CacheChange::new(cause, place, &was.unwrap_or_default(), &now.unwrap_or_default())
-            .named(name, None)
-    };
-    Some(CacheChange { index: Some(index), ..change })
+        let change = self.because(cause).quoting(&found.before, &found.after);
+        Self { line: Some(found.line), byte: Some(found.byte), ..change }
+    }
 }
 
-fn system(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let found = Difference::between(&a.system, &b.system)?;
-    let byte = found.byte;
-    let is_dynamic = a.stable_end == b.stable_end
-        && byte >= a.stable_end
-        && a.stable_end < a.system.len().max(b.system.len());
-    let usual = CacheCause::of_text(&a.system, &b.system, byte);
-    let change = CacheChange::in_system(usual, byte, a.stable_end, is_dynamic, |cause, place| {
-        CacheChange::in_text(cause, place, &found)
-    });
-    // Where a section was removed, the later text shows the next one, which is not to blame.
-    let [was, now] = [a, b].map(|side| side.section_at(byte));
-    let (name, source) = if a.has_section(&now) && !b.has_section(&was) { was } else { now };
-    let (line, byte) = (Some(found.line + b.stripped.0), Some(byte + b.stripped.1));
-    Some(CacheChange { line, byte, ..change.named(name, source) })
-}
+impl Reader for Value {
+    fn scalar(json: Json<'_>) -> Self {
+        json.to_value()
+    }
 
-fn messages(a: &Prefix<'_>, b: &Prefix<'_>) -> Option<CacheChange> {
-    let values = |message: &Json<'_>| -> Vec<Value> {
-        pieces(*message).into_iter().map(|piece| piece.value).collect()
-    };
-    let pairs = a.messages.iter().zip(&b.messages).enumerate();
-    let mut respelt = pairs.filter(|(_, (a, b))| a.raw() != b.raw());
-    let (index, piece, old, new) = respelt.find_map(|(index, (old, new))| {
-        let (old, new) = (values(old), values(new));
-        let piece = old.iter().zip(&new).take_while(|(old, new)| reads_alike(old, new)).count();
-        let may_grow = index + 1 == a.messages.len();
-        let is_kept = piece == old.len() && (may_grow || piece == new.len());
-        (!is_kept).then_some((index, piece, old, new))
-    })?;
-    let [before, after] = [&old, &new].map(|side| side.get(piece).map(text).unwrap_or_default());
-    let found = Difference::between(&before, &after);
-    let cause = if old.get(piece) == new.get(piece) {
-        CacheCause::KeysReordered
-    } else if a.messages[index + 1..].iter().any(|later| values(later) == new) {
-        CacheCause::HistoryTrimmed
-    } else {
-        let usual = found.as_ref().and_then(|at| CacheCause::of_text(&before, &after, at.byte));
-        usual.unwrap_or(CacheCause::HistoryEdited)
-    };
-    let place = Place::Message(index, piece);
-    let change = match &found {
-        Some(found) => CacheChange::in_text(cause, place, found),
-        None => CacheChange::new(cause, place, &before, &after),
-    };
-    let role = new[0]["role"].as_str().or(new[0]["type"].as_str()).map(String::from);
-    let fix = if cause == CacheCause::HistoryTrimmed { cause } else { CacheCause::HistoryEdited };
-    let index = Some(b.index_in_body(index));
-    Some(CacheChange { index, fix: fix.fix(), ..change.named(role, None) })
-}
+    fn whole(json: Json<'_>) -> Option<Self> {
+        json.is_too_large_for_tree().then(|| json.raw().into())
+    }
 
-fn reads_alike(a: &Value, b: &Value) -> bool {
-    let written = |value: &Value, path: &str| value.pointer(path).map(Value::to_string);
-    a == b && READ_IN_ORDER.iter().all(|path| written(a, path) == written(b, path))
-}
+    fn list(items: impl Iterator<Item = Self>) -> Self {
+        items.collect()
+    }
 
-/// Puts a tool's own keys in the order of `other`'s, so that their texts part at the real change.
-fn order_like(tool: &mut Value, other: &Value) {
-    if let (Some(fields), Some(order)) = (tool.as_object_mut(), other.as_object()) {
-        let mut rest = std::mem::take(fields);
-        fields.extend(order.keys().filter_map(|key| rest.swap_remove_entry(key)));
-        fields.extend(rest);
-        if let Some(function) = fields.get_mut("function") {
-            order_like(function, &other["function"]);
+    fn object<'d>(fields: impl Iterator<Item = (Json<'d>, Self)>, _: bool) -> Self {
+        fields.map(|(key, value)| (key.text().unwrap_or_default(), value)).collect()
+    }
+
+    fn tool(mut own: Self, key: &str, inner: Self) -> Self {
+        if inner.as_object().is_some_and(|fields| !fields.is_empty()) {
+            own[key] = inner;
         }
+        own
+    }
+}
+
+/// Puts a tool's own keys in the order of `other`'s, so that their texts part at the real change. A
+/// schema's keys keep their order, since a model reads that.
+fn order_like(tool: &mut Value, other: &Value) {
+    let (Some(fields), Some(order)) = (tool.as_object_mut(), other.as_object()) else { return };
+    let mut rest = std::mem::take(fields);
+    fields.extend(order.keys().filter_map(|key| rest.swap_remove_entry(key)));
+    fields.extend(rest);
+    for (key, inner) in fields.iter_mut().filter(|(key, _)| !READ_IN_ORDER.contains(&key.as_str()))
+    {
+        order_like(inner, &other[key]);
     }
 }
 
 fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+fn first_difference<T: PartialEq>(a: &[T], b: &[T]) -> Option<usize> {
+    let shared = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    (shared < a.len().max(b.len())).then_some(shared)
+}
+
+fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_unstable();
+    items
 }

@@ -2,15 +2,10 @@
 
 use serde_json::Value;
 
-use super::piece::pieces;
 use super::prefix::{Place, Prefix};
-use super::tool::tool_value;
 use super::{CacheNote, CacheReport, CacheTokens};
+use crate::wire::api::reading::OPAQUE_KEYS;
 use crate::wire::tokens::{TOKENIZER, count_tokens};
-
-/// Keys whose strings are not text that the model reads.
-const NOT_TEXT: [&str; 7] =
-    ["type", "data", "url", "image_url", "file_data", "signature", "encrypted_content"];
 
 pub(crate) fn count(report: &CacheReport, a: &Prefix<'_>, b: &Prefix<'_>) -> CacheTokens {
     if report.notes.contains(&CacheNote::NothingCached) {
@@ -43,7 +38,7 @@ pub(crate) fn count(report: &CacheReport, a: &Prefix<'_>, b: &Prefix<'_>) -> Cac
 fn tokens_to(prefix: &Prefix<'_>, last: Place) -> usize {
     let tools =
         prefix.tools.iter().enumerate().take_while(|(index, _)| Place::Tool(*index) <= last);
-    let tools = tools.map(|(_, tool)| count_tokens(&tool_value(*tool).to_string()));
+    let tools = tools.map(|(_, tool)| count_tokens(&tool.read::<Value>().to_string()));
     let system = match last {
         Place::Start | Place::Tool(_) => "",
         Place::System(byte) => &prefix.system[..prefix.system.floor_char_boundary(byte)],
@@ -52,11 +47,10 @@ fn tokens_to(prefix: &Prefix<'_>, last: Place) -> usize {
     let messages = prefix.messages.iter().enumerate();
     let messages = messages.take_while(|(index, _)| Place::Message(*index, 0) <= last);
     let pieces = messages.flat_map(|(index, message)| {
-        let pieces = pieces(*message).into_iter().enumerate();
+        let pieces = message.pieces().enumerate();
         pieces.take_while(move |(piece, _)| Place::Message(index, *piece) <= last)
     });
-    tools.chain(pieces.map(|(_, piece)| text_tokens(&piece.value))).sum::<usize>()
-        + count_tokens(system)
+    tools.chain(pieces.map(|(_, piece)| text_tokens(&piece))).sum::<usize>() + count_tokens(system)
 }
 
 fn text_tokens(value: &Value) -> usize {
@@ -64,7 +58,7 @@ fn text_tokens(value: &Value) -> usize {
         Value::String(text) => count_tokens(text),
         Value::Array(items) => items.iter().map(text_tokens).sum(),
         Value::Object(fields) => {
-            let read = fields.iter().filter(|(key, _)| !NOT_TEXT.contains(&key.as_str()));
+            let read = fields.iter().filter(|(key, _)| !OPAQUE_KEYS.contains(&key.as_str()));
             read.map(|(_, field)| text_tokens(field)).sum()
         }
         _ => 0,

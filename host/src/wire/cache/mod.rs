@@ -1,28 +1,26 @@
 //! Whether a provider's cache of one request serves the next, and what ends it if not.
 
-mod capture;
 mod cause;
 mod change;
 mod cost;
 pub(crate) mod digests;
-mod note;
-mod piece;
-mod place;
 mod prefix;
-mod settings;
-mod tool;
+#[cfg(test)]
+mod tests;
 
 use serde::Serialize;
 
 use super::api::Api;
+use super::api::recognise::api_of;
 use super::body::Body;
 use super::document::Document;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::keyword::keywords;
-use capture::Capture;
 pub(crate) use cause::CacheCause;
-pub(crate) use note::CacheNote;
-use prefix::{Place, Prefix};
+pub(crate) use change::{Break, Comparison};
+use digests::PrefixDigests;
+use prefix::Place;
+pub(crate) use prefix::Prefix;
 
 keywords! {
     /// A part of a request.
@@ -62,10 +60,10 @@ pub(crate) struct CacheChange {
     pub cause: CacheCause,
     pub fix: &'static str,
     pub part: RequestPart,
-    /// Of the tool or the message, from 0.
+    /// The index of the tool or the message, from 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<usize>,
-    /// In the system text, the tool's JSON or the message's block, from 1.
+    /// The line in the system text, the tool's JSON or the message's block, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<usize>,
     /// The first byte of that text that differs, from 0.
@@ -73,16 +71,15 @@ pub(crate) struct CacheChange {
     pub byte: Option<usize>,
     /// How many cached messages are billed again.
     pub messages_lost: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub excerpt: Option<CacheExcerpt>,
+    pub excerpt: CacheExcerpt,
     #[serde(skip)]
     place: Place,
 }
 
 /// The text at a change, made safe for one line.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct CacheExcerpt {
-    /// Of the setting, the tool or the section, or the message's role.
+    /// The name of the setting, the tool or the section, or the message's role.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Who wrote the section, such as `plugin:NAME` or `file:NAME`, if that is known.
@@ -102,85 +99,139 @@ pub(crate) struct CacheTokens {
     pub tokenizer: &'static str,
 }
 
+keywords! {
+    /// A cost that the token counts do not show.
+    pub(crate) enum CacheNote {
+        /// The earlier request is to a Claude model, and has no breakpoint.
+        NothingCached = "nothing-cached",
+        /// Two renders differ in a request hint.
+        HintChanged = "hint-changed",
+        /// The cache breaks before a history that the provider holds.
+        StoredHistoryLost = "stored-history-lost",
+        /// A client took its context message out from before messages that were cached.
+        ContextMoved = "context-moved",
+    }
+}
+
+impl CacheNote {
+    /// As people read it.
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::NothingCached => {
+                "the earlier request has no `cache_control`, and Anthropic caches nothing without a breakpoint"
+            }
+            Self::HintChanged => {
+                "a hint changed; once it is sent, that can cost the whole cache, so compare the request bodies"
+            }
+            Self::StoredHistoryLost => {
+                "the cache of the stored history is lost too, and its tokens are not counted here"
+            }
+            Self::ContextMoved => {
+                "the client moved its context message to the end, so the messages that followed it are billed again"
+            }
+        }
+    }
+
+    fn all(a: &Prefix<'_>, b: &Prefix<'_>, holds: bool) -> Vec<Self> {
+        let has_left = |at: &usize| *at < a.messages.len() && b.moving.binary_search(at).is_err();
+        let notes = [
+            (Self::NothingCached, a.is_claude() && a.lacks_breakpoint()),
+            (Self::HintChanged, a.api.is_none() && a.settings != b.settings),
+            (Self::StoredHistoryLost, b.is_stored && !holds),
+            (Self::ContextMoved, holds && a.moving.iter().any(has_left)),
+        ];
+        notes.into_iter().filter_map(|(note, applies)| applies.then_some(note)).collect()
+    }
+}
+
 impl CacheReport {
     fn between(a: &Prefix<'_>, b: &Prefix<'_>) -> Self {
-        let Some(mut change) = change::first_change(a, b) else {
-            return Self {
-                holds: true,
-                change: None,
-                tokens: None,
-                notes: CacheNote::all(a, b, true),
-            };
-        };
-        let cached_to = a.cached_to();
-        let is_lost = |index: &usize| {
-            change.place <= Place::Message(*index, usize::MAX)
-                && Place::Message(*index, 0) <= cached_to
-        };
-        let holds = cached_to < change.place;
+        let [earlier, later] = &[a, b].map(|side| PrefixDigests::new(side, None, None));
+        let mut change =
+            Comparison { earlier, earlier_text: Some(a), later, later_text: b }.first_change();
+        let holds = change.as_ref().is_none_or(|change| earlier.cached_to < change.place);
         let notes = CacheNote::all(a, b, holds);
-        if !holds && !notes.contains(&CacheNote::NothingCached) {
+        if let Some(change) = change.as_mut().filter(|_| !holds)
+            && !notes.contains(&CacheNote::NothingCached)
+        {
+            let is_lost = |index: &usize| {
+                change.place <= Place::Message(*index, usize::MAX)
+                    && Place::Message(*index, 0) <= earlier.cached_to
+            };
             change.messages_lost =
                 (0..a.messages.len().min(b.messages.len())).filter(is_lost).count();
         }
-        Self { holds, change: Some(change), tokens: None, notes }
+        Self { holds, change, tokens: None, notes }
     }
 
     /// The change that ends the cache, if one does.
     pub fn breaking_change(&self) -> Option<&CacheChange> {
         self.change.as_ref().filter(|_| !self.holds)
     }
-
-    /// Adds the counts to a report on these two bodies. The first call loads the tokenizer.
-    pub(crate) fn count_tokens(&mut self, before: &Body<'_>, after: &Body<'_>) {
-        let [a, b] = prefixes(before, after);
-        self.tokens = Some(cost::count(self, &a, &b));
-    }
 }
 
 /// Compares two bodies in the provider's prefix order. It counts no tokens.
+#[cfg(any(test, fuzzing))]
 pub(crate) fn compare_bodies(before: &Body<'_>, after: &Body<'_>) -> CacheReport {
     let [a, b] = prefixes(before, after);
     CacheReport::between(&a, &b)
 }
 
 fn prefixes<'a>(before: &Body<'a>, after: &Body<'a>) -> [Prefix<'a>; 2] {
-    let [a, mut b] =
-        [before, after].map(|body| Prefix::of_body(body, after.stored_history().is_some()));
-    if !after.takes_system_text() {
+    let is_stored = after.fields.stored_history().is_some();
+    let [a, mut b] = [before, after].map(|body| Prefix::of_body(body, is_stored));
+    if after.fields.inherits_prompt() {
         b.inherit(&a);
     }
     [a, b]
 }
 
-/// Compares two renders or two request bodies, each given as its name and its JSON.
+/// What a file given to `host diff` holds.
+enum Capture {
+    Render,
+    /// With no API if Anthropic and Chat Completions would read it alike.
+    Body(Option<Api>),
+}
+
+impl Capture {
+    fn read(json: &str) -> Result<(Self, Document<'_>)> {
+        let document = Document::parse(json)?;
+        let root = document.root().expect_object()?;
+        let kind = match root.get(prefix::RENDER_KEY).is_present() {
+            true => Self::Render,
+            false => Self::Body(api_of(root)?),
+        };
+        Ok((kind, document))
+    }
+}
+
+/// Compares two renders or two request bodies, each given as its name and its JSON. It loads the
+/// tokenizer.
 pub(crate) fn compare_captures(captures: [(&str, &str); 2]) -> Result<CacheReport> {
     let [(name_a, json_a), (name_b, json_b)] = captures;
-    let [a, b] = captures.map(|(name, json)| {
-        let read = Document::parse(json).and_then(|it| Ok((Capture::of(it.root())?, it)));
-        read.map_err(|error| error.at(name))
-    });
+    let [a, b] = captures.map(|(name, json)| Capture::read(json).map_err(|error| error.at(name)));
     let ((kind_a, a), (kind_b, b)) = (a?, b?);
     let (a, b) = (a.root(), b.root());
-    match (kind_a, kind_b) {
-        (Capture::Render, Capture::Render) => {
-            let a = Prefix::of_render(json_a, a).map_err(|error| error.at(name_a))?;
-            let b = Prefix::of_render(json_b, b).map_err(|error| error.at(name_b))?;
-            let report = CacheReport::between(&a, &b);
-            Ok(CacheReport { tokens: Some(cost::count(&report, &a, &b)), ..report })
-        }
+    let [a, b] = match (kind_a, kind_b) {
+        (Capture::Render, Capture::Render) => [
+            Prefix::of_render(json_a, a).map_err(|error| error.at(name_a))?,
+            Prefix::of_render(json_b, b).map_err(|error| error.at(name_b))?,
+        ],
         (Capture::Body(api_a), Capture::Body(api_b)) => {
-            let shared = api_a.or(api_b).filter(|api| *api != Api::Responses).unwrap_or(Api::Chat);
+            let shared = api_a
+                .or(api_b)
+                .filter(|api| *api != Api::OpenAiResponses)
+                .unwrap_or(Api::OpenAiChat);
             let a = Body::new(api_a.unwrap_or(shared), a).map_err(|error| error.at(name_a))?;
             let b = Body::new(api_b.unwrap_or(shared), b).map_err(|error| error.at(name_b))?;
-            let mut report = compare_bodies(&a, &b);
-            report.count_tokens(&a, &b);
-            Ok(report)
+            prefixes(&a, &b)
         }
-        _ => Err(Error::new(
-            Code::INVALID_BODY,
-            "one file is a render, and the other a request body",
-        )
-        .with_hint("give two outputs of `host render --format json`, or two request bodies")),
-    }
+        _ => {
+            let message = "one file is a render, and the other a request body";
+            let hint = "give two outputs of `host render --format json`, or two request bodies";
+            return Err(Error::new(Code::INVALID_BODY, message).with_hint(hint));
+        }
+    };
+    let report = CacheReport::between(&a, &b);
+    Ok(CacheReport { tokens: Some(cost::count(&report, &a, &b)), ..report })
 }

@@ -3,35 +3,59 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::RequestPart;
 use super::cause::ATTRIBUTION;
-use super::piece::pieces;
-use super::place::HISTORY;
-pub(crate) use super::place::Place;
-use super::settings;
 use crate::base::diagnostic::{Code, Result};
 use crate::base::model_id::ModelId;
 use crate::base::parse::from_json;
 use crate::base::text::PARAGRAPH;
-use crate::base::text::markdown::hashed_headings;
-use crate::wire::api::{
-    Api, CACHE_BREAKPOINT, CACHE_CONTROL, CACHE_KEY, Caching, has_breakpoint, has_role,
-};
+use crate::base::text::markdown::{Outline, hashed_headings};
+use crate::wire::api::{Api, Breakpoint, Caching, Fields, Message, Reach, Role, Setting, Tool};
 use crate::wire::body::{Body, is_tail};
 use crate::wire::document::Json;
 use crate::wire::system_text::SystemText;
+
+/// Longer than any model's id. Matching an id takes time by the square of its length.
+const MAX_MODEL_BYTES: usize = 256;
+
+/// A place in a request. Places sort in the order that a provider reads them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Place {
+    Start,
+    Tool(usize),
+    /// A byte of the system text.
+    System(usize),
+    /// A message, and one of its pieces.
+    Message(usize, usize),
+    End,
+}
+
+const HISTORY: Place = Place::Message(0, 0);
+
+impl Place {
+    pub fn part(self) -> RequestPart {
+        match self {
+            Self::Start => RequestPart::Model,
+            Self::Tool(_) => RequestPart::Tool,
+            Self::System(_) => RequestPart::System,
+            Self::Message(..) | Self::End => RequestPart::Message,
+        }
+    }
+}
 
 pub(crate) struct Prefix<'a> {
     /// `None` for a render.
     pub api: Option<Api>,
     pub model: String,
     pub cache_key: Option<String>,
-    /// Each with where a change of it takes effect.
+    /// Each setting's name and value, and where a change of it takes effect. A default is null.
     pub settings: Vec<(String, Value, Place)>,
     /// Without the deferred ones, which enter the history when they are found.
-    pub tools: Vec<Json<'a>>,
+    pub tools: Vec<Tool<'a>>,
     /// Without an attribution block that the provider strips.
     pub system: String,
     /// The lines and the bytes that such a block takes up before `system` in the body.
@@ -39,7 +63,7 @@ pub(crate) struct Prefix<'a> {
     /// Where the system text's dynamic half starts, as far as is known.
     pub stable_end: usize,
     /// Without the leading system messages, a tail, or a client's context that moves on each turn.
-    pub messages: Vec<Json<'a>>,
+    pub messages: Vec<Message<'a>>,
     /// The index of the first of them in the body.
     pub first_message: usize,
     /// For each moving context in the body, how many of `messages` come before it.
@@ -53,6 +77,9 @@ pub(crate) struct Prefix<'a> {
     system_breakpoints: Vec<Place>,
     sections: Vec<(Range<usize>, SavedSection)>,
 }
+
+/// A key that a saved render has, and no request body.
+pub(super) const RENDER_KEY: &str = "stable";
 
 #[derive(Deserialize)]
 struct SavedRender {
@@ -76,8 +103,9 @@ struct SavedSection {
 impl<'a> Prefix<'a> {
     /// With `is_stored`, the provider holds the messages, so only the rest can be compared.
     pub fn of_body(body: &Body<'a>, is_stored: bool) -> Self {
-        let (root, layout) = (body.root(), body.api().layout());
-        let attribution = stripped_attribution(body);
+        let (fields, model) = (body.fields, body.model());
+        let id = ModelId::new(if model.len() <= MAX_MODEL_BYTES { &model } else { "" });
+        let attribution = stripped_attribution(body).filter(|_| id.is_claude());
         let blocks = || {
             let read = body.blocks().iter().skip(attribution.iter().len());
             read.filter(|block| !is_stored || block.message.is_none())
@@ -87,10 +115,10 @@ impl<'a> Prefix<'a> {
 
         let mut messages = Vec::new();
         if !is_stored {
-            messages.extend(Some(body.conversation()).filter(|plain| plain.is_text()));
+            messages.extend(body.plain_input());
             messages.extend(body.history());
         }
-        let mut left_out = split_tail(&mut messages, body.api());
+        let mut left_out = split_tail(&mut messages);
         let (mut moving, mut kept) = (Vec::new(), 0);
         left_out.extend(messages.extract_if(.., |message| {
             let is_moving = body.is_moving(*message);
@@ -101,12 +129,14 @@ impl<'a> Prefix<'a> {
             }
             is_moving
         }));
-        let has_top_level = root.get(CACHE_CONTROL).is_set();
+        let has_other_breakpoint = Breakpoint::Anthropic.on(fields.json).is_some()
+            || left_out.iter().any(|message| Breakpoint::any_within(message.json));
+        let settings = body.api.layout().prefix_settings.iter();
         Self {
-            api: Some(body.api()),
-            model: body.model().into(),
-            cache_key: root.get(CACHE_KEY).text().map(String::from),
-            settings: settings::of(body),
+            api: Some(body.api),
+            model: model.into(),
+            cache_key: fields.cache_key().text().map(String::from),
+            settings: settings.map(|setting| read_setting(setting, body, &id)).collect(),
             tools: body.loaded_tools().collect(),
             stable_end: system.boundary().stable_end,
             system_breakpoints: marked.map(|(_, range)| Place::System(range.end)).collect(),
@@ -115,17 +145,10 @@ impl<'a> Prefix<'a> {
                 .map_or((0, 0), |it| (it.matches('\n').count() + 2, it.len() + PARAGRAPH.len())),
             moving,
             messages,
-            first_message: body.opening().count(),
+            first_message: body.opening().len(),
             is_stored,
-            has_other_breakpoint: has_top_level || left_out.into_iter().any(holds_breakpoint),
-            is_automatic: match layout.caching {
-                Caching::Explicit => has_top_level,
-                // A router passes Claude's own rule on, in any API.
-                _ if ModelId::new(&body.model()).is_claude() => has_top_level,
-                Caching::Automatic { .. } => {
-                    !root.at(&["prompt_cache_options", "mode"]).is("explicit")
-                }
-            },
+            has_other_breakpoint,
+            is_automatic: fields.caches_to_end(id.is_claude()),
             sections: Vec::new(),
         }
     }
@@ -141,6 +164,8 @@ impl<'a> Prefix<'a> {
     /// From the output of `render --format json`.
     pub fn of_render(json: &str, root: Json<'a>) -> Result<Self> {
         let render: SavedRender = from_json(json, Code::INVALID_BODY)?;
+        // A render lists its tools as Chat Completions may.
+        let tools = Fields { api: Api::OpenAiChat, json: root }.tools();
         let system = [&render.stable, PARAGRAPH, &render.dynamic].concat();
         let mut done = 0;
         let sections = render.sections.into_iter().map_while(|section| {
@@ -153,7 +178,7 @@ impl<'a> Prefix<'a> {
             model: render.model,
             cache_key: None,
             settings: vec![("hints".into(), render.hints.into_iter().collect(), HISTORY)],
-            tools: root.get("tools").items().collect(),
+            tools: Tool::all_in(Api::OpenAiChat, tools).collect(),
             sections: sections.collect(),
             system,
             stable_end: render.stable.len(),
@@ -175,25 +200,12 @@ impl<'a> Prefix<'a> {
 
     /// In order. Each is the last place that it covers.
     pub fn breakpoints(&self) -> Vec<Place> {
-        let tools = self.tools.iter().enumerate().filter(|(_, tool)| holds_breakpoint(**tool));
-        let messages = self.messages.iter().enumerate().filter(|(_, it)| holds_breakpoint(**it));
-        let messages = messages.flat_map(|(index, message)| {
-            let pieces = pieces(*message);
-            let last = pieces.len() - 1;
-            // A mark on the message itself covers all of its content.
-            let is_whole = pieces[0].is_marked;
-            let marked = (0..=last)
-                .filter(move |at| (*at > 0 && pieces[*at].is_marked) || (*at == last && is_whole));
-            marked.map(move |piece| Place::Message(index, piece))
+        let tools = self.tools.iter().enumerate().filter(|(_, it)| Breakpoint::any_within(it.json));
+        let messages = self.messages.iter().enumerate().flat_map(|(index, message)| {
+            message.marked_pieces().into_iter().map(move |piece| Place::Message(index, piece))
         });
         let tools = tools.map(|(index, _)| Place::Tool(index));
         tools.chain(self.system_breakpoints.iter().copied()).chain(messages).collect()
-    }
-
-    /// A provider's own tool may have only a type.
-    pub fn tool_name(&self, tool: Json<'_>) -> String {
-        let name = self.api.unwrap_or(Api::Chat).requests().tool_name(tool);
-        name.or(tool.get("type").text()).unwrap_or_default().into()
     }
 
     /// However a cloud or a router spells it.
@@ -201,10 +213,10 @@ impl<'a> Prefix<'a> {
         ModelId::new(&self.model).is_claude()
     }
 
-    /// What marks a breakpoint for its model.
-    pub fn breakpoint_key(&self) -> &'static str {
+    /// The kind of breakpoint that its model takes.
+    pub fn breakpoint_kind(&self) -> Breakpoint {
         let is_explicit = self.api.is_some_and(|api| api.layout().caching == Caching::Explicit);
-        if is_explicit || self.is_claude() { CACHE_CONTROL } else { CACHE_BREAKPOINT }
+        if is_explicit || self.is_claude() { Breakpoint::Anthropic } else { Breakpoint::OpenAi }
     }
 
     /// Whether its cache works only through breakpoints, and it has none.
@@ -222,13 +234,34 @@ impl<'a> Prefix<'a> {
         last.unwrap_or(Place::End)
     }
 
+    /// The size of the tools, the system text and the messages up to a byte or through a message.
+    pub fn bytes_before(&self, place: Place) -> usize {
+        let (tools, system, messages) = match place {
+            Place::Start => (0, 0, 0),
+            Place::Tool(index) => (index, 0, 0),
+            Place::System(byte) => (usize::MAX, byte, 0),
+            Place::Message(index, piece) => {
+                (usize::MAX, usize::MAX, index + usize::from(piece > 0))
+            }
+            Place::End => (usize::MAX, usize::MAX, usize::MAX),
+        };
+        let tools = self.tools.iter().take(tools).map(|tool| tool.json);
+        let whole = tools.chain(self.messages.iter().take(messages).map(|message| message.json));
+        whole.map(|json| json.raw().len()).sum::<usize>() + system.min(self.system.len())
+    }
+
     /// The section that holds a byte of the system text.
     pub fn section_at(&self, byte: usize) -> SectionName {
         if self.api.is_none() {
             let found = self.sections.iter().find(|(range, _)| byte <= range.end);
             return found.map(|(_, section)| (section.id.clone(), section.source.clone())).unzip();
         }
+        // A heading in an element, such as our own block, heads nothing after that element.
+        let outline = Outline::with_markup(&self.system);
+        let reaches =
+            |at| !outline.is_quoted(at) || outline.before_quote(at) == outline.before_quote(byte);
         let above = hashed_headings(&self.system).take_while(|heading| heading.span.start <= byte);
+        let above = above.filter(|heading| reaches(heading.span.start));
         let (mut title, mut file, mut in_context) = (None, None, false);
         for heading in above {
             in_context |= heading.reads_as("Project Context");
@@ -256,20 +289,29 @@ impl<'a> Prefix<'a> {
     }
 }
 
+fn read_setting(setting: &Setting, body: &Body<'_>, model: &ModelId) -> (String, Value, Place) {
+    let (place, applies) = match setting.reach {
+        Reach::Everything => (Place::Start, true),
+        Reach::Tools => (Place::Tool(0), body.tools().next().is_some()),
+        Reach::System => (Place::System(0), true),
+        Reach::History => (HISTORY, true),
+    };
+    let value = if applies { setting.value_in(body.fields, model) } else { Value::Null };
+    (setting.name(), value, place)
+}
+
 /// Anthropic takes Claude Code's attribution out before it caches, if that is the whole first block.
 fn stripped_attribution<'b>(body: &'b Body<'_>) -> Option<&'b str> {
     let first = &*body.blocks().first()?.text;
     let is_stripped = first.starts_with(ATTRIBUTION)
         && !first.trim_end().contains('\n')
-        && body.api() == Api::Anthropic
-        && ModelId::new(&body.model()).is_claude();
+        && body.api == Api::Anthropic;
     is_stripped.then_some(first)
 }
 
 /// Takes off our tail, and the items that had to stay after it. No later request repeats them there.
-fn split_tail<'a>(messages: &mut Vec<Json<'a>>, api: Api) -> Vec<Json<'a>> {
-    let may_follow =
-        |it: &&Json<'_>| has_role(**it, "assistant") || api.requests().must_stay_last(**it);
+fn split_tail<'a>(messages: &mut Vec<Message<'a>>) -> Vec<Message<'a>> {
+    let may_follow = |it: &&Message<'_>| it.role() == Role::Assistant || it.must_stay_last();
     let reach = messages.iter().rev().take_while(may_follow).count().max(1) + 1;
     let from = messages.len().saturating_sub(reach);
     let tail = messages[from..].iter().rposition(|message| is_tail(*message));
@@ -293,8 +335,3 @@ const AFTER_FILES: [&str; 11] = [
     "Runtime",
     "Reasoning",
 ];
-
-/// Whether a tool, a message or a block has a breakpoint, or holds a block that has.
-fn holds_breakpoint(json: Json<'_>) -> bool {
-    has_breakpoint(json) || json.get("content").or(json.get("output")).items().any(holds_breakpoint)
-}

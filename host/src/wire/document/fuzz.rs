@@ -142,8 +142,8 @@ fn change<'d>(
             splices.edit_text(json, edits.clone());
             edits.into_iter().rev().for_each(|(range, with)| text.replace_range(range, with));
             if choose() % 8 == 1 {
-                splices.text_into_parts(json, &json!({"a": 1}).into(), &new.clone().into());
-                *tree = json!([{"a": 1, "text": text}, new]);
+                splices.embed(json, &json!([{"text": null, "a": 1}, new]).into());
+                *tree = json!([{"text": text, "a": 1}, new]);
             }
         }
         Value::Array(items) => {

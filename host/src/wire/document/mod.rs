@@ -55,6 +55,10 @@ impl<'a> Document<'a> {
         Ok(Self { text, index: index.into() })
     }
 
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
     pub fn root(&self) -> Json<'_> {
         Json { document: self, index: Some(0) }
     }
@@ -87,6 +91,16 @@ impl<'d> Json<'d> {
 
     fn range(self) -> Range<usize> {
         self.span().map_or(0..0, Span::range)
+    }
+
+    /// An empty list of changes to the document that holds it.
+    pub fn splices(self) -> Splices<'d> {
+        self.document.splices()
+    }
+
+    /// Whether a tree of it would take far more memory than its text.
+    pub fn is_too_large_for_tree(self) -> bool {
+        self.span().is_some_and(|span| span.size > MAX_TREE_VALUES)
     }
 
     /// As it was written. Empty if it is missing.
@@ -241,7 +255,7 @@ impl<'d> Json<'d> {
     /// As a tree, to compare with another. A number that a tree cannot hold becomes a string, and
     /// so does anything with too many values in it.
     pub fn to_value(self) -> Value {
-        if self.span().is_some_and(|span| span.size > MAX_TREE_VALUES) {
+        if self.is_too_large_for_tree() {
             self.raw().into()
         } else if self.is_object() {
             let fields = self.fields();

@@ -85,23 +85,19 @@ impl<'d> Splices<'d> {
         }
     }
 
-    /// Turns a string into a list of two objects: `first` with the string as its `text`, then
-    /// `second`. Edits to the string that were made before this are kept.
-    pub fn text_into_parts(
-        &mut self,
-        string: Json<'d>,
-        first: &Fragment<'_>,
-        second: &Fragment<'_>,
-    ) {
-        let (Range { start, end }, first) = (string.range(), first.to_string());
-        let Some(fields) = first.strip_suffix('}').filter(|_| string.is_text()) else { return };
-        self.by_start
-            .insert(start, Splice::Bytes { end: start, with: format!(r#"[{fields},"text":"#) });
+    /// Puts a string inside `around`, in the place of the first `null` there. Edits to the string
+    /// that were made before this are kept.
+    pub fn embed(&mut self, string: Json<'d>, around: &Fragment<'_>) {
+        let (Range { start, end }, around) = (string.range(), around.to_string());
+        let Some((before, after)) = around.split_once("null").filter(|_| string.is_text()) else {
+            return;
+        };
+        self.by_start.insert(start, Splice::Bytes { end: start, with: before.into() });
         let quote =
             self.by_start.entry(end - 1).or_insert(Splice::Bytes { end, with: String::new() });
         if let Splice::Bytes { end: stop, with } = quote {
             *stop = end;
-            with.push_str(&format!(r#""}},{second}]"#));
+            with.extend(["\"", after]);
         }
     }
 
@@ -154,8 +150,13 @@ impl<'d> Splices<'d> {
         if !container.is_object() && !container.is_array() {
             return None;
         }
-        let (removed, inserted, added, order) = Default::default();
-        let unchanged = Splice::Members(Members { container, removed, inserted, added, order });
+        let unchanged = Splice::Members(Members {
+            container,
+            removed: BTreeSet::new(),
+            inserted: Vec::new(),
+            added: Vec::new(),
+            order: None,
+        });
         match self.by_start.entry(container.range().start).or_insert(unchanged) {
             Splice::Members(members) => Some(members),
             Splice::Bytes { .. } => None,

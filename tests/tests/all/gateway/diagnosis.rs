@@ -26,7 +26,7 @@ fn cached_and_written_tokens_are_read_from_each_api() {
 
 #[test]
 fn each_break_has_the_cause_that_diff_gives_and_no_text_of_the_prompt() {
-    let (rig, api) = (Rig::start_in(by_sections(), "", &[]), Api::Chat);
+    let (rig, api) = (Rig::start_in(by_sections(), "--capture 1", &[]), Api::Chat);
     let mut body = api.request("gpt-5.4", "private words", false);
     let mut turn = |time: &str, cached: u64| {
         body["messages"][0]["content"] = format!("Me.\n\n## Clock\nSecret hour: {time}").into();
@@ -74,5 +74,28 @@ fn each_break_has_the_cause_that_diff_gives_and_no_text_of_the_prompt() {
         .prints(&["timestamp", "Clock", "move the date"]);
     for shown in [status.stdout, rig.server.log(), rig.server.get("/metrics").body] {
         assert!(!shown.contains("Secret hour") && !shown.contains("private words"));
+    }
+}
+
+#[test]
+fn without_capture_nothing_that_the_server_shows_has_a_heading_of_the_clients() {
+    for (flags, is_shown) in [("--log-level debug", false), ("--capture 1", true)] {
+        let (rig, api) = (Rig::start_in(by_sections(), flags, &[]), Api::Chat);
+        let mut body = api.request("gpt-5.4", "Hi.", false);
+        for text in ["## Ms Okafor\nAt 09:00.", "## Ms Okafor\nAt 09:05.", "## Mr Okafor\n", ""] {
+            api.set_system(&mut body, text);
+            rig.forwarded(api, &body);
+            api.add_turn(&mut body, "Done.", "More.");
+        }
+        let traffic = rig.server.get("/api/traffic").json();
+        let turns = format!("/api/traffic/{}", traffic["conversations"][0]["id"].as_str().unwrap());
+        let status = rig.dir.run(&format!("status --verbose --url {}", rig.server.url)).stdout;
+        assert!(status.contains("the client's line 2"), "{status}");
+        for shown in
+            [status, traffic.to_string(), rig.status().to_string(), rig.server.get(&turns).body]
+        {
+            assert_eq!(shown.contains("Okafor"), is_shown, "{shown}");
+        }
+        assert!(!(rig.server.log() + &rig.server.get("/metrics").body).contains("Okafor"));
     }
 }

@@ -201,7 +201,7 @@ fn an_overlay_that_a_stored_history_holds_is_not_sent_again() {
 
 #[test]
 fn a_break_is_diagnosed_with_no_body_to_compare() {
-    let (rig, api) = (Rig::start_in(by_sections(), "", &[]), Api::Chat);
+    let (rig, api) = (Rig::start_in(by_sections(), "--capture 1", &[]), Api::Chat);
     // Too large to be kept.
     let mut body = api.request("gpt-5.4", &"word ".repeat(2 << 20), false);
     for time in ["09:00", "09:05"] {

@@ -2,6 +2,7 @@
 
 mod apis;
 mod append_only;
+mod apply;
 mod bodies;
 mod capture;
 mod clients;
@@ -26,6 +27,7 @@ mod retry;
 mod routes;
 mod shutdown;
 mod state;
+mod thinking;
 mod traffic;
 mod unknown_client;
 mod usage;

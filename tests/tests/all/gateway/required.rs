@@ -151,3 +151,44 @@ fn the_operator_can_still_leave_a_part_out() {
         assert_eq!(missing(&run.stdout, "2.0.0"), [part], "{config} {flags}");
     }
 }
+
+const MODEL_CALLS: [&str; 5] = [
+    "/v1/v1beta/models/gemini-2.5-pro:generateContent",
+    "/v1/projects/p/locations/l/publishers/anthropic/models/acme-1:streamRawPredict",
+    "/v1/batches",
+    "/v1/threads/thread_0123456789ab/runs",
+    "/v1/Chat/Completions",
+];
+
+#[test]
+fn a_call_that_cannot_be_edited_is_counted_and_is_refused_if_a_plugin_is_required() {
+    for is_required in [true, false] {
+        let dir = if is_required { set_up("") } else { Scratch::new() };
+        let rig = Rig::start_in(dir, "--strict", &[]);
+        let post = |path: &str| rig.server.post(path, &json!({"model": "acme-1"}));
+        for path in MODEL_CALLS {
+            let reply = post(path).has_status(if is_required { 400 } else { 418 });
+            assert_eq!(reply.header("x-prompt-host-problem"), "unedited-call");
+            assert_eq!(reply.body.contains("guard is required"), is_required);
+            assert_eq!(rig.upstream.take().len(), usize::from(!is_required));
+        }
+        for path in ["/v1/embeddings", "/v1/files", "/v1/tokenize", "/v1/batches/b_1/cancel"] {
+            post(path).has_status(418);
+        }
+        rig.server.get("/v1/batches").has_status(418);
+
+        assert_eq!(rig.status()["requests"], MODEL_CALLS.len());
+        let status = rig.dir.run(&format!("status --url {}", rig.server.url)).succeeds();
+        status.prints(&[MODEL_CALLS[0], "/v1/threads/*/runs", "unedited-call x5"]);
+        let series = r#"prompt_host_gateway_unedited_calls_total{path="/v1/batches"}"#;
+        assert_eq!(rig.server.metric(series), 1.0);
+    }
+}
+
+#[test]
+fn the_paths_that_are_named_have_a_bound() {
+    let rig = Rig::start("");
+    (0..22).for_each(|number| drop(rig.server.post(&format!("/v1/new/{number}"), &json!({}))));
+    let paths = &rig.status()["unedited"];
+    assert_eq!((paths.as_object().unwrap().len(), &paths["(other)"]), (21, &2.into()));
+}

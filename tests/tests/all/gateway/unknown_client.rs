@@ -1,12 +1,12 @@
 //! Whatever an unknown client writes, taking our text out gives back its body byte for byte.
 
-use prompt_host_tests::{Scratch, Script, seeded};
+use prompt_host::ApplyOptions;
+use prompt_host_tests::{Scratch, seeded};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::TestRunner;
 use serde_json::json;
 
-use crate::gateway::Rig;
 use crate::gateway::apis::{APIS, Api};
 
 const PLUGIN: &str = "+++\n+++\nOur prefix.\n# interaction_style\nOur style.\n\
@@ -47,11 +47,10 @@ const STRUCTURE: [&str; 22] = [
 fn sender(placement: &str) -> impl Fn(Api, &str) -> String {
     let dir = Scratch::new();
     dir.write("plugins/acme.md", PLUGIN);
-    let rig = Rig::start_in(dir, &format!("--plugins plugins --placement {placement}"), &[]);
+    let (host, placement) = (dir.builder().build().unwrap(), placement.parse().unwrap());
     move |api, body| {
-        rig.upstream.then(Script::json(200, &json!({})));
-        rig.server.send("POST", api.path(), &[("user-agent", "unknown/1")], body).has_status(200);
-        rig.upstream.take_one().body
+        let options = ApplyOptions::new(api.name().parse().unwrap()).placement(placement);
+        host.apply(body, &options.header("user-agent", "unknown/1")).unwrap().body
     }
 }
 
@@ -137,7 +136,7 @@ fn taking_our_text_out_gives_back_the_clients_body_byte_for_byte() {
     for placement in ["system", "tail"] {
         let send = sender(placement);
         for api in APIS {
-            let outcome = TestRunner::new(seeded(100)).run(&body(api), |body| {
+            let outcome = TestRunner::new(seeded(300)).run(&body(api), |body| {
                 let sent = send(api, &body);
                 prop_assert!(sent.contains(BLOCK), "{}", sent);
                 prop_assert_eq!(without_ours(api, &sent), body, "{}", sent);

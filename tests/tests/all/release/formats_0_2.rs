@@ -50,14 +50,21 @@ fn the_stored_conversation_goes_on_in_its_variant() {
     let (dir, upstream) = (release(), Upstream::start());
     let server = dir.serve(&format!("--upstream {}/v1", upstream.url));
     let answer = read_json(&dir, "captures/0002-received.json")["messages"][2].clone();
-    let [body, expected] = ["received", "sent"].map(|side| {
+    let [body, mut expected] = ["received", "sent"].map(|side| {
         let mut body = read_json(&dir, &format!("captures/0002-{side}.json"));
         let turn = [answer.clone(), json!({"role": "user", "content": "Thanks."})];
         body["messages"].as_array_mut().unwrap().extend(turn);
         body
     });
     upstream.then(Script::json(200, &json!({"choices": [{"index": 0, "message": answer}]})));
-    let headers = [("user-agent", "my-agent/1.0"), ("x-my-session", "a-session-from-0.2.0")];
+    // Its time zone now gives plugins the date, which is appended to the stored text.
+    let update = "<system_update>\n## Clock\nToday is 2026-04-06.\n</system_update>";
+    expected["messages"][5]["content"] = format!("{update}\n\nThanks.").into();
+    let headers = [
+        ("user-agent", "my-agent/1.0"),
+        ("x-my-session", "a-session-from-0.2.0"),
+        ("x-prompt-host-date", "2026-04-06"),
+    ];
     let reply = server.send("POST", "/v1/chat/completions", &headers, &body.to_string());
     assert_eq!(reply.has_status(200).header("x-prompt-host-variant"), "next");
     assert_eq!(upstream.take_one().json(), expected);

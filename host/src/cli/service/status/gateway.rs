@@ -26,8 +26,6 @@ pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
         if cache.errors > 0 { format!(", {} failed", cache.errors) } else { String::new() };
     let requests = counted(cache.requests as usize, "request");
     let conversations = counted(cache.conversations, "conversation");
-    let leases =
-        cache.leases.iter().map(|(held, count)| vec![Cell::text(held), Cell::number(count)]);
     let tables = [
         (!cache.traffic.is_empty()).then(|| traffic_table(&cache.traffic)),
         cache
@@ -35,13 +33,19 @@ pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
             .iter()
             .any(|it| it.name != DEFAULT_VARIANT)
             .then(|| variant_table(&cache.variants)),
+        (!cache.unedited.is_empty())
+            .then(|| table(&["PATH WITH NO OVERLAY", "CALLS"], counts(&cache.unedited))),
         (!cache.leases.is_empty())
-            .then(|| table(&["PLUGIN HELD", "CONVERSATIONS"], leases.collect())),
+            .then(|| table(&["PLUGIN HELD", "CONVERSATIONS"], counts(&cache.leases))),
         (!cache.breaks.is_empty()).then(|| break_table(&cache.breaks, verbose)),
     ];
     let tables: String = tables.iter().flatten().flat_map(|table| ["\n", table]).collect();
     let notes = append_only_lines(&cache.append_only) + &store_line(&cache.store);
     format!("\ncache hit rate: {rate} ({requests}{failed}; {conversations})\n{notes}{tables}")
+}
+
+fn counts(counts: &BTreeMap<String, impl std::fmt::Display>) -> Vec<Vec<Cell>> {
+    counts.iter().map(|(name, count)| vec![Cell::text(name), Cell::number(count)]).collect()
 }
 
 fn append_only_lines(status: &AppendOnlyStatus) -> String {
@@ -70,7 +74,7 @@ fn store_line(StoreStatus { kind, unavailable, failures, last_failure }: &StoreS
             let failures = counted(*failures as usize, "failure");
             format!("state: {kind}{now}; {failures}, the last: {last}\n")
         }
-        None if kind == "memory" || kind.is_empty() => String::new(),
+        None if kind == "memory" => String::new(),
         None => format!("state: {kind}\n"),
     }
 }

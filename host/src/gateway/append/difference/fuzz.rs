@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::value::{key, skeleton};
 use super::{Difference, Edit, Line, with_leased_lines};
 use crate::gateway::append::basis::Substitutes;
-use crate::wire::cache::digests::text_digest;
+use crate::wire::digest::text_digest;
 
 /// Two texts in one, so that they stay alike: only the first has the lines that start with `!`, and
 /// only the second those with `?`.

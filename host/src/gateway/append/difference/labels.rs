@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::kind::Kind;
 use super::outline::Outline;
 use super::value::{has_words, key, opening, skeleton};
-use crate::wire::cache::digests::{Digest, chain};
+use crate::wire::digest::{Digest, chain};
 
 /// With more changed lines, to compare each line with their openings saves no time.
 const MAX_OPENINGS: usize = 16;

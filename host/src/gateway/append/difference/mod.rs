@@ -23,7 +23,7 @@ use self::labels::{Labels, labels_of};
 use self::value::has_words;
 use super::RebaseReason;
 use super::basis::Substitutes;
-use crate::wire::cache::digests::{Digest, text_digest};
+use crate::wire::digest::{Digest, text_digest};
 use kind::Kind;
 pub(super) use line::{Edit, Line};
 use outline::Outline;

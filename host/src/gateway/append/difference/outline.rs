@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::kind::{Kind, is_fence, kinds};
 use super::line::Line;
 use super::value::skeleton;
-use crate::wire::cache::digests::{Digest, chain, text_digest};
+use crate::wire::digest::{Digest, chain, text_digest};
 
 /// A line that is nested deeper counts as standing at this depth.
 const MAX_DEPTH: usize = 32;

@@ -1,6 +1,6 @@
 //! What stays the same in a line when only its value changes.
 
-use crate::wire::cache::digests::{Digest, chain, text_digest};
+use crate::wire::digest::{Digest, chain, text_digest};
 
 const MAX_KEY_WORDS: usize = 6;
 /// A name, a path or a state. More words are a sentence, which a new one does not take back.

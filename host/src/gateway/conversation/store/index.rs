@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::Bounds;
 use super::failure::{Failure, Result};
 use super::rows::{Account, Counter, Filing, Kept, KeptTurn, Line, Link, Location, Tables, Target};
-use crate::gateway::key::Key;
+use crate::apply::key::Key;
 
 /// Sub-agents and forks of one conversation. The one that has been idle longest goes first.
 pub(super) const MAX_LINES: usize = 64;

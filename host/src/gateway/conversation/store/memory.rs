@@ -12,8 +12,8 @@ use super::rows::{
     Account, Counter, Filing, Kept, KeptPart, KeptTurn, Line, Link, Location, Tables,
 };
 use super::{Bounds, Clock, Found, Store, Summary, Turn};
+use crate::apply::key::Key;
 use crate::gateway::append::Head;
-use crate::gateway::key::Key;
 use crate::gateway::status::StoreStatus;
 use crate::wire::cache::digests::Preamble;
 

@@ -16,14 +16,16 @@ use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
+use crate::apply::Binding;
+use crate::apply::key::Key;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::state::State;
 use crate::engine::live::Lease;
 use crate::gateway::append::{Head, Record};
-use crate::gateway::key::Key;
 use crate::gateway::status::StoreStatus;
-use crate::wire::cache::digests::{Digest, PrefixDigests};
-use crate::wire::reply::Usage;
+use crate::wire::api::reply::Usage;
+use crate::wire::cache::digests::PrefixDigests;
+use crate::wire::digest::Digest;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
 pub(crate) use external::fuzz::fuzz_stored_entry;
 
@@ -70,6 +72,8 @@ pub(crate) struct Turn {
     pub sent: Arc<PrefixDigests>,
     /// Of each text of ours in a message that the provider keeps.
     pub stored_overlay: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
     pub usage: Option<Usage>,
     /// What a later request of its line is proved by: the key of the line's newest tool call.
     pub newest_call: Option<Key>,
@@ -100,7 +104,7 @@ pub(crate) struct Found {
     pub is_shared: bool,
 }
 
-/// What a census needs of a conversation's newest turn.
+/// What a count of conversations needs of a conversation's newest turn.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Summary {
     pub conversation: Conversation,
@@ -131,7 +135,7 @@ impl Turn {
 
     fn preamble_key(&self) -> Key {
         let content = serde_json::to_vec(&self.sent.preamble).expect("its keys are strings");
-        Key(0).with("preamble", &content)
+        Key(0).child("preamble", &content)
     }
 
     fn summary(&self) -> Summary {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::failure::Result;
 use super::{Filed, Turn};
-use crate::gateway::key::Key;
+use crate::apply::key::Key;
 
 /// A key's link and its place in its line, with their tables' spare room.
 pub(super) const KEY_BYTES: usize = 200;

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use crate::apply::key::Key;
 use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
 use crate::gateway::conversation::store::rows::{Filing, Location};
-use crate::gateway::key::Key;
 
 /// The longest that a request waits for one step.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(1);

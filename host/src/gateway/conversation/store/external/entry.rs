@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::apply::key::Key;
 use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
-use crate::gateway::key::Key;
 
 /// Of the entries, and of the tables that hold them. It goes up with any change that an earlier
 /// release would misread, so not for a new field with a default. `tests/fixtures/state` has a file

@@ -8,10 +8,10 @@ use serde_json::value::RawValue;
 
 use super::Decoder;
 use super::entry::{decode, encode};
+use crate::apply::key::Key;
 use crate::gateway::append::{Head, fuzz_record};
 use crate::gateway::conversation::store::rows::{Kept, KeptPart, KeptTurn, Line, Link};
 use crate::gateway::conversation::store::{Summary, Turn};
-use crate::gateway::key::Key;
 use crate::wire::cache::digests::Preamble;
 
 /// With a NUL between each two: the JSON of a turn, of its head and of its preamble, and the next

@@ -9,12 +9,13 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+use crate::apply::key::Key;
 use crate::gateway::append::{Record, Unseen};
 use crate::gateway::conversation::store::memory::MemoryStore;
 use crate::gateway::conversation::store::{Bounds, Clock, Conversation, Filed, Found, Store, Turn};
-use crate::gateway::key::Key;
 use crate::wire::api::Api;
 use crate::wire::body::Body;
+use crate::wire::cache::Prefix;
 use crate::wire::cache::digests::PrefixDigests;
 use crate::wire::document::Document;
 
@@ -160,7 +161,8 @@ fn in_valkey(dir: &std::path::Path, bounds: Bounds, clock: Clock) -> Parts {
 
 pub(super) fn digests_of(body: &str) -> Arc<PrefixDigests> {
     let document = Document::parse(body).unwrap();
-    PrefixDigests::after(None, &Body::new(Api::Chat, document.root()).unwrap()).0.into()
+    let body = Body::new(Api::OpenAiChat, document.root()).unwrap();
+    PrefixDigests::of_body(&body, &Prefix::of_body(&body, false), None).into()
 }
 
 pub(super) fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Turn {
@@ -178,6 +180,7 @@ pub(super) fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Tur
         plugins: vec!["acme".into()],
         sent: digests_of(r#"{"messages": [{"role": "user", "content": "hi"}]}"#),
         stored_overlay: Vec::new(),
+        binding: None,
         usage: None,
         head: None,
         record: None,
@@ -187,7 +190,7 @@ pub(super) fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Tur
 
 /// Each turn gets a copy of its own.
 pub(super) fn with_head(turn: Turn, text: &str) -> Turn {
-    let key = Key(0).with("head", text.as_bytes());
+    let key = Key(0).child("head", text.as_bytes());
     let head = json!({"key": key, "holders": [{"role": null, "texts": [text]}], "plugins": {}});
     Turn { head: serde_json::from_value(head).unwrap(), ..turn }
 }

@@ -14,11 +14,11 @@ use rusqlite::{Connection, ErrorCode};
 use tokio::sync::Mutex;
 
 use super::database::{Database, Listed, Located, PAGE_LENGTH, TIMEOUT};
+use crate::apply::key::Key;
 use crate::gateway::conversation::store::Bounds;
 use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
 use crate::gateway::conversation::store::index::Index;
 use crate::gateway::conversation::store::rows::{Filing, Tables};
-use crate::gateway::key::Key;
 use tables::Rows;
 
 pub(super) struct Sqlite {

@@ -5,9 +5,9 @@ use rusqlite::{Connection, OptionalExtension, Params, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::apply::key::Key;
 use crate::gateway::conversation::store::failure::{Failure, Result};
 use crate::gateway::conversation::store::rows::{Account, Counter, Kept, Line, Link, Tables};
-use crate::gateway::key::Key;
 
 pub(super) const SCHEMA: &str = "
     CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL);

@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::database::{Database, Listed, Located, PAGE_LENGTH};
 use super::entry::{FORMAT_VERSION, newer};
+use crate::apply::key::Key;
 use crate::gateway::connections::choose_tls_provider;
 use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
 use crate::gateway::conversation::store::index;
 use crate::gateway::conversation::store::rows::{self, Filing};
 use crate::gateway::conversation::store::{Bounds, URL_FORM};
-use crate::gateway::key::Key;
 
 /// The braces put both in one slot, for a proxy that spreads keys over servers.
 const KEYS: [&str; 2] = ["{prompt-host}:rows", "{prompt-host}:by-use"];

@@ -1,0 +1,154 @@
+//! A request as it came: its body, its client, and what it asks to have rendered.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::history::Keys;
+use super::key::Key;
+use super::options::{ApplyOptions, VARIANT_HEADER};
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::text::printable;
+use crate::engine::config::clients::ClientProfile;
+use crate::engine::host::Host;
+use crate::engine::request::{Request, Tool, check_name};
+use crate::wire::api::{Purpose, Role};
+use crate::wire::body::{Body, Placement};
+use crate::wire::document::Document;
+use crate::wire::system_text::SystemText;
+
+/// A request that can take an overlay. It borrows the host that read it, so that its profile and its
+/// render come from one generation.
+pub(crate) struct Call<'a> {
+    host: &'a Host,
+    options: &'a ApplyOptions,
+    pub body: Body<'a>,
+    pub client: &'a ClientProfile,
+    pub purpose: Purpose,
+    pub placement: Placement,
+    /// What to render. Its `core` is the body's system text.
+    pub request: Request,
+    /// Why the request has no date, although the operator gave a time zone.
+    pub(super) zone_problem: Option<Diagnostic>,
+}
+
+impl<'a> Call<'a> {
+    /// An error has the code `invalid-body` if the body cannot take an overlay. Any other is about
+    /// the options.
+    pub fn read(
+        host: &'a Host,
+        document: &'a Document<'a>,
+        options: &'a ApplyOptions,
+    ) -> Result<Self> {
+        let mut body = Body::new(options.api, document.root())?;
+        let own_model = Some(body.model()).filter(|model| !model.trim().is_empty());
+        let model = own_model.as_deref().or(options.model.as_deref()).unwrap_or_default();
+        if model.trim().is_empty() {
+            return Err(Error::new(Code::INVALID_BODY, "it names no `model`"));
+        }
+        let (system, tools) = (body.system_text()?, body.tool_names());
+        // A render would refuse these names, and the upstream might not.
+        check_name("model", model.trim())
+            .and_then(|()| tools.iter().try_for_each(|name| check_name("tools", name)))
+            .map_err(|error| Error::new(Code::INVALID_BODY, error.to_string()))?;
+
+        let user_agent = options.header_value("user-agent").unwrap_or_default();
+        let client = match &options.client {
+            Some(name) => host.client_named(name)?,
+            None => host.client_for(user_agent, system.as_str()),
+        };
+        body.moving_message.clone_from(&client.moving_message);
+
+        let defaults = host.gateway_config();
+        let provider = options.provider.as_ref().or(defaults.provider.as_ref());
+        let request = Request::new(model)
+            .provider(provider.cloned().unwrap_or_default())
+            .client(&client.name)
+            .tools(tools.into_iter().map(Tool::new))
+            .system_text(system);
+        let mut call = Self {
+            host,
+            options,
+            body,
+            client,
+            purpose: options.purpose,
+            placement: options.placement.or(defaults.placement).unwrap_or_default(),
+            request,
+            zone_problem: None,
+        };
+        call.request.stable.is_side_call = call.is_aside() && !call.has_answer();
+        call.read_facts()?;
+        Ok(call)
+    }
+
+    /// Takes what a body cannot say from the headers, and the date from the clock.
+    fn read_facts(&mut self) -> Result<()> {
+        let Self { host, options, request, .. } = self;
+        let text = |name| options.header_value(name).map(String::from);
+        request.variant = text(VARIANT_HEADER);
+        request.stable.agent = text("x-prompt-host-agent");
+        request.stable.mode = options.parsed_header("x-prompt-host-mode")?;
+        request.turn.channel = text("x-prompt-host-channel");
+        request.turn.phase = options.parsed_header("x-prompt-host-phase")?;
+        request.turn.date = text("x-prompt-host-date");
+        if request.turn.date.is_none()
+            && let Some(zone) = host.time_zone(request.stable.agent.as_deref())
+        {
+            match today_in(zone) {
+                Ok(date) => request.turn.date = Some(date),
+                Err(problem) => self.zone_problem = Some(problem),
+            }
+        }
+        if host.in_each_variant().any(|host| host.may_read_message()) {
+            request.turn.message = self.body.latest_user_text().map(String::from);
+        }
+        Ok(())
+    }
+
+    pub fn model(&self) -> &str {
+        &self.request.stable.model
+    }
+
+    pub fn system_text(&self) -> &SystemText {
+        self.request.core.as_ref().expect("a call is read with its system text")
+    }
+
+    /// Whether a coding agent makes this request beside its work, as for a title or a summary.
+    pub fn is_aside(&self) -> bool {
+        self.client.is_coding_agent
+            && self.purpose == Purpose::Turn
+            && self.body.tools().next().is_none()
+            && self.body.fields.stored_history().is_none()
+    }
+
+    /// Whether the model has spoken. A greeting at the start and a prefill at the end are the
+    /// client's own words.
+    fn has_answer(&self) -> bool {
+        let mut is_from_model =
+            Vec::from_iter(self.body.history().map(|it| it.role() == Role::Assistant));
+        is_from_model.dedup();
+        is_from_model.windows(3).any(|run| run == [false, true, false])
+    }
+
+    /// What the request's conversation may be found by, among those of one `scope`. `None` for a
+    /// history that is too long to follow.
+    pub fn keys(&self, scope: Key) -> Option<Keys> {
+        let names = self.client.session_headers.iter().map(String::as_str);
+        let mut names = ["x-prompt-host-conversation"].into_iter().chain(names);
+        let session = names.find_map(|name| self.options.header_value(name));
+        Keys::of(
+            scope,
+            session,
+            &self.body,
+            &self.host.stable_text(self.client, self.system_text()),
+        )
+    }
+}
+
+fn today_in(zone: &str) -> Result<String, Diagnostic> {
+    let found = TimeZone::get(zone.trim()).map_err(|_| {
+        let message =
+            format!("`{}` is not a time zone, so plugins get no date", printable(zone, 80));
+        Diagnostic::info(Code::UNKNOWN_TIME_ZONE, message)
+    })?;
+    Ok(found.to_datetime(Timestamp::now()).date().to_string())
+}

@@ -1,0 +1,372 @@
+//! What a request shows of its conversation: its history as digests, and the keys that find it.
+
+use std::borrow::Cow;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::key::Key;
+use crate::wire::api::{Message, Role, StoredHistory};
+use crate::wire::body::Body;
+use crate::wire::digest::{Digest, chain, message_digest, text_digest};
+
+/// Past this, a history is not followed: its digests would take many times the body's size.
+const MAX_MESSAGES: usize = 100_000;
+/// How far back a request's earlier turns are looked for.
+const MAX_ANSWERS: usize = 32;
+const MAX_IDS: usize = 16;
+/// A reply is known by its start, since no more of it is kept.
+const ANSWER_CHARS: usize = 200;
+/// A shorter reply, such as "Done.", is given in many conversations.
+const MIN_DISTINCT_CHARS: usize = 40;
+
+/// What a request's conversation may be found by.
+pub(crate) struct Keys {
+    /// The key of its upstream and its credential.
+    pub scope: Key,
+    pub session: Option<Key>,
+    /// How long the id in its session header is, or 0 with none.
+    pub session_id_bytes: usize,
+    /// For a history that the provider keeps: the keys of what the request follows.
+    pub follows: Vec<Key>,
+    /// Whether that is the name of the provider's conversation, which every request repeats.
+    is_named: bool,
+    /// Whether its API lets the provider keep a history.
+    may_be_stored: bool,
+    /// Whether the provider keeps these messages for later turns.
+    pub is_stored: bool,
+    pub history: History,
+}
+
+impl Keys {
+    /// `system` is the client's stable system text. `None` for a history that is too long to follow.
+    pub(super) fn of(
+        scope: Key,
+        session_id: Option<&str>,
+        body: &Body<'_>,
+        system: &str,
+    ) -> Option<Self> {
+        let mut session = session_id.map(|id| scope.child("session", id.as_bytes()));
+        let stored = body.fields.stored_history();
+        if let Some(StoredHistory::Named(id)) = &stored {
+            session = session.or(Some(scope.child("conversation", id.as_bytes())));
+        }
+        let base = session.unwrap_or(scope);
+        let (follows, messages) = match &stored {
+            // The reply that it follows may have been given outside this session.
+            Some(StoredHistory::AfterReply(id)) => {
+                (vec![base.with_upstream_id(id), scope.with_upstream_id(id)], Vec::new())
+            }
+            Some(StoredHistory::Named(id)) => (vec![base.with_upstream_id(id)], Vec::new()),
+            None if body.history().len() > MAX_MESSAGES => return None,
+            None => {
+                let all = body.plain_input().into_iter().chain(body.history());
+                (Vec::new(), all.filter(|message| !body.is_moving(*message)).collect())
+            }
+        };
+        Some(Self {
+            scope,
+            session,
+            session_id_bytes: session_id.map_or(0, str::len),
+            follows,
+            is_named: matches!(stored, Some(StoredHistory::Named(_))),
+            may_be_stored: body.api.layout().system.is_some(),
+            is_stored: body.fields.keeps_messages(),
+            history: History::new(base, session.is_some(), system, &messages),
+        })
+    }
+
+    /// All that a later request may find this one by. `ids` are the reply's, its own first, and `text`
+    /// is the reply's if that was read.
+    pub fn to_insert(&self, ids: &[String], text: Option<&str>) -> Vec<Key> {
+        let mut keys = self.history.keys_to_insert(ids, text);
+        keys.extend(self.session);
+        keys.extend(self.follows.iter().filter(|_| self.is_named));
+        let own_id = ids.first().filter(|_| self.may_be_stored && self.session.is_some());
+        keys.extend(own_id.map(|id| self.scope.with_upstream_id(id)));
+        keys
+    }
+}
+
+pub(crate) struct History {
+    /// What its keys are derived from: the session, or else the credential.
+    pub base: Key,
+    is_in_session: bool,
+    /// The digest of the client's stable system text. It only tells apart conversations that are alike in all else.
+    pub system: Digest,
+    /// The same without its digits, so whatever the time. It tells apart first turns, and the branches of a session.
+    undated_system: Option<Digest>,
+    pub digests: Vec<Digest>,
+    /// The hash chain of the first N digests is at N.
+    pub chains: Vec<Digest>,
+    /// The latest first.
+    answers: Vec<Answer>,
+    /// The latest first.
+    ids: Vec<String>,
+    /// The id of its last tool call.
+    pub last_call: Option<String>,
+}
+
+/// One of the model's turns.
+#[derive(Clone, Copy)]
+struct Answer {
+    /// Its first message, and so the length of the request that it answered.
+    start: usize,
+    words: Digest,
+    is_distinct: bool,
+}
+
+/// The keys by which a request may find an earlier turn, each list with the likeliest first.
+pub(crate) struct Lookups {
+    /// Keys of ids that no other conversation has.
+    pub ids: Vec<Key>,
+    /// Keys of ids such as `call_0`, which some servers give in every conversation.
+    pub counters: Vec<Key>,
+    /// Keys of each earlier request that this one may extend or repeat.
+    pub prefixes: Vec<Key>,
+    /// The same in a session, where the system text differs at most in its digits.
+    pub alike: Vec<Key>,
+    /// Keys of replies that say by themselves which conversation they are from.
+    pub replies: Vec<Key>,
+    /// Keys of each reply together with the message before it.
+    pub pairs: Vec<Key>,
+}
+
+impl Answer {
+    /// Clients trim and join a reply's parts in their own ways, so blanks do not count.
+    fn new(start: usize, text: &str) -> Self {
+        let (words, count) = first_words(text);
+        Self { start, words, is_distinct: count >= MIN_DISTINCT_CHARS }
+    }
+
+    fn of_run(start: usize, run: &[Message<'_>]) -> Self {
+        // Most replies are one string, whose start is enough.
+        let opening = run[0].content().json.text_start(2 * ANSWER_CHARS);
+        match opening.map(|it| first_words(&it)) {
+            Some((words, ANSWER_CHARS)) => Self { start, words, is_distinct: true },
+            _ => Self::new(start, &run.iter().filter_map(|it| it.text()).collect::<String>()),
+        }
+    }
+}
+
+impl History {
+    /// `messages` are the body's history, without any that moves from turn to turn.
+    fn new(base: Key, is_in_session: bool, system: &str, messages: &[Message<'_>]) -> Self {
+        let digests: Vec<Digest> = messages.iter().map(|it| message_digest(*it)).collect();
+        let later = digests.iter().scan(0, |all, digest| {
+            *all = chain(*all, *digest);
+            Some(*all)
+        });
+        let chains = [0].into_iter().chain(later).collect();
+        let (mut answers, mut ids, mut end) = (Vec::new(), Vec::new(), messages.len());
+        for run in messages.chunk_by(|a, b| is_from_model(*a) == is_from_model(*b)).rev() {
+            let start = end - run.len();
+            if answers.len() == MAX_ANSWERS {
+                break;
+            } else if is_from_model(run[0]) {
+                let own_ids = run.iter().flat_map(|item| item.provider_ids());
+                ids.extend(own_ids.take(MAX_IDS - ids.len()).map(Cow::into_owned));
+                // A greeting at the start and a prefill at the end are the client's own words.
+                if start > 0 && end < messages.len() {
+                    answers.push(Answer::of_run(start, run));
+                }
+            }
+            end = start;
+        }
+        let undated = || xxh3_64(&without(system.as_bytes(), |byte| byte.is_ascii_digit()));
+        let undated_system = (is_in_session || answers.len() <= 1).then(undated);
+        let system = text_digest(system);
+        let from_model = messages.iter().rev().filter(|message| is_from_model(**message));
+        let last_call = from_model.filter_map(|it| it.last_call_id()).next().map(Cow::into_owned);
+        Self {
+            base,
+            is_in_session,
+            system,
+            undated_system,
+            digests,
+            chains,
+            answers,
+            ids,
+            last_call,
+        }
+    }
+
+    /// How many messages it has, and their hash chain.
+    pub fn whole(&self) -> (usize, Digest) {
+        (self.digests.len(), self.chains[self.digests.len()])
+    }
+
+    fn starts_with(&self, (length, chain): (usize, Digest)) -> bool {
+        self.chains.get(length) == Some(&chain)
+    }
+
+    pub fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
+    /// Whether it is that other history, with no more than one turn of the model's after it.
+    pub fn directly_follows(&self, other: (usize, Digest)) -> bool {
+        other.0 > 0
+            && self.has_answers()
+            && self.starts_with(other)
+            && !self.skips_turns_after(other)
+    }
+
+    /// Whether it is that other history, with more than one.
+    pub fn skips_turns_after(&self, other: (usize, Digest)) -> bool {
+        self.starts_with(other) && self.answers.get(1).is_some_and(|it| it.start >= other.0)
+    }
+
+    pub fn lookups(&self) -> Lookups {
+        let ids = |are_counters: bool| {
+            let alike = self.ids.iter().filter(|id| is_counter(id) == are_counters);
+            alike.map(|id| self.base.with_upstream_id(id)).collect()
+        };
+        let mut prefixes = Vec::new();
+        if let Some((latest, earlier)) = self.answers.split_first() {
+            prefixes.extend(self.prefix_keys(self.digests.len(), None));
+            prefixes.extend(self.prefix_keys(latest.start, Some(latest.words)));
+            for answer in earlier {
+                // A history that was edited must share a turn of the model's, and not just its opening.
+                let bare = self.base.with_digest("history", self.chains[answer.start]);
+                match self.is_opening(answer.start) {
+                    true => prefixes.extend(self.narrowed(bare.with_digest("reply", answer.words))),
+                    false => prefixes.push(bare),
+                }
+            }
+        }
+        Lookups {
+            ids: ids(false),
+            counters: ids(true),
+            prefixes,
+            alike: self.answers.first().map_or_else(Vec::new, |latest| {
+                let repeated = self.alike_key(self.digests.len(), None);
+                repeated
+                    .into_iter()
+                    .chain(self.alike_key(latest.start, Some(latest.words)))
+                    .collect()
+            }),
+            replies: self.answers.iter().filter_map(|it| self.reply_key(it)).collect(),
+            pairs: self.answers.iter().map(|it| self.pair_key(it)).collect(),
+        }
+    }
+
+    fn keys_to_insert(&self, ids: &[String], text: Option<&str>) -> Vec<Key> {
+        let ids = ids.iter().take(MAX_IDS);
+        let mut keys: Vec<Key> = ids.map(|id| self.base.with_upstream_id(id)).collect();
+        if !self.digests.is_empty() {
+            let reply = text.map(|text| Answer::new(self.digests.len(), text));
+            keys.extend(self.prefix_keys(self.digests.len(), reply.map(|it| it.words)));
+            keys.extend(self.alike_key(self.digests.len(), None));
+            keys.extend(reply.and_then(|it| self.alike_key(self.digests.len(), Some(it.words))));
+            keys.extend(self.answers.first().into_iter().chain(&reply).map(|it| self.pair_key(it)));
+            // Outside a session, an answer that the upstream did not give may be a shared example.
+            let earlier = self.answers.first().filter(|_| self.is_in_session);
+            keys.extend(earlier.into_iter().chain(&reply).filter_map(|it| self.reply_key(it)));
+        }
+        keys
+    }
+
+    /// Whether the first `length` messages are words that any conversation might open with.
+    fn is_opening(&self, length: usize) -> bool {
+        !self.is_in_session && self.answers.last().is_none_or(|first| length <= first.start)
+    }
+
+    /// The reply and the system text narrow a history's key. A client may change either, so wider
+    /// keys follow.
+    fn prefix_keys(&self, length: usize, reply: Option<Digest>) -> Vec<Key> {
+        let bare = self.base.with_digest("history", self.chains[length]);
+        let replied = reply.map(|words| self.narrowed(bare.with_digest("reply", words)));
+        let widest = match self.undated_system.filter(|_| self.is_opening(length)) {
+            Some(undated) => bare.with_digest("undated", undated),
+            None => bare,
+        };
+        replied.into_iter().flatten().chain([self.narrowed(bare)[0], widest]).collect()
+    }
+
+    /// Sub-agents may have one history, and each its own system text with a clock in it.
+    fn alike_key(&self, length: usize, reply: Option<Digest>) -> Option<Key> {
+        let undated = self.undated_system.filter(|_| self.is_in_session)?;
+        let parts = [self.chains[length], reply.unwrap_or_default()];
+        Some(self.base.with_digest("alike", parts.into_iter().fold(undated, chain)))
+    }
+
+    fn narrowed(&self, key: Key) -> [Key; 2] {
+        [key.with_digest("system", self.system), key]
+    }
+
+    fn reply_key(&self, answer: &Answer) -> Option<Key> {
+        let is_telling =
+            answer.is_distinct || (self.is_in_session && answer.words != text_digest(""));
+        is_telling.then(|| self.base.with_digest("answer", answer.words))
+    }
+
+    fn pair_key(&self, answer: &Answer) -> Key {
+        self.base.with_digest("pair", chain(self.digests[answer.start - 1], answer.words))
+    }
+}
+
+fn is_from_model(message: Message<'_>) -> bool {
+    message.role() == Role::Assistant
+}
+
+/// The digest of the first characters of a reply that are not blanks, and how many they are.
+fn first_words(text: &str) -> (Digest, usize) {
+    let start = &text.as_bytes()[..text.len().min(2 * ANSWER_CHARS)];
+    if start.is_ascii() {
+        let mut letters = without(start, |byte| char::from(byte).is_whitespace());
+        if letters.len() >= ANSWER_CHARS {
+            letters.truncate(ANSWER_CHARS);
+            return (xxh3_64(&letters), ANSWER_CHARS);
+        }
+    }
+    let words: String = text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS).collect();
+    (text_digest(&words), words.chars().count())
+}
+
+fn without(bytes: &[u8], is_dropped: impl Fn(u8) -> bool) -> Vec<u8> {
+    let (mut kept, mut length) = (vec![0; bytes.len()], 0);
+    for chunk in bytes.chunks(16) {
+        // With no branch for each byte, both loops are several times as quick as a filter.
+        if let Some(whole) = chunk.first_chunk::<16>()
+            && !whole.iter().fold(false, |any, byte| any | is_dropped(*byte))
+        {
+            kept[length..length + 16].copy_from_slice(whole);
+            length += 16;
+            continue;
+        }
+        for byte in chunk {
+            kept[length] = *byte;
+            length += usize::from(!is_dropped(*byte));
+        }
+    }
+    kept.truncate(length);
+    kept
+}
+
+/// Whether an id's only digits are one or two at its end. One random id in 300 looks so too, which
+/// costs a cache miss. To take a counter for a random id could send one user's text for another.
+pub(crate) fn is_counter(id: &str) -> bool {
+    let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
+    (1..=2).contains(&(id.len() - name.len())) && !name.contains(|c: char| c.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn the_quick_paths_agree_with_a_plain_filter(text in "([a-z]{0,40}[ \n\x0b1]{0,9}){0,20}é?") {
+            let letters = text.chars().filter(|c| !c.is_whitespace());
+            let words: String = letters.take(ANSWER_CHARS).collect();
+            prop_assert_eq!(first_words(&text), (text_digest(&words), words.chars().count()));
+            let kept = without(text.as_bytes(), |byte| byte.is_ascii_digit());
+            prop_assert_eq!(kept, text.replace('1', "").into_bytes());
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The core: from a provider's request body to the body to send.
+//!
+//! It is synchronous, and knows nothing of HTTP or of metrics. A caller that keeps conversations
+//! looks one up between reading a request and applying to it:
+//!
+//! ```text
+//! let call = Call::read(host, &document, &options)?;      // one index of the body
+//! let found = store.find(call.keys(scope)).await;         // the caller's only I/O
+//! let spliced = host.apply_call(&call, &found)?;          // render, lay out the text, splice once
+//! ```
+
+mod call;
+mod compose;
+pub(crate) mod history;
+pub(crate) mod key;
+mod options;
+mod render;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::text::byte_size;
+use crate::engine::host::Host;
+use crate::wire::api::recognise::expect_api;
+use crate::wire::document::Document;
+pub(crate) use call::Call;
+pub use options::ApplyOptions;
+pub(crate) use options::VARIANT_HEADER;
+pub use render::Output;
+pub(crate) use splice::{Binding, Found, Spliced};
+
+/// A request with the overlay in it, as [`Host::apply`] gives it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Applied {
+    /// The body to send. With no plugin to apply, it is the given one byte for byte.
+    pub body: String,
+    /// Headers that the body needs, each to be set in the place of any of its name.
+    pub headers: Vec<(String, String)>,
+    /// The plugins that applied, as `name@version`.
+    pub plugins: Vec<String>,
+    /// The name of the client profile that was used.
+    pub client: String,
+    /// What the operator should know.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Host {
+    /// Adds the overlay to a finished request for a provider, and gives what the gateway would send.
+    /// Every byte that the overlay does not change stays as it came.
+    ///
+    /// ```no_run
+    /// # use prompt_host::{Api, ApplyOptions, Host};
+    /// # fn main() -> prompt_host::Result<()> {
+    /// let host = Host::builder().build()?;
+    /// let body = r#"{"model": "gpt-5.4", "messages": [{"role": "user", "content": "Hello"}]}"#;
+    /// let applied = host.apply(body, &ApplyOptions::new(Api::OpenAiChat).provider("openai"))?;
+    /// println!("{}", applied.body);
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// With the code `invalid-body` if `body` is not JSON, is of another API or names no model, and
+    /// `request-too-large` if it is over `limits.request-bytes`. Otherwise as [`Self::render`].
+    pub fn apply(&self, body: impl AsRef<[u8]>, options: &ApplyOptions) -> Result<Applied> {
+        let (body, limit) = (body.as_ref(), self.limits().request_bytes);
+        if body.len() > limit {
+            let message = format!("the body is larger than the limit of {}", byte_size(limit));
+            return Err(Error::new(Code::REQUEST_TOO_LARGE, message));
+        }
+        let document = Document::from_bytes(body)?;
+        expect_api(options.api, document.root())?;
+        let call = Call::read(self, &document, options)?;
+        let spliced = self.apply_call(&call, &Found::default())?;
+        Ok(Applied {
+            plugins: spliced.plugins(),
+            body: spliced.body.unwrap_or_else(|| document.text().into()),
+            headers: Vec::from_iter(spliced.header.map(|item| options.header_with(item))),
+            client: call.client.name.clone(),
+            diagnostics: spliced.diagnostics,
+        })
+    }
+}

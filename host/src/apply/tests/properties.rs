@@ -1,0 +1,177 @@
+//! What holds for any system text, in any blocks, once the overlay is spliced into a body.
+
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde_json::{Value, json};
+
+use super::{BOUNDARY, block, cached, said};
+use crate::apply::{ApplyOptions, Call, Found};
+use crate::base::testing::seeded;
+use crate::engine::host::Host;
+use crate::engine::request::Request;
+use crate::wire::api::Api;
+use crate::wire::body::Placement;
+use crate::wire::document::Document;
+
+const PLUGIN: &str = "+++\n+++\n<who>\nPrefix.\n</who>\n## Habits\nMore.\n# tool_call_style\nCall.\n\
+    # execution_bias\nAct.\n<how>\nNow.\n</how>\n# dynamic_suffix\nSuffix.";
+const BLOCK: &str = "<provider_overlay>\n<who>\nPrefix.\n</who>\n## Habits\nMore.\n\n\
+    ## Tool Call Style\n\nCall.\n\n## Execution Bias\n\nAct.\n<how>\nNow.\n</how>\n</provider_overlay>";
+const ATTRIBUTION: &str = "x-anthropic-billing-header: v=1;";
+const IDENTITY: &str = "You are Claude Code, in a test.";
+
+static HOST: LazyLock<Host> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("acme.md"), PLUGIN).unwrap();
+    Host::builder()
+        .plugin_dir(folder.path())
+        .cache_dir(folder.path().join("cache"))
+        .build()
+        .unwrap()
+});
+
+fn through_gateway(client: &str, api: Api, body: &Value, placement: Placement) -> Value {
+    let options = ApplyOptions::new(api).client(client).model("m").placement(placement);
+    let json = body.to_string();
+    let document = Document::parse(&json).unwrap();
+    let mut call = Call::read(&HOST, &document, &options).unwrap();
+    // These bodies have no tools, for which a coding agent would get no plugin.
+    call.request.stable.is_side_call = false;
+    let spliced = HOST.apply_call(&call, &Found::default()).unwrap();
+    serde_json::from_str(spliced.body.as_ref().unwrap_or(&json)).unwrap()
+}
+
+/// Any characters, mixed with all that a merge could take for structure.
+fn text() -> impl Strategy<Value = String> {
+    let structure = select(vec![
+        "## Execution Bias",
+        "## Tool Call Style",
+        "# Project Context",
+        "<!--",
+        "-->",
+        "```",
+        "<env>",
+        "</env>",
+        "<provider_overlay>",
+        "</provider_overlay>",
+        "",
+        BOUNDARY,
+        ATTRIBUTION,
+        IDENTITY,
+        "<!-- /openclaw:attempt:STABLE -->",
+    ]);
+    let piece = prop_oneof![3 => structure.prop_map(String::from), 1 => "(?s).{0,12}"];
+    let line = (piece, select(vec!["\n", "\n", "\n\n", "\r\n", " ", ""]));
+    prop::collection::vec(line.prop_map(|(piece, end)| piece + end), 0..8)
+        .prop_map(|it| it.concat())
+}
+
+/// A body with the blocks as parts of one list, or else as messages.
+fn body() -> impl Strategy<Value = (Api, Value)> {
+    let blocks = prop::collection::vec((text(), any::<bool>()), 1..4);
+    (blocks, 0..4).prop_map(|(blocks, shape)| {
+        let part = |(text, is_cached): &(String, bool)| {
+            if *is_cached { cached(text) } else { block(text) }
+        };
+        let parts: Vec<Value> = blocks.iter().map(part).collect();
+        let messages = |role| {
+            let leading = blocks.iter().map(|(text, _)| said(role, &**text));
+            leading.chain([said("user", "Go.")]).collect::<Vec<_>>()
+        };
+        match shape {
+            0 => (Api::Anthropic, json!({"system": parts, "messages": [said("user", "Go.")]})),
+            1 => {
+                (Api::OpenAiChat, json!({"messages": [said("system", parts), said("user", "Go.")]}))
+            }
+            2 => (Api::OpenAiChat, json!({"messages": messages("system")})),
+            _ => (Api::OpenAiResponses, json!({"input": messages("developer")})),
+        }
+    })
+}
+
+fn placement() -> impl Strategy<Value = Placement> {
+    select(vec![Placement::System, Placement::Tail])
+}
+
+/// Takes out each part or message that is all ours, and our text from the others.
+fn without_ours(value: &Value) -> Value {
+    let is_ours = |item: &Value| {
+        [block(BLOCK), block("Suffix.")].contains(item)
+            || item["content"] == BLOCK
+            || item["content"] == format!("{BLOCK}\n\nSuffix.")
+            || item["content"] == "<turn_context>\nSuffix.\n</turn_context>"
+    };
+    match value {
+        Value::Array(items) => items.iter().filter(|it| !is_ours(it)).map(without_ours).collect(),
+        Value::Object(fields) => {
+            Value::Object(fields.iter().map(|(key, it)| (key.clone(), without_ours(it))).collect())
+        }
+        Value::String(text) => own_text(text).into(),
+        other => other.clone(),
+    }
+}
+
+fn own_text(text: &str) -> String {
+    let text = text.strip_suffix("\n\nSuffix.").or(text.strip_suffix("Suffix.")).unwrap_or(text);
+    match text.split_once(BLOCK) {
+        // After fixed text that nothing follows, the blank line comes first.
+        Some((before, "")) => before.strip_suffix("\n\n").unwrap_or(before).into(),
+        Some((before, after)) => [before, after.strip_prefix("\n\n").unwrap()].concat(),
+        None => text.into(),
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(600))]
+
+    #[test]
+    fn taking_our_block_and_suffix_out_gives_back_the_callers_body(
+        (api, body) in body(), client in select(vec!["pi", "claude-code"]), placement in placement(),
+    ) {
+        let sent = through_gateway(client, api, &body, placement);
+        for ours in [BLOCK, "Suffix."] {
+            let escaped = json!(ours).to_string();
+            prop_assert_eq!(sent.to_string().matches(escaped.trim_matches('"')).count(), 1);
+        }
+        prop_assert_eq!(without_ours(&sent), body);
+    }
+
+    #[test]
+    fn taking_them_out_of_a_render_gives_back_the_callers_text(
+        text in text(), client in select(vec!["pi", "claude-code"]),
+    ) {
+        let merged = HOST.render(&Request::new("m").client(client).core(&text)).unwrap().text();
+        prop_assert!(merged.contains(BLOCK) && merged.ends_with("Suffix."));
+        prop_assert_eq!(own_text(&merged), text);
+    }
+
+    #[test]
+    fn after_a_second_gateway_each_part_is_there_once(
+        (api, body) in body(), client in select(vec!["claude-code", "openclaw"]), placement in placement(),
+    ) {
+        // A tail takes the marker away, and the next gateway then splits at the breakpoint.
+        let has_both = [BOUNDARY, "cache_control"].iter().all(|it| body.to_string().contains(it));
+        prop_assume!(!(has_both && client == "openclaw" && placement == Placement::Tail));
+        let once = through_gateway(client, api, &body, placement);
+        let twice = through_gateway(client, api, &once, placement).to_string();
+        for ours in ["Prefix.", "Call.", "Act.", "Suffix."] {
+            prop_assert_eq!(twice.matches(ours).count(), 1, "{} in {}", ours, twice);
+        }
+    }
+}
+
+#[test]
+fn after_blocks_that_are_all_fixed_the_overlay_has_one_of_its_own() {
+    let sent = |system: Value| {
+        let body = json!({"system": system, "messages": [said("user", "Go.")]});
+        through_gateway("claude-code", Api::Anthropic, &body, Placement::System)["system"].take()
+    };
+    let (first, second) = (block(ATTRIBUTION), cached(IDENTITY));
+    assert_eq!(
+        sent(json!([first, second])),
+        json!([first, second, block(BLOCK), block("Suffix.")])
+    );
+    assert_eq!(sent(json!(ATTRIBUTION)), json!([first, block(BLOCK), block("Suffix.")]));
+}

@@ -1,0 +1,205 @@
+//! Sends a request to the upstream, and relays its reply, after the one retry if there is one.
+
+mod reader;
+mod retry;
+mod stream;
+mod whole;
+
+use axum::body::Body as HttpBody;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{FutureExt, Stream, StreamExt};
+use tokio::sync::mpsc;
+
+use super::decode::{Codings, Payload};
+use super::exchange::Exchange;
+use super::headers::{drop_stale, reply_headers};
+use super::narration::MAX_ANNOUNCEMENT_CHARS;
+use super::stats::Attempt;
+use super::upstream::Outbound;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::byte_size;
+use crate::wire::api::reply::Reply;
+use crate::wire::api::{Api, Endpoint, Purpose};
+use retry::Retry;
+
+/// The most of one reply that is held in memory.
+const HELD_BYTES: usize = 64 << 20;
+
+/// A request that could call a model, as the upstream is to get it.
+pub(crate) struct Outgoing {
+    /// The body, decoded if it can be.
+    pub body: Bytes,
+    /// A header that the body needs.
+    pub header: Option<(HeaderName, HeaderValue)>,
+    /// The user's latest message, if tools are offered and it may ask for work.
+    pub asked: Option<String>,
+    /// The kind of the reply, if that names no type.
+    pub expected: ReplyKind,
+}
+
+impl Outgoing {
+    pub fn unchanged(body: Bytes) -> Self {
+        Self { body, header: None, asked: None, expected: ReplyKind::Opaque }
+    }
+}
+
+/// A turn whose reply is read on its way.
+pub(crate) struct Relay {
+    api: Api,
+    outbound: Outbound,
+    exchange: Exchange,
+    /// The user's message and the body to ask again with. The retry takes them, so there is no second.
+    retry: Option<(String, Bytes)>,
+}
+
+impl Relay {
+    /// `payload` goes on as it came, with its own headers, unless `body` differs from what it holds.
+    pub async fn run(
+        mut exchange: Exchange,
+        endpoint: Option<&Endpoint>,
+        mut outbound: Outbound,
+        Outgoing { body, header, asked, expected }: Outgoing,
+        payload: Payload,
+    ) -> Result<Response> {
+        let retry = asked.map(|asked| (asked, body.clone()));
+        let body = choose_body(body, payload, &mut outbound.headers);
+        if let Some((name, value)) = header {
+            outbound.headers.insert(name, value);
+        }
+        let turn_api = endpoint.filter(|it| it.purpose == Purpose::Turn).map(|it| it.api);
+        if turn_api.is_some() {
+            // The reply is read on its way. With no such header, any encoding would be allowed.
+            outbound.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
+        let (sent, ()) = tokio::join!(biased; outbound.send(body), exchange.compare());
+        exchange.received(&sent);
+        let reply = sent?;
+        let kind = ReplyKind::of(&reply, expected);
+        let Some(api) = turn_api.filter(|_| kind != ReplyKind::Opaque) else {
+            exchange.has_answered = true;
+            return Ok(pass_on(reply));
+        };
+        let relay = Self { api, outbound, exchange, retry };
+        match kind {
+            ReplyKind::Stream => Ok(stream::respond(relay, reply)),
+            _ => whole::respond(relay, reply).await,
+        }
+    }
+
+    fn new_reply(&self) -> Reply {
+        Reply::new(self.api, MAX_ANNOUNCEMENT_CHARS)
+    }
+
+    fn may_retry(&self) -> bool {
+        self.retry.is_some()
+    }
+
+    fn hides_commentary(&self) -> bool {
+        self.exchange.gateway.options.buffer_commentary && self.api.layout().has_commentary
+    }
+
+    /// The reply's headers, for sending before we know whether its body will change.
+    fn headers_in_advance(&self, reply: &reqwest::Response) -> HeaderMap {
+        let mut headers = reply_headers(reply);
+        if self.may_retry() || self.hides_commentary() {
+            drop_stale(&mut headers);
+        }
+        headers
+    }
+
+    /// `None` unless `first` only announced work.
+    fn retry_after(&mut self, first: &Reply) -> Option<Retry> {
+        let (asked, sent) = self.retry.take()?;
+        Retry::after(first, self.api, asked, &sent, &self.exchange.gateway.budget)
+    }
+
+    /// The head of a second reply, if the upstream gives one of this `kind`.
+    async fn ask_again(&mut self, retry: &Retry, kind: ReplyKind) -> Option<reqwest::Response> {
+        self.exchange.event.retry = Some(Attempt::default());
+        drop_stale(&mut self.outbound.headers);
+        // With the same key, the provider would give the first reply again.
+        self.outbound.headers.remove("idempotency-key");
+        let sent = self.outbound.send(retry.body.clone()).await;
+        self.exchange.received(&sent);
+        sent.ok().filter(|reply| ReplyKind::of(reply, kind) == kind)
+    }
+}
+
+/// For a failure after the status was sent, which the caller of [`Relay::run`] does not see.
+fn log_late_failure(error: &Error) {
+    tracing::warn!(code = error.code().as_str(), "stream failed");
+}
+
+pub(crate) fn shutting_down() -> Error {
+    Error::new(Code::SHUTTING_DOWN, "the gateway stopped before the reply had ended")
+}
+
+/// The bytes to send. The others are freed.
+fn choose_body(
+    ours: Bytes,
+    Payload { original, decoded }: Payload,
+    headers: &mut HeaderMap,
+) -> Bytes {
+    if decoded.ok().is_none_or(|decoded| decoded == ours) {
+        return original;
+    }
+    drop_stale(headers);
+    ours
+}
+
+/// What `work` sends. It runs inside the stream and not as a task, so a client that leaves drops
+/// it, and the upstream call with it.
+fn sent_by<T, F: Future<Output = ()>>(
+    work: impl FnOnce(mpsc::Sender<T>) -> F,
+) -> impl Stream<Item = T> {
+    let (sender, mut receiver) = mpsc::channel(16);
+    let received = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    futures_util::stream::select(received, work(sender).into_stream().filter_map(async |()| None))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReplyKind {
+    Whole,
+    Stream,
+    /// An error, or something that we cannot read. It goes on untouched.
+    Opaque,
+}
+
+impl ReplyKind {
+    /// `expected` decides for a reply that names no type.
+    fn of(reply: &reqwest::Response, expected: Self) -> Self {
+        let media_type = reply.headers().get(header::CONTENT_TYPE);
+        match media_type.map(|value| value.as_bytes().to_ascii_lowercase()).unwrap_or_default() {
+            _ if reply.status() != StatusCode::OK => Self::Opaque,
+            _ if Codings::of(reply.headers()).is_some() => Self::Opaque,
+            kind if kind.starts_with(b"text/event-stream") => Self::Stream,
+            kind if kind.starts_with(b"application/json") => Self::Whole,
+            kind if kind.is_empty() => expected,
+            _ => Self::Opaque,
+        }
+    }
+}
+
+/// If the upstream breaks off a body of known length or in chunks, so does the client's connection.
+pub(crate) fn pass_on(reply: reqwest::Response) -> Response {
+    let (status, mut headers) = (reply.status(), reply_headers(&reply));
+    headers.extend(
+        reply
+            .headers()
+            .get(header::CONTENT_LENGTH)
+            .map(|length| (header::CONTENT_LENGTH, length.clone())),
+    );
+    (status, headers, HttpBody::from_stream(reply.bytes_stream())).into_response()
+}
+
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= HELD_BYTES {
+        return Ok(());
+    }
+    Err(Error::new(
+        Code::UPSTREAM_CUT_OFF,
+        format!("the upstream's reply is larger than {}", byte_size(HELD_BYTES)),
+    ))
+}

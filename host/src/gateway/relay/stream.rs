@@ -1,0 +1,128 @@
+//! Relays a streamed reply event by event. Only whole events are sent, so an error can follow any.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body as HttpBody;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+use super::reader::{Held, Reader};
+use super::retry::{Retry, may_become_narration};
+use super::{Relay, ReplyKind, check_size, log_late_failure, sent_by};
+use crate::gateway::append::Unseen;
+use crate::gateway::stats::RetryOutcome;
+use crate::wire::api::commentary::CommentaryFilter;
+use crate::wire::api::reply::{Ending, ErrorReply};
+use crate::wire::sse::Event;
+
+/// While events are held back, a comment this often keeps proxies from closing the connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+pub(super) fn respond(mut relay: Relay, reply: reqwest::Response) -> Response {
+    relay.exchange.has_answered = true;
+    let headers = relay.headers_in_advance(&reply);
+    let events = sent_by(|client| pump(relay, reply, client));
+    (headers, HttpBody::from_stream(events.map(Ok::<_, Infallible>))).into_response()
+}
+
+async fn pump(mut relay: Relay, reply: reqwest::Response, client: mpsc::Sender<Bytes>) {
+    let mut reader = Reader::new(&relay, reply);
+    if relay.may_retry() {
+        let mut is_ending = reader.is_ending.clone();
+        tokio::select! {
+            () = settle(&mut relay, &mut reader, &client) => {}
+            () = keep_alive(&client) => return,
+            _ = is_ending.wait_for(|it| *it) => {}
+        }
+    }
+    // It is too late for a retry, so the request can go.
+    relay.retry = None;
+    let mut filter = relay.hides_commentary().then(CommentaryFilter::default);
+    let mut hidden = relay.exchange.gateway.budget.nothing();
+    loop {
+        let held_bytes = filter.as_ref().map_or(0, CommentaryFilter::size);
+        let next = match check_size(held_bytes).and_then(|()| hidden.resize(held_bytes)) {
+            Ok(()) => reader.next(&mut relay).await,
+            Err(error) => Err(error),
+        };
+        let (events, is_last) = match (next, filter.as_mut()) {
+            (Ok(None), _) => return,
+            (Ok(Some(event)), Some(filter)) => (filter.filter(&event), false),
+            (Ok(Some(event)), None) => (vec![event], false),
+            (Err(error), _) => {
+                log_late_failure(&error);
+                relay.exchange.failed(error.code().as_str());
+                let (failure, number) = (ErrorReply::new(502, &error), reader.summary.next_number);
+                let event = relay.api.dialect().error_event(&failure, number);
+                (filter.as_mut().map_or_else(|| vec![event.clone()], |it| it.filter(&event)), true)
+            }
+        };
+        if let Some(filter) = &mut filter {
+            relay.exchange.replay(filter.take_hidden().into_iter().map(Unseen::Commentary)).await;
+        }
+        if is_last || reader.is_recorded {
+            relay.exchange.finish();
+        }
+        for Event(bytes) in events {
+            if client.send(bytes).await.is_err() {
+                return;
+            }
+        }
+        if is_last {
+            return;
+        }
+    }
+}
+
+/// Reads ahead until the reply cannot be narration, and puts a retry in its place if it is. Clients
+/// time out on a stream with no events, so both together have a time limit.
+async fn settle(relay: &mut Relay, reader: &mut Reader, client: &mpsc::Sender<Bytes>) {
+    let deadline = Instant::now() + relay.exchange.gateway.hold_timeout();
+    if reader.read_ahead(relay, client, deadline, may_become_narration).await != Held::Whole {
+        return;
+    }
+    let Some(retry) = relay.retry_after(&reader.summary) else {
+        return;
+    };
+    let second = read_retry(relay, &retry, client, deadline).await;
+    let outcome = second.as_ref().map_or(RetryOutcome::Failed, |(_, outcome)| *outcome);
+    relay.exchange.retried(outcome, retry.unseen(), &reader.summary).await;
+    if let Some((second, RetryOutcome::Replaced | RetryOutcome::Stalled)) = second {
+        *reader = second;
+    }
+}
+
+/// All of it is read first, if there is time: until then, the client may still need the first reply.
+async fn read_retry(
+    relay: &mut Relay,
+    retry: &Retry,
+    client: &mpsc::Sender<Bytes>,
+    deadline: Instant,
+) -> Option<(Reader, RetryOutcome)> {
+    let again = timeout_at(deadline, relay.ask_again(retry, ReplyKind::Stream)).await.ok()??;
+    let mut second = Reader::new(relay, again);
+    let held = second.read_ahead(relay, client, deadline, |_| true).await;
+    let summary = &second.summary;
+    let outcome = match held {
+        Held::Whole => retry.judge(summary),
+        // It is still coming, and is already more than an announcement.
+        Held::TooLong if summary.ending != Ending::Stopped && !may_become_narration(summary) => {
+            RetryOutcome::Replaced
+        }
+        _ => RetryOutcome::Failed,
+    };
+    Some((second, outcome))
+}
+
+async fn keep_alive(client: &mpsc::Sender<Bytes>) {
+    loop {
+        tokio::time::sleep(KEEP_ALIVE).await;
+        if client.send(Bytes::from_static(b": waiting\n\n")).await.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! What a reply amounts to, in any API, streamed or not.
+
+use serde_json::{Value, json};
+
+use super::Api;
+use crate::base::diagnostic::{Code, Error};
+use crate::wire::document::{Document, Json};
+use crate::wire::sse::Event;
+
+/// The most tool call ids that are kept of one reply. A longer id is left out too.
+pub(super) const MAX_CALL_IDS: usize = 64;
+pub(super) const MAX_ID_BYTES: usize = 256;
+
+/// How one API's replies are read, and how it words an error.
+pub(crate) trait Replies: Sync {
+    fn read_body(&self, body: Json<'_>, reply: &mut Reply);
+
+    /// `kind` is the event's `type`, or else its name.
+    fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply);
+
+    /// Whether its count of input tokens leaves out those read from the cache and written to it.
+    fn input_excludes_cache(&self) -> bool {
+        false
+    }
+
+    /// Whether a stream is whole once it has given its reason to stop.
+    fn may_end_unclosed(&self) -> bool {
+        false
+    }
+
+    fn error_body(&self, failure: &ErrorReply) -> Value;
+
+    /// The last event of a stream that failed after its status was sent. `number` is its place in
+    /// the stream, for an API that numbers its events.
+    fn error_event(&self, failure: &ErrorReply, number: u64) -> Event;
+}
+
+/// One of our errors, on its way to a client.
+pub(crate) struct ErrorReply {
+    pub status: u16,
+    pub code: Code,
+    pub message: String,
+}
+
+impl ErrorReply {
+    pub fn new(status: u16, error: &Error) -> Self {
+        let causes: String =
+            error.causes().iter().map(|cause| format!("; {}", cause.message)).collect();
+        let message = format!("prompt-host: {error}{causes} ({})", error.hint());
+        Self { status, code: error.code(), message }
+    }
+    pub(super) fn in_openai_shape(&self) -> Value {
+        let kind = if self.status < 500 { "invalid_request_error" } else { "server_error" };
+        json!({ "error": { "message": self.message, "type": kind, "param": null, "code": self.code } })
+    }
+}
+
+/// How the model's turn ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Ending {
+    #[default]
+    NotYet,
+    /// It chose to stop, or to call a tool.
+    Finished,
+    /// A token limit, a filter, a refusal or an error.
+    Stopped,
+}
+
+/// Tokens of one request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Usage {
+    /// It includes `cached` and `written`, whatever the API's own convention.
+    pub input: u64,
+    /// `None` if the reply does not say. Some servers never do, and vLLM does not for a full miss.
+    pub cached: Option<u64>,
+    pub written: u64,
+    pub output: u64,
+}
+
+/// Token counts as the API reports them. A stream may give them in several events.
+#[derive(Default)]
+struct Counts {
+    input: Option<u64>,
+    /// The input that was not cached, where llama.cpp gives no `usage`.
+    evaluated: Option<u64>,
+    cached: Option<u64>,
+    written: Option<u64>,
+    output: Option<u64>,
+}
+
+pub(crate) struct Reply {
+    api: &'static dyn Replies,
+    /// The start of its text: a little more than `max_chars`.
+    pub text: String,
+    max_chars: usize,
+    /// Its own id first, if it has one, and then those of its tool calls. A client sends them back.
+    pub ids: Vec<String>,
+    /// The id of its last tool call.
+    pub last_call: Option<String>,
+    /// The upstream gave an error, under a status of success.
+    pub is_error: bool,
+    has_own_id: bool,
+    /// It holds a tool call, or something else that is neither text nor reasoning.
+    pub acts: bool,
+    /// The reply has several choices, so the end of one is not the end of all.
+    pub has_choices: bool,
+    pub ending: Ending,
+    /// The stream's last event has come.
+    pub closed: bool,
+    /// An event with data has come.
+    pub has_events: bool,
+    /// The `sequence_number` that the next event would have.
+    pub next_number: u64,
+    counts: Counts,
+}
+
+impl Reply {
+    /// Of its text, only enough is kept to tell whether it is longer than `max_chars`.
+    pub fn new(api: Api, max_chars: usize) -> Self {
+        Self {
+            api: api.dialect(),
+            text: String::new(),
+            max_chars,
+            ids: Vec::new(),
+            last_call: None,
+            is_error: false,
+            has_own_id: false,
+            acts: false,
+            has_choices: false,
+            ending: Ending::NotYet,
+            closed: false,
+            has_events: false,
+            next_number: 0,
+            counts: Counts::default(),
+        }
+    }
+
+    pub fn read_body(&mut self, body: &Document<'_>) {
+        self.is_error = body.root().get("error").is_set();
+        self.api.read_body(body.root(), self);
+    }
+
+    pub fn read_event(&mut self, event: &Event) {
+        let Some(data) = event.data() else {
+            return;
+        };
+        self.has_events = true;
+        let document = Document::parse(&data).ok();
+        let json = document.as_ref().map(Document::root);
+        let kind = json.and_then(|json| json.get("type").text()).or_else(|| event.name());
+        let kind = kind.unwrap_or_default();
+        if data.trim() == "[DONE]" {
+            self.closed = true;
+        } else if kind == "error" || json.is_some_and(|json| json.get("error").is_set()) {
+            (self.ending, self.closed, self.is_error) = (Ending::Stopped, true, true);
+        } else if let Some(json) = json {
+            self.api.read_event(&kind, json, self);
+        }
+    }
+
+    /// Compatible servers borrow each other's words, so all are known on every API.
+    pub(super) fn read_stop(&mut self, reason: Json<'_>) {
+        self.is_error |= reason.is_any_of(&["failed", "error"]);
+        self.ending = match reason.text().as_deref() {
+            _ if self.ending == Ending::Stopped => return,
+            None | Some("") => return,
+            Some(
+                "stop" | "tool_calls" | "function_call" | "end_turn" | "tool_use" | "completed",
+            ) => Ending::Finished,
+            Some(_) => Ending::Stopped,
+        };
+    }
+
+    /// Servers borrow these from each other too: Anthropic, OpenAI, DeepSeek and llama.cpp.
+    pub(super) fn read_usage(&mut self, holder: Json<'_>) {
+        let (usage, timings) = (holder.get("usage"), holder.get("timings"));
+        let details = usage.get("input_tokens_details").or(usage.get("prompt_tokens_details"));
+        let read = |count: &mut Option<u64>, places: &[Json<'_>]| {
+            *count = places.iter().find_map(|place| place.as_u64()).or(*count);
+        };
+        let Counts { input, evaluated, cached, written, output } = &mut self.counts;
+        read(input, &[usage.get("input_tokens"), usage.get("prompt_tokens")]);
+        read(evaluated, &[timings.get("prompt_n")]);
+        read(
+            cached,
+            &[
+                usage.get("cache_read_input_tokens"),
+                details.get("cached_tokens"),
+                usage.get("prompt_cache_hit_tokens"),
+                timings.get("cache_n"),
+            ],
+        );
+        read(
+            written,
+            &[usage.get("cache_creation_input_tokens"), details.get("cache_write_tokens")],
+        );
+        read(
+            output,
+            &[
+                usage.get("output_tokens"),
+                usage.get("completion_tokens"),
+                timings.get("predicted_n"),
+            ],
+        );
+    }
+
+    /// Only the first counts, since some servers give each event an id of its own.
+    pub(super) fn read_own_id(&mut self, id: Json<'_>) {
+        if !self.has_own_id
+            && let Some(id) = self.unseen(id)
+        {
+            self.ids.insert(0, id);
+            self.has_own_id = true;
+        }
+    }
+
+    pub(super) fn read_call_id(&mut self, id: Json<'_>) {
+        if let Some(id) = id.text().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())) {
+            self.last_call = Some(id.into());
+        }
+        self.read_item_id(id);
+    }
+
+    pub(super) fn read_item_id(&mut self, id: Json<'_>) {
+        if self.ids.len() - usize::from(self.has_own_id) < MAX_CALL_IDS {
+            self.ids.extend(self.unseen(id));
+        }
+    }
+
+    fn unseen(&self, id: Json<'_>) -> Option<String> {
+        let id = id.text().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len()))?;
+        self.ids.iter().all(|seen| *seen != id).then(|| id.into())
+    }
+
+    pub(super) fn add_text(&mut self, text: Json<'_>) {
+        if !self.is_long() {
+            self.text.extend(text.text().unwrap_or_default().chars().take(self.max_chars + 1));
+        }
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.text.len() > self.max_chars && self.text.chars().nth(self.max_chars).is_some()
+    }
+
+    /// `None` unless the upstream says how large the input was.
+    pub fn usage(&self) -> Option<Usage> {
+        let Counts { input, evaluated, cached, written, output } = self.counts;
+        let (read, written) = (cached.unwrap_or(0), written.unwrap_or(0));
+        let input = match input {
+            Some(input) if self.api.input_excludes_cache() => {
+                input.saturating_add(read).saturating_add(written)
+            }
+            Some(input) => input.max(read),
+            None => evaluated?.saturating_add(cached?),
+        };
+        Some(Usage { input, cached, written, output: output.unwrap_or(0) })
+    }
+
+    /// Whether a stream that ends here is whole.
+    pub fn may_end(&self) -> bool {
+        self.closed
+            || (self.api.may_end_unclosed() && self.ending != Ending::NotYet && !self.has_choices)
+    }
+}

@@ -1,0 +1,118 @@
+//! The one writer of bodies. What to write has been decided on text, and all of it is spliced at once.
+
+use super::{Body, SystemEdits, Tail};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::wire::api::{Breakpoint, DropRequest, Part, PartKind, Tool};
+use crate::wire::document::Splices;
+use crate::wire::hint::GivenHint;
+use crate::wire::models::ModelFacts;
+
+/// A header that holds a comma-separated list, and an item that the list must have.
+pub(crate) type HeaderItem = (&'static str, &'static str);
+
+/// All that is to change in a body. The default changes nothing.
+#[derive(Default)]
+pub(crate) struct Edits<'a, 'd> {
+    pub system: Option<SystemEdits<'a>>,
+    pub tail: Option<Tail<'a, 'd>>,
+    pub sorts_tools: bool,
+    pub hints: Vec<GivenHint<'a>>,
+    /// How many of the history's first messages may hold thinking that was signed behind another
+    /// prefix than this request has.
+    pub stale_thinking: usize,
+}
+
+impl<'d> Body<'d> {
+    /// Gives the header that the new body needs, if it needs one.
+    pub fn write(
+        &self,
+        splices: &mut Splices<'d>,
+        edits: &Edits<'_, 'd>,
+        facts: &ModelFacts,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Option<HeaderItem> {
+        if let Some(system) = &edits.system {
+            self.write_system(splices, system);
+        }
+        if let Some(tail) = &edits.tail {
+            self.write_tail(splices, tail, facts);
+        }
+        if edits.sorts_tools {
+            self.sort_tools(splices);
+        }
+        let header = self.drop_thinking(splices, edits.stale_thinking, facts, diagnostics);
+        diagnostics.extend(self.fill_hints(splices, &edits.hints, facts));
+        header
+    }
+
+    /// Sorts by name. A breakpoint goes on covering the tools that it covered, so no tool crosses one.
+    fn sort_tools(&self, splices: &mut Splices<'d>) {
+        let (list, kind) = (self.fields.tools(), Breakpoint::Anthropic);
+        let mut tools: Vec<_> = list.items().map(|json| Tool { api: self.api, json }).collect();
+        for run in tools.split_inclusive_mut(|tool| kind.on(tool.json).is_some()) {
+            let marked = run[run.len() - 1];
+            run.sort_by_cached_key(|tool| {
+                tool.name().ok_or_else(|| tool.json.to_value().to_string())
+            });
+            let last = run.iter().rfind(|tool| !tool.is_deferred());
+            if let Some(mark) = kind.on(marked.json)
+                && let Some(last) = last.filter(|last| **last != marked)
+            {
+                kind.remove(splices, marked.json);
+                kind.set(splices, last.json, mark.into());
+            }
+        }
+        splices.reorder(list, tools.iter().map(|tool| tool.json).collect());
+    }
+
+    /// Keeps a model that binds thinking to its prefix from refusing the blocks in the first `count`
+    /// messages. The provider is asked to drop those that no longer fit. Where the request cannot
+    /// ask that, they are all taken out.
+    fn drop_thinking(
+        &self,
+        splices: &mut Splices<'d>,
+        count: usize,
+        facts: &ModelFacts,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Option<HeaderItem> {
+        if !facts.binds_thinking() {
+            return None;
+        }
+        self.with_thinking(count).next()?;
+        let (outcome, header) = match self
+            .api
+            .dialect()
+            .ask_to_drop_thinking(self.fields.json, splices)
+        {
+            DropRequest::Needless => return None,
+            DropRequest::Made { header, item } => (
+                format!(
+                    "the provider is asked to drop those that do not fit, which needs the header `{header}: {item}`"
+                ),
+                Some((header, item)),
+            ),
+            DropRequest::Impossible => {
+                self.remove_thinking(splices, count);
+                ("they are taken out".into(), None)
+            }
+        };
+        let message =
+            format!("the text before earlier thinking blocks may have changed, so {outcome}");
+        diagnostics.push(Diagnostic::info(Code::THINKING_DROPPED, message));
+        header
+    }
+
+    fn remove_thinking(&self, splices: &mut Splices<'d>, count: usize) {
+        let is_thinking = |part: &Part<'_>| part.kind() == PartKind::Thinking;
+        for message in self.with_thinking(count) {
+            let content = message.content();
+            // Providers refuse a message with no content.
+            if content.parts().all(|part| is_thinking(&part)) {
+                splices.remove_item(self.conversation, message.json);
+            }
+            for part in content.parts().filter(is_thinking) {
+                splices.remove_item(content.json, part.json);
+            }
+        }
+    }
+}

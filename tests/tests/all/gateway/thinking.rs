@@ -1,0 +1,159 @@
+//! A client that only appends works with a model that binds thinking to its prefix, whatever we add.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use prompt_host::ApplyOptions;
+use prompt_host_tests::{Received, Scratch, Script, Server, Upstream};
+use serde_json::{Value, json};
+
+const PLUGIN: &str =
+    "+++\ntemplate = true\n+++\nOur prefix.\n# dynamic_suffix\nThe phase is {{phase}}.";
+const NARRATION: &str = "I'll check the logs now.";
+
+fn thinking_in(message: &Value) -> impl Iterator<Item = &Value> {
+    message["content"].as_array().into_iter().flatten().filter(|it| it["type"] == "thinking")
+}
+
+/// Of all that comes before the message at `end`, but for its thinking.
+fn signature(body: &Value, end: usize) -> String {
+    let mut earlier = body["messages"].as_array().unwrap()[..end].to_vec();
+    for blocks in earlier.iter_mut().filter_map(|message| message["content"].as_array_mut()) {
+        blocks.retain(|block| block["type"] != "thinking");
+    }
+    let mut hasher = DefaultHasher::new();
+    json!([body["system"], body["tools"], earlier]).to_string().hash(&mut hasher);
+    hasher.finish().to_string()
+}
+
+/// Refuses as Anthropic does. Its first reply to a message about logs only announces the work.
+fn provider(request: &Received) -> Script {
+    let body = request.json();
+    let (messages, thinking) = (body["messages"].as_array().unwrap(), &body["thinking"]);
+    let may_drop = thinking["block_binding"]["prefix_mismatch_behavior"] == "drop_block"
+        && request.header("anthropic-beta").is_some_and(|it| it.contains("thinking-binding"));
+    let is_unbound =
+        |(at, message)| thinking_in(message).any(|it| it["signature"] != signature(&body, at));
+    if (thinking["type"] == "between_tools" && thinking.get("block_binding").is_some())
+        || (!may_drop && messages.iter().enumerate().any(is_unbound))
+    {
+        return Script::json(400, &json!({"type": "error", "error": {}}));
+    }
+    let narrates = messages.last().unwrap().to_string().contains("the logs");
+    let signed =
+        json!({"type": "thinking", "thinking": "", "signature": signature(&body, messages.len())});
+    let text = json!({"type": "text", "text": if narrates { NARRATION } else { "Done." }});
+    Script::json(200, &json!({"content": [signed, text], "stop_reason": "end_turn"}))
+}
+
+struct Talk {
+    dir: Scratch,
+    upstream: Upstream,
+    server: Server,
+    body: Value,
+}
+
+impl Talk {
+    fn start(flags: &str, model: &str, thinking: Value) -> Self {
+        let (dir, upstream) = (Scratch::new(), Upstream::answering(provider));
+        dir.write("plugins/acme.md", PLUGIN);
+        let server =
+            dir.serve(&format!("--upstream {}/v1 --plugins plugins {flags}", upstream.url));
+        let tools = json!([{"name": "read", "input_schema": {}}]);
+        let mut body = json!({"model": model, "system": "Help.", "tools": tools, "messages": []});
+        body["thinking"] = thinking;
+        Self { dir, upstream, server, body }
+    }
+
+    /// Gives what the provider got last, and whether the reply reports dropped thinking.
+    #[track_caller]
+    fn say(&mut self, words: &str, phase: &str) -> (Value, bool) {
+        self.messages().push(json!({"role": "user", "content": words}));
+        let headers = [("x-prompt-host-phase", phase), ("x-prompt-host-conversation", "one")];
+        let reply = self.server.send("POST", "/v1/messages", &headers, &self.body.to_string());
+        let reply = reply.has_status(200);
+        self.messages().push(json!({"role": "assistant", "content": reply.json()["content"]}));
+        let sent = self.upstream.take().pop().unwrap().json();
+        (sent, reply.header("x-prompt-host-problem").contains("thinking-dropped"))
+    }
+
+    fn messages(&mut self) -> &mut Vec<Value> {
+        self.body["messages"].as_array_mut().unwrap()
+    }
+}
+
+fn modes() -> [Value; 4] {
+    let refusing =
+        json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "error"}});
+    [Value::Null, json!({"type": "adaptive"}), json!({"type": "between_tools"}), refusing]
+}
+
+#[test]
+fn thinking_is_left_alone_until_our_text_changes_and_then_causes_no_refusal() {
+    let models = ["claude-opus-5-5", "claude-sonnet-5-5", "claude-haiku-5-5", "claude-fable-5-1"];
+    for (model, thinking) in models.into_iter().zip(modes()) {
+        let mut talk = Talk::start("--strict", model, thinking.clone());
+        talk.say("One.", "plan");
+        let (sent, is_dropped) = talk.say("Two.", "plan");
+        assert_eq!((&sent["thinking"], is_dropped), (&thinking, false));
+        assert_eq!(thinking_in(&sent["messages"][1]).count(), 1);
+
+        assert!(talk.say("Three.", "execute").1);
+        // The old blocks are still in the history, and the one from after the change is kept.
+        let (sent, is_dropped) = talk.say("Four.", "execute");
+        assert!(is_dropped && thinking_in(&sent["messages"][5]).count() == 1, "{sent}");
+    }
+}
+
+#[test]
+fn neither_a_tail_nor_a_retry_nor_a_removed_plugin_causes_a_refusal() {
+    for thinking in modes().into_iter().skip(1).take(2) {
+        let start = |flags| Talk::start(flags, "claude-opus-5-5", thinking.clone());
+        let mut talk = start("--placement tail --strict");
+        assert_eq!(
+            ["One.", "Two.", "Three."].map(|it| talk.say(it, "plan").1),
+            [false, true, true]
+        );
+
+        let mut talk = start("--retry-narration --disable acme");
+        assert!(talk.say("Check the logs for errors.", "plan").0.to_string().contains(NARRATION));
+        assert!(talk.say("Thanks.", "plan").1);
+
+        let mut talk = start("");
+        talk.say("One.", "plan");
+        std::fs::remove_file(talk.dir.path("plugins/acme.md")).unwrap();
+        talk.server.wait_until("the removal", |it| !it.get("/api/plugins").body.contains("acme"));
+        let (sent, is_dropped) = talk.say("Two.", "plan");
+        assert_eq!((&sent["system"], is_dropped), (&"Help.".into(), true));
+    }
+}
+
+#[test]
+fn a_rebase_causes_no_refusal_in_any_mode() {
+    for thinking in modes() {
+        let mut talk = Talk::start("--append-only --single-user", "claude-sonnet-5-5", thinking);
+        talk.say("One.", "plan");
+        talk.body["system"] = "Something else.".into();
+        assert_eq!(["Two.", "Three."].map(|it| talk.say(it, "plan").1), [true; 2]);
+    }
+}
+
+#[test]
+fn with_no_record_the_prefix_counts_as_changed_if_we_add_to_it() {
+    let dir = Scratch::new();
+    dir.write("plugins/acme.md", PLUGIN);
+    let only_thinking = json!({"role": "assistant", "content": [{"type": "thinking"}]});
+    let said = json!({"role": "user", "content": "Go."});
+    let mut body = json!({"model": "claude-opus-5-5", "messages": [said, only_thinking, said]});
+    let options = ApplyOptions::new(prompt_host::Api::Anthropic).header("Anthropic-Beta", "own");
+    let host = dir.builder().build().unwrap();
+    let applied = host.apply(body.to_string(), &options).unwrap();
+    let beta = ("anthropic-beta".into(), "own,thinking-binding-controls-2026-08-01".into());
+    assert_eq!(applied.headers, [beta]);
+
+    let bare = dir.builder().disable("acme").build().unwrap();
+    assert_eq!(bare.apply(body.to_string(), &options).unwrap().body, body.to_string());
+
+    body["thinking"] = json!({"type": "between_tools"});
+    let sent = host.apply(body.to_string(), &options).unwrap().body;
+    assert_eq!(serde_json::from_str::<Value>(&sent).unwrap()["messages"], json!([said, said]));
+}
