@@ -1,5 +1,7 @@
 //! A request as it came: its body, its client, and what it asks to have rendered.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -108,6 +110,12 @@ impl<'a> Call<'a> {
         &self.request.stable.model
     }
 
+    /// The models beside its own that may answer it: the one that its path names, and its fallbacks.
+    pub(super) fn other_models(&self) -> impl Iterator<Item = Cow<'a, str>> {
+        let named = self.options.model.as_deref().map(Cow::from).into_iter();
+        named.chain(self.body.fields.fallback_models()).filter(|model| !model.trim().is_empty())
+    }
+
     pub fn system_text(&self) -> &SystemText {
         self.request.core.as_ref().expect("a call is read with its system text")
     }
@@ -148,7 +156,7 @@ fn today_in(zone: &str) -> Result<String, Diagnostic> {
     let found = TimeZone::get(zone.trim()).map_err(|_| {
         let message =
             format!("`{}` is not a time zone, so plugins get no date", printable(zone, 80));
-        Diagnostic::info(Code::UNKNOWN_TIME_ZONE, message)
+        Diagnostic::warning(Code::UNKNOWN_TIME_ZONE, message)
     })?;
     Ok(found.to_datetime(Timestamp::now()).date().to_string())
 }

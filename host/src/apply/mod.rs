@@ -15,6 +15,7 @@ pub(crate) mod history;
 pub(crate) mod key;
 mod options;
 mod render;
+mod required;
 mod splice;
 #[cfg(test)]
 mod tests;

@@ -15,6 +15,8 @@ pub(crate) struct Found<'a> {
     /// The digest of each text of ours in a message that the provider has stored.
     pub stored_overlay: &'a [Digest],
     pub binding: Option<Binding>,
+    /// The names of the plugins that it had.
+    pub plugins: &'a [String],
     /// Whether append-only rewrites the result, and so sees to its thinking blocks.
     pub is_append_only: bool,
 }
@@ -67,6 +69,7 @@ impl Host {
     /// This host is the one that read `call`, or that one with the plugins of a lease.
     pub(crate) fn apply_call(&self, call: &Call<'_>, found: &Found<'_>) -> Result<Spliced> {
         let (prompt, body) = (self.render(&call.request)?, &call.body);
+        self.expect_required(call, found, &prompt)?;
         let facts = self.model_facts(call.model(), &prompt, Some(body.api));
         let mut stored_overlay = match body.fields.stored_history() {
             Some(_) => found.stored_overlay.to_vec(),

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::apply::ApplyOptions;
 use crate::base::diagnostic::Code;
-use crate::base::files::read_bytes;
+use crate::base::files::{input_name, read_bytes};
 use crate::cli::args::HostArgs;
 use crate::cli::output::{note, print, report};
 use crate::wire::api::Api;
@@ -58,7 +58,7 @@ impl Args {
 
         let body = read_bytes(&self.file, host.limits().request_bytes)?;
         let applied = host.apply(body, &options).map_err(|error| match error.code() {
-            Code::INVALID_BODY => error.at(self.file.display()),
+            Code::INVALID_BODY => error.at(input_name(&self.file)),
             _ => error,
         })?;
         print(&applied.body)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::files::read_text;
+use crate::base::files::{input_name, read_text};
 use crate::base::text::is_calendar_date;
 use crate::engine::host::{Host, HostBuilder};
 use crate::engine::request::{Mode, Personality, Phase, Request, Tool};
@@ -165,7 +165,7 @@ impl RequestArgs {
         let read = |path: &Path| read_text(path, host.limits().request_bytes);
         let mut request = match (&self.request, &self.model) {
             (Some(path), _) => {
-                Request::from_json(&read(path)?).with_context(|| path.display().to_string())?
+                Request::from_json(&read(path)?).with_context(|| input_name(path))?
             }
             (None, Some(model)) => Request::new(model),
             (None, None) => fallback_model

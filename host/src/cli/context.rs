@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::base::files::read_text;
+use crate::base::files::{input_name, read_text};
 use crate::base::text::{counted, printable};
 use crate::engine::answer::to_json;
 use crate::engine::workspace::{FileStatus, SkillStatus};
@@ -50,7 +50,7 @@ impl Args {
         let (costs, diagnostics) = if let Some(path) = &self.from {
             let limits = self.setup.builder()?.load_config()?.limits;
             let saved = ContextReport::of_saved(&read_text(path, limits.request_bytes)?);
-            (saved.with_context(|| path.display().to_string())?, Vec::new())
+            (saved.with_context(|| input_name(path))?, Vec::new())
         } else {
             let host = self.setup.builder()?.build()?;
             let request = self.request.request(&self.setup, &host, None)?;

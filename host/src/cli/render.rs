@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::base::files::read_text;
+use crate::base::files::{input_name, read_text};
 use crate::engine::request::Format;
 use crate::engine::request::Request;
 use crate::wire::body::Placement;
@@ -54,7 +54,7 @@ impl Args {
         }
         if let Some(path) = &self.messages {
             let json = read_text(path, host.limits().request_bytes)?;
-            request = request.messages(&json).with_context(|| path.display().to_string())?;
+            request = request.messages(&json).with_context(|| input_name(path))?;
         }
         request = self.placement.into_iter().fold(request, Request::placement);
         request = self.cache_key.into_iter().fold(request, Request::cache_key);

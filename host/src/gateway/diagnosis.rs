@@ -16,8 +16,8 @@ use crate::base::text::printable;
 use crate::engine::config::clients::{ClientProfile, Merge};
 use crate::engine::memo::{Memo, Weigh};
 use crate::engine::prompt::{Prompt, Zone};
-use crate::wire::api::Api;
 use crate::wire::api::reply::Usage;
+use crate::wire::api::{Api, Role};
 use crate::wire::body::Body;
 use crate::wire::cache::digests::PrefixDigests;
 use crate::wire::cache::{Break, CacheCause, CacheChange, Comparison, Prefix, RequestPart};
@@ -88,7 +88,7 @@ pub(crate) struct Sent {
     pub has_new_system: bool,
     /// What that text was merged into.
     pub prompt: Prompt,
-    /// Whether a report may quote a heading of the client's, as it may only under `--capture`.
+    /// Whether a report may quote a heading or a name of the client's, as it may only under `--capture`.
     pub may_quote: bool,
     /// The budget for its indexes and its texts.
     pub _charges: [Charge; 2],
@@ -194,7 +194,7 @@ pub(crate) struct Place {
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Site {
-    /// With the name of the setting or the tool, or the message's role.
+    /// With the name of the setting or the tool, or the message's role, if that may be shown.
     Part(RequestPart, Option<String>),
     /// A line of the client's system text, with the heading above it if that may be shown.
     ClientLine(Option<String>),
@@ -253,7 +253,12 @@ impl CacheMiss {
             let (place, fix) = blame_system_line(change, prefix, sent);
             (Place { byte: change.byte, ..place }, fix)
         } else {
-            let site = Site::Part(change.part, change.excerpt.name.clone());
+            let may_show = |name: &String| match change.part {
+                RequestPart::Setting => true,
+                RequestPart::Message if Role::is_known_label(name) => true,
+                _ => sent.may_quote,
+            };
+            let site = Site::Part(change.part, change.excerpt.name.clone().filter(may_show));
             (Place { site, index: change.index, line: change.line, byte: change.byte }, change.fix)
         };
         Self { cause: change.cause.as_str(), place, fix: fix.into(), tokens: 0 }

@@ -28,7 +28,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
 use crate::engine::host::Host;
 use crate::engine::live::Generation;
-use crate::wire::api::{Endpoint, Purpose};
+use crate::wire::api::{Endpoint, Fields, Purpose};
 use crate::wire::body::{HeaderItem, Placement};
 use crate::wire::document::{Document, Indexed};
 
@@ -39,13 +39,8 @@ const SYSTEM_TEXT_COPIES: usize = 4;
 const MAX_MODEL_CHARS: usize = 100;
 
 /// These codes are no warnings, but they say that something was taken out, or why nothing was added.
-const NOTABLE: [Code; 5] = [
-    Code::SECTION_REPLACED,
-    Code::THINKING_DROPPED,
-    Code::NO_PLUGIN_APPLIED,
-    Code::SIDE_CALL,
-    Code::UNKNOWN_TIME_ZONE,
-];
+const NOTABLE: [Code; 4] =
+    [Code::SECTION_REPLACED, Code::THINKING_DROPPED, Code::NO_PLUGIN_APPLIED, Code::SIDE_CALL];
 
 impl Gateway {
     /// Sends a client's request on, with the overlay if it is to a model API. `refuse` words an error
@@ -152,7 +147,7 @@ impl<R: Renderer> Incoming<'_, R> {
             Err(cause) if cause.code() == Code::INVALID_BODY => {
                 return self.leave_unread(generation.host(), endpoint, &cause);
             }
-            read => read?,
+            read => read.inspect_err(|_| self.name_model(endpoint, &document))?,
         };
         let texts =
             gateway.budget.charge(SYSTEM_TEXT_COPIES * call.system_text().as_str().len())?;
@@ -168,9 +163,13 @@ impl<R: Renderer> Incoming<'_, R> {
         let found = Found {
             stored_overlay: previous.map_or(&[], |turn| &turn.stored_overlay),
             binding: previous.and_then(|turn| turn.binding),
+            plugins: previous.map_or(&[], |turn| &turn.plugins),
             is_append_only: appending.is_some(),
         };
         let (mut body, spliced) = self.apply(&host, &call, &found).await?;
+        let applied = spliced.prompt.applied_plugins().map(|plugin| plugin.name());
+        let plugins =
+            applied.filter(|name| found.delivers(&call, name)).map(String::from).collect();
         let mut source = received.clone();
         let appended = match appending {
             Some(position) => {
@@ -183,7 +182,6 @@ impl<R: Renderer> Incoming<'_, R> {
         let outgoing = self.outgoing(&call, &options, body, header);
         if let Some(position) = position.filter(|_| call.purpose == Purpose::Turn) {
             let Spliced { prompt, stored_overlay, binding, .. } = spliced;
-            let plugins = prompt.applied_plugins().map(|plugin| plugin.name().into()).collect();
             let sent = Sent {
                 api: endpoint.api,
                 body: outgoing.body.clone(),
@@ -225,6 +223,13 @@ impl<R: Renderer> Incoming<'_, R> {
         let user_agent = self.head.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
         let client = host.client_for(user_agent.unwrap_or_default(), "");
         self.exchange.event.caller.client.clone_from(&client.name);
+    }
+
+    /// For a request that is refused before it has been read as a call.
+    fn name_model(&mut self, endpoint: &Endpoint, document: &Document<'_>) {
+        let own = Fields { api: endpoint.api, json: document.root() }.target().model;
+        let model = Some(own.trim()).filter(|it| !it.is_empty()).or(endpoint.model.as_deref());
+        self.exchange.event.caller.model = printable(model.unwrap_or_default(), MAX_MODEL_CHARS);
     }
 
     /// Gives the host with the request's plugins too. A side call has no position, and neither has
@@ -278,7 +283,7 @@ impl<R: Renderer> Incoming<'_, R> {
         let event = &mut self.exchange.event;
         event.plugins = spliced.plugins();
         let is_bare = event.plugins.is_empty();
-        if is_bare && event.problems.is_empty() {
+        if is_bare && !event.is_side_call {
             event.note(Code::NO_PLUGIN_APPLIED);
         }
         let treatment = if is_bare { Treatment::NoPlugin } else { Treatment::Overlaid };

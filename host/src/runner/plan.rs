@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::effort::Effort;
-use crate::base::files::read_text;
+use crate::base::files::{input_name, read_text};
 use crate::base::parse::from_toml;
 use crate::base::text::{normalize, printable};
 use crate::base::words::words;
@@ -103,7 +103,7 @@ pub(crate) struct Hooks {
 
 impl Plan {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&read_text(path, MAX_PLAN_BYTES)?).map_err(|error| error.at(path.display()))
+        Self::parse(&read_text(path, MAX_PLAN_BYTES)?).map_err(|error| error.at(input_name(path)))
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {

@@ -22,6 +22,11 @@ pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     ReadLog::default().read_bytes(path, limit)
 }
 
+/// What a message calls a file that the user named.
+pub(crate) fn input_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
 /// As [`read_bytes`], for text.
 pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     ReadLog::default().read_text(path, limit)
@@ -30,7 +35,7 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
 impl ReadLog {
     /// As [`read_text`], and records it.
     pub fn read_text(&self, path: &Path, limit: usize) -> Result<String> {
-        decode(&self.read_bytes(path, limit)?).map_err(|error| error.at(path.display()))
+        decode(&self.read_bytes(path, limit)?).map_err(|error| error.at(input_name(path)))
     }
 
     fn read_bytes(&self, path: &Path, limit: usize) -> Result<Vec<u8>> {
@@ -42,7 +47,7 @@ impl ReadLog {
             let opened = opened.map_err(|error| self.io_error(path, &error));
             opened.and_then(|(size, file)| self.read_limited(path, file, size, limit))
         };
-        read.map_err(|error| error.at(path.display()))
+        read.map_err(|error| error.at(input_name(path)))
     }
 
     fn read_limited(

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::base::files::read_text;
+use crate::base::files::{input_name, read_text};
 use crate::base::text::counted;
 use crate::engine::answer::to_json;
 use crate::wire::cache::{CacheChange, CacheNote, CacheReport, RequestPart, compare_captures};
@@ -14,7 +14,7 @@ use crate::cli::output::{BAD, DIM, GOOD, WARN, exit_code, print, print_styled};
 pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
     let limit = args.config.builder().load_config()?.limits.request_bytes;
     let (before, after) = (read_text(&args.before, limit)?, read_text(&args.after, limit)?);
-    let names = [&args.before, &args.after].map(|path| path.display().to_string());
+    let names = [&args.before, &args.after].map(|path| input_name(path));
     let report = compare_captures([(&names[0], &before), (&names[1], &after)])?;
     match args.format {
         ReportFormat::Json => print(&to_json(&report))?,

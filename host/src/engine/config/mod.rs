@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::diagnostic::{Code, Result};
-use crate::base::files::{Location, ReadLog, too_large};
+use crate::base::files::{Location, ReadLog, input_name, too_large};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
 use crate::base::layered::layered;
@@ -173,7 +173,7 @@ impl Config {
     pub fn load(path: &Path, log: &ReadLog) -> Result<Self> {
         let text = log.read_text(path, CONFIG_BYTES)?;
         let base = path.parent().unwrap_or(Path::new(""));
-        Self::parse(&text, base).map_err(|error| error.at(path.display()))
+        Self::parse(&text, base).map_err(|error| error.at(input_name(path)))
     }
 
     /// Relative paths in `text` start from `base`.

@@ -16,7 +16,7 @@ use crate::engine::memo::Weigh;
 use crate::engine::merge::{Contributor, put_in_order, withhold};
 use crate::engine::plugin::{ActivePlugin, Contribution, Entry, Exclusion, Part, Plugin};
 use crate::engine::prompt::{AppliedPlugin, PluginReport, StableHalf, Status};
-use crate::engine::request::{Mode, Personality, StableInputs, Turn};
+use crate::engine::request::{Mode, Personality, Request, StableInputs, Turn};
 use crate::engine::sandbox::{Seed, Verdict, verdict, wit};
 
 const MAX_REASONS_LISTED: usize = 8;
@@ -144,6 +144,18 @@ impl Host {
                 },
             }
         })
+    }
+
+    /// The required plugins that `request` would get if it were for `model`.
+    pub(crate) fn required_for(&self, request: &Request, model: &str) -> Result<Vec<String>> {
+        if let Some(host) = self.in_variant_of(request)? {
+            return host.required_for(request, model);
+        }
+        let inputs = StableInputs { model: model.trim().into(), ..request.stable.clone() };
+        let target = self.target(&inputs)?;
+        let called = self.select(&target).filter(|(_, active)| active.is_ok());
+        let names = called.map(|(entry, _)| entry.file.name.clone());
+        Ok(names.filter(|name| self.is_required(name)).collect())
     }
 
     /// The current version of a plugin, if it matches `target`. A lease or a variant may hold a

@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
-use crate::base::files::{decode, read_bytes};
+use crate::base::files::{decode, input_name, read_bytes};
 use crate::engine::config::Limits;
 pub(crate) use crate::engine::config::Part;
 use crate::engine::sandbox::{Call, Failure, OnceVerdict, Program, Sandbox, Seed, wit};
@@ -102,7 +102,7 @@ impl Plugin {
     /// Reads a file that the user named as a plugin.
     pub fn open(path: &Path, limits: &Limits) -> Result<Self> {
         let bytes = read_bytes(path, limits.plugin_bytes)?;
-        Self::from_file(path, bytes)?.ok_or_else(|| no_front_matter().at(path.display()))
+        Self::from_file(path, bytes)?.ok_or_else(|| no_front_matter().at(input_name(path)))
     }
 
     /// `None` for a Markdown file that does not claim to be a plugin.
@@ -112,7 +112,7 @@ impl Plugin {
         } else {
             Self::from_component(bytes.into()).map(Some)
         };
-        plugin.map_err(|error| error.at(path.display()))
+        plugin.map_err(|error| error.at(input_name(path)))
     }
 
     pub(crate) fn from_markdown(default_name: &str, bytes: Vec<u8>) -> Result<Option<Self>> {

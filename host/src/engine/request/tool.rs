@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::check_name;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::base::files::read_text;
+use crate::base::files::{input_name, read_text};
 use crate::base::parse::from_json;
 use crate::base::suggest::nearest;
 use crate::base::text::printable;
@@ -119,7 +119,8 @@ impl Tool {
     }
 
     pub(crate) fn list_from_file(path: &Path, max_bytes: usize) -> Result<Vec<Self>> {
-        Self::list_from_json(&read_text(path, max_bytes)?).map_err(|error| error.at(path.display()))
+        Self::list_from_json(&read_text(path, max_bytes)?)
+            .map_err(|error| error.at(input_name(path)))
     }
 
     pub(crate) fn dropped_keys_warning(&self) -> Option<Diagnostic> {

@@ -108,9 +108,9 @@ fn register_append_only(to: &mut Registry, CacheStatus { append_only: status, ..
     let rebases = by(Vec::new(), "reason", &status.rebases);
     counters(to, "gateway_append_only_rebases", "New heads, by reason", rebases);
     let tokens = [
-        ("gateway_saved", status.saved_tokens),
-        ("gateway_savable", status.savable_tokens),
-        ("gateway_unproven", status.unproven_tokens),
+        ("saved", status.saved_tokens),
+        ("savable", status.savable_tokens),
+        ("unproven", status.unproven_tokens),
     ];
     let help = "Estimates: saved, savable or unproven";
     counters(to, "gateway_append_only_tokens", help, by_kind(Vec::new(), tokens));

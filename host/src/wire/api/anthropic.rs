@@ -59,8 +59,12 @@ impl Dialect for Anthropic {
 
     fn own_sign(&self, body: Json<'_>) -> Option<&'static str> {
         let mut parts = body.get("messages").items().flat_map(|it| self.content(it).items());
-        if body.get("system").is_present() {
-            Some("`system`")
+        // Alone, `system` could be an extra field of another API's.
+        let has_frame =
+            ["system", "messages", "max_tokens"].iter().all(|it| body.get(it).is_present());
+        let first = body.get("messages").items().next();
+        if has_frame && !first.is_some_and(|first| self.is_system_text(first)) {
+            Some("`system` and `max_tokens`")
         } else if body.get("tools").items().any(|tool| tool.get("input_schema").is_set()) {
             Some("a tool with `input_schema`")
         } else {
@@ -71,7 +75,7 @@ impl Dialect for Anthropic {
 
     fn resembles(&self, body: Json<'_>) -> bool {
         // Routers take these on Chat Completions too.
-        let keys = ["output_config", "thread", "speed", Breakpoint::Anthropic.key()];
+        let keys = ["system", "output_config", "thread", "speed", Breakpoint::Anthropic.key()];
         self.own_sign(body).is_some() || keys.iter().any(|key| body.get(key).is_present())
     }
 

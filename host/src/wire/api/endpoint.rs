@@ -20,7 +20,8 @@ static NO_MODEL_CALL: LazyLock<Regex> = LazyLock::new(|| {
          |fine_tuning|audio|images|videos|organizations?)(/.*)?",
         // Actions, wherever a provider has put them.
         "(.*[/:])?(embeddings?|embed|embedContent|batchEmbedContents|rerank|reranking|moderations\
-         |tokenize|detokenize|countTokens|apply-template|cancel)",
+         |score|classify|pooling|tokenize|detokenize|countTokens|estimate-token-count\
+         |apply-template|cancel)",
         // Changes to what a provider has stored.
         "threads|threads/thread_[^/]+|threads/[^/]+/messages(/[^/]+)?",
         "conversations/conv_[^/]+/items|chat/completions/chatcmpl-[^/]+",
@@ -68,7 +69,10 @@ pub(crate) fn may_call_model(path: &str, body: &[u8]) -> bool {
         };
         return !body.is_empty() && !Document::from_bytes(body).is_ok_and(only_stores);
     }
-    !NO_MODEL_CALL.is_match(path)
+    // A provider may serve a chat model below any of its other paths. A thread only stores messages.
+    let mut endpoints = Api::ALL.into_iter().flat_map(|api| api.layout().paths);
+    let ends_as_endpoint = endpoints.any(|(known, _)| path.ends_with(known));
+    (ends_as_endpoint && !path.starts_with("threads/")) || !NO_MODEL_CALL.is_match(path)
 }
 
 fn split_deployment(path: &str) -> (Option<&str>, &str) {
@@ -111,11 +115,11 @@ mod tests {
         let never = "threads/t_1/messages responses/resp_1/cancel chat/completions/chatcmpl-1 \
             deployments/main/embeddings files files/f_1/content upload/v1beta/files tokenize \
             audio/speech messages/batches/b_1/cancel v1beta/models/m:embedContent \
-            conversations/conv_1/items";
+            conversations/conv_1/items score classify pooling tokenizers/estimate-token-count";
         let maybe = "messages/batches batches completions deployments/messages threads/runs \
             threads/t_1/runs Chat/Completions chat//completions chat/%63ompletions \
             v1beta/models/m:generateContent projects/p/publishers/anthropic/models/m:rawPredict \
-            filesystem/chat agents/files";
+            filesystem/chat agents/files audio/chat/completions images/v1/responses files/messages";
         for (paths, expected) in [(never, false), (maybe, true)] {
             for path in paths.split_whitespace() {
                 assert_eq!(Endpoint::of(path), None, "{path}");

@@ -16,11 +16,14 @@ use crate::wire::hint::{EFFORT, Effort};
 pub(super) const MODEL: &str = "model";
 
 /// Each way in which a caller may have switched thinking.
-const THINKING_SWITCHES: [FieldPath; 4] = [
+const THINKING_SWITCHES: [FieldPath; 7] = [
     &["thinking"],
     &["enable_thinking"],
     &["chat_template_kwargs", "enable_thinking"],
     &["chat_template_kwargs", "thinking"],
+    &["chat_template_args", "enable_thinking"],
+    &["chat_template_args", "thinking"],
+    &["think"],
 ];
 
 /// The values that settings have when they are left out, by glob of model ids.
@@ -75,6 +78,13 @@ impl<'d> Fields<'d> {
 
     pub fn target(self) -> Target<'d> {
         self.api.dialect().target(self.json)
+    }
+
+    /// The models that a router may call in the place of the request's own.
+    pub fn fallback_models(self) -> impl Iterator<Item = Cow<'d, str>> {
+        let lists =
+            ["models", "fallbacks"].into_iter().flat_map(move |key| self.json.get(key).items());
+        lists.filter_map(|entry| entry.get(MODEL).or(entry).text())
     }
 
     /// A list, or else a string in place of one user message.
@@ -141,6 +151,7 @@ impl<'d> Fields<'d> {
             let switch = self.json.at(path);
             match switch.get("type").if_set() {
                 Some(kind) => Some(!kind.is_any_of(&["disabled", "between_tools"])),
+                None if switch.is_any_of(&["low", "medium", "high"]) => Some(true),
                 None => switch.raw().parse().ok(),
             }
         })

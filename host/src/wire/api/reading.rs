@@ -60,8 +60,9 @@ impl<'d> Message<'d> {
         }
         let blocks = self.blocks().zip(1..).filter(|(block, _)| Breakpoint::any_within(*block));
         let mut marked: Vec<usize> = blocks.map(|(_, index)| index).collect();
-        // A mark on the message itself covers all of its content.
-        marked.extend(Breakpoint::any_on(self.json).then(|| self.blocks().count()));
+        // A mark on the message itself, or on a tool call beside its content, covers all of that.
+        let mut holders = self.api.dialect().tool_calls(self.json).items().chain([self.json]);
+        marked.extend(holders.any(Breakpoint::any_on).then(|| self.blocks().count()));
         marked.dedup();
         marked
     }
@@ -117,9 +118,11 @@ fn unmarked_fields(json: Json<'_>) -> impl Iterator<Item = (Json<'_>, Json<'_>)>
 }
 
 fn read_fields<'d, R: Reader>(fields: impl Iterator<Item = (Json<'d>, Json<'d>)>) -> R {
-    let each = fields.map(|(key, value)| match key.is("content") && value.is_array() {
-        true => (key, R::list(value.items().map(unmarked))),
-        false => (key, read(value, key.is_any_of(&READ_IN_ORDER))),
+    let each = fields.map(|(key, value)| {
+        match key.is_any_of(&["content", "tool_calls"]) && value.is_array() {
+            true => (key, R::list(value.items().map(unmarked))),
+            false => (key, read(value, key.is_any_of(&READ_IN_ORDER))),
+        }
     });
     R::object(each, false)
 }

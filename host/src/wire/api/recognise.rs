@@ -1,26 +1,20 @@
 //! Which API a body is of, where no path says.
 
-use super::Api;
+use super::{Api, Fields};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::wire::document::Json;
 
-/// Fields of APIs that we do not speak: Bedrock Converse, Gemini, embeddings and speech.
-const FOREIGN_KEYS: [&str; 8] = [
-    "modelId",
-    "toolConfig",
-    "inferenceConfig",
-    "additionalModelRequestFields",
-    "contents",
-    "encoding_format",
-    "dimensions",
-    "voice",
-];
+/// Fields of Bedrock Converse and of Gemini.
+const FOREIGN_KEYS: [&str; 5] =
+    ["modelId", "toolConfig", "inferenceConfig", "additionalModelRequestFields", "contents"];
+/// Fields of embeddings and of speech, whose `input` is plain text.
+const PLAIN_INPUT_KEYS: [&str; 3] = ["encoding_format", "dimensions", "voice"];
 
 /// The API of a captured body. `None` if Anthropic and Chat Completions would read it alike.
 pub(crate) fn api_of(body: Json<'_>) -> Result<Option<Api>> {
     let has_prompt =
         ["messages", "input", "instructions"].iter().any(|it| body.get(it).is_present());
-    let sign = foreign_sign(body).or_else(|| {
+    let sign = foreign_sign(body).or_else(|| foreign_hint(body).map(String::from)).or_else(|| {
         (!has_prompt).then(|| "it has no `messages` or `input`, and is not a render".into())
     });
     match sign {
@@ -44,28 +38,41 @@ pub(crate) fn expect_api(api: Api, body: Json<'_>) -> Result<()> {
         }
     }
     let has_conversation = |api: &Api| body.get(api.layout().conversation).is_present();
-    match Api::ALL.into_iter().find(has_conversation).filter(|_| !has_conversation(&api)) {
-        Some(other) => Err(not_of_api(&format!("it has `{}`", other.layout().conversation))),
-        None => Ok(()),
+    if !body.is_object() || has_conversation(&api) {
+        return Ok(());
+    } else if let Some(other) = Api::ALL.into_iter().find(has_conversation) {
+        return Err(not_of_api(&format!("it has `{}`", other.layout().conversation)));
+    }
+    // Responses can answer its instructions alone, or a history or a prompt that it has stored.
+    let fields = Fields { api, json: body };
+    let has_prompt = fields.system().is_some()
+        || fields.stored_history().is_some()
+        || body.get("prompt").is_object();
+    match has_prompt {
+        true => Ok(()),
+        false => Err(not_of_api(&format!("it has no `{}`", api.layout().conversation))),
     }
 }
 
-/// What shows that a body is of an API that we do not speak, if anything does.
+/// What in its structure shows that a body is of an API that we do not speak, if anything does.
 fn foreign_sign(body: Json<'_>) -> Option<String> {
-    if let Some(key) = FOREIGN_KEYS.iter().find(|key| body.get(key).is_present()) {
+    let conversation = body.get("messages").or(body.get("input"));
+    let mut keys =
+        FOREIGN_KEYS.iter().chain(PLAIN_INPUT_KEYS.iter().filter(|_| !conversation.is_array()));
+    if let Some(key) = keys.find(|key| body.get(key).is_present()) {
         return Some(format!("it has `{key}`"));
     }
+    let has_plain_entry = conversation.items().any(|message| !message.is_object());
+    has_plain_entry.then(|| "its conversation is not a list of objects".into())
+}
+
+/// What suggests the same. It is too weak to overrule a caller who names the API.
+fn foreign_hint(body: Json<'_>) -> Option<&'static str> {
     let conversation = body.get("messages").or(body.get("input"));
     let mut first_blocks = conversation.items().take(1).flat_map(|it| it.get("content").items());
+    if first_blocks.any(|block| !block.is_text() && !block.get("type").is_set()) {
+        return Some("a block of its first message has no `type`");
+    }
     let model = body.get("model").text().unwrap_or_default();
-    let sign = if conversation.items().any(|message| !message.is_object()) {
-        "its conversation is not a list of objects"
-    } else if first_blocks.any(|block| !block.is_text() && !block.get("type").is_set()) {
-        "a block of its first message has no `type`"
-    } else if model.to_ascii_lowercase().contains("embed") {
-        "its model is for embeddings"
-    } else {
-        return None;
-    };
-    Some(sign.into())
+    model.to_ascii_lowercase().contains("embed").then_some("its model is for embeddings")
 }

@@ -26,6 +26,13 @@ pub(crate) enum Role {
 }
 
 impl Role {
+    /// Whether a message's [label](Message::label) is a word of the APIs', and not the client's own.
+    pub fn is_known_label(label: &str) -> bool {
+        let items = ["reasoning", "function_call", "function_call_output"];
+        ["system", "developer", "user", "assistant", "tool", "function"].contains(&label)
+            || items.contains(&label)
+    }
+
     pub(super) fn of_message(message: Json<'_>) -> Self {
         match message.get("role").text().as_deref() {
             Some("system" | "developer") if is_message(message) => Self::System,
@@ -255,16 +262,19 @@ impl Breakpoint {
         Self::ALL.iter().any(|kind| kind.on(holder).is_some())
     }
 
-    /// Whether `holder` has a mark, or holds a part that has.
+    /// Whether `holder` has a mark, or holds a part or a tool call that has.
     pub fn any_within(holder: Json<'_>) -> bool {
-        let mut inner = holder.get("content").or(holder.get("output")).items();
-        Self::any_on(holder) || inner.any(Self::any_within)
+        let parts = holder.get("content").or(holder.get("output")).items();
+        Self::any_on(holder) || parts.chain(holder.get("tool_calls").items()).any(Self::any_within)
     }
 
-    /// The parts in `holder` that have a mark of this kind, then `holder` if it has one.
+    /// The parts and tool calls in `holder` that have a mark of this kind, then `holder` if it has one.
     pub fn holders_in(self, holder: Json<'_>) -> Vec<Json<'_>> {
-        let inner = holder.get("content").items().flat_map(|part| self.holders_in(part));
-        inner.chain(self.on(holder).map(|_| holder)).collect()
+        let inner = holder.get("content").items().chain(holder.get("tool_calls").items());
+        inner
+            .flat_map(|part| self.holders_in(part))
+            .chain(self.on(holder).map(|_| holder))
+            .collect()
     }
 
     pub fn set<'d>(self, splices: &mut Splices<'d>, holder: Json<'d>, mark: Fragment<'_>) {

@@ -95,6 +95,12 @@ impl Filler<'_, '_> {
             _ if with_thinking.zip(mode).is_some_and(|(own, mode)| own != mode) => {
                 "it goes with the plugin's `thinking` hint, and this request has the other mode"
             }
+            _ if with_thinking.is_some()
+                && mode.is_none()
+                && fields.thinking_switch().is_some() =>
+            {
+                "it goes with the plugin's `thinking` hint, and this request leaves the mode to the provider"
+            }
             _ if !facts.takes_effort_with_sampling() && self.reasons() == Some(true) => {
                 "this model does not accept it together with a reasoning effort"
             }

@@ -1,4 +1,4 @@
-//! A request body of any model API: what it says, and the one writer that changes it.
+//! A request body of any model API: what it says, and how the overlay is written into it.
 
 mod breakpoints;
 mod hints;

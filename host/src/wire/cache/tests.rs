@@ -31,6 +31,15 @@ fn a_messages_digest_ignores_how_it_is_written() {
     }
 }
 
+#[test]
+fn a_breakpoint_on_a_tool_call_is_no_part_of_its_message() {
+    let with = |more: &str| {
+        digest_of(&format!(r#"{{"role":"assistant","tool_calls":[{{"id":"c"{more}}}]}}"#))
+    };
+    assert_eq!(with(r#","cache_control":{"type":"ephemeral"}"#), with(""));
+    assert_ne!(with(r#","type":"custom""#), with(""));
+}
+
 /// One of two values, and seldom the second, so that most parts of two bodies are the same.
 fn seldom(usual: Value, others: Vec<Value>) -> impl Strategy<Value = Value> {
     prop_oneof![7 => Just(usual), 1 => select(others)]

@@ -76,6 +76,9 @@ fn a_bad_body_exits_with_its_cause_and_prints_nothing() {
         (Api::Chat, "[]".into(), "not a JSON object"),
         (Api::Chat, r#"{"messages": []}"#.into(), "names no `model`"),
         (Api::Chat, r#"{"contents": [{"parts": []}]}"#.into(), "it has `contents`"),
+        (Api::Responses, r#"{"model": "m", "prompt": "x"}"#.into(), "it has no `input`"),
+        (Api::Responses, r#"{"name": "foo"}"#.into(), "it has no `input`"),
+        (Api::Responses, r#"{"model": "m", "input": "x", "voice": "v"}"#.into(), "it has `voice`"),
         (Api::Responses, bare.into(), "it has `messages`"),
         (Api::Chat, "[".repeat(101) + &"]".repeat(101), "nested"),
         (Api::Chat, format!("{bare:2001}"), "larger than the limit"),
@@ -89,6 +92,27 @@ fn a_bad_body_exits_with_its_cause_and_prints_nothing() {
         assert_eq!(run.stdout, "", "{body}");
     }
     apply(&dir, Api::Chat, "", &format!("{bare:2000}")).succeeds();
+    for body in ["{".to_owned(), format!("{bare:2001}")] {
+        apply(&dir, Api::Chat, "", &body).exits(1).says(&["standard input: "]);
+    }
+}
+
+#[test]
+fn a_body_of_the_named_api_is_taken_whatever_else_it_has() {
+    let dir = with_plugin();
+    let untyped = json!([{"role": "user", "content": [{"text": "Hi."}]}]);
+    for (api, key, value) in [
+        (Api::Chat, "model", json!("acme-embedded")),
+        (Api::Chat, "voice", json!("v")),
+        (Api::Chat, "system", json!("x")),
+        (Api::Chat, "messages", untyped),
+        (Api::Responses, "system", json!("x")),
+    ] {
+        let mut body = api.request("acme-1", "Hi.", false);
+        body[key] = value;
+        let run = apply(&dir, api, "--plugins plugins --provider acme", &body.to_string());
+        run.succeeds().prints(&["Our prefix."]);
+    }
 }
 
 #[test]
@@ -138,6 +162,8 @@ fn a_time_zone_gives_plugins_todays_date_but_a_render_reads_no_clock() {
     assert_eq!(reply.header("x-prompt-host-problem"), "unknown-time-zone");
 
     apply(&rig.dir, Api::Chat, "--provider acme", &body.to_string()).prints(&["Today is 2"]);
+    apply(&rig.dir, Api::Chat, "--provider acme -H X-Prompt-Host-Agent:lost", &body.to_string())
+        .says(&["warning[unknown-time-zone]"]);
     let render = rig.dir.run("render --model acme-1 --provider acme").succeeds();
     assert!(!render.prints(&["Our suffix."]).stdout.contains("Today is"));
 }
@@ -166,6 +192,9 @@ fn sampling_hints_go_with_their_plugins_thinking_hint() {
     for off in [
         json!({"thinking": {"type": "disabled"}}),
         json!({"enable_thinking": false}),
+        json!({"thinking": null}),
+        json!({"think": false}),
+        json!({"chat_template_args": {"enable_thinking": false}}),
         json!({"chat_template_kwargs": {"thinking": false}}),
         json!({"reasoning_effort": "none"}),
         json!({"reasoning": {"enabled": false}}),

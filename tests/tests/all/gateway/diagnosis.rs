@@ -5,6 +5,7 @@ use crate::gateway::apis::{Api, Part, every_form};
 use crate::gateway::{Rig, by_sections};
 
 const DONE: &[Part] = &[Part::Text("Done.")];
+const LONG_REPLY: &str = "This reply is long enough for its conversation to be found by it.";
 
 #[test]
 fn cached_and_written_tokens_are_read_from_each_api() {
@@ -97,5 +98,56 @@ fn without_capture_nothing_that_the_server_shows_has_a_heading_of_the_clients() 
             assert_eq!(shown.contains("Okafor"), is_shown, "{shown}");
         }
         assert!(!(rig.server.log() + &rig.server.get("/metrics").body).contains("Okafor"));
+    }
+}
+
+#[test]
+fn without_capture_a_break_names_no_tool_and_no_role_of_the_clients_own() {
+    for (flags, expected) in
+        [("", ["message 1", "tool 1"]), ("--capture 1", ["message 1 `Okafor`", "tool 1 `read`"])]
+    {
+        let (rig, api) = (Rig::start(flags), Api::Chat);
+        let mut body = api.request("gpt-5.4", "Hi.", false);
+        let session = [("x-prompt-host-conversation", "one")];
+        let mut turn = |pointer: &str, value: &str| {
+            *body.pointer_mut(pointer).unwrap() = value.into();
+            let mut reply = api.reply(&[Part::Text(LONG_REPLY)]);
+            reply["usage"].take();
+            rig.exchange(api, &session, &body, &reply);
+            api.add_turn(&mut body, LONG_REPLY, "More.");
+        };
+        turn("/messages/1/role", "user");
+        turn("/messages/1/role", "Okafor");
+        turn("/tools/0/function/name", "okafor");
+        rig.server.wait_until("both breaks", |_| rig.status()["breaks"][1].is_object());
+        let breaks = rig.status()["breaks"].take();
+        let place = |index: usize| breaks[index]["place"].as_str().unwrap().split(',').next();
+        assert_eq!([place(1), place(0)], expected.map(Some));
+    }
+}
+
+#[test]
+fn a_refused_header_is_counted_under_its_model() {
+    let (rig, api) = (Rig::start(""), Api::Chat);
+    let body = api.request("acme-1", "Hi.", false).to_string();
+    rig.server.send("POST", api.path(), &[("x-prompt-host-mode", "?")], &body).has_status(400);
+    assert_eq!(rig.status()["traffic"][0]["model"], "acme-1");
+}
+
+#[test]
+fn a_bare_request_says_so_beside_any_other_problem() {
+    let dir = by_sections();
+    dir.write("plugins/broken.md", "+++\nversion = 1\n+++\nBroken.");
+    let (rig, api) = (Rig::start_in(dir, "--plugins plugins", &[]), Api::Chat);
+    let reply = rig.exchange(api, &[], &api.request("acme-1", "Hi.", false), &json!({}));
+    let codes = reply.header("x-prompt-host-problem");
+    assert!(codes.contains("no-plugin-applied") && codes.contains(','), "{codes}");
+}
+
+#[test]
+fn the_metric_of_saved_tokens_has_its_documented_kinds() {
+    let metrics = Rig::start("").server.get("/metrics").body;
+    for kind in ["saved", "savable"] {
+        assert!(metrics.contains(&format!(r#"append_only_tokens_total{{kind="{kind}"}}"#)));
     }
 }

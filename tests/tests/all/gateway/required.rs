@@ -192,3 +192,52 @@ fn the_paths_that_are_named_have_a_bound() {
     let paths = &rig.status()["unedited"];
     assert_eq!((paths.as_object().unwrap().len(), &paths["(other)"]), (21, &2.into()));
 }
+
+#[track_caller]
+fn assert_refused(rig: &Rig, path: &str, body: &Value) {
+    let reply = rig.server.post(path, body).has_status(400);
+    assert_eq!(reply.header("x-prompt-host-problem"), "required-plugin-skipped");
+    assert_eq!(rig.upstream.take().len(), 0);
+}
+
+#[test]
+fn a_thread_goes_on_only_if_it_is_known_to_have_the_plugin() {
+    let (rig, api) = (Rig::start_in(set_up(""), "", &[]), Api::Anthropic);
+    let request = |model: &str, previous: &str| {
+        let thread = match previous {
+            "" => json!({"type": "create"}),
+            id => json!({"type": "continue", "previous_message_id": id}),
+        };
+        json!({"model": model, "messages": [{"role": "user", "content": "Hi."}], "thread": thread})
+    };
+    for (model, previous, id) in [
+        ("acme-1", "", "msg_with1"),
+        ("acme-1", "msg_with1", "msg_with2"),
+        ("acme-1", "msg_with2", "msg_with3"),
+        ("other", "", "msg_without1"),
+        ("other", "msg_without1", "msg_without2"),
+    ] {
+        rig.exchange(api, &[], &request(model, previous), &json!({"id": id, "content": []}));
+        assert_eq!(rig.upstream.take_one().body.contains("guard"), id == "msg_with1");
+    }
+    for previous in ["msg_without1", "msg_without2", "msg_unknown"] {
+        assert_refused(&rig, api.path(), &request("acme-1", previous));
+    }
+}
+
+#[test]
+fn a_model_that_is_named_outside_model_does_not_get_past_the_plugin() {
+    let (rig, api) = (Rig::start_in(set_up(""), "", &[]), Api::Chat);
+    let deployed = |name: &str| format!("/v1/openai/deployments/{name}/chat/completions");
+    assert_refused(&rig, &deployed("acme-1"), &api.request("other", "hi", false));
+    for (key, list) in
+        [("models", json!(["other", "vendor/acme-1"])), ("fallbacks", json!([{"model": "acme-1"}]))]
+    {
+        let mut body = api.request("other", "hi", false);
+        body[key] = list;
+        assert_refused(&rig, api.path(), &body);
+        body["model"] = "acme-2".into();
+        assert_whole(&sent(&rig, api, &[], &body), "2.0.0");
+    }
+    rig.server.post(&deployed("main"), &api.request("other", "hi", false)).has_status(418);
+}

@@ -1,0 +1,53 @@
+//! Calls that would take a model past a required plugin, although their render succeeded.
+
+use super::call::Call;
+use super::splice::Found;
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::text::printable;
+use crate::engine::host::Host;
+use crate::engine::prompt::Prompt;
+
+/// Far more than a router takes. Each one is matched against the plugins.
+const MAX_OTHER_MODELS: usize = 64;
+
+impl Found<'_> {
+    /// Whether the text of a plugin that applies to `call` gets to the model. A continued thread
+    /// takes no system text, so it has only the plugins that it had before.
+    pub fn delivers(&self, call: &Call<'_>, plugin: &str) -> bool {
+        !call.body.fields.inherits_prompt() || self.plugins.iter().any(|name| name == plugin)
+    }
+}
+
+impl Host {
+    /// Fails unless the call has each required plugin of every model that may answer it.
+    pub(super) fn expect_required(
+        &self,
+        call: &Call<'_>,
+        found: &Found<'_>,
+        prompt: &Prompt,
+    ) -> Result<()> {
+        if self.required_plugins().is_empty() {
+            return Ok(());
+        }
+        let skipped = |message: String| Error::new(Code::REQUIRED_PLUGIN_SKIPPED, message);
+        let is_applied = |name: &str| prompt.applied_plugins().any(|it| it.name() == name);
+        let mut required = self.required_plugins().iter();
+        if let Some(name) = required.find(|it| is_applied(it) && !found.delivers(call, it)) {
+            let message = format!("{name} is required, and the thread is not known to have it");
+            return Err(skipped(message).with_hint("create a new thread through the gateway"));
+        }
+        for (index, model) in call.other_models().enumerate() {
+            if index == MAX_OTHER_MODELS {
+                return Err(skipped(format!("it names more than {MAX_OTHER_MODELS} other models")));
+            }
+            let required = self.required_for(&call.request, &model)?;
+            if let Some(name) = required.iter().find(|name| !is_applied(name)) {
+                let [other, own] = [&*model, call.model()].map(|it| printable(it, 100));
+                return Err(skipped(format!(
+                    "{name} is required for {other}, which may answer this request, and does not apply to its model {own}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
