@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::history::Keys;
+use super::history::{Keys, Scope};
 use super::key::Key;
+use super::layout::clocks;
 use super::options::{ApplyOptions, VARIANT_HEADER};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
@@ -15,8 +16,13 @@ use crate::engine::host::Host;
 use crate::engine::request::{Request, Tool, check_name};
 use crate::wire::api::{Purpose, Role};
 use crate::wire::body::{Body, Placement};
+use crate::wire::digest::text_digest;
 use crate::wire::document::Document;
 use crate::wire::system_text::SystemText;
+
+/// The headers in which any client may name its session.
+const SESSION_HEADERS: [&str; 4] =
+    ["x-session-id", "x-session-affinity", "x-affinity", "x-litellm-session-id"];
 
 /// A request that can take an overlay. It borrows the host that read it, so that its profile and its
 /// render come from one generation.
@@ -137,18 +143,25 @@ impl<'a> Call<'a> {
         is_from_model.windows(3).any(|run| run == [false, true, false])
     }
 
-    /// What the request's conversation may be found by, among those of one `scope`. `None` for a
-    /// history that is too long to follow.
-    pub fn keys(&self, scope: Key) -> Option<Keys> {
+    /// What the request's conversation may be found by. `None` for a history that is too long to follow.
+    pub fn keys(&self, scope: Scope) -> Option<Keys> {
         let names = self.client.session_headers.iter().map(String::as_str);
-        let mut names = ["x-prompt-host-conversation"].into_iter().chain(names);
+        let mut names =
+            ["x-prompt-host-conversation"].into_iter().chain(names).chain(SESSION_HEADERS);
         let session = names.find_map(|name| self.options.header_value(name));
-        Keys::of(
-            scope,
-            session,
-            &self.body,
-            &self.host.stable_text(self.client, self.system_text()),
-        )
+        let stable = self.host.stable_text(self.client, self.system_text());
+        Keys::of(scope, session, &self.body, &stable)
+    }
+
+    /// The key of the requests in `scope` whose system text differs from this one's at most in a
+    /// clock. `None` if it has no clock.
+    pub fn clockless_key(&self, scope: Key) -> Option<Key> {
+        let system = self.system_text();
+        let text = system.as_str()[self.host.fixed_length(self.client, system)..].trim();
+        let [first, last] = Some(clocks(text)).filter(|it| *it != [None; 2])?;
+        let rest = first.and_then(|clock| text.strip_prefix(clock)).unwrap_or(text);
+        let rest = last.and_then(|clock| rest.strip_suffix(clock)).unwrap_or(rest);
+        Some(scope.with_digest("clockless", text_digest(rest)))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::wire::api::{
     Api, Breakpoint, Caching, Fields, Message, MisplacedSystem, Role, Tool, ToolDefinition,
     object_schema,
 };
-use crate::wire::body::{Body, Edits, Placement, Tail};
+use crate::wire::body::{Body, Edits, Insertion, Placement, Timeline};
 use crate::wire::document::{Document, Fragment, Json, Splices};
 use crate::wire::models::ModelFacts;
 
@@ -51,7 +51,9 @@ pub(super) fn compose(
             (prompt.stable(), &*wire.tools, take_misplaced(&mut messages, api, facts, diagnostics))
         }
     };
-    let in_tail = wire.placement == Some(Placement::Tail) && !messages.is_empty();
+    let timeline = Timeline::of_messages(&messages);
+    let has_place = timeline.place(timeline.end, facts).is_some();
+    let in_tail = wire.placement == Some(Placement::Tail) && has_place;
     diagnostics.extend(remarks(&messages, params, in_tail));
 
     let mut fields = IndexMap::from([(Fields::MODEL.into(), model.into())]);
@@ -86,10 +88,12 @@ pub(super) fn compose(
         diagnostics.extend(body.fit_effort_to_tools(splices, facts));
     })?;
     let text = edited(api, &text, |body, splices| {
-        let tail = Tail::new(dynamic, body.closing(false)).filter(|_| in_tail);
+        let timeline = Timeline::of(body);
+        let place = timeline.place(timeline.end, facts).filter(|_| in_tail);
+        let tail = place.and_then(|place| Insertion::tail(dynamic, place));
         diagnostics.extend(tail.as_ref().and_then(|_| body.tail_warning()));
-        let edits =
-            Edits { tail, sorts_tools: true, hints: prompt.given_hints(), ..Edits::default() };
+        let (insertions, hints) = (Vec::from_iter(tail), prompt.given_hints());
+        let edits = Edits { insertions, sorts_tools: true, hints, ..Edits::default() };
         body.write(splices, &edits, facts, diagnostics);
     })?;
     if !is_explicit || stable.trim().is_empty() {
@@ -104,11 +108,6 @@ fn remarks(messages: &[Message<'_>], params: Fields<'_>, in_tail: bool) -> Vec<D
     if messages.iter().all(|it| it.role() == Role::System) && params.stored_history().is_none() {
         let message = "the conversation is empty, so the body needs a message before it is sent";
         found.push(Diagnostic::info(Code::CONVERSATION_EMPTY, message));
-    }
-    let is_prefilled = messages.last().is_some_and(|last| last.role() == Role::Assistant);
-    if in_tail && is_prefilled && params.api.layout().takes_prefill {
-        let message = "the conversation ends with the assistant's message, so the model will answer the tail rather than continue that message";
-        found.push(Diagnostic::warning(Code::TAIL_UNSAFE, message));
     }
     if in_tail && params.keeps_messages() {
         let message =

@@ -19,13 +19,23 @@ const ANSWER_CHARS: usize = 200;
 /// A shorter reply, such as "Done.", is given in many conversations.
 const MIN_DISTINCT_CHARS: usize = 40;
 
+/// Among whose conversations a request's is looked for.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope {
+    pub upstream: Key,
+    /// The key of its upstream and its credential.
+    pub credential: Key,
+    /// Whether all credentials are one user's.
+    pub is_single_user: bool,
+}
+
 /// What a request's conversation may be found by.
 pub(crate) struct Keys {
     /// The key of its upstream and its credential.
     pub scope: Key,
     pub session: Option<Key>,
-    /// How long the id in its session header is, or 0 with none.
-    pub session_id_bytes: usize,
+    /// What the keys are derived from that find it under another credential, if any may.
+    portable: Option<Key>,
     /// For a history that the provider keeps: the keys of what the request follows.
     pub follows: Vec<Key>,
     /// Whether that is the name of the provider's conversation, which every request repeats.
@@ -40,7 +50,7 @@ pub(crate) struct Keys {
 impl Keys {
     /// `system` is the client's stable system text. `None` for a history that is too long to follow.
     pub(super) fn of(
-        scope: Key,
+        Scope { upstream, credential: scope, is_single_user }: Scope,
         session_id: Option<&str>,
         body: &Body<'_>,
         system: &str,
@@ -66,7 +76,8 @@ impl Keys {
         Some(Self {
             scope,
             session,
-            session_id_bytes: session_id.map_or(0, str::len),
+            portable: (session_id.is_some() || is_single_user)
+                .then(|| upstream.child("portable", session_id.unwrap_or_default().as_bytes())),
             follows,
             is_named: matches!(stored, Some(StoredHistory::Named(_))),
             may_be_stored: body.api.layout().system.is_some(),
@@ -80,16 +91,30 @@ impl Keys {
     pub fn to_insert(&self, ids: &[String], text: Option<&str>) -> Vec<Key> {
         let mut keys = self.history.keys_to_insert(ids, text);
         keys.extend(self.session);
+        let reply = text.map(|text| Answer::new(self.history.digests.len(), text));
+        keys.extend(reply.and_then(|reply| self.portable_key(&reply)));
         keys.extend(self.follows.iter().filter(|_| self.is_named));
         let own_id = ids.first().filter(|_| self.may_be_stored && self.session.is_some());
         keys.extend(own_id.map(|id| self.scope.with_upstream_id(id)));
         keys
     }
+
+    /// The key of the turn that it directly follows, whatever credential that had.
+    pub fn renewed(&self) -> Option<Key> {
+        self.portable_key(self.history.answers.first()?)
+    }
+
+    fn portable_key(&self, answer: &Answer) -> Option<Key> {
+        Some(
+            self.portable?
+                .with_digest("turn", chain(self.history.chains[answer.start], answer.words)),
+        )
+    }
 }
 
 pub(crate) struct History {
     /// What its keys are derived from: the session, or else the credential.
-    pub base: Key,
+    base: Key,
     is_in_session: bool,
     /// The digest of the client's stable system text. It only tells apart conversations that are alike in all else.
     pub system: Digest,
@@ -102,8 +127,6 @@ pub(crate) struct History {
     answers: Vec<Answer>,
     /// The latest first.
     ids: Vec<String>,
-    /// The id of its last tool call.
-    pub last_call: Option<String>,
 }
 
 /// One of the model's turns.
@@ -175,19 +198,7 @@ impl History {
         let undated = || xxh3_64(&without(system.as_bytes(), |byte| byte.is_ascii_digit()));
         let undated_system = (is_in_session || answers.len() <= 1).then(undated);
         let system = text_digest(system);
-        let from_model = messages.iter().rev().filter(|message| is_from_model(**message));
-        let last_call = from_model.filter_map(|it| it.last_call_id()).next().map(Cow::into_owned);
-        Self {
-            base,
-            is_in_session,
-            system,
-            undated_system,
-            digests,
-            chains,
-            answers,
-            ids,
-            last_call,
-        }
+        Self { base, is_in_session, system, undated_system, digests, chains, answers, ids }
     }
 
     /// How many messages it has, and their hash chain.
@@ -212,7 +223,7 @@ impl History {
     }
 
     /// Whether it is that other history, with more than one.
-    pub fn skips_turns_after(&self, other: (usize, Digest)) -> bool {
+    fn skips_turns_after(&self, other: (usize, Digest)) -> bool {
         self.starts_with(other) && self.answers.get(1).is_some_and(|it| it.start >= other.0)
     }
 
@@ -343,9 +354,9 @@ fn without(bytes: &[u8], is_dropped: impl Fn(u8) -> bool) -> Vec<u8> {
     kept
 }
 
-/// Whether an id's only digits are one or two at its end. One random id in 300 looks so too, which
-/// costs a cache miss. To take a counter for a random id could send one user's text for another.
-pub(crate) fn is_counter(id: &str) -> bool {
+/// Whether an id's only digits are one or two at its end. Some servers give such ids in every
+/// conversation. One random id in 300 looks so too.
+fn is_counter(id: &str) -> bool {
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
     (1..=2).contains(&(id.len() - name.len())) && !name.contains(|c: char| c.is_ascii_digit())
 }

@@ -3,11 +3,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
+use super::history::Keys;
+use super::layout::{Appended, Earlier, Laid, Merged, lay_out};
 use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::engine::host::Host;
 use crate::engine::prompt::{CallerOverlay, Prompt};
-use crate::wire::body::{Body, Edits, HeaderItem, Placement, SystemEdits, Tail};
+use crate::wire::body::{
+    Body, Edits, HeaderItem, Insertion, Place, Placement, SystemEdits, Timeline,
+};
 use crate::wire::digest::{Digest, chain, text_digest};
+use crate::wire::models::ModelFacts;
 
 /// What the caller's store knows of a request's previous turn. The default knows nothing.
 #[derive(Default)]
@@ -17,8 +22,8 @@ pub(crate) struct Found<'a> {
     pub binding: Option<Binding>,
     /// The names of the plugins that it had.
     pub plugins: &'a [String],
-    /// Whether append-only rewrites the result, and so sees to its thinking blocks.
-    pub is_append_only: bool,
+    /// Under append-only: the request's keys, and the layout that they led to.
+    pub append_only: Option<(&'a Keys, Earlier<'a>)>,
 }
 
 /// Which thinking blocks of a history our edits have parted from the prefix that they were signed
@@ -39,6 +44,12 @@ impl Binding {
         Self { overlay, stale: stale.min(messages) }
     }
 
+    /// The same under append-only, where the layout says whether the prefix has changed.
+    fn after_layout(self, previous: Option<Self>, laid: &Laid<'_>, messages: usize) -> Self {
+        let kept = previous.filter(|_| !laid.changes_prefix).map(|it| it.stale.min(messages));
+        Self { stale: kept.unwrap_or(messages), ..self }
+    }
+
     /// For a turn in which the model saw text of ours that no later request repeats.
     pub fn unrepeatable(self) -> Self {
         Self { stale: usize::MAX, ..self }
@@ -55,6 +66,7 @@ pub(crate) struct Spliced {
     /// This field and the next are for the [`Found`] of the next turn.
     pub stored_overlay: Vec<Digest>,
     pub binding: Binding,
+    pub appended: Option<Appended>,
 }
 
 impl Spliced {
@@ -75,54 +87,89 @@ impl Host {
             Some(_) => found.stored_overlay.to_vec(),
             None => Vec::new(),
         };
+        // A tail is gone by the next turn, so where a layout can keep the dynamic half, it does.
+        let laying = found.append_only.filter(|_| !body.fields.keeps_messages());
+        let has_tail = call.placement == Placement::Tail
+            && (laying.is_none() || body.fields.may_drop_messages());
         let mut edits = Edits::default();
         let mut overlay_digest = None;
         if let Some(mut overlay) = prompt.caller_overlay() {
             overlay_digest = Some(digest_of(&overlay));
             say_once(&mut overlay, call, &mut stored_overlay);
-            edits = lay_out(overlay, body, call.placement);
+            edits = edits_for(overlay, body, has_tail.then(|| tail_place(body, &facts)).flatten());
             edits.hints = prompt.given_hints();
             edits.hints.retain(|hint| body.api.dialect().takes_hint(hint.key, call.purpose));
         }
-        let mut binding = Binding::after(found.binding, overlay_digest, body.history().len());
-        edits.stale_thinking = if found.is_append_only { 0 } else { binding.stale };
+        let (messages, has_tail) = (body.history().len(), !edits.insertions.is_empty());
+        let mut binding = Binding::after(found.binding, overlay_digest, messages);
+
+        let mut laying = laying.filter(|_| !has_tail).and_then(|(keys, earlier)| {
+            let fixed = self.fixed_length(call.client, call.system_text());
+            let merged =
+                Merged::new(call.system_text(), fixed, edits.system.get_or_insert_default());
+            Some((lay_out(call, &facts, &merged, keys, earlier)?, merged))
+        });
+        let mut appended = None;
+        if let Some((laid, merged)) = &mut laying {
+            binding = binding.after_layout(found.binding, laid, messages);
+            edits.insertions = std::mem::take(&mut laid.insertions);
+            edits.adds_breakpoints = body.lacks_breakpoints(&facts);
+            edits.system =
+                edits.system.map(|it| merged.edits_for(call.system_text(), it, &laid.head));
+            appended = Some((laid.appended.clone(), laid.has_other_replies));
+        }
+        edits.sorts_tools |= found.append_only.is_some() && !body.fields.inherits_prompt();
+        edits.stale_thinking = binding.stale;
 
         let mut added = Vec::new();
-        if edits.tail.is_some() {
-            binding = binding.unrepeatable();
+        if has_tail {
             added.extend(body.tail_warning().filter(|_| !facts.binds_thinking()));
+        }
+        let (appended, has_other_replies) = appended.unzip();
+        if has_tail || has_other_replies == Some(true) {
+            binding = binding.unrepeatable();
         }
         let mut splices = body.fields.json.splices();
         let header = body.write(&mut splices, &edits, &facts, &mut added);
         self.enforce_strict(added.iter())?;
         let body = (!splices.is_empty()).then(|| splices.apply());
         let diagnostics = diagnostics_of(call, &prompt).chain(added).collect();
-        Ok(Spliced { body, header, prompt, diagnostics, stored_overlay, binding })
+        Ok(Spliced { body, header, prompt, diagnostics, stored_overlay, binding, appended })
     }
 }
 
-fn lay_out<'a, 'd>(
+/// A provider that stores the history would show each old tail on every later turn.
+fn tail_place<'d>(body: &Body<'d>, facts: &ModelFacts) -> Option<Place<'d>> {
+    let timeline = Timeline::of(body);
+    let place = timeline.place(timeline.end, facts)?;
+    (!body.fields.keeps_messages() && body.can_cache_before(place, facts)).then_some(place)
+}
+
+/// The dynamic half goes to `tail`, if that is given.
+fn edits_for<'a, 'd>(
     overlay: CallerOverlay<'a>,
     body: &Body<'d>,
-    placement: Placement,
+    tail: Option<Place<'d>>,
 ) -> Edits<'a, 'd> {
     if body.fields.inherits_prompt() {
         return Edits::default();
     }
     let CallerOverlay { edits, own_block, stable_end, dynamic, suffixes } = overlay;
-    let closing = body.closing(true);
-    let has_history = body.history().next() != closing || body.plain_input().is_some();
-    // A provider that stores the history would show each old tail on every later turn.
-    let takes_tail = placement == Placement::Tail && has_history && !body.fields.keeps_messages();
-    let tail = Tail::new(dynamic, closing).filter(|_| takes_tail);
+    let tail = tail.and_then(|place| Insertion::tail(dynamic, place));
     let system = SystemEdits {
         edits,
         own_block,
+        withheld: Vec::new(),
         moved_from: tail.is_some().then_some(stable_end),
         suffixes: if tail.is_some() { "" } else { suffixes },
         follows_dynamic_text: suffixes.len() < dynamic.len(),
     };
-    Edits { system: Some(system), tail, sorts_tools: true, ..Edits::default() }
+    Edits {
+        system: Some(system),
+        insertions: Vec::from_iter(tail),
+        sorts_tools: true,
+        ..Edits::default()
+    }
 }
 
 /// Leaves out the texts that a stored history holds already, and adds those that it is about to hold

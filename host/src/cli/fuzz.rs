@@ -26,7 +26,6 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("captured-body", captured_body),
     ("document", crate::wire::document::fuzz::fuzz_document),
     ("add-merge", crate::engine::merge::fuzz::fuzz_add_merge),
-    ("updates", crate::gateway::fuzz_updates),
     ("template", crate::engine::template::fuzz::fuzz_template),
     #[cfg(any(feature = "sqlite", feature = "redis"))]
     ("stored-entry", crate::gateway::fuzz_stored_entry),

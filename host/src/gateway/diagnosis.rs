@@ -7,9 +7,9 @@ use bytes::Bytes;
 use tokio::task::block_in_place;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::append::RebaseReason;
 use super::budget::Charge;
 use super::conversation::Turn;
+use crate::apply::RebaseReason;
 use crate::apply::key::Key;
 use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
@@ -238,7 +238,7 @@ impl CacheMiss {
     }
 
     pub fn rebase(reason: RebaseReason, tokens: u64) -> Self {
-        let fix = "append-only replaced the stored system text; its guide explains each reason";
+        let fix = "append-only could not keep the head; its guide explains each reason";
         Self { cause: "rebase", place: Site::Rebase(reason).into(), fix: fix.into(), tokens }
     }
 

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Gateway;
-use super::append::{Appended, CacheOutcome, Unseen};
-use super::budget::Charge;
 use super::conversation::{Answered, Position, Turn};
 use super::diagnosis::{BYTES_PER_TOKEN, CacheMiss, Compared, LARGE_BODY_BYTES, Sent};
 use super::stats::{Caller, Event, ReplyFigures, RetryOutcome, TurnFigures};
-use crate::apply::Binding;
+use crate::apply::{Appended, Binding};
 use crate::base::diagnostic::{Code, Result};
 use crate::wire::api::reply::{Reply, Usage};
 use crate::wire::digest::Digest;
@@ -39,8 +37,6 @@ pub(crate) struct PendingTurn {
     pub stored_overlay: Vec<Digest>,
     pub binding: Binding,
     pub appended: Option<Appended>,
-    /// The budget for a new head in `appended`.
-    pub _head: Charge,
     pub sent_bytes: usize,
     pub stage: Stage,
 }
@@ -134,29 +130,16 @@ impl Exchange {
         self.store().await;
     }
 
-    /// `unseen` is what the retry added to the history, and `first` the reply that it followed.
-    pub async fn retried(&mut self, outcome: RetryOutcome, unseen: Unseen, first: &Reply) {
+    /// `first` is the reply that the retry followed.
+    pub async fn retried(&mut self, outcome: RetryOutcome, first: &Reply) {
         self.event.retry_outcome = Some(outcome);
         match (outcome, &mut self.turn) {
             // The client gets `first` after all, so its next request holds nothing of the retry.
             (RetryOutcome::Failed, _) => self.given = Answered::by(first),
-            (_, Some(turn)) => {
-                turn.binding = turn.binding.unrepeatable();
-                turn.replay(unseen);
-            }
+            (_, Some(turn)) => turn.binding = turn.binding.unrepeatable(),
             (_, None) => {}
         }
         self.store().await;
-    }
-
-    /// Under append-only, has later requests repeat what the client will not send back. Await it
-    /// before the client has the reply's end.
-    pub async fn replay(&mut self, unseen: impl ExactSizeIterator<Item = Unseen>) {
-        let is_needed = |turn: &&mut Box<PendingTurn>| turn.appended.is_some() && unseen.len() > 0;
-        if let Some(turn) = self.turn.as_mut().filter(is_needed) {
-            unseen.for_each(|item| turn.replay(item));
-            self.store().await;
-        }
     }
 
     /// Counts the event. Call it before the client has the reply's end, so that the figures which it
@@ -220,14 +203,11 @@ impl PendingTurn {
             ..TurnFigures::default()
         };
         if let Some(miss) = figures.miss.as_mut().filter(|miss| miss.place.is_in_system()) {
-            let had_head =
-                self.appended.as_ref().is_some_and(|it| it.outcome != CacheOutcome::Unproven);
             match figures.rebase {
                 // A rebase lets every change through at once, and the first of them is not its cause.
                 Some(reason) => *miss = CacheMiss::rebase(reason, miss.tokens),
-                None if had_head || !self.position.holds_history() => {}
-                None if self.position.is_proven() => figures.savable_tokens = miss.tokens,
-                None => figures.unproven_tokens = miss.tokens,
+                None if self.appended.is_some() || !self.position.holds_history() => {}
+                None => figures.savable_tokens = miss.tokens,
             }
         }
         if let Some(miss) = &figures.miss {
@@ -250,18 +230,11 @@ impl PendingTurn {
         cached.min(input).saturating_sub((input as f64 * (1.0 - spared_share)).ceil() as u64)
     }
 
-    fn replay(&mut self, unseen: Unseen) {
-        if let Some(appended) = &mut self.appended {
-            appended.record.add(self.position.history().whole(), unseen);
-        }
-    }
-
     async fn store(&self, gateway: &Gateway, answered: &Answered) {
         let Stage::Concluded(record) = &self.stage else { return };
         let turn = Turn {
             binding: Some(self.binding),
-            head: self.appended.as_ref().map(|it| Arc::clone(&it.head)),
-            record: self.appended.as_ref().map(|it| Arc::new(it.record.clone())),
+            layout: self.appended.as_ref().map(|it| Arc::clone(&it.layout)),
             ..Turn::clone(record)
         };
         gateway.conversations.insert(&self.position, turn, answered).await;

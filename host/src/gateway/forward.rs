@@ -9,12 +9,11 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
 
-use super::append::{Appended, Appender};
 use super::conversation::Position;
 use super::decode::Payload;
 use super::diagnosis::{LARGE_BODY_BYTES, Sample, Sent};
 use super::exchange::{Exchange, PendingTurn, Stage};
-use super::headers::{PROBLEM_HEADER, credential_scope};
+use super::headers::{PROBLEM_HEADER, scope_of};
 use super::narration::asks_for_work;
 use super::relay::{Outgoing, Relay, ReplyKind, pass_on, shutting_down};
 use super::route::Route;
@@ -22,19 +21,20 @@ use super::stats::{Branch, Event, Treatment};
 use super::status::{CaptureListing, seconds_since_1970};
 use super::upstream::Upstream;
 use super::{Gateway, Renderer};
-use crate::apply::key::Key;
+use crate::apply::history::Scope;
 use crate::apply::{ApplyOptions, Call, Found, Spliced, VARIANT_HEADER};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
 use crate::engine::host::Host;
 use crate::engine::live::Generation;
 use crate::wire::api::{Endpoint, Fields, Purpose};
-use crate::wire::body::{HeaderItem, Placement};
+use crate::wire::body::HeaderItem;
 use crate::wire::document::{Document, Indexed};
 
 /// Indexes held at once: the received body's, the spliced body's, and the lists of their messages.
 const INDEXES: usize = 3;
 /// Copies of the system text held at once: unescaped, joined, merged, and as a key of the render cache.
+/// A layout needs as many again while it is made.
 const SYSTEM_TEXT_COPIES: usize = 4;
 const MAX_MODEL_CHARS: usize = 100;
 
@@ -127,8 +127,8 @@ impl<R: Renderer> Incoming<'_, R> {
     async fn prepare(&mut self, generation: &Generation, endpoint: &Endpoint) -> Result<Outgoing> {
         let (gateway, options) = (self.gateway, self.options(endpoint));
         self.name_client(generation.host());
-        let scope = credential_scope(&self.upstream.name, self.head);
-        let sample = Sample::of(scope, &self.bytes);
+        let scope = scope_of(&self.upstream.name, self.head, gateway.options.single_user);
+        let sample = Sample::of(scope.credential, &self.bytes);
         let mut indexes = gateway.budget.nothing();
         // Few small bodies are indexed at once, so those are counted afterwards.
         if self.bytes.len() > LARGE_BODY_BYTES {
@@ -149,43 +149,29 @@ impl<R: Renderer> Incoming<'_, R> {
             }
             read => read.inspect_err(|_| self.name_model(endpoint, &document))?,
         };
-        let texts =
-            gateway.budget.charge(SYSTEM_TEXT_COPIES * call.system_text().as_str().len())?;
+        let copies = SYSTEM_TEXT_COPIES * (1 + usize::from(gateway.options.append_only));
+        let texts = gateway.budget.charge(copies * call.system_text().as_str().len())?;
 
         let (position, host) = self.find_conversation(generation, &call, scope).await?;
-        let appending =
-            position.as_ref().filter(|it| gateway.options.append_only && it.holds_history());
-        // A tail is gone by the next turn, so with a head to keep, the dynamic half is part of that.
-        if appending.is_some_and(Position::is_provable) {
-            call.placement = Placement::System;
-        }
+        let appending = position.as_ref().filter(|_| gateway.options.append_only);
         let previous = position.as_ref().and_then(|position| position.previous.as_deref());
         let found = Found {
             stored_overlay: previous.map_or(&[], |turn| &turn.stored_overlay),
             binding: previous.and_then(|turn| turn.binding),
             plugins: previous.map_or(&[], |turn| &turn.plugins),
-            is_append_only: appending.is_some(),
+            append_only: appending.map(|it| (&it.keys, it.earlier_layout())),
         };
-        let (mut body, spliced) = self.apply(&host, &call, &found).await?;
+        let (body, spliced) = self.apply(&host, &call, &found).await?;
         let applied = spliced.prompt.applied_plugins().map(|plugin| plugin.name());
         let plugins =
             applied.filter(|name| found.delivers(&call, name)).map(String::from).collect();
-        let mut source = received.clone();
-        let appended = match appending {
-            Some(position) => {
-                self.append(&host, &call, &spliced, position, &mut source, &mut body)?
-            }
-            None => None,
-        };
-
-        let header = appended.as_ref().map_or(spliced.header, |appended| appended.header);
-        let outgoing = self.outgoing(&call, &options, body, header);
+        let outgoing = self.outgoing(&call, &options, body, spliced.header);
         if let Some(position) = position.filter(|_| call.purpose == Purpose::Turn) {
-            let Spliced { prompt, stored_overlay, binding, .. } = spliced;
+            let Spliced { prompt, stored_overlay, binding, appended, .. } = spliced;
             let sent = Sent {
                 api: endpoint.api,
                 body: outgoing.body.clone(),
-                source,
+                source: received.clone(),
                 sample,
                 client: call.client.clone(),
                 system: call.request.core.take().unwrap_or_default().into(),
@@ -199,7 +185,6 @@ impl<R: Renderer> Incoming<'_, R> {
                 plugins,
                 stored_overlay,
                 binding,
-                _head: gateway.budget.charge(appended.as_ref().map_or(0, Appended::own_bytes))?,
                 appended,
                 sent_bytes: outgoing.body.len(),
                 stage: Stage::Sending(Box::new(sent)),
@@ -238,7 +223,7 @@ impl<R: Renderer> Incoming<'_, R> {
         &mut self,
         generation: &Generation,
         call: &Call<'_>,
-        scope: Key,
+        scope: Scope,
     ) -> Result<(Option<Position>, Arc<Host>)> {
         let keys = self.unblocked(|| call.keys(scope));
         let event = &mut self.exchange.event;
@@ -282,6 +267,7 @@ impl<R: Renderer> Incoming<'_, R> {
         self.report(&spliced.diagnostics);
         let event = &mut self.exchange.event;
         event.plugins = spliced.plugins();
+        event.cache = spliced.appended.as_ref().map(|it| it.outcome);
         let is_bare = event.plugins.is_empty();
         if is_bare && !event.is_side_call {
             event.note(Code::NO_PLUGIN_APPLIED);
@@ -289,41 +275,6 @@ impl<R: Renderer> Incoming<'_, R> {
         let treatment = if is_bare { Treatment::NoPlugin } else { Treatment::Overlaid };
         event.treatment = Some((call.body.api, treatment));
         Ok((body, spliced))
-    }
-
-    /// `source` is what `body` was spliced from, before and after.
-    fn append(
-        &mut self,
-        host: &Host,
-        call: &Call<'_>,
-        spliced: &Spliced,
-        position: &Position,
-        source: &mut Indexed,
-        body: &mut Bytes,
-    ) -> Result<Option<Appended>> {
-        let appender = Appender {
-            live: &self.gateway.live,
-            host,
-            prompt: &spliced.prompt,
-            client: call.client,
-            lineage: position.lineage(),
-            api: call.body.api,
-            purpose: call.purpose,
-            model: call.model(),
-        };
-        let room = self.gateway.budget.charge(body.len())?;
-        let Some((appended, changed)) = self.unblocked(|| {
-            *source = Indexed::new(body.clone(), Some(source)).ok()?;
-            appender.append(source)
-        }) else {
-            return Ok(None);
-        };
-        if let Some(changed) = changed {
-            *body = room.attach(changed)?;
-        }
-        self.report(&appended.diagnostics);
-        self.exchange.event.cache = Some(appended.outcome);
-        Ok(Some(appended))
     }
 
     fn outgoing(

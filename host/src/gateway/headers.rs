@@ -3,6 +3,7 @@
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, header};
 
+use crate::apply::history::Scope;
 use crate::apply::key::Key;
 
 const OUR_HEADERS: &str = "x-prompt-host-";
@@ -32,14 +33,15 @@ const OF_THE_BYTES: [&str; 6] =
     ["content-digest", "content-encoding", "content-md5", "digest", "etag", "repr-digest"];
 
 /// What all keys of one credential at one upstream are derived from.
-pub(super) fn credential_scope(upstream: &str, head: &Parts) -> Key {
+pub(super) fn scope_of(upstream: &str, head: &Parts, is_single_user: bool) -> Scope {
     let headers = CREDENTIAL_HEADERS.iter().flat_map(|name| head.headers.get_all(*name));
     let parameters = head.uri.query().unwrap_or_default().split('&').filter(|pair| {
         pair.split_once('=').is_some_and(|(name, _)| CREDENTIAL_PARAMETERS.contains(&name))
     });
     let credentials = headers.map(|it| it.as_bytes()).chain(parameters.map(str::as_bytes));
-    credentials
-        .fold(Key(0).child("upstream", upstream.as_bytes()), |key, it| key.child("credential", it))
+    let upstream = Key(0).child("upstream", upstream.as_bytes());
+    let credential = credentials.fold(upstream, |key, it| key.child("credential", it));
+    Scope { upstream, credential, is_single_user }
 }
 
 /// The request's headers for the upstream. `token` is ours, and never goes on.

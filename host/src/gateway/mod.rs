@@ -1,6 +1,5 @@
 //! The gateway: forwards `/v1` to the operator's upstream, with the overlays merged in on the way.
 
-mod append;
 mod budget;
 mod capture;
 mod connections;
@@ -32,8 +31,6 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::engine::host::Host;
 use crate::engine::live::LiveHost;
 use crate::engine::request::Request;
-#[cfg(any(test, fuzzing))]
-pub(crate) use append::fuzz_updates;
 pub(crate) use budget::{Budget, SMALL_BYTES};
 pub(crate) use capture::Captures;
 pub(crate) use connections::http_client;

@@ -98,8 +98,6 @@ pub(crate) struct AppendOnlyStatus {
     pub saved_tokens: u64,
     /// While it is off: the most that it would have saved.
     pub savable_tokens: u64,
-    /// Tokens that it could save only with a session header or `--single-user`.
-    pub unproven_tokens: u64,
     /// By their `X-Prompt-Host-Cache`.
     pub turns: BTreeMap<String, u64>,
     /// By reason.

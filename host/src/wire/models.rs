@@ -110,10 +110,16 @@ layered! {
         max_effort_without_thinking: Option<Effort>,
         /// Whether it takes a system message after the conversation has begun.
         late_system: Option<bool>,
-        /// `false` if it refuses a user's message directly after a tool's result.
+        /// `false` if it takes a late system message, but often does not act on it.
+        heeds_late_system: Option<bool>,
+        /// `false` if it ignores an update wherever that stands.
+        heeds_updates: Option<bool>,
+        /// It has no effect, since we add no user's message after a tool's result.
         user_after_tool: Option<bool>,
         /// Whether it refuses its own thinking blocks behind a prefix that has changed.
         binds_thinking: Option<bool>,
+        #[serde(skip)]
+        is_claude: Option<bool>,
         /// The APIs on which it takes those fields. Default: all.
         apis: Option<Vec<Api>>,
     }
@@ -126,7 +132,8 @@ impl ModelFacts {
         let own = overrides.0.iter();
         let own = own.filter(|(glob, _)| glob.matches(&id) || glob.matches(&unaliased));
         let ours = BUILT_IN.models.0.iter().filter(|(glob, _)| glob.matches(&id));
-        own.chain(ours).map(|(_, facts)| facts).fold(Self::default(), Self::or)
+        let by_id = Self { is_claude: Some(id.is_claude()), ..Self::default() };
+        own.chain(ours).map(|(_, facts)| facts).fold(by_id, Self::or)
     }
 
     /// The same with a plugin's table. Its `apis` limit that table alone.
@@ -165,8 +172,16 @@ impl ModelFacts {
         self.late_system.filter(|_| self.speaks(api))
     }
 
-    pub fn takes_user_after_tool(&self) -> bool {
-        self.user_after_tool != Some(false)
+    pub fn heeds_late_system(&self, api: Api) -> bool {
+        self.takes_late_system(api) == Some(true) && self.heeds_late_system != Some(false)
+    }
+
+    pub fn heeds_updates(&self) -> bool {
+        self.heeds_updates != Some(false)
+    }
+
+    pub fn is_claude(&self) -> bool {
+        self.is_claude == Some(true)
     }
 
     pub fn binds_thinking(&self) -> bool {

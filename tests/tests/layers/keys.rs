@@ -5,8 +5,6 @@ use std::collections::BTreeSet;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 const HOME: &str = "wire/api/";
-/// Append-only reads and writes bodies by itself.
-const EXEMPT: &str = "gateway/append/";
 /// A file reaches a provider's JSON only through one of these types of `wire` or `apply`.
 const GATES: [&str; 6] = ["Body", "Call", "Document", "Fragment", "Json", "Message"];
 /// The methods that take a key or a keyword of a document.
@@ -33,7 +31,7 @@ pub fn misplaced_keys(files: &[(String, String)]) -> Vec<String> {
     let known: BTreeSet<_> = home.iter().flat_map(|(_, found)| &found.all).filter(is_key).collect();
 
     let mut faults = Vec::new();
-    for (file, found) in others.iter().filter(|(file, _)| !file.starts_with(EXEMPT)) {
+    for (file, found) in &others {
         let names = |name: &str| found.names.contains(name);
         let sees_bodies = GATES.into_iter().any(names)
             && ["wire", "apply"].into_iter().any(|layer| file.starts_with(layer) || names(layer));

@@ -40,11 +40,12 @@ pub(crate) struct Outline<'a> {
     pub open_comment: Option<usize>,
     /// Where the first line starts that holds only a tag, if that tag never closes.
     pub open_element: Option<usize>,
+    /// Where the first line starts that opens a quote whose end we cannot know, as `BEGIN` does.
+    open_quote: Option<usize>,
     /// The lines of each closed fence, in order.
     fences: Vec<Range<usize>>,
     /// The lines of each comment, in order.
     comments: Vec<Range<usize>>,
-    /// The lines of each outermost closed element, in order. Text between `"""` counts as one.
     elements: Vec<Range<usize>>,
 }
 
@@ -106,8 +107,29 @@ impl<'a> Outline<'a> {
         }
         let open_fence = fence.map(|(_, offset)| offset);
         comments.extend(open_comment.map(|from| from..text.len()));
-        let (open_element, elements) = (elements.first_unclosed(), elements.closed);
-        Self { headings, open_fence, open_comment, open_element, fences, comments, elements }
+        let (open_element, open_quote) = (elements.first_unclosed(), elements.first_open_quote());
+        let elements = elements.closed;
+        Self {
+            headings,
+            open_fence,
+            open_comment,
+            open_element,
+            open_quote,
+            fences,
+            comments,
+            elements,
+        }
+    }
+
+    /// Where the first delimiter is that has no known end. All that follows may be a quote.
+    pub fn unpaired(&self) -> Option<usize> {
+        let open = [self.open_fence, self.open_comment, self.open_element, self.open_quote];
+        open.into_iter().flatten().min()
+    }
+
+    /// The lines of each outermost closed element, in order. Text between `"""` counts as one.
+    pub fn elements(&self) -> &[Range<usize>] {
+        &self.elements
     }
 
     /// Where the heading is that a prompt's workspace files follow.
@@ -147,6 +169,8 @@ impl<'a> Outline<'a> {
 struct Elements<'a> {
     open: HashMap<&'a str, Vec<OpenTag>>,
     open_triple_quote: Option<usize>,
+    /// Where each line starts that opens a quote in words or signs of its own.
+    other_quotes: Vec<usize>,
     closed: Vec<Range<usize>>,
 }
 
@@ -163,6 +187,9 @@ impl<'a> Elements<'a> {
                 Some(start) => self.close(start..span.end),
                 None => self.open_triple_quote = Some(span.start),
             }
+        }
+        if opens_quote(line) {
+            self.other_quotes.push(span.start);
         }
         for at in memchr::memchr_iter(b'<', line.as_bytes()) {
             let tag = &line[at + 1..];
@@ -197,6 +224,28 @@ impl<'a> Elements<'a> {
             self.open.values().flatten().filter(|it| it.fills_line).map(|it| it.line_start);
         starts.filter(|start| range_at(&self.closed, *start).is_none()).min()
     }
+
+    fn first_open_quote(&self) -> Option<usize> {
+        let starts = self.other_quotes.iter().copied().chain(self.open_triple_quote);
+        starts.filter(|start| range_at(&self.closed, *start).is_none()).min()
+    }
+}
+
+/// Whether it is such a line as `BEGIN DOCUMENT`, `--- Start of file ---` or `'''`.
+fn opens_quote(line: &str) -> bool {
+    let words = line.trim_start_matches(|c: char| c.is_ascii_punctuation() || c == ' ');
+    let signs = line[..line.len() - words.len()].trim_end();
+    let word = words.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+    // One sign is a list's, and a heading or an emphasis may start with any word.
+    let is_set_off = signs.starts_with('[') && line.ends_with(']')
+        || signs.len() > 1 && signs.starts_with(['-', '=', '<', '>']) && !signs.contains(' ');
+    let is_opener = |opener: &&str| match is_set_off {
+        true => word.eq_ignore_ascii_case(opener),
+        false => word == *opener && !matches!(signs, "-" | "*" | "+" | "<" | "`"),
+    };
+    ["BEGIN", "BEGINNING", "START"].iter().any(is_opener)
+        || line.starts_with("'''") && line.matches("'''").count() == 1
+        || line == "<<<"
 }
 
 /// Whether `rest`, which follows a tag's name, is only its attributes and its `>`. A placeholder

@@ -58,6 +58,8 @@ layered! {
         fixed_blocks: Option<Vec<Text>>,
         /// Whether a request with no tools, outside any conversation, gets only required plugins.
         coding_agent: Option<bool>,
+        /// Whether it rewrites its system text in mid-conversation, so that updates are announced at once.
+        edits_system: Option<bool>,
         /// How a message starts that the client moves to the end on each turn.
         moving_message: Option<Text>,
         /// The advice to give when the system text changes in mid-conversation.
@@ -80,6 +82,7 @@ pub(crate) struct ClientProfile {
     pub fixed_blocks: Vec<String>,
     /// Only these make side calls.
     pub is_coding_agent: bool,
+    pub edits_system: bool,
     /// How the text of a message starts that moves to the end on each turn.
     pub moving_message: Option<String>,
     /// What an operator can do when the system text changes in mid-conversation.
@@ -87,10 +90,6 @@ pub(crate) struct ClientProfile {
 }
 
 impl ClientProfile {
-    pub fn is_recognised(&self) -> bool {
-        self.name != OTHER
-    }
-
     /// `model` is the id that the client sent. Aliases do not apply, since the client knows none.
     pub fn disables(&self, plugin: &str, model: &str) -> bool {
         let models = self.disable_for_models.get(plugin);
@@ -112,6 +111,7 @@ impl ClientProfile {
             disable_for_models: keys.disable_for_models.unwrap_or_default(),
             fixed_blocks: keys.fixed_blocks.into_iter().flatten().map(|it| it.0).collect(),
             is_coding_agent: keys.coding_agent.unwrap_or_default(),
+            edits_system: keys.edits_system.unwrap_or_default(),
             moving_message: keys.moving_message.map(|it| it.0),
             system_change_fix: keys.system_change_fix.map(|it| it.0),
         }

@@ -30,7 +30,6 @@ use crate::engine::plugin::{ActivePlugin, Candidate, Contribution, PluginId, Plu
 use crate::engine::prompt::{Prompt, StableHalf};
 use crate::engine::request::{DEFAULT_AGENT, Request};
 use crate::engine::sandbox::{Sandbox, Verdict, wit};
-use crate::engine::trust::lock::Pin;
 use crate::wire::api::Api;
 use crate::wire::models::ModelFacts;
 use agent::Agent;
@@ -297,17 +296,6 @@ impl Host {
     /// Whether any plugin may see the user's message. If none may, a caller need not look for it.
     pub(crate) fn may_read_message(&self) -> bool {
         self.active_plugins().any(|active| active.config.read_message)
-    }
-
-    /// The required plugins and who may sign what, as text that changes when either does.
-    pub(crate) fn policy(&self) -> String {
-        format!("{:?} {}", self.required_plugins(), self.config().trust.summary())
-    }
-
-    /// The file that this host runs under `name`, and its table in the configuration.
-    pub(crate) fn plugin_basis(&self, name: &str) -> Option<(Pin, String)> {
-        let active = self.active_plugins().find(|active| active.plugin.name() == name)?;
-        Some((Pin::of(&active.plugin), serde_json::to_string(&active.config).ok()?))
     }
 
     /// A request for the model that an imported configuration gives `agent`, if it gives one.

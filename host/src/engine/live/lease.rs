@@ -249,10 +249,6 @@ impl VariantHosts {
         Self { host: Arc::new(host), lease, retained, by_lease }
     }
 
-    pub fn has_served(&self, name: &str, sha256: &str) -> bool {
-        self.retained.served.iter().any(|id| id.name == name && id.sha256 == sha256)
-    }
-
     /// The host that renders `lease`, and the lease as it now stands.
     pub fn host_for(&self, lease: &Lease) -> (Arc<Host>, Lease) {
         if *lease == self.lease {

@@ -149,11 +149,6 @@ impl LiveHost {
         self.current().host_for(lease)
     }
 
-    /// Whether this file of a plugin has been in use since the process began.
-    pub(crate) fn has_served(&self, name: &str, sha256: &str) -> bool {
-        self.current().hosts.iter().any(|hosts| hosts.has_served(name, sha256))
-    }
-
     fn loader(&self) -> MutexGuard<'_, Loader> {
         self.loader.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -36,9 +36,9 @@ impl<'a> Unquoted<'a> {
         let mut outline = Outline::with_markup(text);
         // Workspace files follow, with headings of their own, even if a stray `<!--` hides where.
         let context = [outline.project_context(), Outline::of(text).project_context()];
-        // An open fence, comment or element would swallow our text.
-        let open = [outline.open_fence, outline.open_comment, outline.open_element];
-        let end = context.into_iter().chain(open).flatten().min().unwrap_or(text.len());
+        // A delimiter with no known end would swallow our text.
+        let end =
+            context.into_iter().chain([outline.unpaired()]).flatten().min().unwrap_or(text.len());
         let end = outline.before_quote(end);
         outline.headings.retain(|heading| heading.level <= 2 && heading.span.start < end);
         Self { text, outline, end }

@@ -15,6 +15,8 @@ pub(super) struct Candidates {
     pub alike: Vec<Found>,
     pub replies: Vec<Found>,
     pub pairs: Vec<Found>,
+    /// The turn before it, under any credential.
+    pub renewed: Vec<Found>,
 }
 
 pub(super) struct Ancestry {
@@ -37,7 +39,7 @@ impl Ancestry {
     }
 
     /// For a request that continues the line of `newest`, whatever it has edited.
-    pub fn after(newest: &Arc<Turn>) -> Self {
+    fn after(newest: &Arc<Turn>) -> Self {
         let (relative, line) = (Arc::clone(newest), Some(newest.line));
         Self { relative, previous: Some(Arc::clone(newest)), line }
     }
@@ -53,23 +55,17 @@ impl Candidates {
         child.or_else(|| self.edited_line(history).map(Ancestry::after))
     }
 
-    /// Whether the history has all of the line that ends with `newest`, or asks its last turn again.
-    pub fn reaches(&self, history: &History, newest: &Turn) -> bool {
-        let is_its_reply = |found: &Found| is_newest(found) && found.newest.id == newest.id;
-        history.directly_follows(newest.filed.history)
-            || self.ids.iter().chain(&self.replies).any(is_its_reply)
-    }
-
     /// The request that this one extends by a turn, or repeats.
     fn parent(&self, history: &History) -> Option<&Found> {
         let found = self.ids.iter().chain(&self.prefixes).chain(&self.alike).chain(&self.counters);
-        let parents = found.filter(|it| history.directly_follows(it.filed.history));
+        let parents =
+            found.chain(&self.renewed).filter(|it| history.directly_follows(it.filed.history));
         // A turn that was asked again has given way to the one that took its place in the line.
         let is_replaced =
             |it: &Found| !is_newest(it) && it.newest.filed.history == it.filed.history;
         // Unless the history has an id of that very turn's reply, and is not itself asked again.
         let is_in = |group: &[Found], it: &Found| group.iter().any(|own| std::ptr::eq(own, it));
-        let is_named = |it: &Found| is_in(&self.ids, it) && it.turn.is_some() && !it.is_shared;
+        let is_named = |it: &Found| is_in(&self.ids, it) && it.turn.is_some();
         let is_repeat = parents.clone().any(|it| it.filed.history == history.whole());
         let rank = |it: &&Found| {
             let is_alike = it.filed.system == history.system || is_in(&self.alike, it);

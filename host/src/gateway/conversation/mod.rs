@@ -2,7 +2,6 @@
 
 mod ancestry;
 mod position;
-mod proof;
 mod store;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,16 +12,15 @@ use prometheus_client::registry::Registry;
 
 use super::options::GatewayOptions;
 use super::status::StoreStatus;
-use crate::apply::Call;
 use crate::apply::history::{Keys, Lookups};
 use crate::apply::key::Key;
+use crate::apply::{Call, RebaseReason};
 use crate::base::diagnostic::Result;
 use crate::engine::host::Host;
 use crate::engine::live::{Generation, Lease};
 use crate::wire::api::reply::Reply;
 use ancestry::{Ancestry, Candidates};
 pub(crate) use position::Position;
-use proof::{Evidence, Provenance, claim_key};
 pub(crate) use store::Turn;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
 pub(crate) use store::fuzz_stored_entry;
@@ -36,7 +34,6 @@ const MIN_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
 pub(crate) struct Answered {
     /// The reply's own id, then those of its tool calls.
     pub ids: Vec<String>,
-    pub last_call: Option<String>,
     /// `None` if the reply was not read to its end.
     pub text: Option<String>,
 }
@@ -44,7 +41,7 @@ pub(crate) struct Answered {
 impl Answered {
     pub fn by(reply: &Reply) -> Self {
         let text = Some(reply.text.clone());
-        Self { ids: reply.ids.clone(), last_call: reply.last_call.clone(), text }
+        Self { ids: reply.ids.clone(), text }
     }
 }
 
@@ -52,7 +49,7 @@ pub(crate) struct Conversations {
     store: Box<dyn Store>,
     /// How long a lease holds.
     lifetime: Duration,
-    is_single_user: bool,
+    is_append_only: bool,
 }
 
 impl Conversations {
@@ -66,7 +63,7 @@ impl Conversations {
         };
         let external = (!options.state.is_memory()).then_some(&options.state);
         let store = store::open(external, bounds, registry)?;
-        Ok(Self { store, lifetime, is_single_user: options.single_user })
+        Ok(Self { store, lifetime, is_append_only: options.append_only })
     }
 
     pub fn store_status(&self) -> StoreStatus {
@@ -82,35 +79,23 @@ impl Conversations {
         call: &Call<'_>,
         asked: Option<Lease>,
     ) -> (Position, Arc<Host>) {
-        let evidence = Evidence::of(&keys, call.client, self.is_single_user);
-        let last_call = keys.history.last_call.as_ref();
-        let claim = last_call.map(|id| claim_key(keys.history.base, id));
         let Lookups { ids, counters, prefixes, alike, replies, pairs } = keys.history.lookups();
-        let (follows, session) = (keys.follows.clone(), Vec::from_iter(keys.session));
-        let groups = [
-            follows,
-            ids,
-            counters,
-            prefixes,
-            alike,
-            replies,
-            pairs,
-            session,
-            Vec::from_iter(claim),
-        ];
+        let clockless = self.is_append_only.then(|| call.clockless_key(keys.scope)).flatten();
+        let [session, renewed, recent] =
+            [keys.session, keys.renewed(), clockless].map(Vec::from_iter);
+        let follows = keys.follows.clone();
+        let groups =
+            [follows, ids, counters, prefixes, alike, replies, pairs, session, renewed, recent];
         let answers = self.store.find(&groups.concat()).await;
-        let has_failed = answers.is_none();
+        let lost =
+            if answers.is_some() { RebaseReason::NoRecord } else { RebaseReason::StoreFailed };
         let mut answers = answers.into_iter().flatten();
-        let [follows, ids, counters, prefixes, alike, replies, pairs, session, claimed] =
+        let [follows, ids, counters, prefixes, alike, replies, pairs, session, renewed, recent] =
             groups.map(|group| answers.by_ref().take(group.len()).flatten().collect::<Vec<_>>());
 
-        let candidates = Candidates { ids, counters, prefixes, alike, replies, pairs };
-        let (mut provenance, ancestry) =
-            evidence.weigh(&keys.history, &candidates, claim.zip(claimed.first()));
-        if has_failed && keys.history.has_answers() && evidence != Evidence::Nothing {
-            provenance = Provenance::StoreFailed;
-        }
-        let ancestry = follows.first().map(Ancestry::child_of).or(ancestry);
+        let candidates = Candidates { ids, counters, prefixes, alike, replies, pairs, renewed };
+        let ancestry =
+            follows.first().map(Ancestry::child_of).or_else(|| candidates.ancestry(&keys.history));
         let known =
             ancestry.as_ref().map(|it| &it.relative).or(session.first().map(|it| &it.newest));
         let mut conversation = known.map_or_else(
@@ -125,12 +110,15 @@ impl Conversations {
         let (host, lease) = generation.host_for(&conversation.lease);
         let is_continuation = ancestry.is_some();
         let mut position = Position {
-            conversation: Conversation { lease, ..conversation },
+            conversation: Conversation { lease, scope: keys.scope, ..conversation },
             line: ancestry.as_ref().and_then(|it| it.line).unwrap_or_else(Key::unique),
             turn_id: Key::unique(),
             previous: ancestry.and_then(|it| it.previous),
-            provenance,
-            evidence,
+            recent: recent
+                .first()
+                .and_then(|it| it.turn.as_ref().unwrap_or(&it.newest).layout.clone()),
+            clockless,
+            lost: keys.history.has_answers().then_some(lost),
             keys,
         };
         // A request for a summary or the like only borrows the history.
@@ -145,11 +133,9 @@ impl Conversations {
     }
 
     /// Stores a turn that the upstream accepted.
-    pub async fn insert(&self, position: &Position, mut turn: Turn, answered: &Answered) {
-        let Position { keys, evidence, provenance, .. } = position;
-        evidence.seal(&mut turn, keys.history.base, provenance, answered.last_call.as_deref());
-        let mut keys = keys.to_insert(&answered.ids, answered.text.as_deref());
-        keys.extend(turn.newest_call);
+    pub async fn insert(&self, position: &Position, turn: Turn, answered: &Answered) {
+        let mut keys = position.keys.to_insert(&answered.ids, answered.text.as_deref());
+        keys.extend(position.clockless.filter(|_| position.previous.is_none()));
         self.store.insert(Arc::new(turn), keys).await;
     }
 

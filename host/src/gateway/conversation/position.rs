@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::proof::{Evidence, Provenance};
 use super::store::{Conversation, Filed, Turn};
-use crate::apply::history::{History, Keys};
+use crate::apply::history::Keys;
 use crate::apply::key::Key;
-use crate::gateway::append::{Lineage, Origin, RebaseReason, Source};
+use crate::apply::{Earlier, Layout, RebaseReason};
 use crate::wire::api::reply::Usage;
 use crate::wire::cache::digests::PrefixDigests;
 use crate::wire::digest::Digest;
@@ -19,9 +18,12 @@ pub(crate) struct Position {
     pub turn_id: Key,
     /// The turn whose cache it can use.
     pub previous: Option<Arc<Turn>>,
-    pub(super) provenance: Provenance,
-    pub(super) evidence: Evidence,
-    pub(super) keys: Keys,
+    /// The layout of a recent conversation whose text differs at most in its clock, and its key.
+    pub(super) recent: Option<Arc<Layout>>,
+    pub(super) clockless: Option<Key>,
+    /// Why there would be no previous layout. `None` if the request opens a conversation.
+    pub(super) lost: Option<RebaseReason>,
+    pub keys: Keys,
 }
 
 impl Position {
@@ -29,43 +31,16 @@ impl Position {
         self.conversation.id
     }
 
-    pub fn history(&self) -> &History {
-        &self.keys.history
-    }
-
     /// Whether the request holds all of its history, and the provider keeps none.
     pub fn holds_history(&self) -> bool {
         !self.keys.is_stored
     }
 
-    /// Whether it has been proved, or its conversation's later turns are sure to be.
-    pub fn is_provable(&self) -> bool {
-        self.evidence == Evidence::Ancestry || self.is_proven()
-    }
-
-    pub fn is_proven(&self) -> bool {
-        matches!(self.provenance, Provenance::Proven(_))
-    }
-
-    pub fn lineage(&self) -> Lineage<'_> {
-        let history = &self.keys.history;
-        let origin = match &self.provenance {
-            Provenance::Opening => Origin::Opening,
-            Provenance::Unproven => Origin::Unproven,
-            Provenance::Unrecorded => Origin::Lost(RebaseReason::NoRecord),
-            Provenance::StoreFailed => Origin::Lost(RebaseReason::StoreFailed),
-            Provenance::Proven(turn) => match (&turn.head, &turn.record) {
-                (Some(head), Some(record)) => Origin::Proven(Source {
-                    head,
-                    record,
-                    is_parent: history.directly_follows(turn.filed.history),
-                    is_asked_again: history.whole() == turn.filed.history,
-                    has_same_lease: self.conversation.leased_at == turn.conversation.leased_at,
-                }),
-                _ => Origin::Lost(RebaseReason::NoRecord),
-            },
-        };
-        Lineage { chains: &history.chains, origin }
+    pub fn earlier_layout(&self) -> Earlier<'_> {
+        match self.previous.as_ref().and_then(|turn| turn.layout.as_deref()) {
+            Some(layout) => Earlier::Turn(layout),
+            None => Earlier::None { alike: self.recent.as_deref(), reason: self.lost },
+        }
     }
 
     /// Whether the client's own stable text is not what it was in the previous turn.
@@ -75,7 +50,7 @@ impl Position {
 
     /// For a request that only borrows a line's history, and leaves its cache as it is.
     pub(super) fn branch_off(&mut self) {
-        (self.line, self.previous, self.provenance) = (Key::unique(), None, Provenance::Opening);
+        (self.line, self.previous, self.lost) = (Key::unique(), None, None);
     }
 
     /// The request in this position, as a store keeps it.
@@ -96,9 +71,7 @@ impl Position {
             stored_overlay,
             binding: None,
             usage,
-            newest_call: None,
-            head: None,
-            record: None,
+            layout: None,
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 
-use crate::gateway::append::Unseen;
 use crate::gateway::budget::Budget;
 use crate::gateway::narration::is_narration;
 use crate::gateway::stats::RetryOutcome;
@@ -17,7 +16,6 @@ const NUDGE: &str = "You announced the work, but called no tool, so nothing has 
 pub(super) struct Retry {
     /// The user's latest message.
     asked: String,
-    narration: String,
     pub body: Bytes,
 }
 
@@ -39,12 +37,7 @@ impl Retry {
         let narration = first.text.trim();
         let added = vec![api.message(Role::Assistant, narration), api.message(Role::User, NUDGE)];
         Body::new(api, document.root()).ok()?.insert_messages(&mut splices, None, added);
-        Some(Self { asked, narration: narration.into(), body: room.attach(splices.apply()).ok()? })
-    }
-
-    /// The two messages that it added.
-    pub fn unseen(self) -> Unseen {
-        Unseen::Retry { narration: self.narration, nudge: NUDGE.into() }
+        Some(Self { asked, body: room.attach(splices.apply()).ok()? })
     }
 
     /// `second` is whole.

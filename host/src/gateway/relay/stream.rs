@@ -13,7 +13,6 @@ use tokio::time::{Instant, timeout_at};
 use super::reader::{Held, Reader};
 use super::retry::{Retry, may_become_narration};
 use super::{Relay, ReplyKind, check_size, log_late_failure, sent_by};
-use crate::gateway::append::Unseen;
 use crate::gateway::stats::RetryOutcome;
 use crate::wire::api::commentary::CommentaryFilter;
 use crate::wire::api::reply::{Ending, ErrorReply};
@@ -61,9 +60,6 @@ async fn pump(mut relay: Relay, reply: reqwest::Response, client: mpsc::Sender<B
                 (filter.as_mut().map_or_else(|| vec![event.clone()], |it| it.filter(&event)), true)
             }
         };
-        if let Some(filter) = &mut filter {
-            relay.exchange.replay(filter.take_hidden().into_iter().map(Unseen::Commentary)).await;
-        }
         if is_last || reader.is_recorded {
             relay.exchange.finish();
         }
@@ -90,7 +86,7 @@ async fn settle(relay: &mut Relay, reader: &mut Reader, client: &mpsc::Sender<By
     };
     let second = read_retry(relay, &retry, client, deadline).await;
     let outcome = second.as_ref().map_or(RetryOutcome::Failed, |(_, outcome)| *outcome);
-    relay.exchange.retried(outcome, retry.unseen(), &reader.summary).await;
+    relay.exchange.retried(outcome, &reader.summary).await;
     if let Some((second, RetryOutcome::Replaced | RetryOutcome::Stalled)) = second {
         *reader = second;
     }

@@ -10,7 +10,6 @@ use tokio::sync::mpsc;
 
 use super::{Relay, ReplyKind, check_size, log_late_failure, sent_by};
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::gateway::append::Unseen;
 use crate::gateway::headers::{drop_stale, reply_headers};
 use crate::gateway::stats::RetryOutcome;
 use crate::gateway::upstream::failure;
@@ -59,7 +58,7 @@ async fn settle(
             None => None,
         };
         let outcome = second.as_ref().map_or(RetryOutcome::Failed, |it| retry.judge(&it.summary));
-        relay.exchange.retried(outcome, retry.unseen(), &whole.summary).await;
+        relay.exchange.retried(outcome, &whole.summary).await;
         whole = second.filter(|_| outcome != RetryOutcome::Failed).unwrap_or(whole);
     }
     if !relay.hides_commentary() {
@@ -70,8 +69,7 @@ async fn settle(
         .gateway
         .budget
         .charge(whole.body.len() + Document::max_index_bytes(&whole.body))?;
-    if let Some((stripped, hidden)) = strip_body(&whole.body) {
-        relay.exchange.replay(hidden.into_iter().map(Unseen::Commentary)).await;
+    if let Some(stripped) = strip_body(&whole.body) {
         drop_stale(&mut whole.headers);
         whole.body = room.attach(stripped)?;
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::event::{Branch, Caller, Event, TurnFigures};
 use crate::apply::key::Key;
-use crate::gateway::append::{CacheOutcome, RebaseReason};
+use crate::apply::{CacheOutcome, RebaseReason};
 use crate::gateway::diagnosis::Site;
 use crate::gateway::status::{CacheBreak, seconds_since_1970};
 use crate::wire::api::reply::Usage;

@@ -1,9 +1,9 @@
 //! One request to a model, from its arrival to the end of its reply.
 
 use crate::apply::key::Key;
+use crate::apply::{CacheOutcome, RebaseReason};
 use crate::base::diagnostic::Code;
 use crate::base::words::words;
-use crate::gateway::append::{CacheOutcome, RebaseReason};
 use crate::gateway::diagnosis::CacheMiss;
 use crate::wire::api::Api;
 use crate::wire::api::reply::Usage;
@@ -98,8 +98,6 @@ pub(crate) struct TurnFigures {
     pub saved_tokens: u64,
     /// Tokens that append-only would have saved if it were on.
     pub savable_tokens: u64,
-    /// Tokens that it could save only if the client showed whose conversation this is.
-    pub unproven_tokens: u64,
 }
 
 impl Event {

@@ -107,12 +107,8 @@ fn register_append_only(to: &mut Registry, CacheStatus { append_only: status, ..
     counters(to, "gateway_append_only_turns", "Turns, by X-Prompt-Host-Cache", turns);
     let rebases = by(Vec::new(), "reason", &status.rebases);
     counters(to, "gateway_append_only_rebases", "New heads, by reason", rebases);
-    let tokens = [
-        ("saved", status.saved_tokens),
-        ("savable", status.savable_tokens),
-        ("unproven", status.unproven_tokens),
-    ];
-    let help = "Estimates: saved, savable or unproven";
+    let tokens = [("saved", status.saved_tokens), ("savable", status.savable_tokens)];
+    let help = "Estimates: saved or savable";
     counters(to, "gateway_append_only_tokens", help, by_kind(Vec::new(), tokens));
 }
 

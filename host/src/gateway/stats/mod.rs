@@ -140,7 +140,6 @@ fn count_overall(status: &mut CacheStatus, event: &Event) {
         let append_only = &mut status.append_only;
         add(&mut append_only.saved_tokens, turn.saved_tokens);
         add(&mut append_only.savable_tokens, turn.savable_tokens);
-        add(&mut append_only.unproven_tokens, turn.unproven_tokens);
         if let Some(outcome) = event.cache {
             count(&mut append_only.turns, outcome.as_str());
         }

@@ -39,7 +39,7 @@ impl Dialect for Anthropic {
             takes_system_parts: true,
             text_part: "text",
             system_role: "system",
-            tail_role: Role::User,
+            system_precedes_model: true,
             takes_prefill: true,
             misplaced_system: MisplacedSystem::Leading,
             caching: Caching::Explicit,
@@ -128,6 +128,21 @@ impl Dialect for Anthropic {
 
     fn keeps_messages(&self, body: Json<'_>) -> bool {
         body.get("thread").is_set()
+    }
+
+    fn may_drop_messages(&self, body: Json<'_>) -> bool {
+        let mut edits = body.at(&["context_management", "edits"]).items();
+        edits.any(|edit| edit.get("type").text().is_some_and(|kind| kind.starts_with("compact")))
+    }
+
+    fn is_compaction(&self, message: Json<'_>) -> bool {
+        self.content(message).items().any(|part| part.get("type").is("compaction"))
+    }
+
+    /// So it is for a call that the provider's code execution makes.
+    fn takes_only_results(&self, message: Json<'_>) -> bool {
+        let mut callers = self.content(message).items().map(|part| part.at(&["caller", "type"]));
+        callers.any(|caller| caller.is_set() && !caller.is("direct"))
     }
 
     /// Only the assistant may speak after a system message.
@@ -222,6 +237,6 @@ fn read_block(block: Json<'_>, reply: &mut Reply) {
         reply.add_text(block.get("text"));
     } else if PartKind::of_part(block) != PartKind::Thinking {
         reply.acts = true;
-        reply.read_call_id(block.get("id"));
+        reply.read_item_id(block.get("id"));
     }
 }

@@ -54,7 +54,7 @@ impl Dialect for Chat {
             text_part: "text",
             system_role: "system",
             // Many chat templates refuse a late system message.
-            tail_role: Role::User,
+            system_precedes_model: false,
             takes_prefill: true,
             misplaced_system: MisplacedSystem::All,
             caching: Caching::Automatic { always_keyed: false },
@@ -95,6 +95,14 @@ impl Dialect for Chat {
     fn tool_name<'d>(&self, tool: Json<'d>) -> Option<Cow<'d, str>> {
         let name_in = |kind: &str| tool.at(&[kind, "name"]);
         name_in("function").or(name_in("custom")).or(tool.get("name")).text()
+    }
+
+    /// OpenRouter and vLLM have these fields, and routers pass on Anthropic's.
+    fn may_drop_messages(&self, body: Json<'_>) -> bool {
+        body.get("transforms").items().next().is_some()
+            || body.get("plugins").items().any(|it| it.get("id").is("context-compression"))
+            || body.get("truncate_prompt_tokens").is_set()
+            || body.get("context_management").is_set()
     }
 
     fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
@@ -155,7 +163,7 @@ fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
         let is_another = choice.get("index").as_u64().is_some_and(|index| index > 0);
         reply.has_choices |= is_another;
         reply.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
-        said.get("tool_calls").items().for_each(|call| reply.read_call_id(call.get("id")));
+        said.get("tool_calls").items().for_each(|call| reply.read_item_id(call.get("id")));
         reply.add_text(said.get("content"));
         reply.read_stop(choice.get("finish_reason"));
     }

@@ -1,7 +1,6 @@
 //! Keeps messages in the `commentary` phase of Responses from the client, unless they are all
 //! that the turn has. Clients find items by position, so those that stay are numbered again.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::wire::document::{Document, Json, Splices};
@@ -28,51 +27,14 @@ fn remove_commentary<'d>(splices: &mut Splices<'d>, output: Json<'d>) {
     commentary.for_each(|item| splices.remove_item(output, item));
 }
 
-/// An item of a reply that was kept from the client.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) struct HiddenItem {
-    pub json: String,
-    /// The reply's items before it. A client may leave the reasoning out of its history.
-    pub shown_before: usize,
-    pub reasoning_before: usize,
-}
-
-/// A reply's commentary, with the place of each among its other items.
-#[derive(Default)]
-struct Hidden {
-    items: Vec<HiddenItem>,
-    bytes: usize,
-    shown: usize,
-    reasoning: usize,
-}
-
-impl Hidden {
-    fn read(&mut self, item: Json<'_>) {
-        let item_kind = kind_of(item);
-        self.bytes += if item_kind == ItemKind::Commentary { item.raw().len() } else { 0 };
-        match item_kind {
-            ItemKind::Shown => self.shown += 1,
-            ItemKind::Reasoning => self.reasoning += 1,
-            ItemKind::Commentary => self.items.push(HiddenItem {
-                json: item.raw().into(),
-                shown_before: self.shown,
-                reasoning_before: self.reasoning,
-            }),
-        }
-    }
-}
-
-/// A whole response without its commentary, and the removed items. `None` if there are none.
-pub(crate) fn strip_body(body: &[u8]) -> Option<(Vec<u8>, Vec<HiddenItem>)> {
+/// A whole response without its commentary. `None` if it has none, or nothing else.
+pub(crate) fn strip_body(body: &[u8]) -> Option<Vec<u8>> {
     let response = Document::from_bytes(body).ok()?;
     let (output, mut splices) = (response.root().get("output"), response.splices());
     let has = |kind: ItemKind| output.items().any(|item| kind_of(item) == kind);
     (has(ItemKind::Commentary) && has(ItemKind::Shown)).then(|| {
         remove_commentary(&mut splices, output);
-        let mut hidden = Hidden::default();
-        output.items().for_each(|item| hidden.read(item));
-        (splices.apply().into(), hidden.items)
+        splices.apply().into()
     })
 }
 
@@ -85,8 +47,6 @@ pub(crate) struct CommentaryFilter {
     held: Vec<Event>,
     has_shown: bool,
     sent: u64,
-    done: Hidden,
-    has_ended: bool,
     held_bytes: usize,
 }
 
@@ -105,11 +65,6 @@ impl CommentaryFilter {
             if item_kind == ItemKind::Commentary { &mut self.hidden } else { &mut self.passed }
                 .push(index);
         }
-        if kind.is("response.output_item.done") {
-            self.done.read(json.get("item"));
-        }
-        self.has_ended =
-            kind.is_any_of(&["response.completed", "response.incomplete", "response.failed"]);
         if self.has_shown {
             self.held = Vec::new();
             self.held_bytes = 0;
@@ -128,7 +83,7 @@ impl CommentaryFilter {
             return vec![event.clone()];
         }
         let mut events = Vec::new();
-        if self.has_ended {
+        if kind.is_any_of(&["response.completed", "response.incomplete", "response.failed"]) {
             events = self.release();
             self.reorder_output(&mut splices, json.at(&["response", "output"]));
         }
@@ -138,15 +93,7 @@ impl CommentaryFilter {
 
     /// The memory that it holds.
     pub fn size(&self) -> usize {
-        self.held_bytes
-            + self.done.bytes
-            + size_of::<u64>() * (self.hidden.len() + self.passed.len())
-    }
-
-    /// At the reply's last event, the commentary that the client will never get.
-    pub fn take_hidden(&mut self) -> Vec<HiddenItem> {
-        let is_final = self.has_ended && self.has_shown;
-        if is_final { std::mem::take(&mut self.done.items) } else { Vec::new() }
+        self.held_bytes + size_of::<u64>() * (self.hidden.len() + self.passed.len())
     }
 
     /// The commentary of a turn that showed nothing else, as its last items.

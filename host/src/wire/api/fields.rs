@@ -134,6 +134,16 @@ impl<'d> Fields<'d> {
         self.api.dialect().keeps_messages(self.json)
     }
 
+    /// Whether the provider may drop old messages, or put a summary in their place.
+    pub fn may_drop_messages(self) -> bool {
+        self.api.dialect().may_drop_messages(self.json)
+    }
+
+    /// Whether a later request could go on from this one without sending it again.
+    pub fn may_store(self) -> bool {
+        self.api.dialect().may_store(self.json)
+    }
+
     /// Whether the caller left this field to us. A null field is its choice too.
     pub fn is_open(self, path: FieldPath) -> bool {
         let mut holders = (1..path.len()).filter_map(|depth| self.json.at(&path[..depth]).if_set());

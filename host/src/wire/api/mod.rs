@@ -86,8 +86,8 @@ pub(crate) struct Layout {
     pub text_part: &'static str,
     /// The API's word for [`Role::System`] in a message that we write.
     pub system_role: &'static str,
-    /// The role of text that we add after the history.
-    pub tail_role: Role,
+    /// Whether a late system message must follow a user's, and only the model may speak after it.
+    pub system_precedes_model: bool,
     /// Whether a conversation that ends with the assistant's words asks the model to continue them.
     pub takes_prefill: bool,
     /// Which of a conversation's system messages it has no place for, unless the model's facts say.
@@ -210,6 +210,24 @@ pub(crate) trait Dialect: Replies {
     /// Whether the provider shows this body's messages to the model on later turns too.
     fn keeps_messages(&self, body: Json<'_>) -> bool {
         self.stored_history(body).is_some()
+    }
+
+    /// Whether the body lets the provider drop old messages, or put a summary in their place.
+    fn may_drop_messages(&self, body: Json<'_>) -> bool;
+
+    /// Whether the provider keeps this body for a later one to go on from, unless it is told not to.
+    fn may_store(&self, _body: Json<'_>) -> bool {
+        false
+    }
+
+    /// Whether this message is a summary, in whose place the provider drops all before it.
+    fn is_compaction(&self, _message: Json<'_>) -> bool {
+        false
+    }
+
+    /// Whether only tool results may answer this message of the model's.
+    fn takes_only_results(&self, _message: Json<'_>) -> bool {
+        false
     }
 
     /// Asks the provider to drop the thinking blocks that do not fit their prefix, and not to refuse

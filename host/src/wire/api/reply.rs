@@ -95,8 +95,6 @@ pub(crate) struct Reply {
     max_chars: usize,
     /// Its own id first, if it has one, and then those of its tool calls. A client sends them back.
     pub ids: Vec<String>,
-    /// The id of its last tool call.
-    pub last_call: Option<String>,
     /// The upstream gave an error, under a status of success.
     pub is_error: bool,
     has_own_id: bool,
@@ -122,7 +120,6 @@ impl Reply {
             text: String::new(),
             max_chars,
             ids: Vec::new(),
-            last_call: None,
             is_error: false,
             has_own_id: false,
             acts: false,
@@ -212,13 +209,6 @@ impl Reply {
             self.ids.insert(0, id);
             self.has_own_id = true;
         }
-    }
-
-    pub(super) fn read_call_id(&mut self, id: Json<'_>) {
-        if let Some(id) = id.text().filter(|id| (1..=MAX_ID_BYTES).contains(&id.len())) {
-            self.last_call = Some(id.into());
-        }
-        self.read_item_id(id);
     }
 
     pub(super) fn read_item_id(&mut self, id: Json<'_>) {

@@ -47,7 +47,7 @@ impl Dialect for Responses {
             takes_system_parts: false,
             text_part: "input_text",
             system_role: "developer",
-            tail_role: Role::System,
+            system_precedes_model: false,
             takes_prefill: false,
             misplaced_system: MisplacedSystem::None,
             caching: Caching::Automatic { always_keyed: true },
@@ -90,6 +90,18 @@ impl Dialect for Responses {
         let named = body.at(&["conversation", "id"]).or(body.get("conversation"));
         let reply = || body.get("previous_response_id").text().map(StoredHistory::AfterReply);
         named.text().map(StoredHistory::Named).or_else(reply)
+    }
+
+    fn may_drop_messages(&self, body: Json<'_>) -> bool {
+        body.get("truncation").is("auto") || body.get("context_management").items().next().is_some()
+    }
+
+    fn may_store(&self, body: Json<'_>) -> bool {
+        body.get("store").raw() != "false"
+    }
+
+    fn is_compaction(&self, item: Json<'_>) -> bool {
+        item.get("type").is("compaction")
     }
 
     fn must_stay_last(&self, item: Json<'_>) -> bool {
@@ -197,7 +209,7 @@ impl Replies for Responses {
 fn read_action(item: Json<'_>, reply: &mut Reply) {
     if !item.get("type").is_any_of(&["message", "reasoning"]) {
         reply.acts = true;
-        reply.read_call_id(item.get("call_id"));
+        reply.read_item_id(item.get("call_id"));
         reply.read_item_id(item.get("id"));
     }
 }

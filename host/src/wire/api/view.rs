@@ -95,11 +95,14 @@ impl<'d> Message<'d> {
         self.api.dialect().must_stay_last(self.json)
     }
 
-    /// For a message of the model's: the id of its last tool call.
-    pub fn last_call_id(self) -> Option<Cow<'d, str>> {
-        let parts = self.content().parts().filter(|part| part.kind() == PartKind::ToolCall);
-        let calls = self.api.dialect().tool_calls(self.json).items().chain(parts.map(|it| it.json));
-        self.json.get("call_id").text().or_else(|| calls.last()?.get("id").text())
+    /// Whether it is a summary, in whose place the provider drops all before it.
+    pub fn is_compaction(self) -> bool {
+        self.api.dialect().is_compaction(self.json)
+    }
+
+    /// For a message of the model's: whether only tool results may answer it.
+    pub fn takes_only_results(self) -> bool {
+        self.api.dialect().takes_only_results(self.json)
     }
 
     /// For a message of the model's: the ids that the provider gave it and its tool calls.

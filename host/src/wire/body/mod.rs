@@ -2,18 +2,22 @@
 
 mod breakpoints;
 mod hints;
+mod place;
 mod system;
 mod tail;
 mod write;
 
 use std::borrow::Cow;
 
+use memchr::memmem;
+
 use super::api::{Api, Content, Fields, Message, PartKind, Role, StoredHistory, Tool};
 use super::document::{Fragment, Json, Splices};
 use crate::base::diagnostic::{Code, Error, Result};
+pub(crate) use place::{Insertion, Place, Slot, Timeline};
 pub(crate) use system::{Block, SystemEdits};
 pub use tail::Placement;
-pub(crate) use tail::{Tail, is_tail};
+pub(crate) use tail::is_tail;
 pub(crate) use write::{Edits, HeaderItem};
 
 /// More than any provider takes.
@@ -126,6 +130,20 @@ impl<'d> Body<'d> {
             message.content().parts().any(|it| it.kind() == PartKind::Thinking)
         };
         self.history().take(count).filter(thinks)
+    }
+
+    /// Whether a message that the model did not write holds `word`, which is of letters and digits.
+    pub fn is_told(&self, word: &str) -> bool {
+        let messages = self.plain_input().into_iter().chain(self.history());
+        messages.filter(|it| it.role() != Role::Assistant).any(|message| {
+            let raw = message.json.raw();
+            // No usual encoder escapes a letter or a digit, but one may.
+            let has_escaped = memmem::find_iter(raw.as_bytes(), r"\u00").any(|at| {
+                let code = raw.get(at + 4..at + 6).and_then(|it| u8::from_str_radix(it, 16).ok());
+                code.is_some_and(|code| code.is_ascii_alphanumeric())
+            });
+            raw.contains(word) || has_escaped && message.json.to_value().to_string().contains(word)
+        })
     }
 
     /// Whether it can be sent again with the reply and a message of ours after it. A named

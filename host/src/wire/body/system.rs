@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::Body;
+use super::breakpoints::Mark;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::text::PARAGRAPH;
 use crate::wire::api::{Breakpoint, Content, Message, Part, Role};
@@ -42,9 +43,15 @@ impl<'d> Block<'d> {
     pub fn string(&self) -> Json<'d> {
         self.part.map_or(self.content.json, Part::string)
     }
+
+    /// Its part, or else its string.
+    pub(super) fn holder(&self) -> Json<'d> {
+        self.part.map_or(self.content.json, |part| part.json)
+    }
 }
 
 /// What a merge changes in a body's [system text](Body::system_text).
+#[derive(Default)]
 pub(crate) struct SystemEdits<'a> {
     /// In the text's order. None spans two blocks.
     pub edits: Vec<(Range<usize>, &'a str)>,
@@ -52,6 +59,8 @@ pub(crate) struct SystemEdits<'a> {
     pub own_block: &'a str,
     /// The caller's text from this byte on is taken out, since it goes in a tail.
     pub moved_from: Option<usize>,
+    /// The numbers of the blocks that are taken out, since all of their text is in updates. In order.
+    pub withheld: Vec<usize>,
     /// The plugins' suffixes. Where they follow text below the caller's boundary, they start with
     /// the line ends that set them apart.
     pub suffixes: &'a str,
@@ -95,9 +104,32 @@ impl<'d> Body<'d> {
         Ok(system)
     }
 
+    /// The last of the first `count` blocks that stays.
+    pub(super) fn last_block_before(&self, count: usize, withheld: &[usize]) -> Option<&Block<'d>> {
+        let mut earlier = self.blocks.iter().enumerate().take(count);
+        earlier.rfind(|(number, _)| withheld.binary_search(number).is_err()).map(|it| it.1)
+    }
+
+    /// The breakpoint of a block that is taken out goes to the one before it.
+    pub(super) fn marks_of_withheld(&self, system: &SystemEdits<'_>) -> Vec<Mark<'d>> {
+        let marked = system.withheld.iter().filter(|number| self.blocks[**number].has_breakpoint);
+        let moved = marked.filter_map(|number| {
+            let block = &self.blocks[*number];
+            let holders = [block.holder()].into_iter().chain(block.message.map(|it| it.json));
+            let (kind, value) = holders
+                .flat_map(|holder| Breakpoint::ALL.map(|kind| (kind, holder)))
+                .find_map(|(kind, holder)| Some((kind, kind.on(holder)?)))?;
+            let earlier = self.last_block_before(*number, &system.withheld)?;
+            let takes_parts = earlier.message.is_some() || self.api.layout().takes_system_parts;
+            Mark::on(earlier.holder(), kind, value.into())
+                .filter(|_| takes_parts && !earlier.has_breakpoint)
+        });
+        moved.collect()
+    }
+
     pub(super) fn write_system(&self, splices: &mut Splices<'d>, system: &SystemEdits<'_>) {
         let suffixes = system.suffixes;
-        let Some(last) = self.blocks.last() else {
+        let Some(last) = self.last_block_before(usize::MAX, &system.withheld) else {
             let stable: String = system.edits.iter().map(|(_, text)| *text).collect();
             return self.add_system(splices, &stable, suffixes.trim_start());
         };
@@ -107,15 +139,21 @@ impl<'d> Body<'d> {
         let is_appended = !suffixes.is_empty() && last.part.is_none() && !last.has_breakpoint;
         let kept = system.moved_from.unwrap_or(usize::MAX);
         let (mut start, mut emptied) = (0, Vec::new());
-        for block in &self.blocks {
+        let mut all_edits = system.edits.iter().peekable();
+        for (number, block) in self.blocks.iter().enumerate() {
             let end = block.text.len().min(kept.saturating_sub(start));
-            let own =
-                system.edits.iter().filter(|(at, _)| (start..=start + end).contains(&at.start));
+            let own = std::iter::from_fn(|| {
+                all_edits.next_if(|(at, _)| at.start <= start + block.text.len())
+            });
+            let own = own.filter(|(at, _)| (start..=start + end).contains(&at.start));
             let mut edits: Vec<_> =
                 own.map(|(at, text)| (at.start - start..at.end - start, *text)).collect();
             start += block.text.len() + PARAGRAPH.len();
 
-            if end < block.text.len() {
+            if system.withheld.binary_search(&number).is_ok() {
+                emptied.push(block);
+                continue;
+            } else if end < block.text.len() {
                 if edits.is_empty() && block.text[..end].trim().is_empty() {
                     emptied.push(block);
                     continue;

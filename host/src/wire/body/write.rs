@@ -1,6 +1,6 @@
 //! The one writer of bodies. What to write has been decided on text, and all of it is spliced at once.
 
-use super::{Body, SystemEdits, Tail};
+use super::{Body, Insertion, SystemEdits};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::wire::api::{Breakpoint, DropRequest, Part, PartKind, Tool};
 use crate::wire::document::Splices;
@@ -14,7 +14,9 @@ pub(crate) type HeaderItem = (&'static str, &'static str);
 #[derive(Default)]
 pub(crate) struct Edits<'a, 'd> {
     pub system: Option<SystemEdits<'a>>,
-    pub tail: Option<Tail<'a, 'd>>,
+    pub insertions: Vec<Insertion<'d>>,
+    /// For a body that [lacks any](Body::lacks_breakpoints).
+    pub adds_breakpoints: bool,
     pub sorts_tools: bool,
     pub hints: Vec<GivenHint<'a>>,
     /// How many of the history's first messages may hold thinking that was signed behind another
@@ -31,12 +33,23 @@ impl<'d> Body<'d> {
         facts: &ModelFacts,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<HeaderItem> {
+        let mut marks = Vec::new();
         if let Some(system) = &edits.system {
             self.write_system(splices, system);
+            marks.extend(self.marks_of_withheld(system));
         }
-        if let Some(tail) = &edits.tail {
-            self.write_tail(splices, tail, facts);
+        let changing = edits.insertions.iter().find(|it| it.will_change).map(|it| it.place);
+        if edits.adds_breakpoints {
+            let has_own_block = edits.system.as_ref().is_some_and(|it| !it.own_block.is_empty());
+            let withheld = edits.system.as_ref().map_or(&[][..], |it| &it.withheld);
+            let system = self.last_block_before(usize::MAX, withheld).filter(|_| !has_own_block);
+            marks.extend(self.first_marks(system.filter(|it| !it.text.is_empty()), changing));
+        } else if let Some(guard) = changing.and_then(|place| self.guard(place, facts)) {
+            marks.extend(guard.mark);
+            guard.freed.into_iter().for_each(|it| Breakpoint::Anthropic.remove(splices, it));
         }
+        self.write_insertions(splices, &edits.insertions, &mut marks);
+        self.write_marks(splices, marks);
         if edits.sorts_tools {
             self.sort_tools(splices);
         }

@@ -49,18 +49,13 @@ fn counts(counts: &BTreeMap<String, impl std::fmt::Display>) -> Vec<Vec<Cell>> {
 }
 
 fn append_only_lines(status: &AppendOnlyStatus) -> String {
-    let AppendOnlyStatus { enabled, saved_tokens, savable_tokens, unproven_tokens, .. } = status;
+    let AppendOnlyStatus { enabled, saved_tokens, savable_tokens, .. } = status;
     let mut lines = vec![match enabled {
         true => format!("append-only: on; it saved {saved_tokens} tokens (an estimate)"),
         false => format!(
             "append-only: off; it would have saved up to {savable_tokens} tokens (an estimate)"
         ),
     }];
-    if *unproven_tokens > 0 {
-        lines.push(format!(
-            "  up to {unproven_tokens} more with a session header or --single-user (an estimate)"
-        ));
-    }
     let counts = [("turns", &status.turns), ("rebases", &status.rebases)];
     let counts = counts.into_iter().filter(|(_, counts)| !counts.is_empty());
     lines.extend(counts.map(|(name, counts)| format!("  {name}: {}", tally(counts))));

@@ -13,7 +13,6 @@ use super::rows::{
 };
 use super::{Bounds, Clock, Found, Store, Summary, Turn};
 use crate::apply::key::Key;
-use crate::gateway::append::Head;
 use crate::gateway::status::StoreStatus;
 use crate::wire::cache::digests::Preamble;
 
@@ -26,7 +25,6 @@ pub(super) struct MemoryStore {
 #[derive(Default)]
 struct Maps {
     turns: HashMap<Key, Arc<Turn>>,
-    heads: HashMap<Key, Arc<Head>>,
     preambles: HashMap<Key, Arc<Preamble>>,
     links: HashMap<Key, Link>,
     lines: HashMap<Key, Line>,
@@ -45,16 +43,6 @@ impl MemoryStore {
         let mut index = Index { tables: &mut *maps, bounds: &self.bounds, now: (self.clock)() };
         index.expire().and_then(|_| work(&mut index)).ok()
     }
-
-    /// All rows but the count of filings, which stays.
-    #[cfg(test)]
-    pub fn rows(&self) -> usize {
-        let Maps { turns, heads, preambles, links, lines, conversations, by_use, counters } =
-            &*self.maps.lock().unwrap();
-        let entries = turns.len() + heads.len() + preambles.len();
-        entries + links.len() + lines.len() + conversations.len() + by_use.len() + counters.len()
-            - 1
-    }
 }
 
 impl Store for MemoryStore {
@@ -70,10 +58,8 @@ impl Store for MemoryStore {
     }
 
     fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()> {
-        let head =
-            turn.head.as_ref().map(|head| KeptPart { entry: head.key(), bytes: head.size() });
         let preamble = KeptPart { entry: turn.preamble_key(), bytes: turn.sent.preamble.size() };
-        let filing = Filing::new(&turn, keys, turn.size(), preamble, head);
+        let filing = Filing::new(&turn, keys, turn.size(), preamble, None);
         if filing.bytes() <= self.bounds.bytes_per_credential {
             self.with_index(|index| index.file(&filing, |maps| maps.add_turn(filing.turn, turn)));
         }
@@ -100,11 +86,8 @@ impl Store for MemoryStore {
 impl Maps {
     /// A turn that brings its own copy of a known part gets the shared one.
     fn add_turn(&mut self, kept: KeptTurn, mut turn: Arc<Turn>) -> Result<()> {
-        let Turn { head, sent, .. } = Arc::make_mut(&mut turn);
+        let Turn { sent, .. } = Arc::make_mut(&mut turn);
         share(&mut self.preambles, kept.preamble, &mut Arc::make_mut(sent).preamble);
-        if let Some((part, head)) = kept.head.zip(head.as_mut()) {
-            share(&mut self.heads, part, head);
-        }
         self.turns.insert(kept.entry, turn);
         Ok(())
     }
@@ -157,7 +140,6 @@ impl Tables for Maps {
 
     fn remove_entry(&mut self, key: Key) -> Result<()> {
         self.turns.remove(&key);
-        self.heads.remove(&key);
         self.preambles.remove(&key);
         Ok(())
     }

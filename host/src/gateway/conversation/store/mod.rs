@@ -6,8 +6,6 @@ mod failure;
 mod index;
 mod memory;
 mod rows;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -16,12 +14,11 @@ use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
-use crate::apply::Binding;
 use crate::apply::key::Key;
+use crate::apply::{Binding, Layout};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::state::State;
 use crate::engine::live::Lease;
-use crate::gateway::append::{Head, Record};
 use crate::gateway::status::StoreStatus;
 use crate::wire::api::reply::Usage;
 use crate::wire::cache::digests::PrefixDigests;
@@ -54,7 +51,7 @@ pub(crate) struct Conversation {
     pub leased_at: SystemTime,
 }
 
-/// One request that the upstream took. It holds text only under append-only. Only the request
+/// One request that the upstream took. It holds no text. Only the request
 /// itself stores it, so forks, retries and replicas cannot overwrite each other's.
 ///
 /// It is a stored format, with all that it holds. A new field needs `#[serde(default)]`.
@@ -75,12 +72,8 @@ pub(crate) struct Turn {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<Binding>,
     pub usage: Option<Usage>,
-    /// What a later request of its line is proved by: the key of the line's newest tool call.
-    pub newest_call: Option<Key>,
-    /// Stored apart, once for all turns that have it.
-    #[serde(skip)]
-    pub head: Option<Arc<Head>>,
-    pub record: Option<Arc<Record>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Arc<Layout>>,
 }
 
 /// What a key still tells of its turn when that is no longer kept.
@@ -101,6 +94,7 @@ pub(crate) struct Found {
     /// Of that turn's line.
     pub newest: Arc<Turn>,
     /// Whether turns of more than one line have been filed under the key.
+    #[expect(dead_code)]
     pub is_shared: bool,
 }
 
@@ -129,7 +123,7 @@ pub(crate) trait Store: Send + Sync {
 impl Turn {
     /// Roughly the memory that it takes, without its head and its preamble.
     fn size(&self) -> usize {
-        let record = self.record.as_ref().map_or(0, |record| record.size());
+        let record = self.layout.as_ref().map_or(0, |layout| layout.size());
         size_of::<Self>() + self.sent.size() + size_of_val(&*self.stored_overlay) + record
     }
 

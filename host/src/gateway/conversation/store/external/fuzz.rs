@@ -9,7 +9,6 @@ use serde_json::value::RawValue;
 use super::Decoder;
 use super::entry::{decode, encode};
 use crate::apply::key::Key;
-use crate::gateway::append::{Head, fuzz_record};
 use crate::gateway::conversation::store::rows::{Kept, KeptPart, KeptTurn, Line, Link};
 use crate::gateway::conversation::store::{Summary, Turn};
 use crate::wire::cache::digests::Preamble;
@@ -26,7 +25,6 @@ pub(crate) fn fuzz_stored_entry(bytes: &[u8]) {
         let entry = encode(key, &json);
         refuses_damage(key, &entry, bytes.len());
         writes_what_it_read::<Turn>(key, &entry);
-        writes_what_it_read::<Head>(key, &entry);
         writes_what_it_read::<Preamble>(key, &entry);
         writes_what_it_read::<Summary>(key, &entry);
         writes_what_it_read::<Link>(key, &entry);
@@ -37,12 +35,8 @@ pub(crate) fn fuzz_stored_entry(bytes: &[u8]) {
 
     let [head, preamble] = [1, 2].map(|key| KeptPart { entry: Key(key), bytes: 0 });
     let kept = KeptTurn { entry: Key(0), bytes: 0, head: Some(head), preamble };
-    let mut decoder = Decoder { entries, turns: HashMap::new(), heads: HashMap::new() };
-    if let Ok(turn) = decoder.turn(kept)
-        && let (Some(head), Some(record), Some(request)) = (&turn.head, &turn.record, fields.next())
-    {
-        fuzz_record(head, record, request);
-    }
+    let mut decoder = Decoder { entries, turns: HashMap::new() };
+    decoder.turn(kept).ok();
 }
 
 fn refuses_damage(key: Key, entry: &[u8], choice: usize) {

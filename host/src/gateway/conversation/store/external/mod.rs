@@ -25,7 +25,6 @@ use super::rows::{Filing, KeptPart, KeptTurn, Location};
 use super::{Bounds, Clock, Found, Store, Summary, Turn};
 use crate::apply::key::Key;
 use crate::base::text::byte_size;
-use crate::gateway::append::Head;
 use crate::gateway::status::StoreStatus;
 use database::{CONNECT_TIMEOUT, Database, Listed, Located, PAGE_LENGTH, TIMEOUT, within};
 use health::{Health, is_outage};
@@ -100,7 +99,7 @@ impl<D: Database> ExternalStore<D> {
     async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Found>>> {
         let (database, now) = (&self.shared.database, (self.shared.clock)());
         let Located { locations, entries } = database.find(keys, now).await?;
-        let mut decoder = Decoder { entries, turns: HashMap::new(), heads: HashMap::new() };
+        let mut decoder = Decoder { entries, turns: HashMap::new() };
         let mut answers = Vec::new();
         for location in &locations {
             match location.as_ref().map(|at| decoder.found(at).map_err(|it| (at.conversation, it)))
@@ -121,8 +120,7 @@ impl<D: Database> ExternalStore<D> {
             vec![(own, entry::encode(own, turn)), (id, entry::encode(id, &turn.summary()))];
         let bytes = entries.iter().map(|(_, entry)| entry.len()).sum();
         let preamble = add_part(&mut entries, turn.preamble_key(), &turn.sent.preamble);
-        let head = turn.head.as_ref().map(|head| add_part(&mut entries, head.key(), head));
-        let filing = Filing::new(turn, keys, bytes, preamble, head);
+        let filing = Filing::new(turn, keys, bytes, preamble, None);
         if filing.bytes() > self.max_turn_bytes {
             let message = format!("a turn of over {} is not kept", byte_size(self.max_turn_bytes));
             return Err(Failure::new(Kind::Full, message));
@@ -214,7 +212,6 @@ fn add_part(entries: &mut Vec<(Key, Vec<u8>)>, key: Key, part: &impl Serialize) 
 struct Decoder {
     entries: HashMap<Key, Vec<u8>>,
     turns: HashMap<Key, Arc<Turn>>,
-    heads: HashMap<Key, Arc<Head>>,
 }
 
 impl Decoder {
@@ -228,19 +225,11 @@ impl Decoder {
         if let Some(known) = self.turns.get(&kept.entry) {
             return Ok(Arc::clone(known));
         }
-        let head = kept.head.map(|head| self.head(head.entry)).transpose()?;
-        let mut turn = Turn { head, ..self.decode(kept.entry)? };
+        let mut turn: Turn = self.decode(kept.entry)?;
         Arc::make_mut(&mut turn.sent).preamble = self.decode(kept.preamble.entry)?;
         let turn = Arc::new(turn);
         self.turns.insert(kept.entry, Arc::clone(&turn));
         Ok(turn)
-    }
-
-    fn head(&mut self, key: Key) -> Result<Arc<Head>> {
-        if !self.heads.contains_key(&key) {
-            self.heads.insert(key, self.decode(key)?);
-        }
-        Ok(Arc::clone(&self.heads[&key]))
     }
 
     fn decode<T: DeserializeOwned>(&self, key: Key) -> Result<T> {

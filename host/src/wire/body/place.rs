@@ -1,0 +1,194 @@
+//! Where text of ours can stand after the history has begun, and how it is written there. Updates
+//! and the tail both go by this.
+
+use serde_json::Value;
+
+use super::Body;
+use super::breakpoints::Mark;
+use super::tail::{is_moving_context, is_tail};
+use crate::base::text::PARAGRAPH;
+use crate::wire::api::{Message, PartKind, Role};
+use crate::wire::document::{Fragment, Splices};
+use crate::wire::models::ModelFacts;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Slot {
+    /// In the user's message, before the user's words.
+    BeforeWords,
+    AfterWords,
+    /// As a system or developer message of its own.
+    System,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Place<'d> {
+    pub slot: Slot,
+    /// The number of `message` in the [`Timeline`].
+    index: usize,
+    /// The message that holds the text, or that it follows.
+    pub(super) message: Message<'d>,
+    /// The message after the text.
+    pub(super) next: Option<Message<'d>>,
+    /// Whether the model has not spoken since.
+    pub is_last: bool,
+}
+
+impl<'d> Place<'d> {
+    /// The first message whose words come after the text.
+    pub(super) fn first_behind(self) -> Option<Message<'d>> {
+        if self.slot == Slot::BeforeWords { Some(self.message) } else { self.next }
+    }
+}
+
+/// Text of ours in the history.
+pub(crate) struct Insertion<'d> {
+    pub place: Place<'d>,
+    pub text: String,
+    /// Whether the next request is likely to lack it, so that the cache must be able to end before it.
+    pub will_change: bool,
+}
+
+/// A history's messages, numbered without those that the client moves on each turn.
+pub(crate) struct Timeline<'d> {
+    /// Each with the entry that follows it in the body.
+    messages: Vec<(Message<'d>, Option<Message<'d>>)>,
+    /// How many come before a prefill, and before those that must stay last.
+    pub end: usize,
+    /// How many the provider drops, since a summary follows them.
+    compacted: usize,
+}
+
+impl<'d> Timeline<'d> {
+    pub fn of(body: &Body<'d>) -> Self {
+        let all = Vec::from_iter(body.plain_input().into_iter().chain(body.history()));
+        Self::new(&all, |message| body.is_moving(message))
+    }
+
+    /// For a body that is yet to be written.
+    pub fn of_messages(all: &[Message<'d>]) -> Self {
+        Self::new(all, is_moving_context)
+    }
+
+    fn new(all: &[Message<'d>], is_moving: impl Fn(Message<'d>) -> bool) -> Self {
+        let next = all.iter().copied().skip(1).map(Some).chain([None]);
+        let messages = Vec::from_iter(all.iter().copied().zip(next).filter(|it| !is_moving(it.0)));
+        let mut from_end = messages.iter().rev().map(|it| it.0).peekable();
+        let is_prefill =
+            |it: &Message<'_>| it.api.layout().takes_prefill && it.role() == Role::Assistant;
+        let prefill = std::iter::from_fn(|| from_end.next_if(is_prefill)).count();
+        let closing = from_end.take_while(|it| it.must_stay_last()).count();
+        let compacted = messages.iter().rposition(|it| it.0.is_compaction()).unwrap_or(0);
+        Self { end: messages.len() - prefill - closing, compacted, messages }
+    }
+
+    /// Where the model takes text that is given after the first `count` messages.
+    pub fn place(&self, count: usize, facts: &ModelFacts) -> Option<Place<'d>> {
+        let (last, _) =
+            self.messages.get(count.checked_sub(1)?).filter(|_| facts.heeds_updates())?;
+        if facts.heeds_late_system(last.api)
+            && let Some(place) = self.system_place(count)
+        {
+            return Some(place);
+        }
+        // A new user's message would make many templates drop a tool loop's reasoning, or fail.
+        let index = self.last_user(count)?;
+        let (message, next) = self.messages[index];
+        let slot = if facts.is_claude() { Slot::AfterWords } else { Slot::BeforeWords };
+        Some(Place { slot, index, message, next, is_last: self.is_last(index) })
+    }
+
+    /// The last of the first `count` messages that the user wrote, and that holds no tool's result.
+    pub fn last_user(&self, count: usize) -> Option<usize> {
+        (self.compacted..count.min(self.messages.len())).rev().find(|index| {
+            let (message, _) = self.messages[*index];
+            let content = message.content();
+            message.role() == Role::User
+                && (content.json.is_text() || content.json.is_array())
+                && content.parts().all(|part| part.kind() != PartKind::ToolResult)
+                && !(is_tail(message) && *index > 0)
+        })
+    }
+
+    fn system_place(&self, count: usize) -> Option<Place<'d>> {
+        let index = Some(count - 1).filter(|index| *index >= self.compacted)?;
+        let (message, mut next) = self.messages[index];
+        let before = self.messages[..count].iter().rev().map(|it| it.0);
+        let answered = before.clone().find(|it| it.role() == Role::Assistant);
+        if message.role() == Role::Assistant || answered.is_some_and(Message::takes_only_results) {
+            return None;
+        }
+        if message.api.layout().system_precedes_model {
+            next = self.messages.get(count).map(|it| it.0);
+            if message.role() != Role::User || next.is_some_and(|it| it.role() != Role::Assistant) {
+                return None;
+            }
+        }
+        Some(Place { slot: Slot::System, index, message, next, is_last: self.is_last(index) })
+    }
+
+    fn is_last(&self, index: usize) -> bool {
+        let later = self.messages[..self.end].iter().skip(index + 1);
+        later.map(|it| it.0.role()).all(|role| role != Role::Assistant)
+    }
+}
+
+impl<'d> Body<'d> {
+    /// Takes from `marks` each that is on a string which has to become a list of parts.
+    pub(super) fn write_insertions(
+        &self,
+        splices: &mut Splices<'d>,
+        insertions: &[Insertion<'d>],
+        marks: &mut Vec<Mark<'d>>,
+    ) {
+        let mut sorted = Vec::from_iter(insertions);
+        sorted.sort_by_key(|it| (it.place.index, it.place.slot));
+        for together in sorted.chunk_by(|a, b| a.place == b.place) {
+            let Place { slot, message, next, .. } = together[0].place;
+            let text = Vec::from_iter(together.iter().map(|it| &*it.text)).join(PARAGRAPH);
+            let content = message.content();
+            let is_plain_input = message.json.is_text();
+            let is_marked = marks.iter().any(|mark| mark.holder == content.json);
+            let mut own_part = || {
+                let mark = marks.extract_if(.., |mark| mark.holder == content.json).last();
+                let part = self.api.text_part(Value::Null);
+                match mark {
+                    Some(mark) => part.with(mark.kind.key(), mark.value),
+                    None => part,
+                }
+            };
+            match slot {
+                Slot::System if is_plain_input => {
+                    let words = if is_marked {
+                        Fragment::Array(vec![own_part()])
+                    } else {
+                        Value::Null.into()
+                    };
+                    let list = [(Role::User, words), (Role::System, text.into())];
+                    let list = list.map(|(role, content)| self.api.message(role, content));
+                    splices.embed(content.json, &Fragment::Array(list.into()));
+                }
+                Slot::System => {
+                    self.insert_messages(splices, next, vec![self.api.message(Role::System, text)]);
+                }
+                // Joined to the words, so that it reads the same in a string and in one part.
+                Slot::BeforeWords => match content.strings().next() {
+                    Some(words) => splices.edit_text(words, [(0..0, &*text), (0..0, PARAGRAPH)]),
+                    None => {
+                        let first = content.parts().next().map(|part| part.json);
+                        splices.insert(content.json, first, &self.api.text_part(text));
+                    }
+                },
+                Slot::AfterWords if is_plain_input || content.json.is("") => {
+                    let end = usize::MAX..usize::MAX;
+                    splices.edit_text(content.json, [(end.clone(), PARAGRAPH), (end, &*text)]);
+                }
+                // In a part of its own, so that a breakpoint can stand between the two.
+                Slot::AfterWords if content.json.is_text() => {
+                    let parts = vec![own_part(), self.api.text_part(text)];
+                    splices.embed(content.json, &Fragment::Array(parts));
+                }
+                Slot::AfterWords => splices.insert(content.json, None, &self.api.text_part(text)),
+            }
+        }
+    }
+}
