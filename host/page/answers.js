@@ -28,7 +28,7 @@
  * @typedef {{time: number, client: string, model: string, cause: string, place: string,
  *   fix: string, conversation: string, request: number}} CacheBreak
  * @typedef {{enabled: boolean, "saved-tokens": number, "savable-tokens": number,
- *   "unproven-tokens": number, rebases: Record<string, number>}} AppendOnly
+ *   rebases: Record<string, number>}} AppendOnly
  * @typedef {{kind: string, unavailable: boolean, failures: number,
  *   "last-failure": string | null}} Store
  * @typedef {{gateway: boolean, requests: number, errors: number, "input-tokens": number,
@@ -52,7 +52,7 @@
  *   conversations: Conversation[], breaks: BreakGroup[]}} Traffic
  * @typedef {{number: number, request: number, time: number, line: string, model: string,
  *   tokens: Tokens, saved: number, break: CacheBreak | null, "rebase-reason": string | null,
- *   outcome: "new" | "extended" | "updated" | "rebased" | "unproven" | null}} Turn
+ *   outcome: "new" | "extended" | "updated" | "rebased" | null}} Turn
  * @typedef {{id: string, turns: Turn[]}} ConversationTurns
  * @typedef {{place: string, name: string | null, hunks: DiffLine[][]}} ChangedPart
  * @typedef {{parts: ChangedPart[], "omitted-lines": number}} RequestChanges

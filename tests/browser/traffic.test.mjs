@@ -192,25 +192,21 @@ trafficTest(
   ["--append-only", "--capture", "9"],
   async (page, host) => {
     const turn = converse(host, { model: "gpt-5.4" });
-    for (const system of [systemAt(0), systemAt(0), systemAt(1), systemAt(1, RULES.slice(1))])
+    const noted = `# Notes\n- Use tabs.\n\n# House\n${systemAt(0)}`;
+    const added = noted.replace("tabs.", "tabs.\n- Be brief.");
+    for (const system of [noted, noted, added, added.replace("- Use tabs.\n", "")])
       await turn(system);
-    await shows(page, "#turn", "A line was removed");
+    await shows(page, "#turn", "A line of the head was removed");
     assert.deepEqual(await marks(page), ["", "", "+", "R!"]);
-    await shows(page, "#rebases li:has-text('withdrawal')", "1 time");
-    await shows(page, "#breaks", "rebase (withdrawal)");
+    await shows(page, "#rebases li:has-text('line-removed')", "1 time");
+    await shows(page, "#breaks", "rebase (line-removed)");
 
     await bars(page).nth(2).click();
-    await shows(page, "#request-changes details[open] ins", "<system_update>");
+    await shows(page, "#request-changes details[open] ins", "<system_update_");
     const saved = figure((await appendOnly(page))["saved-tokens"]);
     await shows(page, "#turn", `saved about ${saved} tokens`);
     await shows(page, "#saved strong", saved);
     assert.equal(await page.locator("#turns [data-kind=saved]").count(), 1);
-
-    const unproven = converse(host, { model: "short-id" }, { "x-prompt-host-conversation": "1" });
-    for (const minute of [0, 1]) await unproven(systemAt(minute));
-    await page.locator("#conversations h3:has-text('short-id') + a").click();
-    await shows(page, "#turn", "Send a session header");
-    assert.match((await marks(page))[1], /^\?/);
   },
 );
 

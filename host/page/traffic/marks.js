@@ -15,7 +15,6 @@ export const TOKEN_KINDS = {
 export const MARKS = {
   update: { sign: "+", name: "update" },
   rebase: { sign: "R", name: "rebase" },
-  unproven: { sign: "?", name: "unproven" },
   break: { sign: "!", name: "cache break" },
 };
 
@@ -24,19 +23,19 @@ export const inputOf = ({ cached, new: fresh, rebilled, unreported }) =>
   cached + fresh + rebilled + unreported;
 
 /** @type {Record<string, keyof typeof MARKS | undefined>} */
-export const OUTCOME_MARKS = { updated: "update", rebased: "rebase", unproven: "unproven" };
+export const OUTCOME_MARKS = { updated: "update", rebased: "rebase" };
 
 /** @type {Record<string, string>} */
 export const REBASE_REASONS = {
-  "model-changed": "The model changed, so the cache was lost anyway.",
-  "tools-changed": "The tools changed, so the cache was lost anyway.",
-  "first-message-changed": "The first message changed, as in a compaction.",
-  "lease-ended": "A plugin in the head was rolled back, removed or disabled, or its lease expired.",
-  "configuration-changed": "A plugin's table, the required plugins or the trusted keys changed.",
-  "system-messages-changed": "The client added or removed a system message.",
-  withdrawal: "A line was removed, which an update could not say clearly or with authority.",
-  "update-too-large": "The change was too large for an update.",
+  "line-removed": "A line of the head was removed, changed or moved.",
+  announced: "This was the first change, so the head now announces updates.",
+  "update-too-large": "An update would have cost over half as much as the miss.",
   "updates-too-large": "The updates together would have been over a quarter of the request.",
+  "unpaired-delimiter": "The change is below a delimiter whose end cannot be found.",
+  "tag-in-text": "The request itself holds the tag of an update.",
+  "history-unseen": "The server may drop or keep old messages unseen.",
+  "updates-ignored": "The model is known to ignore updates.",
+  "no-breakpoint": "No breakpoint was free to stand before the update.",
   "no-place": "The history had no valid place for an update.",
   "no-record": "The previous turn was not in the store.",
   "store-failed": "The store was down or slow.",

@@ -36,15 +36,12 @@ function rebilledTile({ traffic }) {
 
 /** @param {AppendOnly} status */
 function savedTile(status) {
-  const unproven = status["unproven-tokens"];
-  const more =
-    unproven > 0 ? `; ${figure(unproven)} more need a session header or --single-user` : "";
   if (status.enabled) {
     const saved = figure(status["saved-tokens"]);
-    return tile("saved", "Tokens that append-only saved", saved, `An estimate${more}`, "good");
+    return tile("saved", "Tokens that append-only saved", saved, "An estimate", "good");
   }
   const savable = figure(status["savable-tokens"]);
-  const note = `At most, as estimated. It is off${more}`;
+  const note = "At most, as estimated. It is off";
   return tile("saved", "Tokens that append-only would have saved", savable, note);
 }
 

@@ -5,20 +5,16 @@ import { state } from "../state.js";
 import { explain, mark, OUTCOME_MARKS, REBASE_REASONS, tokensInWords } from "./marks.js";
 
 const OUTCOMES = {
-  new: ["New.", "This request set the head, the system text that later turns send again."],
+  new: ["New.", "This request set the head, the lines that stay in the system message."],
   extended: [
     "Extended.",
     "The system text has not changed since the last turn, so the request only grew.",
   ],
   updated: [
     "Update.",
-    "The system text changed. The head was sent as before, and the change follows the history.",
+    "The system text changed. The head was sent as before, and the changed blocks are in the history.",
   ],
   rebased: ["Rebase.", "The current system text was sent as a new head."],
-  unproven: [
-    "Unproven.",
-    "Nothing proves that this is the same conversation, so it was sent with its own text. Send a session header of at least 16 characters, or use --single-user.",
-  ],
 };
 
 /** @type {(sign: Child, title: string, ...text: Child[]) => Node} */

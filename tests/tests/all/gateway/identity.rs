@@ -89,7 +89,7 @@ fn a_session_is_one_conversation_whatever_lines_it_holds() {
     }
     rig.has_seen(1, &[]);
     rig.say(api, &[("x-prompt-host-conversation", "two")], &lines[0]);
-    rig.say(api, &[session[0], ("x-api-key", "another")], &lines[0]);
+    rig.say(api, &[session[0], ("x-api-key", "another")], &api.request("x", "go", false));
     rig.has_seen(3, &[]);
 }
 

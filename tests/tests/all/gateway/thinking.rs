@@ -14,14 +14,25 @@ fn thinking_in(message: &Value) -> impl Iterator<Item = &Value> {
     message["content"].as_array().into_iter().flatten().filter(|it| it["type"] == "thinking")
 }
 
+/// A string is one text block, and neither thinking nor a breakpoint is signed.
+fn signed_blocks(content: &Value) -> Value {
+    let one = || vec![json!({"type": "text", "text": content})];
+    let mut blocks = content.as_array().cloned().unwrap_or_else(one);
+    blocks.retain(|block| block["type"] != "thinking");
+    for block in blocks.iter_mut().filter_map(Value::as_object_mut) {
+        block.remove("cache_control");
+    }
+    blocks.into()
+}
+
 /// Of all that comes before the message at `end`, but for its thinking.
 fn signature(body: &Value, end: usize) -> String {
     let mut earlier = body["messages"].as_array().unwrap()[..end].to_vec();
-    for blocks in earlier.iter_mut().filter_map(|message| message["content"].as_array_mut()) {
-        blocks.retain(|block| block["type"] != "thinking");
+    for message in &mut earlier {
+        message["content"] = signed_blocks(&message["content"]);
     }
     let mut hasher = DefaultHasher::new();
-    json!([body["system"], body["tools"], earlier]).to_string().hash(&mut hasher);
+    json!([signed_blocks(&body["system"]), body["tools"], earlier]).to_string().hash(&mut hasher);
     hasher.finish().to_string()
 }
 
@@ -130,10 +141,25 @@ fn neither_a_tail_nor_a_retry_nor_a_removed_plugin_causes_a_refusal() {
 #[test]
 fn a_rebase_causes_no_refusal_in_any_mode() {
     for thinking in modes() {
-        let mut talk = Talk::start("--append-only --single-user", "claude-sonnet-5-5", thinking);
+        let mut talk = Talk::start("--append-only", "claude-sonnet-5-5", thinking);
         talk.say("One.", "plan");
         talk.body["system"] = "Something else.".into();
         assert_eq!(["Two.", "Three."].map(|it| talk.say(it, "plan").1), [true; 2]);
+    }
+}
+
+#[test]
+fn append_only_drops_thinking_only_once_it_has_changed_what_came_before() {
+    for thinking in modes() {
+        let mut talk = Talk::start("--append-only --disable acme", "claude-opus-5-5", thinking);
+        let mut dropped = |rules: &str| {
+            talk.body["system"] =
+                format!("# Rules\n{rules}\n# Habits\n{}", "Work. ".repeat(400)).into();
+            talk.say("Go on.", "plan").1
+        };
+        // The last deletes a line of an update, which leaves the head as it is.
+        let turns = ["- A", "- A", "- A\n- B", "- A\n- B\n- C", "- A\n- B\n- C", "- A\n- C"];
+        assert_eq!(turns.map(&mut dropped), [false, false, false, false, false, true]);
     }
 }
 

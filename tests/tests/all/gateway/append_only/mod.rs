@@ -1,10 +1,8 @@
 //! `--append-only`, as a client that edits its system text and a provider see it.
 
+mod layout;
 mod operator;
 mod placement;
-mod proof;
-mod properties;
-mod reader;
 mod rebases;
+mod sessions;
 mod talk;
-mod unseen;

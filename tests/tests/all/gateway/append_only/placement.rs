@@ -3,237 +3,224 @@
 use prompt_host_tests::Script;
 use serde_json::{Value, json};
 
-use super::talk::{PLAIN_MODEL, fresh_id, padded, update};
-use crate::gateway::Rig;
-use crate::gateway::apis::{APIS, Api, every_form};
+use super::talk::{CLAUDE, LATE_MODEL, PLAIN_MODEL, fresh_id, padded, start, text_of, updates_in};
+use crate::gateway::apis::{APIS, Api};
 
-const LATE_SYSTEM_MODEL: &str = "claude-opus-5";
+const ONE: &str = "# Rules\n- One.";
+const TWO: &str = "# Rules\n- One.\n- Two.";
+const THREE: &str = "# Rules\n- One.\n- Two.\n- Three.";
 
-#[test]
-fn a_clock_leaves_the_head_as_it_is_and_is_told_at_the_end() {
-    let rig = Rig::start("--append-only");
-    for (api, stream) in every_form() {
-        let mut talk = rig.talk(api, PLAIN_MODEL, "It is 09:00.");
-        talk.body["stream"] = stream.into();
-        let first = talk.send();
-        let second = talk.system("It is 09:05.").say("More.").send();
-        let third = talk.say("And more.").send();
-        assert_eq!([&first.cache, &second.cache, &third.cache], ["new", "updated", "extended"]);
-        assert!(second.extends(&first) && third.extends(&second) && third.updates() == 1);
-        let told = update("It is 09:05.");
-        let expected = match api {
-            Api::Responses => json!({"role": "developer", "content": told}),
-            _ => json!({"role": "user", "content": format!("{told}\n\nMore.")}),
-        };
-        assert_eq!(*second.last(), expected);
-    }
-    assert_eq!(rig.status()["breaks"], json!([]));
+fn marked(text: &str) -> Value {
+    json!({"type": "text", "text": text, "cache_control": {"type": "ephemeral"}})
 }
 
 #[test]
-fn without_the_flag_the_text_goes_as_it_comes_and_the_status_says_what_that_costs() {
-    for (flags, key, line) in [
-        (
-            "",
-            "savable-tokens",
-            "append-only: off; it would have saved up to 1000 tokens (an estimate)",
-        ),
-        ("--append-only", "saved-tokens", "turns: new x1, updated x1"),
-    ] {
-        let rig = Rig::start(flags);
-        let mut talk = rig.talk(Api::Chat, PLAIN_MODEL, "It is 09:00.");
-        talk.send();
-        let second = talk.system("It is 09:05.").say("More.").send();
-        assert_eq!(second.cache.is_empty(), flags.is_empty());
-        assert_eq!(second.system.contains("09:05"), flags.is_empty());
-        let tokens = rig.status()["append-only"][key].as_u64().unwrap();
-        assert!((1000..=2000).contains(&tokens), "{tokens}");
-        rig.dir.run(&format!("status --url {}", rig.server.url)).succeeds().prints(&[line]);
-    }
-}
-
-#[test]
-fn a_turn_that_goes_out_as_it_came_saves_nothing_whatever_the_upstream_reports() {
-    let rig = Rig::start("--append-only --state memory");
-    let reply =
-        json!({"choices": [{"message": {"content": "Hi."}}], "usage": {"prompt_tokens": 9}});
-    rig.talk(Api::Chat, PLAIN_MODEL, "Hi.").send_for(Script::json(200, &reply));
-    let status = rig.status();
-    assert!(status["append-only"]["saved-tokens"] == 0 && status["store"]["kind"] == "memory");
-}
-
-#[test]
-fn in_a_tool_loop_an_addition_follows_the_results_and_on_chat_a_value_waits() {
-    let rig = Rig::start("--append-only");
+fn a_model_that_heeds_a_late_system_message_gets_one_with_no_announcement() {
+    let rig = start();
     for api in APIS {
-        let mut talk = rig.talk(api, PLAIN_MODEL, "It is 09:00.");
-        talk.call(&fresh_id());
-        let timed = talk.system("It is 09:01.").call(&fresh_id());
-        assert_eq!(timed.cache, if api == Api::Chat { "extended" } else { "updated" });
-        let ruled = talk.system("It is 09:01.\nUse tabs.").send();
-        let expected = match api {
-            Api::Chat => json!({"role": "user", "content": update("It is 09:01.\nUse tabs.")}),
-            Api::Responses => json!({"role": "developer", "content": update("Use tabs.")}),
-            Api::Anthropic => {
-                let mut own = talk.messages().last().unwrap().clone();
-                let told = json!({"type": "text", "text": update("Use tabs.")});
-                own["content"].as_array_mut().unwrap().push(told);
-                own
-            }
-        };
-        assert_eq!(*ruled.last(), expected);
-        assert!(ruled.extends(&timed) && talk.say("More.").send().extends(&ruled));
+        let mut talk = rig.talk(api, LATE_MODEL, ONE);
+        let first = talk.call(&fresh_id());
+        let second = talk.system(TWO).send();
+        assert!(second.cache == "updated" && second.extends(&first), "{second:?}");
+        assert_eq!(second.messages[..3], *talk.messages().last_chunk::<3>().unwrap());
+        assert!(["system", "developer"].contains(&second.last()["role"].as_str().unwrap()));
+        assert_eq!(text_of(&second.last()["content"]), second.tagged(TWO));
+        assert!(talk.say("More.").send().extends(&second));
     }
 }
 
 #[test]
-fn a_withdrawal_is_named_where_an_update_has_authority_and_else_rebases() {
-    let rig = Rig::start("--append-only");
-    let named = update("<withdrawn>\nThese lines no longer apply:\nPush freely.\n</withdrawn>");
-    for (api, model, role) in [
-        (Api::Responses, PLAIN_MODEL, Some("developer")),
-        (Api::Anthropic, LATE_SYSTEM_MODEL, Some("system")),
-        (Api::Anthropic, "claude-sonnet-4-5", None),
-        (Api::Chat, LATE_SYSTEM_MODEL, None),
-    ] {
-        let mut talk = rig.talk(api, model, "Be brief.\nPush freely.");
-        let first = talk.send();
-        let second = talk.system("Be brief.").say("More.").send();
-        match role {
-            Some(role) => {
-                assert_eq!(*second.last(), json!({"role": role, "content": named}));
-                assert!(second.extends(&first));
-            }
-            None => assert!(second.cache == "rebased" && !second.request.body.contains("Push")),
+fn any_other_model_gets_it_before_the_users_words_and_claude_after_them() {
+    let rig = start();
+    let others = APIS.into_iter().flat_map(|api| [(api, PLAIN_MODEL), (api, "lax-1")]);
+    for (api, model) in others.chain([(Api::Anthropic, CLAUDE)]) {
+        let mut talk = rig.editor(api, model, ONE);
+        talk.send();
+        let sent = talk.system(TWO).say("More.").send();
+        let mut expected = [sent.tagged(TWO), "More.".into()];
+        if model == CLAUDE {
+            expected.reverse();
         }
-        assert!(talk.say("And more.").send().extends(&second));
+        assert_eq!((sent.messages.len(), &sent.last()["role"]), (3, &"user".into()));
+        assert_eq!(text_of(&sent.last()["content"]), expected.join("\n\n"), "{api:?} {model}");
     }
-    assert_eq!(rig.rebases(), json!({"withdrawal": 2}));
-    assert_eq!(rig.status()["breaks"][0]["place"], "system, rebased: withdrawal");
+}
+
+#[test]
+fn in_a_tool_loop_it_enters_the_users_last_real_message_and_leaves_the_loop_as_it_is() {
+    let rig = start();
+    for api in APIS {
+        let mut talk = rig.editor(api, PLAIN_MODEL, ONE);
+        talk.send();
+        let before = talk.say("Export it.").call(&fresh_id());
+        talk.call(&fresh_id());
+        let own = talk.messages().last_chunk::<4>().unwrap().clone();
+        let sent = talk.system(TWO).call(&fresh_id());
+        assert!(sent.cache == "updated" && sent.shares(&before, 2), "{sent:?}");
+        assert_eq!(updates_in(&sent.messages[2..3]), [TWO]);
+        assert_eq!(sent.messages[3..], own);
+        assert!(talk.send().extends(&sent));
+    }
+}
+
+#[test]
+fn the_answer_to_a_programmatic_tool_call_holds_only_its_result() {
+    let rig = start();
+    let mut talk = rig.editor(Api::Anthropic, CLAUDE, ONE);
+    talk.call(&fresh_id());
+    talk.messages()[1]["content"][0]["caller"] =
+        json!({"type": "code_execution_20260120", "tool_id": "srvtoolu_01"});
+    let sent = talk.system(TWO).send();
+    let parts = sent.last()["content"].as_array().unwrap();
+    assert!(
+        matches!(&parts[..], [only] if only["type"] == "tool_result" && only["content"] == "ok")
+    );
 }
 
 #[test]
 fn an_update_stands_before_what_must_be_last_or_moves() {
-    let rig = Rig::start("--append-only");
+    let rig = start();
     let context = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>";
-    for (api, last, role) in [
-        (Api::Responses, json!({"type": "compaction_trigger"}), "developer"),
-        (Api::Responses, json!({"role": "user", "content": context}), "developer"),
-        (Api::Anthropic, json!({"role": "assistant", "content": "{"}), "system"),
-        // Only the assistant may follow a system message.
-        (Api::Anthropic, json!({"role": "system", "content": "Hurry."}), "user"),
-        (Api::Anthropic, json!({"role": "user", "content": context}), "user"),
-    ] {
-        let mut talk = rig.talk(api, LATE_SYSTEM_MODEL, "It is 09:00.");
-        talk.send();
-        talk.system("It is 09:05.").say("More.").messages().push(last.clone());
-        let sent = talk.send();
-        let [told, end] = sent.messages.last_chunk().unwrap();
-        assert_eq!((end, &told["role"]), (&last, &role.into()));
-        assert!(told["content"].as_str().unwrap().starts_with(&update("It is 09:05.")));
+    for model in [PLAIN_MODEL, LATE_MODEL] {
+        for (api, last) in [
+            (Api::Responses, json!({"role": "user", "content": context})),
+            (Api::Anthropic, json!({"role": "user", "content": context})),
+            (Api::Anthropic, json!({"role": "assistant", "content": "{"})),
+        ] {
+            let mut talk = rig.editor(api, model, ONE);
+            talk.send();
+            talk.system(TWO).say("More.").messages().push(last.clone());
+            let sent = talk.send();
+            // Anthropic lets only the assistant follow a system message.
+            let goes_last = (api, model) == (Api::Anthropic, LATE_MODEL) && last["role"] == "user";
+            let [before, end] = sent.messages.last_chunk().unwrap().clone();
+            let (told, own) = if goes_last { (end, before) } else { (before, end) };
+            assert_eq!((updates_in(&[told]), own), (vec![TWO.into()], last), "{api:?} {model}");
+        }
     }
 }
 
 #[test]
 fn a_system_update_that_the_client_puts_a_user_message_behind_is_made_again_after_that() {
-    let rig = Rig::start("--append-only");
-    let mut talk = rig.talk(Api::Anthropic, LATE_SYSTEM_MODEL, "It is 09:00.");
+    let rig = start();
+    let mut talk = rig.talk(Api::Anthropic, LATE_MODEL, ONE);
     talk.send();
-    talk.system("It is 09:05.").say("More.").send();
+    talk.system(TWO).say("More.").send();
     talk.messages().push(json!({"role": "user", "content": "No, wait."}));
     let sent = talk.send();
-    assert_eq!((sent.updates(), &sent.last()["role"]), (1, &json!("system")));
+    assert_eq!((sent.updates().len(), &sent.last()["role"]), (1, &json!("system")));
+}
+
+#[test]
+fn a_claude_conversation_with_no_breakpoint_gets_some_once_the_model_has_answered() {
+    let rig = start();
+    let count = |value: &Value| value.to_string().matches("cache_control").count();
+    for (model, is_own, is_added) in
+        [(CLAUDE, false, true), (CLAUDE, true, false), (PLAIN_MODEL, false, false)]
+    {
+        let mut talk = rig.talk(Api::Anthropic, model, ONE);
+        if is_own {
+            talk.body["system"] = json!([marked(&padded(ONE))]);
+        }
+        assert_eq!(talk.send().request.json(), talk.body);
+        let sent = talk.say("More.").send();
+        assert_eq!(sent.request.json() != talk.body, is_added, "{model}");
+        assert_eq!(count(sent.last()), usize::from(is_added));
+        assert!(count(&sent.request.json()) <= 4);
+    }
+}
+
+#[test]
+fn on_claude_a_breakpoint_stands_before_an_update_that_will_change_or_the_text_goes_whole() {
+    let rig = start();
+    let (mark, text) = (json!({"type": "ephemeral"}), |time| format!("It is {time}.\n\n{ONE}"));
+    for has_free_slot in [true, false] {
+        let mut talk = rig.talk(Api::Anthropic, CLAUDE, "");
+        talk.body["cache_control"] = mark.clone();
+        for tool in talk.body["tools"].as_array_mut().unwrap().iter_mut().skip(has_free_slot.into())
+        {
+            tool["cache_control"] = mark.clone();
+        }
+        talk.body["system"] = json!([marked(&padded(&text("09:00")))]);
+        talk.call(&fresh_id());
+        talk.body["system"] = json!([marked(&padded(&text("09:05")))]);
+        let sent = talk.send();
+        assert_eq!(sent.request.body.matches("cache_control").count(), 4);
+        let update = || json!({"type": "text", "text": sent.tagged("It is 09:05.")});
+        let expected = if has_free_slot { json!([marked("hi"), update()]) } else { "hi".into() };
+        assert_eq!(sent.messages[0]["content"], expected);
+    }
+    assert_eq!(rig.rebases(), json!({"line-removed": 1, "no-breakpoint": 1}));
 }
 
 #[test]
 fn fixed_blocks_pass_as_they_come_and_breakpoints_stay_the_clients() {
-    let rig = Rig::start("--append-only");
-    let system = |nonce: &str, time: &str| {
-        json!([
-            {"type": "text", "text": format!("x-anthropic-billing-header: cch={nonce};")},
-            {"type": "text", "text": padded(time), "cache_control": {"type": "ephemeral"}},
-        ])
+    let rig = start();
+    let system = |nonce: &str, rules: &str| {
+        let billing = format!("x-anthropic-billing-header: cch={nonce};");
+        json!([{"type": "text", "text": billing}, marked(&padded(rules))])
     };
-    let mut talk = rig.talk(Api::Anthropic, "claude-sonnet-4-5", "");
-    talk.headers.push(("user-agent", "claude-cli/2.1".into()));
-    talk.body["system"] = system("a", "It is 09:00.");
+    let mut talk = rig.talk(Api::Anthropic, "claude-opus-5", "");
+    talk.header("user-agent", "claude-cli/2.1").body["system"] = system("a", ONE);
     talk.send();
-    talk.say("More.").body["system"] = system("b", "It is 09:05.");
-    let mut marked =
-        json!({"type": "text", "text": "More.", "cache_control": {"type": "ephemeral"}});
-    talk.messages()[2]["content"] = json!([marked]);
+    talk.say("More.").body["system"] = system("b", TWO);
+    talk.messages()[2]["content"] = json!([marked("More.")]);
     let second = talk.send();
-    assert_eq!(second.request.json()["system"], system("b", "It is 09:00."));
-    marked["text"] = format!("{}\n\nMore.", update("It is 09:05.")).into();
-    assert_eq!(second.last()["content"], json!([marked]));
+    assert_eq!(second.request.json()["system"], system("b", ONE));
+    assert_eq!(second.messages[2], talk.messages()[2]);
 
     // The client takes its breakpoint on to the next message, and writes this one as a string again.
     talk.messages()[2]["content"] = "More.".into();
-    assert_eq!(talk.say("And more.").send().messages[2]["content"], marked["text"]);
+    assert!(talk.say("And more.").send().extends(&second));
+    assert_eq!(rig.status()["breaks"], json!([]));
+}
+
+#[test]
+fn a_breakpoint_that_moves_from_one_tool_call_to_the_next_is_no_edit() {
+    let rig = start();
+    let mut talk = rig.talk(Api::Chat, LATE_MODEL, ONE);
+    talk.call(&fresh_id());
+    talk.messages()[2]["tool_calls"][0]["cache_control"] = json!({"type": "ephemeral"});
+    let updated = talk.system(TWO).call(&fresh_id());
+    talk.messages()[2]["tool_calls"][0].as_object_mut().unwrap().remove("cache_control");
+    talk.messages()[4]["tool_calls"][0]["cache_control"] = json!({"type": "ephemeral"});
+    let next = talk.send();
+    assert!(next.cache == "extended" && next.extends(&updated), "{next:?}");
     assert_eq!(rig.status()["breaks"], json!([]));
 }
 
 #[test]
 fn a_regenerated_reply_a_failed_call_and_an_edit_keep_the_updates_before_them() {
-    let rig = Rig::start("--append-only");
+    let rig = start();
     for api in APIS {
-        let mut talk = rig.talk(api, PLAIN_MODEL, "It is 1.");
+        let mut talk = rig.editor(api, PLAIN_MODEL, ONE);
         talk.send();
-        let second = talk.system("It is 2.").say("Two.").send();
+        let second = talk.system(TWO).say("Two.").send();
         let mut edited = talk.clone();
-        let third = talk.system("It is 3.").say("Three.").send();
+        let third = talk.system(THREE).say("Three.").send();
         assert_eq!(talk.send().request.body, third.request.body);
 
-        talk.system("It is 4.").say("Four.").send_for(Script::json(500, &json!({})));
-        let again = talk.system("It is 5.").send();
-        assert!(again.extends(&third) && !again.request.body.contains("It is 4."));
+        talk.system("Other rules.").say("Four.").send_for(Script::json(500, &json!({})));
+        assert!(talk.system(THREE).send().extends(&third), "{api:?}");
 
-        let sent = edited.system("It is 5.").say("Another three.").send();
-        assert!(sent.extends(&second) && sent.updates() == 2);
-        assert!(sent.request.body.contains("It is 5."));
+        let sent = edited.system(THREE).say("Another three.").send();
+        assert!(sent.extends(&second), "{api:?}");
+        assert_eq!(sent.updates(), [TWO, THREE]);
     }
 }
 
 #[test]
-fn sub_agents_in_one_session_each_keep_their_own_head() {
-    let rig = Rig::start("--append-only");
-    let mut main = rig.talk(Api::Chat, PLAIN_MODEL, "Main, at 1.");
-    let mut sub = main.clone();
-    sub.system("Helper, at 1.");
-    let firsts = [main.send(), sub.send()];
-    let seconds = [
-        main.system("Main, at 2.").say("More.").send(),
-        sub.system("Helper, at 2.").say("More.").send(),
-    ];
-    assert!(seconds[0].extends(&firsts[0]) && !seconds[0].request.body.contains("Helper"));
-    assert!(seconds[1].extends(&firsts[1]) && !seconds[1].request.body.contains("Main"));
-}
-
-#[test]
-fn a_count_and_a_compaction_see_the_prefix_of_the_turns_around_them() {
-    let rig = Rig::start("--append-only");
+fn a_token_count_sees_the_prefix_of_the_turns_around_it() {
+    let rig = start();
     for (api, path) in [
         (Api::Anthropic, "/v1/messages/count_tokens"),
         (Api::Responses, "/v1/responses/input_tokens"),
-        (Api::Responses, "/v1/responses/compact"),
     ] {
-        let mut talk = rig.talk(api, PLAIN_MODEL, "It is 1.");
+        let mut talk = rig.editor(api, PLAIN_MODEL, ONE);
         talk.send();
-        talk.system("It is 2.").say("Two.").send();
-        let mut aside = talk.system("It is 3.").say("Three.").clone();
-        aside.body["tools"] = Value::Null;
-        rig.upstream.then(Script::json(200, &json!({})));
-        let (counted, turn) = (aside.post(path), talk.send());
-        assert!(turn.updates() == 2 && turn.extends(&counted) && counted.extends(&turn));
+        talk.system(TWO).say("Two.").send();
+        let counted = talk.system(THREE).say("Three.").post(path, Script::json(200, &json!({})));
+        let turn = talk.send();
+        assert!(turn.updates().len() == 2 && turn.extends(&counted) && counted.extends(&turn));
     }
-}
-
-#[test]
-fn a_history_that_the_provider_keeps_gets_the_current_text() {
-    let rig = Rig::start("--append-only");
-    let mut talk = rig.talk(Api::Responses, PLAIN_MODEL, "It is 1.");
-    talk.send();
-    talk.system("It is 2.").body["previous_response_id"] = "resp_1".into();
-    let sent = talk.send();
-    assert!(sent.cache.is_empty() && sent.system.contains("It is 2.") && sent.updates() == 0);
 }

@@ -1,57 +1,113 @@
 //! A client in one conversation, with a system text that it can change.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use prompt_host_tests::{Received, Script};
+use prompt_host_tests::{Received, Scratch, Script};
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::gateway::Rig;
 use crate::gateway::apis::{Api, Part};
 
-pub const SESSION: &str = "x-prompt-host-conversation";
-pub const DONE: &[Part] = &[Part::Text("Done.")];
 /// No plugin applies to it, and nothing is known of it.
 pub const PLAIN_MODEL: &str = "acme-1";
+/// It takes and heeds a late system message.
+pub const LATE_MODEL: &str = "late-1";
+/// It takes no late system message, and caches only at breakpoints.
+pub const CLAUDE: &str = "claude-sonnet-4-6";
+
+pub const CONFIG: &str = r#"
+clients.editor = { user-agent = ["editor/*"], edits-system = true }
+models."late-*" = { late-system = true }
+models."lax-*" = { late-system = true, heeds-late-system = false }
+models."deaf-*" = { heeds-updates = false }
+"#;
 
 static IDS: AtomicUsize = AtomicUsize::new(0);
+static UPDATE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)<system_update_[0-9a-f]{12}>\n(.*?)\n</system_update_[0-9a-f]{12}>").unwrap()
+});
+static TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new("system_update_[0-9a-f]{12}").unwrap());
 
 #[derive(Clone)]
 pub struct Talk<'r> {
-    rig: &'r Rig,
+    pub rig: &'r Rig,
     pub api: Api,
     pub body: Value,
-    pub headers: Vec<(&'static str, String)>,
+    headers: Vec<(&'static str, String)>,
 }
 
 /// One request, as the upstream got it.
+#[derive(Debug)]
 pub struct Sent {
     /// The reply's `X-Prompt-Host-Cache`, or nothing.
     pub cache: String,
-    pub system: String,
+    /// The system text, with its announcement.
+    pub head: String,
     /// The history, without Chat's system message.
     pub messages: Vec<Value>,
     pub request: Received,
+}
+
+pub fn start() -> Rig {
+    start_with("")
+}
+
+pub fn start_with(flags: &str) -> Rig {
+    let dir = Scratch::new();
+    dir.write("host.toml", CONFIG);
+    Rig::start_in(dir, &format!("--append-only {flags}"), &[])
 }
 
 pub fn fresh_id() -> String {
     format!("call_7f3a9c{:010}", IDS.fetch_add(1, Ordering::Relaxed))
 }
 
-/// A system text that is long enough for `lines` to be a small part of it.
+/// A system text that is long enough for an update of `lines` to pay.
 pub fn padded(lines: &str) -> String {
-    format!("{lines}\n\n# Habits\n{}", "Work with care. ".repeat(150).trim_end())
+    format!("{lines}\n\n# Habits\n{}", "Work with care. ".repeat(250).trim_end())
 }
 
-pub fn update(text: &str) -> String {
-    format!("<system_update>\n{text}\n</system_update>")
+/// The text of a string, or of a list of parts.
+pub fn text_of(content: &Value) -> String {
+    let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+    content.as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn lines(text: &str) -> Vec<&str> {
+    text.lines().filter(|line| !line.trim().is_empty()).collect()
+}
+
+/// The system text and the history.
+fn split(api: Api, mut body: Value) -> (String, Vec<Value>) {
+    let mut messages = std::mem::take(api.messages(&mut body));
+    let system = match api {
+        Api::Chat => messages.remove(0)["content"].take(),
+        Api::Responses => body["instructions"].take(),
+        Api::Anthropic => body["system"].take(),
+    };
+    (text_of(&system), messages)
 }
 
 impl Rig {
-    /// With a session header of its own, and a first message that has not been sent.
+    /// An unknown client with a key of its own and no session header, before its first request.
     pub fn talk(&self, api: Api, model: &str, system: &str) -> Talk<'_> {
-        let (body, headers) = (api.request(model, "hi", false), vec![(SESSION, fresh_id())]);
-        let mut talk = Talk { rig: self, api, body, headers };
-        talk.system(system);
+        let mut body = api.request(model, "hi", false);
+        body["tools"].as_array_mut().unwrap().reverse();
+        if api == Api::Responses {
+            body["store"] = false.into();
+        }
+        let mut talk = Talk { rig: self, api, body, headers: Vec::new() };
+        talk.system(system).header("authorization", &format!("Bearer {}", fresh_id()));
+        talk
+    }
+
+    /// The same, for a client whose profile says that it edits its system text.
+    pub fn editor(&self, api: Api, model: &str, system: &str) -> Talk<'_> {
+        let mut talk = self.talk(api, model, system);
+        talk.header("user-agent", "editor/1");
         talk
     }
 
@@ -60,14 +116,19 @@ impl Rig {
     }
 }
 
-impl<'r> Talk<'r> {
+impl Talk<'_> {
     pub fn system(&mut self, lines: &str) -> &mut Self {
-        self.api.set_system(&mut self.body, &padded(lines));
+        self.whole_system(&padded(lines))
+    }
+
+    pub fn whole_system(&mut self, text: &str) -> &mut Self {
+        self.api.set_system(&mut self.body, text);
         self
     }
 
-    pub fn with_headers(mut self, headers: &[(&'static str, &str)]) -> Self {
-        self.headers = headers.iter().map(|(name, value)| (*name, (*value).into())).collect();
+    pub fn header(&mut self, name: &'static str, value: &str) -> &mut Self {
+        self.headers.retain(|(known, _)| *known != name);
+        self.headers.push((name, value.into()));
         self
     }
 
@@ -81,8 +142,17 @@ impl<'r> Talk<'r> {
         self
     }
 
-    /// Adds the model's call with this id, and its result.
-    pub fn run_tool(&mut self, id: &str) -> &mut Self {
+    /// The model answers "Done.".
+    #[track_caller]
+    pub fn send(&self) -> Sent {
+        self.send_for(self.api.script(&[Part::Text("Done.")], self.body["stream"] == true))
+    }
+
+    /// The model calls a tool with this id, and its result joins the history.
+    #[track_caller]
+    pub fn call(&mut self, id: &str) -> Sent {
+        let reply = self.api.wire(&[Part::Call], false).replace("item_0", id);
+        let sent = self.send_for(Script::json(200, &serde_json::from_str(&reply).unwrap()));
         let items = match self.api {
             Api::Chat => json!([
                 {"role": "assistant", "tool_calls": [{"id": id, "type": "function", "function": {"name": "export", "arguments": "{}"}}]},
@@ -98,60 +168,94 @@ impl<'r> Talk<'r> {
             ]),
         };
         self.messages().extend_from_slice(items.as_array().unwrap());
-        self
-    }
-
-    /// The model answers "Done.".
-    pub fn send(&self) -> Sent {
-        self.send_for(self.api.script(DONE, self.is_streamed()))
-    }
-
-    /// The model calls a tool, whose result joins the history.
-    pub fn call(&mut self, id: &str) -> Sent {
-        let kind = if self.is_streamed() { "text/event-stream" } else { "application/json" };
-        let reply = self.api.wire(&[Part::Call], self.is_streamed()).replace("item_0", id);
-        let sent = self.send_for(Script::head(200, &[("content-type", kind)]).write(&reply));
-        self.run_tool(id);
         sent
     }
 
+    #[track_caller]
     pub fn send_for(&self, reply: Script) -> Sent {
-        self.rig.upstream.then(reply);
-        self.post(self.api.path())
+        self.post(self.api.path(), reply)
     }
 
-    /// Gives the last request that the upstream got for it.
-    pub fn post(&self, path: &str) -> Sent {
+    /// Where no plugin applies, this checks that the system lines sent are exactly the request's own.
+    #[track_caller]
+    pub fn post(&self, path: &str, reply: Script) -> Sent {
+        self.rig.upstream.then(reply);
         let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, &**value)).collect();
         let reply = self.rig.server.send("POST", path, &headers, &self.body.to_string());
-        let cache = reply.headers.get("x-prompt-host-cache").map_or("", |it| it.to_str().unwrap());
-        let request = self.rig.upstream.take().pop().unwrap_or_else(|| panic!("{reply:?}"));
-        let mut body = request.json();
-        let mut messages = std::mem::take(self.api.messages(&mut body));
-        let system = match self.api {
-            Api::Chat => messages.remove(0)["content"].take(),
-            Api::Responses => body["instructions"].take(),
-            Api::Anthropic => body["system"].take(),
-        };
-        let system = system.as_str().map_or_else(|| system.to_string(), String::from);
-        Sent { cache: cache.into(), system, messages, request }
+        let request = self.rig.upstream.take_one();
+        let (head, messages) = split(self.api, request.json());
+        let sent =
+            Sent { cache: reply.header("x-prompt-host-cache").into(), head, messages, request };
+        if reply.header("x-prompt-host-plugins").is_empty() {
+            let (own, history) = split(self.api, self.body.clone());
+            let typed = updates_in(&history);
+            let mut parts = sent.updates();
+            parts.retain(|update| !typed.contains(update));
+            parts.push(sent.head.clone());
+            let (own, parts) = (BTreeSet::from_iter(lines(&own)), parts.join("\n"));
+            let mut told = BTreeSet::from_iter(lines(&parts));
+            told.retain(|line| own.contains(line) || !TAG.is_match(line));
+            assert_eq!(told, own, "{:?}", self.api);
+        }
+        sent
     }
+}
 
-    fn is_streamed(&self) -> bool {
-        self.body["stream"] == true
+/// What stands inside the tags of each update, without blank lines.
+pub fn updates_in(messages: &[Value]) -> Vec<String> {
+    let text: String = messages.iter().map(|message| text_of(&message["content"])).collect();
+    UPDATE.captures_iter(&text).map(|found| lines(&found[1]).join("\n")).collect()
+}
+
+fn without_breakpoints(messages: &[Value]) -> Vec<Value> {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            Value::Object(fields) => {
+                fields.remove("cache_control");
+                fields.values_mut().for_each(strip);
+            }
+            _ => {}
+        }
     }
+    let mut messages = messages.to_vec();
+    for message in &mut messages {
+        strip(message);
+        // A provider reads a string as it reads one text part.
+        if let Some(text) = message["content"].as_str() {
+            message["content"] = json!([{"type": "text", "text": text}]);
+        }
+    }
+    messages
 }
 
 impl Sent {
     pub fn extends(&self, earlier: &Self) -> bool {
-        self.system == earlier.system && self.messages.starts_with(&earlier.messages)
+        self.shares(earlier, earlier.messages.len())
+    }
+
+    /// Whether the two have the same head, and the same first `count` messages.
+    pub fn shares(&self, other: &Self, count: usize) -> bool {
+        let start = |sent: &Self| without_breakpoints(&sent.messages[..count]);
+        self.head == other.head && start(self) == start(other)
     }
 
     pub fn last(&self) -> &Value {
         self.messages.last().unwrap()
     }
 
-    pub fn updates(&self) -> usize {
-        self.request.body.matches("<system_update>").count()
+    pub fn updates(&self) -> Vec<String> {
+        updates_in(&self.messages)
+    }
+
+    /// The name of the tag that the head's last line announces.
+    pub fn announced(&self) -> Option<&str> {
+        TAG.find(self.head.lines().last()?).map(|found| found.as_str())
+    }
+
+    /// `text` as an update of this conversation.
+    pub fn tagged(&self, text: &str) -> String {
+        let tag = TAG.find(&self.request.body).expect("there is an update").as_str();
+        format!("<{tag}>\n{text}\n</{tag}>")
     }
 }
