@@ -26,9 +26,9 @@ macro_rules! gateway_options {
             provider: String, "PROVIDER";
             /// Where the dynamic half goes: `system`, or `tail` for after the history
             placement: $crate::wire::body::Placement, "PLACEMENT", default "system";
-            /// Keep each conversation's first system text, and add what changes at the end of its history
+            /// Keep each conversation's system message as it was, and send the blocks that change in its history
             append_only: bool, "BOOL", default false;
-            /// Assume that each API key has one user, so that a matching history identifies a conversation
+            /// Assume that all requests are one user's, so that a conversation outlives a change of API key
             single_user: bool, "BOOL", default false;
             /// Keep conversations in a SQLite file, or in Valkey or Redis at redis://HOST
             state: $crate::engine::config::state::State, "FILE|URL", default "memory";

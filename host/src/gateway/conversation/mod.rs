@@ -113,6 +113,7 @@ impl Conversations {
             conversation: Conversation { lease, scope: keys.scope, ..conversation },
             line: ancestry.as_ref().and_then(|it| it.line).unwrap_or_else(Key::unique),
             turn_id: Key::unique(),
+            layout: ancestry.as_ref().and_then(|it| it.relative.layout.clone()),
             previous: ancestry.and_then(|it| it.previous),
             recent: recent
                 .first()

@@ -18,6 +18,9 @@ pub(crate) struct Position {
     pub turn_id: Key,
     /// The turn whose cache it can use.
     pub previous: Option<Arc<Turn>>,
+    /// That turn's layout, or that of its line's newest turn if it is no longer kept. The updates
+    /// before a fork still stand in it.
+    pub(super) layout: Option<Arc<Layout>>,
     /// The layout of a recent conversation whose text differs at most in its clock, and its key.
     pub(super) recent: Option<Arc<Layout>>,
     pub(super) clockless: Option<Key>,
@@ -37,7 +40,7 @@ impl Position {
     }
 
     pub fn earlier_layout(&self) -> Earlier<'_> {
-        match self.previous.as_ref().and_then(|turn| turn.layout.as_deref()) {
+        match self.layout.as_deref() {
             Some(layout) => Earlier::Turn(layout),
             None => Earlier::None { alike: self.recent.as_deref(), reason: self.lost },
         }
@@ -50,7 +53,7 @@ impl Position {
 
     /// For a request that only borrows a line's history, and leaves its cache as it is.
     pub(super) fn branch_off(&mut self) {
-        (self.line, self.previous, self.lost) = (Key::unique(), None, None);
+        (self.line, self.previous, self.layout, self.lost) = (Key::unique(), None, None, None);
     }
 
     /// The request in this position, as a store keeps it.
