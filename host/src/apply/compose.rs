@@ -66,7 +66,7 @@ pub(super) fn compose(
         false => it.json.into(),
     });
     let mut conversation: Vec<Fragment<'_>> = entries.collect();
-    // The caller's system messages stay out of a tail, where they would have the user's role.
+    // The caller's system messages stay out of a tail, where they might have the user's role.
     let dynamic = prompt.dynamic().trim_start_matches(['\r', '\n']);
     let after_stable = paragraphs([if in_tail || inherits_prompt { "" } else { dynamic }, &moved]);
     let slot = api.dialect().system_slot(params.json, facts.takes_breakpoints(api));

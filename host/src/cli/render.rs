@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// The conversation for a provider's body, as a JSON list in that API's shape
     #[arg(long, value_name = "FILE")]
     messages: Option<PathBuf>,
-    /// Where a provider's body gets the dynamic half: `tail` is after the history [default: system]
+    /// Where a provider's body gets the dynamic half: `tail` is at the end of the history [default: system]
     #[arg(long, value_name = "system|tail")]
     placement: Option<Placement>,
     /// OpenAI's prompt_cache_key, of any length

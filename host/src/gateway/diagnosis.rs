@@ -206,17 +206,14 @@ pub(crate) enum Site {
 }
 
 impl CacheMiss {
-    /// The miss, if the reply's `usage` bears the `finding` out or shows one by itself. `before` is
-    /// the usage of the previous turn.
-    pub fn judge(
-        finding: Option<Finding>,
-        before: Option<Usage>,
-        usage: Option<Usage>,
-    ) -> Option<Self> {
-        let cached = usage.and_then(|usage| usage.cached);
+    /// The miss, if the reply's `usage` bears the `finding` out or shows one by itself.
+    pub fn judge(finding: Option<Finding>, previous: &Turn, usage: Option<Usage>) -> Option<Self> {
+        let (before, cached) = (previous.usage, usage.and_then(|usage| usage.cached));
         let Some(Finding { miss, lost_bytes, cached_bytes }) = finding else {
             let lost = before?.cached?.saturating_sub(cached?);
-            let is_evicted = usage?.input >= before?.input && lost >= MIN_EVICTION_TOKENS;
+            let is_evicted = usage?.input >= before?.input
+                && lost >= MIN_EVICTION_TOKENS
+                && !previous.sent.has_loop_behind_tail();
             return is_evicted.then(|| Self::evicted(lost));
         };
         let tokens = match (before.map(|usage| usage.input), cached) {

@@ -197,7 +197,7 @@ impl PendingTurn {
         let Compared { digests, finding } = *compared;
         let previous = self.position.previous.as_ref();
         let mut figures = TurnFigures {
-            miss: previous.and_then(|turn| CacheMiss::judge(finding, turn.usage, usage)),
+            miss: previous.and_then(|turn| CacheMiss::judge(finding, turn, usage)),
             rebase: self.appended.as_ref().and_then(|appended| appended.rebase),
             saved_tokens: self.saved_tokens(usage),
             ..TurnFigures::default()

@@ -90,28 +90,33 @@ fn a_body_with_no_system_text_gets_some() {
     let body = json!({"model": "m", "input": "Go."});
     assert_eq!(applied_value(Api::OpenAiResponses, &body, Placement::System)["instructions"], text);
     assert_eq!(
-        applied_value(Api::OpenAiResponses, &body, Placement::Tail)["input"][0],
-        said("user", "Go.")
+        applied_value(Api::OpenAiResponses, &body, Placement::Tail)["input"],
+        "<turn_context>\nSuffix.\n</turn_context>\n\nGo."
     );
 }
 
 #[test]
 fn the_tail_takes_the_callers_dynamic_half_and_leaves_a_prefill_last() {
     let stable = "Hi.\n\nPrefix.\n\n## Execution Bias\n\nAct.";
-    let tail = said("user", "<turn_context>\nAt 09:15.\n\nSuffix.\n</turn_context>");
+    let tail = said("user", "<turn_context>\nAt 09:15.\n\nSuffix.\n</turn_context>\n\nGo.");
     let body = json!({
         "model": "m",
         "system": [cached("Hi."), block("At 09:15.")],
-        "messages": [said("user", "Go."), said("assistant", "{")],
+        "messages": [said("user", "Hi."), said("assistant", "Yes?"), said("user", "Go."), said("assistant", "{")],
         "cache_control": {"type": "ephemeral"},
     });
-    let messages = [said("user", [cached("Go.")]), tail.clone(), said("assistant", "{")];
+    let messages = [
+        said("user", "Hi."),
+        said("assistant", [cached("Yes?")]),
+        tail.clone(),
+        said("assistant", "{"),
+    ];
     let expected = json!({"model": "m", "system": [cached(stable)], "messages": messages});
     assert_eq!(applied_value(Api::Anthropic, &body, Placement::Tail), expected);
 
     let system = said("system", format!("Hi.\n{BOUNDARY}\nAt 09:15."));
     let body = json!({"model": "m", "messages": [system, said("user", "Go.")]});
-    let expected = json!([said("system", format!("{stable}\n\n")), said("user", "Go."), tail]);
+    let expected = json!([said("system", format!("{stable}\n\n")), tail]);
     assert_eq!(applied_value(Api::OpenAiChat, &body, Placement::Tail)["messages"], expected);
 }
 
@@ -197,4 +202,24 @@ fn neither_an_error_nor_a_report_without_its_excerpt_holds_prompt_text() {
     let mut report = json!(report);
     report["change"]["excerpt"].take();
     assert!(!report.to_string().contains("secret"));
+}
+
+#[test]
+fn a_tail_in_the_users_message_is_not_the_users_words() {
+    let tail = "<turn_context>\nSuffix.\n</turn_context>";
+    for content in [
+        json!(format!("{tail}\n\nGo.")),
+        json!(format!("{tail}\n\n{tail}\n\nGo.")),
+        json!(format!("Go.\n\n{tail}")),
+        json!([block("Go."), block(tail)]),
+    ] {
+        let result = json!([{"type": "tool_result", "tool_use_id": "c"}]);
+        let steps = [said("assistant", "Hm."), said("user", result)];
+        let messages = [&[said("user", content)][..], &steps, &steps].concat();
+        let text = json!({"model": "m", "messages": messages}).to_string();
+        let document = Document::parse(&text).unwrap();
+        let body = Body::new(Api::Anthropic, document.root()).unwrap();
+        assert_eq!(body.latest_user_text().unwrap(), "Go.");
+        assert_eq!(body.system_text().unwrap().tail.trim(), "Suffix.");
+    }
 }

@@ -101,7 +101,6 @@ fn without_ours(value: &Value) -> Value {
         [block(BLOCK), block("Suffix.")].contains(item)
             || item["content"] == BLOCK
             || item["content"] == format!("{BLOCK}\n\nSuffix.")
-            || item["content"] == "<turn_context>\nSuffix.\n</turn_context>"
     };
     match value {
         Value::Array(items) => items.iter().filter(|it| !is_ours(it)).map(without_ours).collect(),
@@ -114,6 +113,7 @@ fn without_ours(value: &Value) -> Value {
 }
 
 fn own_text(text: &str) -> String {
+    let text = text.strip_prefix("<turn_context>\nSuffix.\n</turn_context>\n\n").unwrap_or(text);
     let text = text.strip_suffix("\n\nSuffix.").or(text.strip_suffix("Suffix.")).unwrap_or(text);
     match text.split_once(BLOCK) {
         // After fixed text that nothing follows, the blank line comes first.

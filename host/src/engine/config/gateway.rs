@@ -24,7 +24,7 @@ macro_rules! gateway_options {
             upstream: String, "URL";
             /// The provider name that plugins see for requests to /v1, such as openai
             provider: String, "PROVIDER";
-            /// Where the dynamic half goes: `system`, or `tail` for after the history
+            /// Where the dynamic half goes: `system`, or `tail` for the end of the history
             placement: $crate::wire::body::Placement, "PLACEMENT", default "system";
             /// Keep each conversation's system message as it was, and send the blocks that change in its history
             append_only: bool, "BOOL", default false;

@@ -17,7 +17,7 @@ use crate::base::diagnostic::{Code, Error, Result};
 pub(crate) use place::{Insertion, Place, Slot, Timeline};
 pub(crate) use system::{Block, SystemEdits};
 pub use tail::Placement;
-pub(crate) use tail::is_tail;
+pub(crate) use tail::{holder_of_tail, is_tail};
 pub(crate) use write::{Edits, HeaderItem};
 
 /// More than any provider takes.
@@ -211,5 +211,5 @@ pub(crate) fn latest_user_text<'d>(
     let is_own = |message: &Message<'_>| {
         message.role() == Role::User && !is_tail(*message) && !tail::is_moving_context(*message)
     };
-    messages.rev().filter(is_own).find_map(Message::text)
+    messages.rev().filter(is_own).find_map(Message::text).map(tail::without_tail)
 }

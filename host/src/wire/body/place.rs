@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::Body;
 use super::breakpoints::Mark;
-use super::tail::{is_moving_context, is_tail};
+use super::tail::{is_from_user, is_moving_context, is_tail};
 use crate::base::text::PARAGRAPH;
-use crate::wire::api::{Message, PartKind, Role};
+use crate::wire::api::{Message, Role};
 use crate::wire::document::{Fragment, Splices};
 use crate::wire::models::ModelFacts;
 
@@ -101,11 +101,7 @@ impl<'d> Timeline<'d> {
     pub fn last_user(&self, count: usize) -> Option<usize> {
         (self.compacted..count.min(self.messages.len())).rev().find(|index| {
             let (message, _) = self.messages[*index];
-            let content = message.content();
-            message.role() == Role::User
-                && (content.json.is_text() || content.json.is_array())
-                && content.parts().all(|part| part.kind() != PartKind::ToolResult)
-                && !(is_tail(message) && *index > 0)
+            is_from_user(message) && !(is_tail(message) && *index > 0)
         })
     }
 

@@ -1,9 +1,11 @@
 //! Tail placement: the dynamic half after the history.
 
+use std::borrow::Cow;
+
 use super::{Body, Insertion, Place};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::keyword::keywords;
-use crate::wire::api::{Message, Role};
+use crate::wire::api::{Message, PartKind, Role};
 
 /// Sets the text apart from the user's own words, and lets a comparison know a tail.
 const OPEN: &str = "<turn_context>";
@@ -45,20 +47,61 @@ impl Body<'_> {
 
     /// What the tail says that the request has from an earlier host.
     pub(super) fn earlier_tail(&self) -> Option<String> {
-        let text = self.history().rev().take(3).find(|message| is_tail(*message))?.text()?;
-        Some(text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?.replace(ESCAPED_CLOSE, CLOSE))
+        let all = self.plain_input().into_iter().chain(self.history());
+        let mut from_end = all.rev().filter(|message| !self.is_moving(*message));
+        let alone = from_end.clone().take(3).find(|message| is_tail(*message));
+        let text =
+            alone.or_else(|| from_end.find(|it| is_from_user(*it)).filter(holds_tail))?.text()?;
+        Some(split_tail(&text)?.0.replace(ESCAPED_CLOSE, CLOSE))
     }
 }
 
+/// Whether a message is a tail and nothing else.
 pub(crate) fn is_tail(message: Message<'_>) -> bool {
-    is_wrapped_in(message, (OPEN, CLOSE))
+    message.starts_with(OPEN) && message.text().is_some_and(|text| without_tail(text).is_empty())
+}
+
+/// Which of `messages` is the user's last, if that holds a tail.
+pub(crate) fn holder_of_tail(messages: &[Message<'_>]) -> Option<usize> {
+    messages.iter().rposition(|it| is_from_user(*it)).filter(|index| holds_tail(&messages[*index]))
+}
+
+/// Whether the user wrote a message, and it holds no tool's result.
+pub(super) fn is_from_user(message: Message<'_>) -> bool {
+    let content = message.content();
+    message.role() == Role::User
+        && (content.json.is_text() || content.json.is_array())
+        && content.parts().all(|part| part.kind() != PartKind::ToolResult)
+}
+
+fn holds_tail(message: &Message<'_>) -> bool {
+    // Most messages are ruled out with nothing unescaped.
+    message.json.raw().contains(OPEN.trim_matches(['<', '>']))
+        && message.text().is_some_and(|text| split_tail(&text).is_some())
+}
+
+/// What a tail at either end of `text` says, and the rest of the text.
+fn split_tail(text: &str) -> Option<(&str, &str)> {
+    let first = text.strip_prefix(OPEN).and_then(|rest| rest.split_once(CLOSE));
+    first.map(|(tail, rest)| (tail, rest.trim_start_matches('\n'))).or_else(|| {
+        let (rest, tail) = text.strip_suffix(CLOSE)?.rsplit_once(&format!("\n{OPEN}"))?;
+        Some((tail, rest.trim_end_matches('\n')))
+    })
+}
+
+/// The user's own words in a message's text. Each host in a chain may have added a tail.
+pub(super) fn without_tail(text: Cow<'_, str>) -> Cow<'_, str> {
+    let mut words = &*text;
+    while let Some((_, rest)) = split_tail(words) {
+        words = rest;
+    }
+    if words.len() == text.len() { text } else { words.to_owned().into() }
 }
 
 /// Whether a message is OpenClaw's own kind of tail.
 pub(super) fn is_moving_context(message: Message<'_>) -> bool {
-    is_wrapped_in(message, MOVING_CONTEXT) && message.role() == Role::User
-}
-
-fn is_wrapped_in(message: Message<'_>, (open, close): (&str, &str)) -> bool {
-    message.starts_with(open) && message.text().is_some_and(|text| text.ends_with(close))
+    let (open, close) = MOVING_CONTEXT;
+    message.starts_with(open)
+        && message.role() == Role::User
+        && message.text().is_some_and(|text| text.ends_with(close))
 }

@@ -171,7 +171,9 @@ impl Comparison<'_, '_> {
 
     fn messages(self) -> Option<CacheChange> {
         let (old, new) = (&self.earlier.messages, &self.later.messages);
-        let mut differing = (0..old.len().min(new.len())).filter(|at| old[*at] != new[*at]);
+        let tails = [self.earlier.tail_holder, self.later.tail_holder];
+        let compared = (0..old.len().min(new.len())).filter(|at| !tails.contains(&Some(*at)));
+        let mut differing = compared.filter(|at| old[*at] != new[*at]);
         let (index, piece) = differing.find_map(|at| Some((at, self.changed_piece(at)?)))?;
 
         let is_trimmed = old[index + 1..].contains(&new[index]);

@@ -5,33 +5,39 @@ use serde_json::Value;
 use super::prefix::{Place, Prefix};
 use super::{CacheNote, CacheReport, CacheTokens};
 use crate::wire::api::reading::OPAQUE_KEYS;
+use crate::wire::digest::Digest;
 use crate::wire::tokens::{TOKENIZER, count_tokens};
 
 pub(crate) fn count(report: &CacheReport, a: &Prefix<'_>, b: &Prefix<'_>) -> CacheTokens {
     if report.notes.contains(&CacheNote::NothingCached) {
         return CacheTokens { reused: 0, rebilled: 0, tokenizer: TOKENIZER };
     }
-    let cached_to = a.cached_to();
-    let could_reuse = tokens_to(a, cached_to).min(tokens_to(b, Place::End));
-    let reused = match report.breaking_change() {
-        None => could_reuse,
-        Some(change) => {
-            let breakpoints = a.breakpoints();
-            let kept = match change.place {
-                // With no breakpoints, the provider reuses all that is the same.
-                _ if !breakpoints.is_empty() => {
-                    breakpoints.into_iter().rfind(|at| *at < change.place)
-                }
-                Place::Tool(index) => index.checked_sub(1).map(Place::Tool),
-                Place::Message(0, 0) => Some(Place::System(usize::MAX)),
-                Place::Message(index, 0) => Some(Place::Message(index - 1, usize::MAX)),
-                Place::Message(index, piece) => Some(Place::Message(index, piece - 1)),
-                place => Some(place),
-            };
-            tokens_to(a, kept.unwrap_or(Place::Start)).min(could_reuse)
-        }
+    let could_reuse = tokens_to(a, a.cached_to()).min(tokens_to(b, Place::End));
+    // Where the two part at a tail, that costs what follows it, although it is no break.
+    let tail = a
+        .lost_tail(b)
+        .map(|index| Place::Message(index, a.messages[index].pieces::<Digest>().count() - 1));
+    let parting = report.breaking_change().map(|change| change.place).into_iter().chain(tail).min();
+    let reused =
+        parting.map_or(could_reuse, |place| tokens_to(a, kept_before(a, place)).min(could_reuse));
+    let is_billed = !report.holds || report.notes.contains(&CacheNote::TailMoved);
+    let rebilled = if is_billed { could_reuse - reused } else { 0 };
+    CacheTokens { reused, rebilled, tokenizer: TOKENIZER }
+}
+
+/// The last place whose cache outlives a change at `place`.
+fn kept_before(prefix: &Prefix<'_>, place: Place) -> Place {
+    let breakpoints = prefix.breakpoints();
+    let kept = match place {
+        // With no breakpoints, the provider reuses all that is the same.
+        _ if !breakpoints.is_empty() => breakpoints.into_iter().rfind(|at| *at < place),
+        Place::Tool(index) => index.checked_sub(1).map(Place::Tool),
+        Place::Message(0, 0) => Some(Place::System(usize::MAX)),
+        Place::Message(index, 0) => Some(Place::Message(index - 1, usize::MAX)),
+        Place::Message(index, piece) => Some(Place::Message(index, piece - 1)),
+        place => Some(place),
     };
-    CacheTokens { reused, rebilled: could_reuse - reused, tokenizer: TOKENIZER }
+    kept.unwrap_or(Place::Start)
 }
 
 /// From the start to `last`, which counts too unless it is a byte.

@@ -24,6 +24,9 @@ pub(crate) struct PrefixDigests {
     #[serde(skip)]
     pub preamble: Arc<Preamble>,
     pub messages: Vec<Digest>,
+    /// The message that holds a tail, and so is not compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tail_holder: Option<usize>,
     pub(super) cached_to: Place,
     /// How many pieces of the last cached message are cached, and their digest.
     pub(super) last_cached: (usize, Digest),
@@ -91,10 +94,17 @@ impl PrefixDigests {
                 unstored_system: unstored.map(|prefix| SystemDigests::new(prefix, earlier)),
             }),
             messages: prefix.messages.iter().map(|message| message_digest(*message)).collect(),
+            tail_holder: prefix.tail_holder,
             cached_to,
             last_cached: last_pieces.fold((0, 0), |(count, all), it| (count + 1, chain(all, it))),
             bytes: prefix.bytes_before(cached_to),
         }
+    }
+
+    /// Whether a tool loop follows its tail, so that a later request may pay for that loop again
+    /// although nothing broke.
+    pub fn has_loop_behind_tail(&self) -> bool {
+        self.tail_holder.is_some_and(|index| index + 1 < self.messages.len())
     }
 
     /// Roughly the memory that it takes, without its preamble.

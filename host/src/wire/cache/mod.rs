@@ -110,6 +110,8 @@ keywords! {
         StoredHistoryLost = "stored-history-lost",
         /// A client took its context message out from before messages that were cached.
         ContextMoved = "context-moved",
+        /// A tail has changed or gone in a user's message, and a tool loop followed that message.
+        TailMoved = "tail-moved",
     }
 }
 
@@ -126,6 +128,9 @@ impl CacheNote {
             Self::StoredHistoryLost => {
                 "the cache of the stored history is lost too, and its tokens are not counted here"
             }
+            Self::TailMoved => {
+                "the tail in the user's message changed or moved on, so the tool loop that followed it is billed again"
+            }
             Self::ContextMoved => {
                 "the client moved its context message to the end, so the messages that followed it are billed again"
             }
@@ -139,6 +144,7 @@ impl CacheNote {
             (Self::HintChanged, a.api.is_none() && a.settings != b.settings),
             (Self::StoredHistoryLost, b.is_stored && !holds),
             (Self::ContextMoved, holds && a.moving.iter().any(has_left)),
+            (Self::TailMoved, holds && a.lost_tail(b).is_some_and(|at| at + 1 < a.messages.len())),
         ];
         notes.into_iter().filter_map(|(note, applies)| applies.then_some(note)).collect()
     }

@@ -14,7 +14,8 @@ use crate::base::parse::from_json;
 use crate::base::text::PARAGRAPH;
 use crate::base::text::markdown::{Outline, hashed_headings};
 use crate::wire::api::{Api, Breakpoint, Caching, Fields, Message, Reach, Role, Setting, Tool};
-use crate::wire::body::{Body, is_tail};
+use crate::wire::body::{Body, holder_of_tail, is_tail};
+use crate::wire::digest::message_digest;
 use crate::wire::document::Json;
 use crate::wire::system_text::SystemText;
 
@@ -62,8 +63,10 @@ pub(crate) struct Prefix<'a> {
     pub stripped: (usize, usize),
     /// Where the system text's dynamic half starts, as far as is known.
     pub stable_end: usize,
-    /// Without the leading system messages, a tail, or a client's context that moves on each turn.
+    /// Without the leading system messages, a tail that stands alone, or a client's context that moves on each turn.
     pub messages: Vec<Message<'a>>,
+    /// Which of them holds a tail. No later request repeats that message as it is.
+    pub tail_holder: Option<usize>,
     /// The index of the first of them in the body.
     pub first_message: usize,
     /// For each moving context in the body, how many of `messages` come before it.
@@ -118,9 +121,8 @@ impl<'a> Prefix<'a> {
             messages.extend(body.plain_input());
             messages.extend(body.history());
         }
-        let mut left_out = split_tail(&mut messages);
         let (mut moving, mut kept) = (Vec::new(), 0);
-        left_out.extend(messages.extract_if(.., |message| {
+        let mut left_out = Vec::from_iter(messages.extract_if(.., |message| {
             let is_moving = body.is_moving(*message);
             if is_moving {
                 moving.push(kept)
@@ -129,6 +131,7 @@ impl<'a> Prefix<'a> {
             }
             is_moving
         }));
+        left_out.extend(split_tail(&mut messages));
         let has_other_breakpoint = Breakpoint::Anthropic.on(fields.json).is_some()
             || left_out.iter().any(|message| Breakpoint::any_within(message.json));
         let settings = body.api.layout().prefix_settings.iter();
@@ -144,6 +147,7 @@ impl<'a> Prefix<'a> {
             stripped: attribution
                 .map_or((0, 0), |it| (it.matches('\n').count() + 2, it.len() + PARAGRAPH.len())),
             moving,
+            tail_holder: holder_of_tail(&messages),
             messages,
             first_message: body.opening().len(),
             is_stored,
@@ -183,6 +187,7 @@ impl<'a> Prefix<'a> {
             system,
             stable_end: render.stable.len(),
             messages: Vec::new(),
+            tail_holder: None,
             first_message: 0,
             moving: Vec::new(),
             stripped: (0, 0),
@@ -191,6 +196,13 @@ impl<'a> Prefix<'a> {
             is_automatic: false,
             system_breakpoints: vec![Place::System(render.stable.len())],
         })
+    }
+
+    /// The message that holds a tail, unless `later` has that message just as it is.
+    pub fn lost_tail(&self, later: &Prefix<'_>) -> Option<usize> {
+        let digest =
+            |side: &Prefix<'_>, index: usize| side.messages.get(index).copied().map(message_digest);
+        self.tail_holder.filter(|index| digest(self, *index) != digest(later, *index))
     }
 
     /// Where one of `messages` is in the body's conversation.

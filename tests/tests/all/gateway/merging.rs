@@ -67,7 +67,7 @@ fn the_overlay_lands_before_a_repositorys_file_and_a_tail_moves_none_of_it() {
     for user_agent in ["pi/1.10.0 (linux)", "opencode/1.19.5", "QwenCode/0.24.4", "curl/8"] {
         let messages = &sent(&rig, Api::Chat, user_agent, &chat(system))["messages"];
         assert_eq!(messages[0]["content"], format!("{BLOCK}\n\n{system}"));
-        assert_eq!(messages[2]["content"], "<turn_context>\nSUFFIX\n</turn_context>");
+        assert_eq!(messages[1]["content"], "<turn_context>\nSUFFIX\n</turn_context>\n\nGo.");
     }
 }
 

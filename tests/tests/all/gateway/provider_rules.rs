@@ -74,15 +74,16 @@ fn a_tail_goes_before_what_must_be_last_and_after_the_breakpoint() {
     let mut body = Api::Anthropic.request("claude-opus-5", "", false);
     let (rule, prefill) = (said("system", [cached("Be brief.")]), said("assistant", "{"));
     let unmarked = said("system", [json!({"type": "text", "text": "Be brief."})]);
-    let expected = [said("user", [cached("Go.")]), said("user", TAIL), unmarked, prefill.clone()];
+    let words = [cached("Go."), json!({"type": "text", "text": TAIL})];
+    let expected = [said("user", words), unmarked, prefill.clone()];
     let given = [said("user", "Go."), rule, prefill];
     for length in [2, 3] {
         body["messages"] = given[..length].into();
-        assert_eq!(rig.forwarded(Api::Anthropic, &body)["messages"], json!(expected[..=length]));
+        assert_eq!(rig.forwarded(Api::Anthropic, &body)["messages"], json!(expected[..length]));
     }
 
     let trigger = json!({"type": "compaction_trigger"});
-    let body = json!({"model": "acme-1", "input": [said("user", "Go."), trigger]});
+    let body = json!({"model": "o3", "input": [said("user", "Go."), trigger]});
     let expected = json!([said("user", "Go."), said("developer", TAIL), trigger]);
     assert_eq!(rig.forwarded(Api::Responses, &body)["input"], expected);
 }

@@ -116,16 +116,11 @@ fn body(api: Api) -> impl Strategy<Value = String> {
 
 /// `sent` without our block, and without our suffix as a tail, as a part or as a last paragraph.
 fn without_ours(api: Api, sent: &str) -> String {
-    let tail = format!(r"<turn_context>\n{SUFFIX}\n</turn_context>");
-    let tails = ["user", "system", "developer"]
-        .map(|role| format!(r#"{{"role":"{role}","content":"{tail}"}}"#));
+    let tail = format!(r"<turn_context>\n{SUFFIX}\n</turn_context>\n\n");
     let part = format!(r#"{{"type":"{}","text":"{SUFFIX}"}}"#, part_type(api));
     // A new item is set apart as the client's own items are.
-    let items = tails
-        .iter()
-        .chain([&part])
-        .flat_map(|it| [" ,\n", ", ", ","].map(|gap| gap.to_owned() + it));
-    let mut forms = items.chain([format!(r"\n\n{SUFFIX}"), SUFFIX.into()]);
+    let items = [" ,\n", ", ", ","].map(|gap| gap.to_owned() + &part);
+    let mut forms = items.into_iter().chain([tail, format!(r"\n\n{SUFFIX}"), SUFFIX.into()]);
     let sent = sent.replacen(BLOCK, "", 1);
     let suffix = forms.find(|form| sent.contains(form)).expect("the suffix is sent");
     sent.replacen(&suffix, "", 1)

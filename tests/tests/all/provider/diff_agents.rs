@@ -74,6 +74,49 @@ fn a_context_message_that_moves_is_no_edit_of_the_history() {
 }
 
 #[test]
+fn a_tail_in_the_users_message_is_no_break_and_hides_no_edit_of_the_loop_behind_it() {
+    let scratch = Scratch::new();
+    let said = |role: &str, text: &str| json!({"role": role, "content": text});
+    let call =
+        json!({"id": "c1", "type": "function", "function": {"name": "ls", "arguments": "{}"}});
+    let with_result = |text: &str| {
+        let result = json!({"role": "tool", "tool_call_id": "c1", "content": text.repeat(100)});
+        [history(1), vec![json!({"role": "assistant", "tool_calls": [call]}), result]].concat()
+    };
+    let next_turn =
+        [with_result("one "), vec![said("assistant", "Done."), said("user", "More.")]].concat();
+    for model in ["acme", "anthropic/claude-sonnet-4-6"] {
+        let turn = |messages: &[Value], channel: &str| {
+            let request = json!({"model": model, "messages": messages, "placement": "tail", "turn": {"channel": channel}});
+            let mut sent = body(&scratch, "openai-chat", &request);
+            sent["cache_control"] = json!({"type": "ephemeral"});
+            sent
+        };
+        let report =
+            |before: &Value, after: &Value| diff(&scratch, "--format json", before, after).json();
+        let in_loop = turn(&with_result("one "), "cli");
+        for (before, after, is_loop_billed) in [
+            (&turn(&history(1), "cli"), turn(&history(2), "cron"), false),
+            (&turn(&history(1), "cli"), in_loop.clone(), false),
+            (&in_loop, in_loop.clone(), false),
+            (&in_loop, turn(&with_result("one "), "cron"), true),
+            (&in_loop, turn(&next_turn, "cli"), true),
+        ] {
+            let found = report(before, &after);
+            assert_eq!((&found["holds"], found.get("change")), (&json!(true), None), "{model}");
+            assert_eq!(found["notes"] == json!(["tail-moved"]), is_loop_billed, "{found}");
+            assert_eq!(
+                found["tokens"]["rebilled"].as_u64() >= Some(100),
+                is_loop_billed,
+                "{found}"
+            );
+        }
+        let edited = report(&in_loop, &turn(&with_result("two "), "cli"));
+        assert_eq!(edited["change"]["cause"], "history-edited");
+    }
+}
+
+#[test]
 fn a_tail_before_closing_messages_is_no_edit_of_the_history() {
     let scratch = Scratch::new();
     let rules = ["Be brief.", "Be kind."].map(|text| json!({"role": "system", "content": text}));

@@ -1,4 +1,6 @@
 use prompt_host::Placement;
+use std::collections::BTreeMap;
+
 use prompt_host::{Format, Request};
 use prompt_host_tests::Scratch;
 use serde_json::{Value, json};
@@ -133,9 +135,9 @@ fn a_callers_system_message_stays_out_of_the_tail() {
 fn the_tail_follows_a_breakpoint_on_the_history() {
     let scratch = Scratch::new();
     for (format, model, mark, role) in [
-        ("anthropic", "claude-opus-5", "cache_control", "user"),
+        ("anthropic", "claude-opus-5", "cache_control", "system"),
         ("openai-responses", "gpt-5.6-sol", "prompt_cache_breakpoint", "developer"),
-        ("openai-chat", "gpt-5.6-sol", "prompt_cache_breakpoint", "user"),
+        ("openai-chat", "gpt-5.6-sol", "prompt_cache_breakpoint", "system"),
     ] {
         let request = json!({"model": model, "messages": history(1), "placement": "tail"});
         let sent = body(&scratch, format, &request);
@@ -149,12 +151,42 @@ fn the_tail_follows_a_breakpoint_on_the_history() {
 }
 
 #[test]
+fn the_models_facts_say_where_a_tail_goes() {
+    let scratch = Scratch::new();
+    let config = "[models.deaf]\nheeds-updates = false\nuser-after-tool = false";
+    scratch.write("host.toml", config);
+    for (format, model, expected) in [
+        ("anthropic", "claude-sonnet-5-6", "system: tail"),
+        ("anthropic", "claude-sonnet-5-5", "user: words, tail"),
+        ("anthropic", "claude-haiku-5-5", "user: words, tail"),
+        ("anthropic", "claude-sonnet-4-6", "user: words, tail"),
+        ("openai-chat", "gpt-5.4", "system: tail"),
+        ("openai-responses", "gpt-6.1-sol", "user: tail, words"),
+        ("openai-responses", "openai/gpt-oss-120b", "user: tail, words"),
+        ("openai-chat", "Qwen/Qwen3.5-27B", "user: tail, words"),
+        ("openai-chat", "unknown", "user: tail, words"),
+        ("openai-chat", "deaf", "user: words"),
+    ] {
+        let request = json!({"model": model, "turn": {"message": "Zebra."}, "placement": "tail"});
+        let sent = body(&scratch, format, &request);
+        let last = conversation(&sent).last().unwrap();
+        let found = [("<turn_context>", "tail"), ("Zebra.", "words")]
+            .map(|(text, name)| Some((last.to_string().find(text)?, name)));
+        let order = BTreeMap::from_iter(found.into_iter().flatten()).into_values();
+        let role = last["role"].as_str().unwrap();
+        assert_eq!(format!("{role}: {}", Vec::from_iter(order).join(", ")), expected, "{model}");
+        assert_eq!(sent.to_string().matches("## Runtime").count(), 1, "{model}");
+    }
+}
+
+#[test]
 fn a_tail_that_may_do_harm_is_reported() {
     let scratch = Scratch::new();
     let request = json!({"model": "claude-opus-5", "placement": "tail"});
     let mut messages = history(1);
     let prefilled = with(&request, json!({"messages": messages[..2]}));
-    render(&scratch, "--format anthropic", &prefilled).says(&["tail-unsafe", "continue"]);
+    let sent = render(&scratch, "--format anthropic --strict", &prefilled).succeeds().json();
+    assert_eq!(conversation(&sent).last(), Some(&messages[1]), "a prefill stays last");
     messages[1]["content"] = json!([{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}]);
     let thought = with(&request, json!({"messages": messages}));
     render(&scratch, "--format anthropic", &thought).says(&["tail-unsafe", "thinking"]);

@@ -71,7 +71,7 @@ fn a_tail_goes_before_what_must_be_last() {
             json!({"model": model, "messages": [history(0)[0], last], "placement": "tail"});
         let sent = body(&Scratch::new(), format, &request);
         let [.., tail, end] = conversation(&sent) else { panic!("too few messages in {sent}") };
-        assert!(tail["content"].as_str().unwrap().starts_with("<turn_context>"));
+        assert!(tail["content"].to_string().contains("<turn_context>"));
         assert_eq!(*end, last);
     }
 }
