@@ -1,3 +1,4 @@
+mod append_only;
 mod properties;
 
 use serde_json::{Value, json};

@@ -58,14 +58,6 @@ impl TrustConfig {
             format!("it is signed by the publisher `{name}`, who may sign only {plugins}")
         })
     }
-
-    /// Text that changes when who may sign what does, and is the same in every process.
-    pub fn summary(&self) -> String {
-        let publishers = self.publishers.values().map(|Publisher { keys, plugins }| {
-            format!(" {keys:?} {:?}", plugins.globs().collect::<Vec<_>>())
-        });
-        format!("{:?}{}", self.keys, publishers.collect::<String>())
-    }
 }
 
 /// The last line of a `minisign.pub`, or the whole of it.
