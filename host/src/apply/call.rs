@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::clock::clocks;
 use super::history::{Keys, Scope};
 use super::key::Key;
-use super::layout::clocks;
 use super::options::{ApplyOptions, VARIANT_HEADER};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;

@@ -10,6 +10,7 @@
 //! ```
 
 mod call;
+mod clock;
 mod compose;
 pub(crate) mod history;
 pub(crate) mod key;

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::clock::clock_lines;
 use super::merged::Merged;
-use crate::base::text::markdown::{Outline, tag_name};
+use crate::apply::clock::clock_lines;
+use crate::base::text::markdown::{Outline, is_list_item, tag_name};
 use crate::wire::digest::{Digest, chain, text_digest};
 
-/// A line's digest, which covers its block and its headings. Its lowest bit says that it ends with
+/// A line's digest, which covers its headings and the element that it is in. Its lowest bit says that it ends with
 /// a carriage return. It can be short, since a wrong match only moves a line of the request's own.
 pub(super) type Entry = u32;
 
@@ -22,6 +22,8 @@ pub(super) struct Line<'t> {
     text: &'t str,
     pub start: usize,
     entry: Entry,
+    /// The digest of its headings, and of the name of the element that it is in.
+    context: Digest,
     segment: usize,
     pub block: usize,
     /// Whether it is an element's opening tag or in the paragraph above that.
@@ -101,7 +103,7 @@ impl<'t> Blocks<'t> {
         }
         for line in this.lines.iter_mut().filter(|line| !line.text.is_empty()) {
             let block = &mut this.blocks[line.block];
-            let digest = chain(block.key, text_digest(line.text));
+            let digest = chain(line.context, text_digest(line.text));
             line.entry |= (digest as Entry & !CARRIAGE_RETURN).max(SEGMENT_END + 2);
             if !line.is_blank() {
                 (block.digest, block.size) = (chain(block.digest, digest), block.size + 1);
@@ -150,7 +152,8 @@ impl<'t> Blocks<'t> {
                 self.blocks[section].heading = Some(number);
                 open.push((*level, section));
             }
-            self.lines[number].block = section;
+            let line = &mut self.lines[number];
+            (line.block, line.context) = (section, self.blocks[section].key);
         }
     }
 
@@ -166,6 +169,8 @@ impl<'t> Blocks<'t> {
         if self.blocks[section].kind != Kind::Section || self.lines[end - 1].block != section {
             return;
         }
+        let context = chain(self.blocks[section].key, text_digest(name));
+        self.lines[first..end].iter_mut().for_each(|line| line.context = context);
         let above = self.lines[..first].iter().rposition(|line| !line.is_blank());
         if !self.lines[first].is_clients && above.is_none() {
             return self.add_inner(Kind::Overlay, name, first..end, alike);
@@ -298,6 +303,7 @@ fn lines_of<'t>(merged: &'t Merged<'_>) -> Vec<Line<'t>> {
                 text,
                 start,
                 entry,
+                context: 0,
                 segment,
                 block: 0,
                 is_lead_in: false,
@@ -307,10 +313,4 @@ fn lines_of<'t>(merged: &'t Merged<'_>) -> Vec<Line<'t>> {
         }
     }
     lines
-}
-
-pub(super) fn is_list_item(line: &str) -> bool {
-    let marker = line.split_whitespace().next().unwrap_or_default();
-    let number = marker.strip_suffix(['.', ')']).and_then(|it| it.parse::<u16>().ok());
-    matches!(marker, "-" | "*" | "+" | "•") || number.is_some()
 }

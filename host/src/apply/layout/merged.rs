@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::blocks::Part;
 use crate::base::text::PARAGRAPH;
 use crate::wire::body::SystemEdits;
 use crate::wire::system_text::SystemText;
@@ -63,11 +62,10 @@ impl<'a> Merged<'a> {
         self.segments[self.sources.len() + 1].start
     }
 
-    /// All of it as a head, with no line known by its number.
-    pub(super) fn as_part(&self) -> Part {
+    /// The text of each segment that is not blank.
+    pub(super) fn texts(&self) -> Vec<(usize, String)> {
         let texts = self.segments.iter().map(|range| self.text[range.clone()].to_string());
-        let texts = texts.enumerate().filter(|(_, text)| !text.trim().is_empty()).collect();
-        Part { texts, lines: Vec::new() }
+        texts.enumerate().filter(|(_, text)| !text.trim().is_empty()).collect()
     }
 
     /// `overlay`, changed so that the body's system text is `head`, which has a text for each segment

@@ -5,7 +5,6 @@
 //! the request, so a wrong one can only move the request's own lines.
 
 mod blocks;
-mod clock;
 mod merged;
 mod plan;
 
@@ -17,7 +16,6 @@ use crate::base::words::words;
 use crate::wire::body::Insertion;
 use crate::wire::digest::Digest;
 use blocks::Entry;
-pub(super) use clock::clocks;
 pub(super) use merged::Merged;
 pub(super) use plan::lay_out;
 

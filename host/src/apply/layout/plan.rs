@@ -230,7 +230,10 @@ impl<'d> Planner<'_, 'd> {
     fn with_head(&self, chosen: &[bool], is_announced: bool) -> Draft<'d> {
         let entries = self.text.entries(chosen, true);
         // It fails only if lines of two segments have one digest.
-        let head = self.text.fill(&entries).unwrap_or_else(|| self.merged.as_part());
+        let head = self
+            .text
+            .fill(&entries)
+            .unwrap_or_else(|| Part { texts: self.merged.texts(), lines: Vec::new() });
         let is_announced = is_announced && !head.texts.is_empty();
         Draft { entries, head, is_announced, updates: Vec::new(), kept: 0 }
     }

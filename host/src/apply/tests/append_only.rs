@@ -33,7 +33,8 @@ const TARGETS: [(Api, &str); 7] = [
 
 static HOST: LazyLock<Host> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
-    let plugin = "+++\nmodels = [\"acme\", \"claude-opus-5\"]\n+++\nPrefix.\n# dynamic_suffix\nSuffix.";
+    let plugin =
+        "+++\nmodels = [\"acme\", \"claude-opus-5\"]\n+++\nPrefix.\n# dynamic_suffix\nSuffix.";
     std::fs::write(folder.path().join("acme.md"), plugin).unwrap();
     let builder = Host::builder().plugin_dir(folder.path()).cache_dir(folder.path().join("cache"));
     builder.build().unwrap()
@@ -111,8 +112,8 @@ impl User {
             10 | 11 => self.minute += 1,
             _ => return true,
         }
-        // A line may open, close or lead into an element, and so move others to another block.
-        kind <= 3 && !self.sections[number].iter().any(|it| it.contains("doc>") || it == "# Quoted")
+        // A line may open or close an element, and so give others another context.
+        kind <= 5 && !self.sections[number].iter().any(|it| it.contains("doc>") || it == "# Quoted")
     }
 }
 
@@ -268,7 +269,8 @@ fn updates(before: &str, after: &str) -> Result<Vec<String>, RebaseReason> {
     };
     let opening = Earlier::None { alike: None, reason: None };
     let first = applied(Api::OpenAiChat, &body(before, 1), Some(opening)).1.unwrap();
-    let (sent, second) = applied(Api::OpenAiChat, &body(after, 3), Some(Earlier::Turn(&first.layout)));
+    let (sent, second) =
+        applied(Api::OpenAiChat, &body(after, 3), Some(Earlier::Turn(&first.layout)));
     let text = reading(&sent).concat();
     let found = Vec::from_iter(UPDATE.captures_iter(&text).map(|it| it[1].to_string()));
     second.unwrap().rebase.filter(|_| found.is_empty()).map_or(Ok(found), Err)
@@ -283,12 +285,15 @@ fn an_added_line_comes_with_all_that_it_could_depend_on() {
         ("Hi.\n# A\nNever:\n<x>\n# Q\n</x>\n+# B", "# A\nNever:\n<x>\n# Q\n</x>\nNew"),
         ("Hi.\n# A\nNever:\n\na\n+<x>\nb\n</x>", "# A\nNever:\n\na\nNew\n<x>\nb\n</x>"),
         ("Hi.\n# A\nNever:\n<r>a</r>\n<r>\n+</r>", "# A\nNever:\n<r>a</r>\n<r>\nNew\n</r>"),
+        ("Hi.\n# A\nFacts:\n+\nIt is 09:15.", "# A\nFacts:\nNew"),
         ("Hi.\n# A\n```\n# Q\n+```", "# A\n```\n# Q\nNew\n```"),
         ("Hi.\r\n# A\r\na\r\n+# B\r\n", "# A\r\na\r\nNew"),
     ] {
         let given = updates(&sketch.replace('+', ""), &sketch.replace('+', "New\n"));
         assert_eq!(given, Ok(vec![update.into()]), "{sketch}");
     }
+    let added = "# A\nOne.\n\nTwo.\n<x>\nNew\n</x>";
+    assert_eq!(updates("Hi.\n# A\nOne.\n\nTwo.", &format!("Hi.\n{added}")), Ok(vec![added.into()]));
 }
 
 #[test]

@@ -304,6 +304,12 @@ pub(crate) fn hashed_heading(line: &str) -> Option<(usize, &str)> {
     is_heading.then(|| (level, rest.trim().trim_end_matches('#').trim_end()))
 }
 
+pub(crate) fn is_list_item(line: &str) -> bool {
+    let marker = line.split_whitespace().next().unwrap_or_default();
+    let number = marker.strip_suffix(['.', ')']).and_then(|it| it.parse::<u16>().ok());
+    matches!(marker, "-" | "*" | "+" | "•") || number.is_some()
+}
+
 fn fence_run(line: &str) -> Option<&str> {
     let mark = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
     let info = line.trim_start_matches(mark);

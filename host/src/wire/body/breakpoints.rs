@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::Body;
 use super::place::{Place, Slot};
-use super::{Block, Body};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::text::counted;
 use crate::wire::api::{Breakpoint, Caching, Message, Role};
@@ -77,12 +77,12 @@ impl<'d> Body<'d> {
     /// text at `changing`, and at the end.
     pub(super) fn first_marks(
         &self,
-        system: Option<&Block<'d>>,
+        system: Option<Json<'d>>,
         changing: Option<Place<'d>>,
     ) -> impl Iterator<Item = Mark<'d>> {
         let end = self.last_markable(None).filter(|_| changing.is_none_or(|place| !place.is_last));
         let before = changing.and_then(|place| self.markable_before(place));
-        let holders = [system.map(Block::holder), before, end].into_iter().flatten();
+        let holders = [system, before, end].into_iter().flatten();
         holders.filter_map(|holder| Mark::on(holder, KIND, KIND.mark()))
     }
 

@@ -1,14 +1,8 @@
-//! Where text of ours can stand after the history has begun, and how it is written there. Updates
-//! and the tail both go by this.
-
-use serde_json::Value;
+//! Where text of ours can stand after the history has begun. Updates and the tail both go by this.
 
 use super::Body;
-use super::breakpoints::Mark;
 use super::tail::{is_from_user, is_moving_context, is_tail};
-use crate::base::text::PARAGRAPH;
 use crate::wire::api::{Message, Role};
-use crate::wire::document::{Fragment, Splices};
 use crate::wire::models::ModelFacts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +18,7 @@ pub(crate) enum Slot {
 pub(crate) struct Place<'d> {
     pub slot: Slot,
     /// The number of `message` in the [`Timeline`].
-    index: usize,
+    pub(super) index: usize,
     /// The message that holds the text, or that it follows.
     pub(super) message: Message<'d>,
     /// The message after the text.
@@ -46,6 +40,13 @@ pub(crate) struct Insertion<'d> {
     pub text: String,
     /// Whether the next request is likely to lack it, so that the cache must be able to end before it.
     pub will_change: bool,
+}
+
+impl<'d> Insertion<'d> {
+    /// The dynamic half as a tail, which no later request repeats. `None` if `text` is blank.
+    pub fn tail(text: &str, place: Place<'d>) -> Option<Self> {
+        Some(Self { place, text: super::tail::tagged(text)?, will_change: true })
+    }
 }
 
 /// A history's messages, numbered without those that the client moves on each turn.
@@ -125,66 +126,5 @@ impl<'d> Timeline<'d> {
     fn is_last(&self, index: usize) -> bool {
         let later = self.messages[..self.end].iter().skip(index + 1);
         later.map(|it| it.0.role()).all(|role| role != Role::Assistant)
-    }
-}
-
-impl<'d> Body<'d> {
-    /// Takes from `marks` each that is on a string which has to become a list of parts.
-    pub(super) fn write_insertions(
-        &self,
-        splices: &mut Splices<'d>,
-        insertions: &[Insertion<'d>],
-        marks: &mut Vec<Mark<'d>>,
-    ) {
-        let mut sorted = Vec::from_iter(insertions);
-        sorted.sort_by_key(|it| (it.place.index, it.place.slot));
-        for together in sorted.chunk_by(|a, b| a.place == b.place) {
-            let Place { slot, message, next, .. } = together[0].place;
-            let text = Vec::from_iter(together.iter().map(|it| &*it.text)).join(PARAGRAPH);
-            let content = message.content();
-            let is_plain_input = message.json.is_text();
-            let is_marked = marks.iter().any(|mark| mark.holder == content.json);
-            let mut own_part = || {
-                let mark = marks.extract_if(.., |mark| mark.holder == content.json).last();
-                let part = self.api.text_part(Value::Null);
-                match mark {
-                    Some(mark) => part.with(mark.kind.key(), mark.value),
-                    None => part,
-                }
-            };
-            match slot {
-                Slot::System if is_plain_input => {
-                    let words = if is_marked {
-                        Fragment::Array(vec![own_part()])
-                    } else {
-                        Value::Null.into()
-                    };
-                    let list = [(Role::User, words), (Role::System, text.into())];
-                    let list = list.map(|(role, content)| self.api.message(role, content));
-                    splices.embed(content.json, &Fragment::Array(list.into()));
-                }
-                Slot::System => {
-                    self.insert_messages(splices, next, vec![self.api.message(Role::System, text)]);
-                }
-                // Joined to the words, so that it reads the same in a string and in one part.
-                Slot::BeforeWords => match content.strings().next() {
-                    Some(words) => splices.edit_text(words, [(0..0, &*text), (0..0, PARAGRAPH)]),
-                    None => {
-                        let first = content.parts().next().map(|part| part.json);
-                        splices.insert(content.json, first, &self.api.text_part(text));
-                    }
-                },
-                Slot::AfterWords if is_plain_input || content.json.is("") => {
-                    let end = usize::MAX..usize::MAX;
-                    splices.edit_text(content.json, [(end.clone(), PARAGRAPH), (end, &*text)]);
-                }
-                // In a part of its own, so that a breakpoint can stand between the two.
-                Slot::AfterWords if content.json.is_text() => {
-                    let parts = vec![own_part(), self.api.text_part(text)];
-                    splices.embed(content.json, &Fragment::Array(parts));
-                }
-                Slot::AfterWords => splices.insert(content.json, None, &self.api.text_part(text)),
-            }
-        }
     }
 }

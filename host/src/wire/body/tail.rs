@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Body, Insertion, Place};
+use super::Body;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::keyword::keywords;
 use crate::wire::api::{Message, PartKind, Role};
@@ -27,13 +27,10 @@ keywords! {
     }
 }
 
-impl<'d> Insertion<'d> {
-    /// The dynamic half as a tail, which no later request repeats. `None` if `text` is blank.
-    pub fn tail(text: &str, place: Place<'d>) -> Option<Self> {
-        let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-        let text = format!("{OPEN}\n{}\n{CLOSE}", text.replace(CLOSE, ESCAPED_CLOSE));
-        Some(Self { place, text, will_change: true })
-    }
+/// `None` if `text` is blank.
+pub(super) fn tagged(text: &str) -> Option<String> {
+    let text = Some(text.trim()).filter(|text| !text.is_empty())?;
+    Some(format!("{OPEN}\n{}\n{CLOSE}", text.replace(CLOSE, ESCAPED_CLOSE)))
 }
 
 impl Body<'_> {

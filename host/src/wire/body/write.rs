@@ -1,9 +1,13 @@
 //! The one writer of bodies. What to write has been decided on text, and all of it is spliced at once.
 
-use super::{Body, Insertion, SystemEdits};
+use serde_json::Value;
+
+use super::breakpoints::Mark;
+use super::{Block, Body, Insertion, Place, Slot, SystemEdits};
 use crate::base::diagnostic::{Code, Diagnostic};
-use crate::wire::api::{Breakpoint, DropRequest, Part, PartKind, Tool};
-use crate::wire::document::Splices;
+use crate::base::text::PARAGRAPH;
+use crate::wire::api::{Breakpoint, DropRequest, Part, PartKind, Role, Tool};
+use crate::wire::document::{Fragment, Splices};
 use crate::wire::hint::GivenHint;
 use crate::wire::models::ModelFacts;
 
@@ -43,7 +47,8 @@ impl<'d> Body<'d> {
             let has_own_block = edits.system.as_ref().is_some_and(|it| !it.own_block.is_empty());
             let withheld = edits.system.as_ref().map_or(&[][..], |it| &it.withheld);
             let system = self.last_block_before(usize::MAX, withheld).filter(|_| !has_own_block);
-            marks.extend(self.first_marks(system.filter(|it| !it.text.is_empty()), changing));
+            let system = system.filter(|it| !it.text.is_empty()).map(Block::holder);
+            marks.extend(self.first_marks(system, changing));
         } else if let Some(guard) = changing.and_then(|place| self.guard(place, facts)) {
             marks.extend(guard.mark);
             guard.freed.into_iter().for_each(|it| Breakpoint::Anthropic.remove(splices, it));
@@ -56,6 +61,65 @@ impl<'d> Body<'d> {
         let header = self.drop_thinking(splices, edits.stale_thinking, facts, diagnostics);
         diagnostics.extend(self.fill_hints(splices, &edits.hints, facts));
         header
+    }
+
+    /// Takes from `marks` each that is on a string which has to become a list of parts.
+    fn write_insertions(
+        &self,
+        splices: &mut Splices<'d>,
+        insertions: &[Insertion<'d>],
+        marks: &mut Vec<Mark<'d>>,
+    ) {
+        let mut sorted = Vec::from_iter(insertions);
+        sorted.sort_by_key(|it| (it.place.index, it.place.slot));
+        for together in sorted.chunk_by(|a, b| a.place == b.place) {
+            let Place { slot, message, next, .. } = together[0].place;
+            let text = Vec::from_iter(together.iter().map(|it| &*it.text)).join(PARAGRAPH);
+            let content = message.content();
+            let is_plain_input = message.json.is_text();
+            let is_marked = marks.iter().any(|mark| mark.holder == content.json);
+            let mut own_part = || {
+                let mark = marks.extract_if(.., |mark| mark.holder == content.json).last();
+                let part = self.api.text_part(Value::Null);
+                match mark {
+                    Some(mark) => part.with(mark.kind.key(), mark.value),
+                    None => part,
+                }
+            };
+            match slot {
+                Slot::System if is_plain_input => {
+                    let words = if is_marked {
+                        Fragment::Array(vec![own_part()])
+                    } else {
+                        Value::Null.into()
+                    };
+                    let list = [(Role::User, words), (Role::System, text.into())];
+                    let list = list.map(|(role, content)| self.api.message(role, content));
+                    splices.embed(content.json, &Fragment::Array(list.into()));
+                }
+                Slot::System => {
+                    self.insert_messages(splices, next, vec![self.api.message(Role::System, text)]);
+                }
+                // Joined to the words, so that it reads the same in a string and in one part.
+                Slot::BeforeWords => match content.strings().next() {
+                    Some(words) => splices.edit_text(words, [(0..0, &*text), (0..0, PARAGRAPH)]),
+                    None => {
+                        let first = content.parts().next().map(|part| part.json);
+                        splices.insert(content.json, first, &self.api.text_part(text));
+                    }
+                },
+                Slot::AfterWords if is_plain_input || content.json.is("") => {
+                    let end = usize::MAX..usize::MAX;
+                    splices.edit_text(content.json, [(end.clone(), PARAGRAPH), (end, &*text)]);
+                }
+                // In a part of its own, so that a breakpoint can stand between the two.
+                Slot::AfterWords if content.json.is_text() => {
+                    let parts = vec![own_part(), self.api.text_part(text)];
+                    splices.embed(content.json, &Fragment::Array(parts));
+                }
+                Slot::AfterWords => splices.insert(content.json, None, &self.api.text_part(text)),
+            }
+        }
     }
 
     /// Sorts by name. A breakpoint goes on covering the tools that it covered, so no tool crosses one.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::blocks::is_list_item;
+use crate::base::text::markdown::is_list_item;
 
 const MAX_OTHER_WORDS: usize = 5;
 const MAX_BYTES: usize = 200;
@@ -20,7 +20,7 @@ const CALENDAR: &str = "am pm t z utc gmt st nd rd th monday tuesday wednesday t
     september october november december jan feb mar apr jun jul aug sep oct nov dec";
 
 /// The lines that are clocks at the start and at the end of a client's text.
-pub(crate) fn clocks(text: &str) -> [Option<&str>; 2] {
+pub(super) fn clocks(text: &str) -> [Option<&str>; 2] {
     let lines = text.trim().lines().map(str::trim);
     // A line under a lead-in is an item, whatever it says.
     let above = lines.clone().rev().skip(1).find(|line| !line.is_empty());
