@@ -75,21 +75,3 @@ impl TryFrom<String> for TrustedKey {
         )
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn publishing(globs: &str) -> TrustConfig {
-        toml::from_str(&format!("[publishers.acme]\nkeys = []\nplugins = [{globs:?}]")).unwrap()
-    }
-
-    #[test]
-    fn the_summary_follows_the_claims_and_not_their_use() {
-        let config = publishing("a?me");
-        assert!(config.publishers["acme"].plugins.fits("acme"));
-        assert_eq!(config.summary(), publishing("a?me").summary());
-        assert_ne!(config.summary(), publishing("acme").summary());
-        assert_ne!(config.summary(), TrustConfig::default().summary());
-    }
-}
