@@ -112,8 +112,8 @@ impl User {
             10 | 11 => self.minute += 1,
             _ => return true,
         }
-        // A line may open or close an element, and so give others another context.
-        kind <= 5 && !self.sections[number].iter().any(|it| it.contains("doc>") || it == "# Quoted")
+        // A new last section gives the clock another heading, and a tag gives lines another element.
+        kind <= 3 && !self.sections[number].iter().any(|it| it.contains("doc>") || it == "# Quoted")
     }
 }
 
