@@ -296,7 +296,10 @@ fn lines_of<'t>(merged: &'t Merged<'_>) -> Vec<Line<'t>> {
     let mut lines = Vec::new();
     for (segment, range) in merged.segments.iter().enumerate() {
         let (mut start, whole) = (range.start, &merged.text[range.clone()]);
-        for raw in whole.split('\n').take_while(|_| !whole.trim_start().is_empty()) {
+        if whole.trim_start().is_empty() {
+            continue;
+        }
+        for raw in whole.split('\n') {
             let text = raw.strip_suffix('\r').unwrap_or(raw);
             let (entry, is_clients) = (Entry::from(text.len() < raw.len()), !merged.is_ours(start));
             lines.push(Line {
