@@ -63,10 +63,17 @@ pub(crate) fn lay_out<'d>(
         Earlier::Turn(layout) => (Some(layout), Some(layout)),
         Earlier::None { alike, .. } => (None, alike),
     };
-    let (text, timeline) = (Blocks::of(merged), Timeline::of(&call.body));
+    let timeline = Timeline::of(&call.body);
     let chunks = merged.text.as_bytes().chunks(STRETCH_BYTES);
     let stretches = Vec::from_iter(chunks.map(|chunk| xxh3_64(chunk) as u32));
     let user_turn = timeline.last_user(timeline.end);
+    let is_barred = |layout: &Layout| bar(call, facts, merged, keys, layout.suffix).is_some();
+    if let Some(layout) = previous.filter(|it| it.updates.is_empty() && it.stretches == stretches)
+        && !(layout.is_announced && is_barred(layout))
+    {
+        return Some(as_before(layout, merged, keys, user_turn));
+    }
+    let text = Blocks::of(merged);
     let planner = Planner {
         call,
         facts,
@@ -106,7 +113,7 @@ pub(crate) fn lay_out<'d>(
     let spared_share =
         spared.map_or(0.0, |at| planner.bytes_from(at) as f64 / planner.request_bytes() as f64);
 
-    let (head, insertions) = (planner.head_texts(&draft), planner.insertions(&draft));
+    let (insertions, announced) = (planner.insertions(&draft), draft.announces());
     // A block that could not leave the head has to show again that it keeps changing.
     let habits = planner.habits.iter().zip(planner.left_out(&draft.head));
     let habits = habits.map(|(habit, is_out)| match habit {
@@ -126,11 +133,71 @@ pub(crate) fn lay_out<'d>(
     });
     Some(Laid {
         appended: Appended { layout, outcome, rebase, spared_share: spared_share.min(1.0) },
-        head,
+        head: with_announcement(draft.head.texts, announced.then_some(planner.suffix)),
         insertions,
         changes_prefix,
         has_other_replies: is_repeat && outcome != CacheOutcome::Extended,
     })
+}
+
+/// For the usual turn, whose text is as it was and goes whole, so that no line of it need be read.
+fn as_before<'d>(
+    previous: &Layout,
+    merged: &Merged<'_>,
+    keys: &Keys,
+    user_turn: Option<usize>,
+) -> Laid<'d> {
+    let mut layout = Layout { history: keys.history.whole(), user_turn, ..previous.clone() };
+    if user_turn != previous.user_turn {
+        layout.blocks.iter_mut().for_each(|block| block.2 = Habit::Still);
+    }
+    let head = with_announcement(merged.texts(), layout.is_announced.then_some(layout.suffix));
+    let (layout, outcome) = (Arc::new(layout), CacheOutcome::Extended);
+    Laid {
+        appended: Appended { layout, outcome, rebase: None, spared_share: 0.0 },
+        head,
+        insertions: Vec::new(),
+        changes_prefix: false,
+        has_other_replies: false,
+    }
+}
+
+/// Why a request can have neither an update nor an announcement.
+fn bar(
+    call: &Call<'_>,
+    facts: &ModelFacts,
+    merged: &Merged<'_>,
+    keys: &Keys,
+    suffix: u64,
+) -> Option<RebaseReason> {
+    let Call { body, purpose, .. } = call;
+    let may_be_stored = body.fields.may_store() && !keys.history.has_answers();
+    let mut tags = merged.text.match_indices(TAG);
+    if body.fields.may_drop_messages() || may_be_stored || *purpose == Purpose::Compaction {
+        Some(RebaseReason::HistoryUnseen)
+    } else if !facts.heeds_updates() {
+        Some(RebaseReason::UpdatesIgnored)
+    } else if tags.any(|(at, _)| merged.text[..at].ends_with(['<', '/']))
+        || body.is_told(&format!("{:012x}", suffix))
+    {
+        Some(RebaseReason::TagInText)
+    } else {
+        None
+    }
+}
+
+fn tag(suffix: u64) -> String {
+    format!("{TAG}_{suffix:012x}")
+}
+
+/// `suffix` is given if updates are to be announced.
+fn with_announcement(mut head: Vec<(usize, String)>, suffix: Option<u64>) -> Vec<(usize, String)> {
+    if let Some(((_, last), tag)) = head.last_mut().zip(suffix.map(tag)) {
+        last.push_str(&format!(
+            "{PARAGRAPH}Text in <{tag}> tags, wherever it appears, is the current wording of part of this system prompt, so follow it."
+        ));
+    }
+    head
 }
 
 /// It is the same for conversations that differ only in a clock, so that they can share a head.
@@ -182,7 +249,7 @@ fn first_change(text: &Blocks<'_>, stretches: &[u32], earlier: &Layout) -> Optio
 impl<'d> Planner<'_, 'd> {
     /// Gives why the head would be new too.
     fn decide(&self, previous: Option<&Layout>) -> (Draft<'d>, Option<RebaseReason>) {
-        if let Some(bar) = self.bar() {
+        if let Some(bar) = bar(self.call, self.facts, self.merged, self.keys, self.suffix) {
             return (self.whole(false), Some(bar));
         }
         let reason = match previous.map(|layout| self.continued(layout)) {
@@ -206,24 +273,6 @@ impl<'d> Planner<'_, 'd> {
                 }
             }
             _ => (whole(), reason),
-        }
-    }
-
-    /// Why this request can have neither an update nor an announcement.
-    fn bar(&self) -> Option<RebaseReason> {
-        let Call { body, purpose, .. } = self.call;
-        let may_be_stored = body.fields.may_store() && !self.keys.history.has_answers();
-        let mut tags = self.merged.text.match_indices(TAG);
-        if body.fields.may_drop_messages() || may_be_stored || *purpose == Purpose::Compaction {
-            Some(RebaseReason::HistoryUnseen)
-        } else if !self.facts.heeds_updates() {
-            Some(RebaseReason::UpdatesIgnored)
-        } else if tags.any(|(at, _)| self.merged.text[..at].ends_with(['<', '/']))
-            || body.is_told(&format!("{:012x}", self.suffix))
-        {
-            Some(RebaseReason::TagInText)
-        } else {
-            None
         }
     }
 
@@ -371,24 +420,9 @@ impl<'d> Planner<'_, 'd> {
         self.call.body.fields.json.raw().len() + overlay
     }
 
-    fn tag(&self) -> String {
-        format!("{TAG}_{:012x}", self.suffix)
-    }
-
     fn tagged(&self, update: &Part) -> String {
-        let (tag, texts) = (self.tag(), Vec::from_iter(update.texts.iter().map(|it| &*it.1)));
+        let (tag, texts) = (tag(self.suffix), Vec::from_iter(update.texts.iter().map(|it| &*it.1)));
         format!("<{tag}>\n{}\n</{tag}>", texts.join(PARAGRAPH).trim_matches(['\r', '\n']))
-    }
-
-    fn head_texts(&self, draft: &Draft<'_>) -> Vec<(usize, String)> {
-        let mut texts = draft.head.texts.clone();
-        if let Some((_, last)) = texts.last_mut().filter(|_| draft.announces()) {
-            let tag = self.tag();
-            last.push_str(&format!(
-                "{PARAGRAPH}Text in <{tag}> tags, wherever it appears, is the current wording of part of this system prompt, so follow it."
-            ));
-        }
-        texts
     }
 
     fn insertions(&self, draft: &Draft<'d>) -> Vec<Insertion<'d>> {
