@@ -108,7 +108,7 @@ pub(crate) fn lay_out<'d>(
     let changes_prefix = outcome == CacheOutcome::Rebased
         || has_dropped
         || draft.updates[draft.kept..].iter().any(|(_, _, place)| !place.is_last)
-        || !(is_next || is_repeat) && !draft.updates.is_empty();
+        || !(is_next || is_repeat || draft.updates.is_empty());
     let spared = planner.first_change.filter(|_| outcome == CacheOutcome::Updated);
     let spared_share =
         spared.map_or(0.0, |at| planner.bytes_from(at) as f64 / planner.request_bytes() as f64);
