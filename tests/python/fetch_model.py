@@ -1,11 +1,15 @@
 """Downloads a SmolLM2 model from Hugging Face, and writes it as an 8-bit GGUF file for llama.cpp.
 
-Usage: fetch_model.py REPOSITORY REVISION OUTPUT
+Usage: fetch_model.py REPOSITORY REVISION OUTPUT [LAYERS]
+
+LAYERS keeps only the first layers. Such a model writes nonsense, but is quick, and a server counts
+and caches the same tokens with it.
 
 llama.cpp's own converter needs PyTorch, which is many times the size of these models.
 """
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,6 +79,9 @@ def interleave_halves(weights: Tensor, heads: int) -> Tensor:
 def add_tensors(writer: gguf.GGUFWriter, config: Json, path: Path) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for source_name, weights in read_tensors(path):
+        layer = re.match(r"model\.layers\.(\d+)\.", source_name)
+        if layer and int(layer[1]) >= config["num_hidden_layers"]:
+            continue
         name = names.get_name(source_name, try_suffixes=(".weight",))
         if name is None:
             sys.exit(f"{source_name} is not a tensor of a Llama model")
@@ -88,11 +95,13 @@ def add_tensors(writer: gguf.GGUFWriter, config: Json, path: Path) -> None:
             writer.add_tensor(name, gguf.quantize(weights, QUANTIZATION), raw_dtype=QUANTIZATION)
 
 
-def main(repository: str, revision: str, output: Path) -> None:
+def main(repository: str, revision: str, output: Path, layers: int | None) -> None:
     folder = Path(snapshot_download(repository, revision=revision, allow_patterns=FILES))
     config, tokenizer, tokenizer_config = (
         json.loads((folder / name).read_bytes()) for name in FILES if name.endswith(".json")
     )
+    if layers is not None:
+        config["num_hidden_layers"] = layers
     # Callers take a file at `output` to be whole.
     partial = output.with_suffix(".partial")
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -110,4 +119,4 @@ def main(repository: str, revision: str, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]), int(sys.argv[4]) if sys.argv[4:] else None)

@@ -1,55 +1,70 @@
-//! How often SmolLM2-360M answers from a fact that changed after the first turn.
+//! How often SmolLM2-360M answers from a fact that changed just before the question.
 
-use prompt_host_tests::Scratch;
-use prompt_host_tests::inference::{ChatClient, LlamaServer};
+use prompt_host_tests::inference::{ChatClient, LlamaServer, message};
+use prompt_host_tests::{Scratch, Script, Server, Upstream};
+use serde_json::{Value, json};
 
-use crate::cases::{self, Case, Fact};
+use crate::cases::{self, Case, Fact, TURNS};
 
 const MAX_ANSWER_TOKENS: u32 = 32;
 
-/// Whether the answer was right: with the system text replaced, with append-only, with no update.
-type Outcome = [bool; 3];
+/// Whether the answer was right: with the system text replaced, and with an update.
+type Outcome = [bool; 2];
 
 pub fn measure() {
-    let (llama, dir) = (LlamaServer::with_model_from("SMOLLM2_360M"), Scratch::new());
-    let gateway = llama.behind_gateway(&dir, "--append-only");
-    println!("| the change | cases | system text replaced | append-only | no update |");
-    println!("|---|---|---|---|---|");
+    let llama = LlamaServer::with_model_from("SMOLLM2_360M");
+    let client = ChatClient::new(&llama.url);
+    // The earlier turns' replies are fixed, so a stand-in takes those turns and saves the time.
+    let reply = json!({"choices": [{"index": 0, "message": message("assistant", "Hello.")}]});
+    let (upstream, dir) = (Upstream::answering(move |_| Script::json(200, &reply)), Scratch::new());
+    let gateway = dir.serve(&format!("--upstream {}/v1 --append-only", upstream.url));
+
+    println!("| the change | cases | system text replaced | in an update |");
+    println!("|---|---|---|---|");
     let mut all = Vec::new();
     for group in cases::groups() {
-        let start = all.len();
-        for case in &group.cases {
-            let session = all.len().to_string();
-            let clients = [&llama.url, &gateway.url].map(|url| ChatClient::new(url, &session));
-            all.push(ask(&clients, case, group.asked_before));
-        }
-        print_row(&group.name, &all[start..], |right, _| right.to_string());
+        let ask = |case: &Case, messages: &[Value]| {
+            let answer = client.complete(messages, MAX_ANSWER_TOKENS).text;
+            let is_right = case.is_right(&answer);
+            eprintln!("{} {answer:?} {is_right}", case.question);
+            is_right
+        };
+        // One route at a time, so that each request finds its opening in the server's cache.
+        let updated: Vec<bool> = (group.cases.iter().zip(all.len()..))
+            .map(|(case, session)| {
+                play(&gateway, session, case, group.asked_before);
+                let sent = upstream.take().pop().expect("the last turn arrived").json();
+                let messages = sent["messages"].as_array().expect("it has messages");
+                // A rebase would be scored as an update, although it replaces the system text.
+                assert!(!messages[0].to_string().contains("## Facts"), "no update in {sent:#}");
+                ask(case, messages)
+            })
+            .collect();
+        let replaced = (group.cases.iter())
+            .map(|case| ask(case, &case.messages(TURNS - 1, Fact::New, group.asked_before)));
+        let outcomes: Vec<Outcome> = replaced.zip(updated).map(Outcome::from).collect();
+        print_row(&group.name, &outcomes, |right, _| right.to_string());
+        all.extend(outcomes);
     }
     print_row("all, with a 95% interval", &all, with_interval);
 
     let only = |arm: usize, other: usize| all.iter().filter(|it| it[arm] && !it[other]).count();
-    println!("\nRight only when replaced: {}. Only with append-only: {}.", only(0, 1), only(1, 0));
+    println!("\nRight only when replaced: {}. Only in an update: {}.", only(0, 1), only(1, 0));
 }
 
-fn ask([direct, gateway]: &[ChatClient; 2], case: &Case, asked_before: bool) -> Outcome {
-    let [old, new] = [Fact::Old, Fact::New].map(|fact| case.messages(fact, asked_before));
-    // In this order, each request finds most of its tokens in the server's cache.
-    gateway.complete(&old[..2], 1);
-    let appended = gateway.complete(&new, MAX_ANSWER_TOKENS);
-    let not_updated = direct.complete(&old, MAX_ANSWER_TOKENS);
-    let replaced = direct.complete(&new, MAX_ANSWER_TOKENS);
-    // A rebase would be scored as append-only, although it replaces the system text.
-    assert_eq!(appended.cache_header, "updated", "{:?} got no update", case.question);
-
-    let answers = [replaced.text, appended.text, not_updated.text];
-    let outcome = answers.each_ref().map(|answer| case.is_right(answer));
-    eprintln!("{} {answers:?} {outcome:?}", case.question);
-    outcome
+fn play(gateway: &Server, session: usize, case: &Case, asked_before: bool) {
+    let session = format!("case-{session}");
+    let headers = [("content-type", "application/json"), ("x-session-id", &session)];
+    for turn in 0..TURNS {
+        let fact = if turn == TURNS - 1 { Fact::New } else { Fact::Old };
+        let body = json!({"model": "smollm2", "messages": case.messages(turn, fact, asked_before)});
+        gateway.send("POST", "/v1/chat/completions", &headers, &body.to_string()).has_status(200);
+    }
 }
 
 fn print_row(label: &str, outcomes: &[Outcome], cell: fn(usize, usize) -> String) {
     let cases = outcomes.len();
-    let cells = [0, 1, 2].map(|arm| cell(outcomes.iter().filter(|it| it[arm]).count(), cases));
+    let cells = [0, 1].map(|arm| cell(outcomes.iter().filter(|it| it[arm]).count(), cases));
     println!("| {label} | {cases} | {} |", cells.join(" | "));
 }
 

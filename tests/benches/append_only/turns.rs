@@ -1,25 +1,25 @@
 //! Tokens processed and time to first token over one conversation, with SmolLM2-135M.
 
 use prompt_host_tests::Scratch;
-use prompt_host_tests::inference::{Change, ChatClient, Completion, LlamaServer, MAX_TURNS, play};
+use prompt_host_tests::inference::{Change, Completion, LlamaServer, play};
 
 const CHANGES: [(&str, Change); 3] = [
     ("never changes", Change::Nothing),
     ("opens with a clock", Change::Clock),
-    ("gains a line on turns 5 and 9", Change::Memory { every: 4 }),
+    ("gains a line on every third turn", Change::Memory),
 ];
 
 pub fn measure() {
     let (llama, dir) = (LlamaServer::start(), Scratch::new());
-    let gateway = llama.behind_gateway(&dir, "--append-only");
     println!(
         "| the system text | route | input tokens | processed | rebases \
          | time to first token, median / longest |\n|---|---|---|---|---|---|"
     );
-    for (session, (label, change)) in CHANGES.into_iter().enumerate() {
+    for (label, change) in CHANGES {
+        let gateway = llama.behind_gateway(&dir, "--append-only");
         for (route, url) in [("direct", &llama.url), ("append-only", &gateway.url)] {
             llama.clear_cache();
-            let turns = play(ChatClient::new(url, &session.to_string()), change, MAX_TURNS);
+            let turns = play(url, change);
             println!("| {label} | {route} | {} |", figures(&turns));
         }
     }

@@ -31,7 +31,7 @@ impl Conversation {
         let schema = json!({"type": "object", "properties": {"path": {"type": "string", "description": prose(300)}}});
         let tools = TOOLS.map(|name| json!({"type": "function", "function": {"name": name, "description": prose(200), "parameters": schema}}));
         let system = format!(
-            "You are an agent.\nCurrent time: {NOON}\n\n## Tool Call Style\nAsk first.\n\n## Execution Bias\nAct.\n{}",
+            "Current time: {NOON}\n\nYou are an agent.\n\n## Tool Call Style\nAsk first.\n\n## Execution Bias\nAct.\n{}",
             prose(30_000)
         );
         let message = |role: &str, text: String| json!({"role": role, "content": text});
@@ -107,7 +107,9 @@ impl<'w> Rivals<'w> {
             r#"prompt_host_gateway_requests_total{api="openai-chat",outcome="overlaid"}"#;
         assert!(server.metric(overlaid) >= timed);
         let updated = r#"prompt_host_gateway_append_only_turns_total{outcome="updated"}"#;
-        assert!(!is_append_only || server.metric(updated) >= timed);
+        // A conversation's first turn is new, and its second may be a rebase.
+        let later_turns = timed * (TURNS - 2) as f64 / TURNS as f64;
+        assert!(!is_append_only || server.metric(updated) >= later_turns);
     }
 }
 

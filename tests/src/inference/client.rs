@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 
 use crate::Server;
 
-/// One session.
+/// A client that has no profile, and sends no session header.
 pub struct ChatClient {
     url: String,
-    session: String,
     /// Sent as `X-Prompt-Host-Date`.
     pub date: Option<String>,
 }
@@ -38,10 +37,9 @@ pub fn message(role: &str, content: &str) -> Value {
 }
 
 impl ChatClient {
-    /// `url` has no `/v1`. Clients with the same `name` are one session.
-    pub fn new(url: &str, name: &str) -> Self {
-        // A shorter id would not prove to the gateway that a conversation is the same.
-        Self { url: url.into(), session: format!("inference-session-{name}"), date: None }
+    /// `url` has no `/v1`.
+    pub fn new(url: &str) -> Self {
+        Self { url: url.into(), date: None }
     }
 
     /// The likeliest reply, of at most `max_tokens`.
@@ -50,8 +48,7 @@ impl ChatClient {
             "temperature": 0, "stream": true, "stream_options": {"include_usage": true}});
         let mut request = Server::client()
             .post(format!("{}/v1/chat/completions", self.url))
-            .content_type("application/json")
-            .header("x-prompt-host-conversation", &self.session);
+            .content_type("application/json");
         if let Some(date) = &self.date {
             request = request.header("x-prompt-host-date", date);
         }

@@ -1,8 +1,10 @@
 //! A conversation with an assistant whose system text changes, as agents' do.
 
+use serde_json::Value;
+
 use super::{ChatClient, Completion, message};
 
-pub const MAX_TURNS: usize = EXCHANGES.len();
+pub const TURNS: usize = EXCHANGES.len();
 
 const INSTRUCTIONS: &str = "\
 You are the assistant of a small team that runs an online shop for bicycle parts.
@@ -29,16 +31,28 @@ You are the assistant of a small team that runs an online shop for bicycle parts
 - The team prefers short answers.
 - The main warehouse is closed on Sundays.";
 
-const MEMORIES: [&str; 5] = [
+const MEMORIES: [&str; 3] = [
     "- The supplier of brake pads now delivers on Thursdays.",
     "- The staging database is reset every night.",
     "- Gift cards cannot be refunded.",
-    "- The photo studio is booked until the end of the month.",
-    "- Tyres are stored on the upper floor.",
+];
+
+/// What a search of the shop's handbook finds for each question.
+const PASSAGES: [&str; TURNS] = [
+    "Swaps: open the order, remove the item and add the new one. The price is adjusted at once.",
+    "Returns: the customer prints a label from the order's page, and has thirty days to post it.",
+    "Refunds: the bank takes three to five working days to show the money on a statement.",
+    "Shipping: the express van leaves at noon, and reaches most towns on the next working day.",
+    "Stock: the service holds the true count. The storefront asks it when a page is first shown.",
+    "Caching: product pages are kept in a cache, and each entry has a lifetime of its own.",
+    "Checkout: every item is reserved for a quarter of an hour while the customer pays.",
+    "Releases: a change is merged after its tests pass and one colleague has read it.",
+    "Migrations: each has a step up and a step down, and both are tried on staging first.",
+    "Logs: they are kept for ninety days, and everyone on the team can search them.",
 ];
 
 /// The replies are fixed, so that every run sends the same histories whatever the model says.
-const EXCHANGES: [(&str, &str); 12] = [
+const EXCHANGES: [(&str, &str); 10] = [
     (
         "A customer ordered the wrong chain this morning. Can we still swap it for another?",
         "Yes, as long as the warehouse has not packed it. Check the order's status first.",
@@ -79,52 +93,66 @@ const EXCHANGES: [(&str, &str); 12] = [
         "While debugging I logged each order with its address. May that stay in?",
         "No. Log the order number alone, and remove the lines that were already written.",
     ),
-    (
-        "Done. Could the warehouse recount the inner tubes for us on Sunday?",
-        "The main warehouse is closed on Sundays, so ask for Monday morning.",
-    ),
-    (
-        "Thank you. Please sum up what is still open from this conversation.",
-        "The chain's return, the battery's delivery, the migration and the recount.",
-    ),
 ];
 
 /// What differs from one turn to the next.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
     Nothing,
     /// The system text opens with the time.
     Clock,
-    /// The memory at the end of the system text gains a line, once in so many turns.
-    Memory {
-        every: usize,
-    },
+    /// As `Clock`, and each question is a conversation of its own.
+    Commands,
+    /// A section above the instructions has another passage on each turn.
+    RetrievedFirst,
+    /// That section is the last.
+    RetrievedLast,
+    /// The memory at the end of the system text gains a line on every third turn.
+    Memory,
+    /// The last section is most of the system text, and its last line has the time.
+    LargeBlock,
     /// Each turn is on the next day, which only a header says.
     Date,
 }
 
 impl Change {
-    fn system_text(self, turn: usize) -> String {
+    pub fn system_text(self, turn: usize) -> String {
+        let time = format!("2026-04-06 09:{:02}", turn * 5);
+        let retrieved = format!("## From the handbook\n{}", PASSAGES[turn]);
         match self {
             Self::Nothing | Self::Date => INSTRUCTIONS.into(),
-            Self::Clock => format!("Current time: 2026-04-06 09:{:02}\n\n{INSTRUCTIONS}", turn * 5),
-            Self::Memory { every } => {
-                [&[INSTRUCTIONS], &MEMORIES[..turn / every]].concat().join("\n")
+            Self::Clock | Self::Commands => format!("Current time: {time}\n\n{INSTRUCTIONS}"),
+            Self::RetrievedFirst => {
+                INSTRUCTIONS.replacen("\n\n", &format!("\n\n{retrieved}\n\n"), 1)
+            }
+            Self::RetrievedLast => format!("{INSTRUCTIONS}\n\n{retrieved}"),
+            Self::Memory => [&[INSTRUCTIONS], &MEMORIES[..turn / 3]].concat().join("\n"),
+            Self::LargeBlock => {
+                let shelf = |number| format!("- Shelf {number} holds {} boxes.\n", number * 7 % 31);
+                let shelves: String = (1..=60).map(shelf).collect();
+                format!("{INSTRUCTIONS}\n\n## Stock\n{shelves}- Counted at {time}")
             }
         }
     }
+
+    /// The messages of a turn, which is counted from 0.
+    pub fn messages(self, turn: usize) -> Vec<Value> {
+        let earlier = if self == Self::Commands { &[] } else { &EXCHANGES[..turn] };
+        let mut messages = vec![message("system", &self.system_text(turn))];
+        for (question, answer) in earlier {
+            messages.extend([message("user", question), message("assistant", answer)]);
+        }
+        messages.push(message("user", EXCHANGES[turn].0));
+        messages
+    }
 }
 
-/// Plays the first `turns` turns, and asks for one token on each.
-pub fn play(mut client: ChatClient, change: Change, turns: usize) -> Vec<Completion> {
-    let mut history = Vec::new();
-    let play_turn = |(turn, (question, answer)): (usize, &(&str, &str))| {
-        client.date = matches!(change, Change::Date).then(|| format!("2026-04-{:02}", 6 + turn));
-        history.push(message("user", question));
-        let system = message("system", &change.system_text(turn));
-        let completion = client.complete(&[&[system], &history[..]].concat(), 1);
-        history.push(message("assistant", answer));
-        completion
+/// Plays every turn against `url`, and asks for one token on each.
+pub fn play(url: &str, change: Change) -> Vec<Completion> {
+    let mut client = ChatClient::new(url);
+    let play_turn = |turn| {
+        client.date = (change == Change::Date).then(|| format!("2026-04-{:02}", 6 + turn));
+        client.complete(&change.messages(turn), 1)
     };
-    EXCHANGES[..turns].iter().enumerate().map(play_turn).collect()
+    (0..TURNS).map(play_turn).collect()
 }

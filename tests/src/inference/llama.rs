@@ -6,6 +6,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use regex::Regex;
+use serde_json::Value;
 
 use crate::{Scratch, Server};
 
@@ -18,6 +19,8 @@ const CACHE_FLAGS: &str = "--parallel 1 --cache-ram 0 --ctx-size 4096 --slot-sav
 /// Several threads would spin on a busy machine. conda-forge's build converts 16-bit floats in
 /// software, which makes a short batch three times as slow.
 const SPEED_FLAGS: &str = "--threads 1 --cache-type-k f32 --cache-type-v f32 --flash-attn off";
+
+const ONE_LAYER: &str = "SMOLLM2_135M_1_LAYER";
 
 /// Killed when it is dropped.
 pub struct LlamaServer {
@@ -33,8 +36,25 @@ impl LlamaServer {
         Self::with_model_from("SMOLLM2_135M")
     }
 
-    /// With the GGUF file that the environment variable names. Waits until the model is loaded.
+    /// With one layer of that model. It writes nonsense quickly, and has the same token counts.
+    pub fn for_counting() -> Self {
+        Self::with_model_from(ONE_LAYER)
+    }
+
+    /// With another model's chat template, from `.ci/tools/chat-templates.sh`.
+    pub fn with_template(name: &str) -> Self {
+        let folder = env::var("CHAT_TEMPLATES").expect("see .ci/tools/chat-templates.sh");
+        let file = format!("{folder}/{name}.jinja");
+        Self::spawn(ONE_LAYER, &["--jinja", "--chat-template-file", &file])
+    }
+
+    /// With the GGUF file that the environment variable names.
     pub fn with_model_from(variable: &str) -> Self {
+        Self::spawn(variable, &[])
+    }
+
+    /// Waits until the model is loaded.
+    fn spawn(variable: &str, flags: &[&str]) -> Self {
         let [program, model] = ["LLAMA_SERVER", variable].map(|name| {
             env::var(name).unwrap_or_else(|_| panic!("{name} is not set: see .ci/tools/llama.sh"))
         });
@@ -43,6 +63,7 @@ impl LlamaServer {
         let child = Command::new(program)
             .args(["--model", &model, "--host", "127.0.0.1", "--port", "0", "--offline"])
             .args(CACHE_FLAGS.split(' ').chain(SPEED_FLAGS.split(' ')))
+            .args(flags)
             .current_dir(dir.path(""))
             .env_clear()
             .env("HOME", dir.path(""))
@@ -72,6 +93,16 @@ impl LlamaServer {
     /// Starts `host serve` in `dir`, in front of this server.
     pub fn behind_gateway(&self, dir: &Scratch, flags: &str) -> Server {
         dir.serve(&format!("--upstream {}/v1 {flags}", self.url))
+    }
+
+    /// The prompt that the template makes of a Chat Completions body, which it must accept.
+    pub fn prompt(&self, body: &Value) -> String {
+        let request = Server::client().post(format!("{}/apply-template", self.url));
+        let mut reply = request.send(body.to_string()).expect("llama-server answers");
+        let text = reply.body_mut().read_to_string().expect("the whole body arrives");
+        assert_eq!(reply.status(), 200, "{text}\nfor {body:#}");
+        let reply: Value = serde_json::from_str(&text).expect("the reply is JSON");
+        reply["prompt"].as_str().expect("the reply has a prompt").into()
     }
 
     pub fn clear_cache(&self) {

@@ -5,5 +5,5 @@ mod conversation;
 mod llama;
 
 pub use client::{ChatClient, Completion, message};
-pub use conversation::{Change, MAX_TURNS, play};
+pub use conversation::{Change, TURNS, play};
 pub use llama::LlamaServer;

@@ -13,54 +13,35 @@ const RULE: &str = "Sign your commits.";
 /// Opens the message that OpenClaw moves to the end on each turn, with or without a gateway.
 const MOVING_MESSAGE: &str = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>";
 
-/// How the model learns that the rule is gone.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Deletion {
-    /// A developer message says so, and the cache holds.
-    Withdrawn,
-    /// The request no longer has it.
-    Rebased,
-}
-
-pub fn add_and_delete_a_rule(agent: &'static Agent, changes: &[(&str, &str)], deletion: Deletion) {
+/// `role` is that of the message which must give the added rule.
+pub fn add_and_delete_a_rule(agent: &'static Agent, changes: &[(&str, &str)], role: &str) {
     let setup = Setup::new(agent, changes, "--append-only");
-    let before = with_tools(setup.turn(&setup.start, RULES, "marzipan"));
-    let added = with_tools(setup.turn(&setup.resume, &format!("{RULES}\n{RULE}"), "liquorice"));
+    // Below a comment that never ends, a change would be sent whole.
+    let (rules, _) = RULES.split_once("\n<!--").unwrap();
+    let before = with_tools(setup.turn(&setup.start, rules, "marzipan"));
+    let added = with_tools(setup.turn(&setup.resume, &format!("{rules}\n{RULE}"), "liquorice"));
     assert_eq!(setup.status()["cache"]["breaks"], Value::Array(Vec::new()));
-    let deleted = with_tools(setup.turn(&setup.resume, RULES, "nougat"));
+    let deleted = with_tools(setup.turn(&setup.resume, rules, "nougat"));
 
     assert_each_extends_the_last(&[&before[..], &added].concat());
     for request in &added {
         let [message] = messages_with_the_rule(request)[..] else {
             panic!("one message must give the rule: {:#?}", parts(request).history);
         };
-        assert!(
-            is_in_tag(message, "system_update") && !is_in_tag(message, "withdrawn"),
-            "{message}"
-        );
+        let tag = tag_around_the_rule(message);
         assert!(!message.to_string().contains(MOVING_MESSAGE), "it would move: {message}");
-        // A deletion rebases where updates have only a user's authority.
-        let role = if deletion == Deletion::Withdrawn { "developer" } else { "user" };
         assert_eq!(message["role"], role);
+        if role == "user" {
+            assert!(parts(request).system.concat().contains(&tag), "{tag} is not announced");
+        }
     }
 
-    match deletion {
-        Deletion::Withdrawn => {
-            assert_each_extends_the_last(&[&added[..], &deleted].concat());
-            for request in &deleted {
-                let last = *messages_with_the_rule(request).last().unwrap();
-                assert!(is_in_tag(last, "system_update") && is_in_tag(last, "withdrawn"), "{last}");
-                assert_eq!(last["role"], "developer");
-            }
-        }
-        Deletion::Rebased => {
-            assert_each_extends_the_last(&deleted);
-            for request in &deleted {
-                assert!(!request.to_string().contains(RULE), "the rule is still in {request}");
-            }
-        }
+    // Only the update held the rule, so all that came before the update is still cached.
+    assert_each_extends_the_last(&[&before[..], &deleted].concat());
+    for request in &deleted {
+        assert!(!request.to_string().contains(RULE), "the rule is still in {request}");
     }
-    assert_the_captures_agree(&setup, deletion);
+    assert_the_captures_agree(&setup);
 }
 
 /// A turn's two requests: the one that gets a tool call, and the one with the tool's result.
@@ -69,15 +50,14 @@ fn with_tools(arrived: Vec<Received>) -> [Value; 2] {
     bodies.collect::<Vec<_>>().try_into().expect("a turn makes two requests with tools")
 }
 
-fn assert_the_captures_agree(setup: &Setup, deletion: Deletion) {
+fn assert_the_captures_agree(setup: &Setup) {
     let mut captures = setup.captures();
     captures.retain(|it| !it.is_side_call());
     // Unless the agent edits its system text, the gateway has had nothing to do.
     let has_rule = captures.iter().map(|it| parts(&it.received).system.concat().contains(RULE));
     assert_eq!(has_rule.collect::<Vec<_>>(), [false, false, true, true, false, false]);
 
-    let kept = if deletion == Deletion::Withdrawn { &captures[..] } else { &captures[..4] };
-    for pair in kept.windows(2) {
+    for pair in captures[..4].windows(2) {
         assert_eq!(setup.break_between(&pair[0], &pair[1]), None);
     }
 }
@@ -92,7 +72,7 @@ fn assert_each_extends_the_last(requests: &[Value]) {
 }
 
 /// The history as a provider's cache sees it, less what the agent itself moves.
-fn lasting_history(request: &Value) -> Vec<Value> {
+pub fn lasting_history(request: &Value) -> Vec<Value> {
     let mut history = parts(request).history.to_vec();
     history.retain(|message| !message.to_string().contains(MOVING_MESSAGE));
     for content in history.iter_mut().filter_map(|message| message.get_mut("content")) {
@@ -110,7 +90,9 @@ fn messages_with_the_rule(request: &Value) -> Vec<&Value> {
     parts(request).history.iter().filter(|it| it.to_string().contains(RULE)).collect()
 }
 
-fn is_in_tag(message: &Value, tag: &str) -> bool {
-    let element = Regex::new(&format!("<{tag}>.*?</{tag}>")).unwrap();
-    element.find_iter(&message.to_string()).any(|found| found.as_str().contains(RULE))
+fn tag_around_the_rule(message: &Value) -> String {
+    let update = Regex::new("<(system_update_[0-9a-f]{12})>(.*?)</system_update_").unwrap();
+    let text = message.to_string();
+    let found = update.captures_iter(&text).find(|it| it[2].contains(RULE));
+    found.unwrap_or_else(|| panic!("no update has the rule: {text}"))[1].into()
 }

@@ -4,6 +4,7 @@ mod agent;
 mod append_only;
 mod checks;
 mod provider;
+mod pydantic_ai;
 mod recipe;
 mod setup;
 mod stages;
@@ -11,7 +12,7 @@ mod story;
 mod system_text;
 
 use agent::{Agent, CLAUDE_CODE, CODEX, KILO_CODE, OPENCLAW, OPENCODE, PI, QWEN_CODE};
-use append_only::{Deletion, add_and_delete_a_rule};
+use append_only::add_and_delete_a_rule;
 use setup::{RULES, Setup};
 use story::Story;
 
@@ -121,27 +122,35 @@ offline_test!(openclaw_on_messages, {
 });
 
 offline_test!(append_only_with_opencode_on_responses, {
-    add_and_delete_a_rule(&OPENCODE, &[], Deletion::Withdrawn);
+    add_and_delete_a_rule(&OPENCODE, &[], "developer");
 });
 
 offline_test!(append_only_with_opencode_on_chat, {
-    add_and_delete_a_rule(&OPENCODE, OPENCODE_ON_CHAT, Deletion::Rebased);
+    add_and_delete_a_rule(&OPENCODE, OPENCODE_ON_CHAT, "system");
+});
+
+offline_test!(append_only_with_kilo_code, {
+    add_and_delete_a_rule(&KILO_CODE, &[], "system");
 });
 
 offline_test!(append_only_with_pi, {
-    add_and_delete_a_rule(&PI, &[], Deletion::Rebased);
+    add_and_delete_a_rule(&PI, &[], "user");
 });
 
 offline_test!(append_only_with_openclaw_on_chat, {
-    add_and_delete_a_rule(&OPENCLAW, &[], Deletion::Rebased);
+    add_and_delete_a_rule(&OPENCLAW, &[], "system");
 });
 
 offline_test!(append_only_with_openclaw_on_responses, {
-    add_and_delete_a_rule(&OPENCLAW, OPENCLAW_ON_RESPONSES, Deletion::Withdrawn);
+    add_and_delete_a_rule(&OPENCLAW, OPENCLAW_ON_RESPONSES, "developer");
 });
 
 offline_test!(append_only_with_openclaw_on_messages, {
-    add_and_delete_a_rule(&OPENCLAW, OPENCLAW_ON_MESSAGES, Deletion::Rebased);
+    add_and_delete_a_rule(&OPENCLAW, OPENCLAW_ON_MESSAGES, "user");
+});
+
+offline_test!(append_only_with_pydantic_ai_on_messages, {
+    pydantic_ai::only_append_only_caches_the_history();
 });
 
 offline_test!(codex_in_a_sandwich, {

@@ -1,6 +1,7 @@
 //! The tests that use the product from outside. They share one binary, so that Wasmtime is linked
 //! once. A module's name chooses its tests: `cargo test --workspace --test all gateway::`.
 
+mod chat_templates;
 mod evaluation;
 mod faults;
 mod gateway;
