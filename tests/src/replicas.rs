@@ -41,10 +41,9 @@ fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// One that is installed beside `valkey-server`, as its client and `openssl` are.
-fn program(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var("VALKEY_SERVER").expect("VALKEY_SERVER is set"))
-        .with_file_name(name)
+/// `valkey-server`, or `redis-server` in its place. Its client and `openssl` are installed beside it.
+fn server() -> PathBuf {
+    std::env::var("VALKEY_SERVER").expect("VALKEY_SERVER is set").into()
 }
 
 pub struct Valkey {
@@ -65,7 +64,8 @@ impl Valkey {
         let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test \
             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
             -keyout key.pem -out certificate.pem";
-        Run::of(dir.command(program("openssl")).args(make.split_whitespace())).succeeds();
+        Run::of(dir.command(server().with_file_name("openssl")).args(make.split_whitespace()))
+            .succeeds();
         let files = "--tls-cert-file certificate.pem --tls-key-file key.pem --tls-auth-clients no";
         Self::start_in(dir, |port| format!("--port 0 --tls-port {port} {files}"))
     }
@@ -88,7 +88,7 @@ impl Valkey {
     /// It has what the last `SAVE` wrote.
     pub fn restart(&mut self) {
         self.kill();
-        let mut command = self.dir.command(program("valkey-server"));
+        let mut command = self.dir.command(server());
         command.args(["--bind", "127.0.0.1", "--save", "", "--unixsocket", "socket"]);
         command.args(self.flags.split_whitespace());
         self.process = Some(Process::start(&self.dir, &mut command, "Ready to accept connections"));
@@ -102,8 +102,21 @@ impl Valkey {
     /// Runs a command that is split at blanks, and gives its reply.
     #[track_caller]
     pub fn run(&self, line: &str) -> String {
-        let mut client = self.dir.command(program("valkey-cli"));
-        Run::of(client.args(["-e", "-s", "socket"]).args(line.split_whitespace())).succeeds().stdout
+        self.run_args(line.split_whitespace())
+    }
+
+    #[track_caller]
+    pub fn run_args<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> String {
+        let name = if server().ends_with("redis-server") { "redis-cli" } else { "valkey-cli" };
+        let mut client = self.dir.command(server().with_file_name(name));
+        Run::of(client.args(["-e", "-s", "socket"]).args(args)).succeeds().stdout
+    }
+
+    /// Every key and value, as the server would save them.
+    pub fn dump(&self) -> Vec<u8> {
+        self.run("CONFIG SET rdbcompression no");
+        self.run("SAVE");
+        std::fs::read(self.dir.path("dump.rdb")).unwrap()
     }
 }
 

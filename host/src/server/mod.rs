@@ -67,6 +67,8 @@ pub(crate) struct ServeOptions {
 pub(crate) fn serve(options: ServeOptions, on_listening: fn(SocketAddr)) -> Result<()> {
     let ServeOptions { builder, listen, token, gateway, dropped_log_lines } = options;
     allocator::configure();
+    #[cfg(unix)]
+    outlive_file_size_limit();
     let capacity = Capacity::claim();
     let mut registry = Registry::with_prefix(metrics::METRICS_PREFIX);
     let metrics = Arc::new(Metrics::register(&mut registry, dropped_log_lines));
@@ -178,6 +180,16 @@ async fn shut_down(service: &Service, stop: &watch::Sender<()>) {
     if let Some(gateway) = &service.gateway {
         gateway.end_streams();
         timeout(LAST_EVENTS_TIME, stop.closed()).await.ok();
+    }
+}
+
+/// A write past a limit on file size, to the state file or a log, then fails as on a full disk.
+#[cfg(unix)]
+fn outlive_file_size_limit() {
+    #[expect(unsafe_code, reason = "ignoring a signal has no safe wrapper")]
+    // SAFETY: it installs no handler, so no code runs in a signal's context.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
 }
 

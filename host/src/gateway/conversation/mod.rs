@@ -4,7 +4,7 @@ mod ancestry;
 mod position;
 mod store;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -24,7 +24,7 @@ pub(crate) use position::Position;
 pub(crate) use store::Turn;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
 pub(crate) use store::fuzz_stored_entry;
-use store::{Bounds, Conversation, Store};
+use store::{Bounds, Conversation, Counts, LeaseUse, Store};
 
 const STORE_BYTES: usize = 128 << 20;
 const MIN_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -46,7 +46,7 @@ impl Answered {
 }
 
 pub(crate) struct Conversations {
-    store: Box<dyn Store>,
+    store: Store,
     /// How long a lease holds.
     lifetime: Duration,
     is_append_only: bool,
@@ -60,6 +60,7 @@ impl Conversations {
             bytes: STORE_BYTES,
             bytes_per_credential: STORE_BYTES / 2,
             idle: lifetime.max(MIN_IDLE),
+            lease: lifetime,
         };
         let external = (!options.state.is_memory()).then_some(&options.state);
         let store = store::open(external, bounds, registry)?;
@@ -143,20 +144,16 @@ impl Conversations {
     /// How many conversations are kept, and how many of them hold each `name@version` that
     /// applies to them.
     pub async fn count(&self, generation: &Generation) -> (usize, BTreeMap<String, usize>) {
-        let turns = self.store.conversations().await;
-        let mut alike: HashMap<(&Lease, &[String]), usize> = HashMap::new();
-        for turn in turns.iter().filter(|it| !self.has_lapsed(&it.conversation)) {
-            *alike.entry((&turn.conversation.lease, &turn.plugins)).or_default() += 1;
-        }
+        let Counts { conversations, leases } = self.store.count().await;
         let mut held = BTreeMap::new();
-        for ((lease, applied), count) in alike {
+        for (LeaseUse { lease, plugins: applied }, count) in leases {
             let applies =
                 |it: &String| applied.iter().any(|name| it.split('@').next() == Some(name));
-            for plugin in generation.host_for(lease).1.plugins().filter(applies) {
+            for plugin in generation.host_for(&lease).1.plugins().filter(applies) {
                 *held.entry(plugin).or_default() += count;
             }
         }
-        (turns.len(), held)
+        (conversations, held)
     }
 }
 

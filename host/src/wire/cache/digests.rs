@@ -20,8 +20,7 @@ pub(crate) struct PrefixDigests {
     pub(super) cache_key: Option<Digest>,
     pub(super) lacks_breakpoint: bool,
     pub(super) settings: Vec<Digest>,
-    /// A store keeps it apart, once for all requests that have the same.
-    #[serde(skip)]
+    #[serde(default)]
     pub preamble: Arc<Preamble>,
     pub messages: Vec<Digest>,
     /// The message that holds a tail, and so is not compared.
@@ -107,19 +106,16 @@ impl PrefixDigests {
         self.tail_holder.is_some_and(|index| index + 1 < self.messages.len())
     }
 
-    /// Roughly the memory that it takes, without its preamble.
-    pub fn size(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.messages) + size_of_val(&*self.settings)
-    }
-}
-
-impl Preamble {
     /// Roughly the memory that it takes.
     pub fn size(&self) -> usize {
-        let systems = [&self.system].into_iter().chain(&self.unstored_system);
+        let Preamble { tools, system, unstored_system } = &*self.preamble;
+        let lines = [system].into_iter().chain(unstored_system).map(|it| size_of_val(&*it.lines));
         size_of::<Self>()
-            + size_of_val(&*self.tools)
-            + systems.map(|system| size_of_val(&*system.lines)).sum::<usize>()
+            + size_of::<Preamble>()
+            + size_of_val(&*self.messages)
+            + size_of_val(&*self.settings)
+            + size_of_val(&**tools)
+            + lines.sum::<usize>()
     }
 }
 

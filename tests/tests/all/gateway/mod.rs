@@ -26,7 +26,7 @@ mod required;
 mod retry;
 mod routes;
 mod shutdown;
-mod state;
+pub(crate) mod state;
 mod thinking;
 mod traffic;
 mod unknown_client;

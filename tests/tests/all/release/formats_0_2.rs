@@ -1,9 +1,11 @@
 //! The kinds of file that are new in `fixtures/released/0.2.0`. `formats.rs` opens the others.
 
 use prompt_host::{Host, Lease, LiveHost, Request};
-use prompt_host_tests::{Run, Scratch, Script, Upstream, column, signed};
+use prompt_host_tests::replicas::Valkey;
+use prompt_host_tests::{Run, Scratch, Script, Upstream, column, repo, signed};
 use serde_json::{Value, json};
 
+use crate::gateway::state::holds;
 use crate::release::copy_of;
 
 const RENDER: &str = "render --strict --request request.json";
@@ -45,31 +47,62 @@ fn the_publisher_keeps_its_names_from_a_key_that_may_sign_others() {
     dir.run(RENDER).exits(1).says(&["error[signature-", "acme-1.0.0.md"]);
 }
 
-#[test]
-fn the_stored_conversation_goes_on_in_its_variant() {
-    let (dir, upstream) = (release(), Upstream::start());
-    let server = dir.serve(&format!("--upstream {}/v1", upstream.url));
-    let answer = read_json(&dir, "captures/0002-received.json")["messages"][2].clone();
-    let [body, mut expected] = ["received", "sent"].map(|side| {
-        let mut body = read_json(&dir, &format!("captures/0002-{side}.json"));
-        let turn = [answer.clone(), json!({"role": "user", "content": "Thanks."})];
-        body["messages"].as_array_mut().unwrap().extend(turn);
-        body
-    });
+/// In the head, the update and the plugin's text of the stored conversation.
+const STORED_TEXTS: [&str; 3] = ["You help.", "It is 09:05.", "Acme says"];
+
+/// Sends the stored conversation's third turn.
+fn goes_on_in_its_variant(dir: &Scratch, state: &str) {
+    let upstream = Upstream::start();
+    let server = dir.serve(&format!("--upstream {}/v1 --state {state}", upstream.url));
+    let mut body = read_json(dir, "captures/0002-received.json");
+    let answer = body["messages"][2].clone();
+    let turn = [answer.clone(), json!({"role": "user", "content": "Thanks."})];
+    body["messages"].as_array_mut().unwrap().extend(turn);
     upstream.then(Script::json(200, &json!({"choices": [{"index": 0, "message": answer}]})));
-    // Its time zone now gives plugins the date, which is appended to the stored text.
-    let update = "<system_update>\n## Clock\nToday is 2026-04-06.\n</system_update>";
-    expected["messages"][5]["content"] = format!("{update}\n\nThanks.").into();
-    let headers = [
-        ("user-agent", "my-agent/1.0"),
-        ("x-my-session", "a-session-from-0.2.0"),
-        ("x-prompt-host-date", "2026-04-06"),
-    ];
+    let headers = [("user-agent", "my-agent/1.0"), ("x-my-session", "a-session-from-0.2.0")];
     let reply = server.send("POST", "/v1/chat/completions", &headers, &body.to_string());
     assert_eq!(reply.has_status(200).header("x-prompt-host-variant"), "next");
-    assert_eq!(upstream.take_one().json(), expected);
-    assert_eq!(server.get("/api/cache").json()["store"]["failures"], 0);
+    let sent = upstream.take_one().body;
+    assert!(sent.contains("Acme says 1.1.0.") && !sent.contains("It is 09:00."), "{sent}");
+    // Only a request that has found its previous turn can be seen to break the cache.
+    let status = server.get("/api/cache").json();
+    assert_eq!(status["breaks"].as_array().unwrap().len(), 1, "{status}");
+    assert_eq!(status["store"]["failures"], 0);
     assert_eq!(server.get("/api/traffic").json()["upstreams"], json!(["default", "other"]));
+}
+
+#[test]
+fn the_stored_conversation_goes_on_in_its_variant_and_its_text_is_erased() {
+    let dir = release();
+    let found = || {
+        let files = ["state.db", "state.db-wal"].map(|it| std::fs::read(dir.path(it)));
+        let bytes = files.map(Result::unwrap_or_default).concat();
+        STORED_TEXTS.map(|text| holds(&bytes, text))
+    };
+    assert_eq!(found(), [true; 3]);
+    goes_on_in_its_variant(&dir, "state.db");
+    assert_eq!(found(), [false; 3]);
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn the_conversation_in_valkey_goes_on_in_its_variant_and_its_text_is_erased() {
+    let rows = std::fs::read(repo("tests/fixtures/state/format-1.valkey.json")).unwrap();
+    let rows: std::collections::BTreeMap<String, String> = serde_json::from_slice(&rows).unwrap();
+    // With version 2, a migration began and was cut short.
+    for version in ["1", "2"] {
+        let valkey = Valkey::start();
+        let fields = rows.iter().flat_map(|(name, value)| [&**name, &**value]);
+        let hset = ["HSET", "{prompt-host}:rows"].into_iter();
+        valkey.run_args(hset.chain(fields).chain(["version", version]));
+        valkey.run("ZADD {prompt-host}:by-use 0 all");
+        let found = || STORED_TEXTS.map(|text| holds(&valkey.dump(), text));
+        assert_eq!(found(), [true; 3]);
+        goes_on_in_its_variant(&release(), &valkey.url());
+        assert_eq!(found(), [false; 3]);
+        assert_eq!(valkey.run("HGETALL {prompt-host}:rows"), "version\n2\n");
+        assert_eq!(valkey.run("EXISTS {prompt-host}:by-use"), "0\n");
+    }
 }
 
 #[test]

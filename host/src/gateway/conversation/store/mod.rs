@@ -1,12 +1,15 @@
-//! What is kept of a conversation, and what any store of that must do.
+//! What is kept of conversations: small records that expire, and hold no text.
+//!
+//! Each key of a turn has a [`Link`] to the turn's [`Line`]. A backend only gets and puts the two.
 
 #[cfg(any(feature = "sqlite", feature = "redis"))]
 mod external;
-mod failure;
-mod index;
+mod ledger;
 mod memory;
-mod rows;
+#[cfg(test)]
+mod tests;
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -24,9 +27,13 @@ use crate::wire::api::reply::Usage;
 use crate::wire::cache::digests::PrefixDigests;
 use crate::wire::digest::Digest;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
-pub(crate) use external::fuzz::fuzz_stored_entry;
+pub(crate) use external::fuzz_stored_entry;
 
 const URL_FORM: &str = "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]";
+/// Sub-agents and forks of one conversation, in memory and SQLite. The idlest goes first.
+const MAX_LINES: usize = 64;
+/// Links to one line, in memory and SQLite: about those of its last 32 turns.
+const MAX_LINKS: usize = 256;
 
 /// Gives the milliseconds since 1970.
 type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -38,6 +45,8 @@ pub(crate) struct Bounds {
     pub bytes_per_credential: usize,
     /// How long a conversation is kept after its last turn.
     pub idle: Duration,
+    /// How long a conversation counts as holding its lease.
+    pub lease: Duration,
 }
 
 /// What all turns of a conversation share.
@@ -51,8 +60,7 @@ pub(crate) struct Conversation {
     pub leased_at: SystemTime,
 }
 
-/// One request that the upstream took. It holds no text. Only the request
-/// itself stores it, so forks, retries and replicas cannot overwrite each other's.
+/// One request that the upstream took.
 ///
 /// It is a stored format, with all that it holds. A new field needs `#[serde(default)]`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,6 +80,7 @@ pub(crate) struct Turn {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<Binding>,
     pub usage: Option<Usage>,
+    /// Where append-only put each line of the system text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Arc<Layout>>,
 }
@@ -93,54 +102,148 @@ pub(crate) struct Found {
     pub turn: Option<Arc<Turn>>,
     /// Of that turn's line.
     pub newest: Arc<Turn>,
-    /// Whether turns of more than one line have been filed under the key.
-    #[expect(dead_code)]
-    pub is_shared: bool,
 }
 
-/// What a count of conversations needs of a conversation's newest turn.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Summary {
-    pub conversation: Conversation,
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub conversations: usize,
+    /// How many conversations have each lease that has not lapsed.
+    pub leases: Vec<(LeaseUse, usize)>,
+}
+
+/// A lease, and the names of the plugins that applied in a conversation's newest turn.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct LeaseUse {
+    pub lease: Lease,
     pub plugins: Vec<String>,
 }
 
-/// A store may forget anything at any time. A request then starts a new conversation.
-pub(crate) trait Store: Send + Sync {
-    /// One answer for each key, or `None` if the store failed.
-    fn find<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Found>>>>;
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Record {
+    Link(Arc<Link>),
+    Line(Arc<Line>),
+}
 
-    /// Makes `turn` the newest of its line, and files it under each key. A turn that was retried
-    /// is inserted again, for the second reply's keys.
-    fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()>;
+#[derive(Serialize, Deserialize)]
+struct Link {
+    /// The key of the line's record.
+    line: Key,
+    turn: Key,
+    filed: Filed,
+}
 
-    /// One for each conversation that is kept, as far as the store answers.
-    fn conversations(&self) -> BoxFuture<'_, Vec<Summary>>;
+#[derive(Serialize, Deserialize)]
+struct Line {
+    newest: Arc<Turn>,
+    /// The turn that a regenerated reply goes back to.
+    previous: Option<Arc<Turn>>,
+}
+
+/// The records of one write: a line, and links to it, oldest first.
+struct Batch {
+    line: Arc<Line>,
+    links: Vec<(Key, Arc<Link>)>,
+}
+
+/// It may forget any record at any time. It reports its own failures, in its status.
+trait Backend: Send + Sync {
+    /// One answer for each key, or `None` if it failed.
+    fn get<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Record>>>>;
+
+    fn put(&self, batch: Batch) -> BoxFuture<'_, ()>;
+
+    /// It takes no longer with more conversations.
+    fn count(&self) -> BoxFuture<'_, Counts>;
 
     fn status(&self) -> StoreStatus;
 }
 
-impl Turn {
-    /// Roughly the memory that it takes, without its head and its preamble.
-    fn size(&self) -> usize {
-        let record = self.layout.as_ref().map_or(0, |layout| layout.size());
-        size_of::<Self>() + self.sent.size() + size_of_val(&*self.stored_overlay) + record
+/// A store may forget anything at any time. A request then starts a new conversation.
+pub(crate) struct Store(Box<dyn Backend>);
+
+impl Store {
+    /// One answer for each key, or `None` if the store failed.
+    pub async fn find(&self, keys: &[Key]) -> Option<Vec<Option<Found>>> {
+        let records = self.0.get(keys).await?;
+        let links = Vec::from_iter(records.into_iter().map(|record| record?.into_link()));
+        // Most of a request's keys lead to the same line.
+        let wanted = BTreeSet::from_iter(links.iter().flatten().map(|link| link.line));
+        let wanted = Vec::from_iter(wanted);
+        let records = if wanted.is_empty() { Vec::new() } else { self.0.get(&wanted).await? };
+        let lines: HashMap<Key, Arc<Line>> = std::iter::zip(wanted, records)
+            .filter_map(|(key, record)| Some((key, record?.into_line()?)))
+            .collect();
+        let follow = |link: Option<Arc<Link>>| {
+            let Link { line, turn, filed } = *link?;
+            let line = lines.get(&line)?;
+            let turn = line.turns().find(|it| it.id == turn).cloned();
+            Some(Found { filed, turn, newest: Arc::clone(&line.newest) })
+        };
+        Some(links.into_iter().map(follow).collect())
     }
 
-    fn preamble_key(&self) -> Key {
-        let content = serde_json::to_vec(&self.sent.preamble).expect("its keys are strings");
-        Key(0).child("preamble", &content)
+    /// Makes `turn` the newest of its line, and links each key to it. A turn that was retried is
+    /// inserted again, for the second reply's keys.
+    ///
+    /// Of two turns that end at once on one line, one may be lost, which costs at most a cache miss.
+    pub async fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) {
+        let link = Arc::new(Link { line: turn.line_key(), turn: turn.id, filed: turn.filed });
+        let Some(mut records) = self.0.get(&[link.line]).await else { return };
+        let line = records.pop().flatten().and_then(Record::into_line);
+        let previous = line.and_then(|line| line.turns().find(|it| it.id != turn.id).cloned());
+        let links = keys.into_iter().map(|key| (key, Arc::clone(&link))).collect();
+        self.0.put(Batch { line: Arc::new(Line { newest: turn, previous }), links }).await;
     }
 
-    fn summary(&self) -> Summary {
-        Summary { conversation: self.conversation.clone(), plugins: self.plugins.clone() }
+    pub async fn count(&self) -> Counts {
+        self.0.count().await
+    }
+
+    pub fn status(&self) -> StoreStatus {
+        self.0.status()
     }
 }
 
-impl Bounds {
-    fn idle_millis(&self) -> u64 {
-        self.idle.as_millis().try_into().unwrap_or(u64::MAX)
+impl Turn {
+    fn line_key(&self) -> Key {
+        self.conversation.id.with_key("line", self.line)
     }
+
+    fn lease_use(&self) -> LeaseUse {
+        LeaseUse { lease: self.conversation.lease.clone(), plugins: self.plugins.clone() }
+    }
+
+    /// Roughly the memory that it takes.
+    fn size(&self) -> usize {
+        let layout = self.layout.as_ref().map_or(0, |layout| layout.size());
+        size_of::<Self>() + self.sent.size() + size_of_val(&*self.stored_overlay) + layout
+    }
+}
+
+impl Record {
+    fn into_link(self) -> Option<Arc<Link>> {
+        if let Self::Link(link) = self { Some(link) } else { None }
+    }
+
+    fn into_line(self) -> Option<Arc<Line>> {
+        if let Self::Line(line) = self { Some(line) } else { None }
+    }
+}
+
+impl Line {
+    /// The newest first.
+    fn turns(&self) -> impl Iterator<Item = &Arc<Turn>> {
+        [&self.newest].into_iter().chain(&self.previous)
+    }
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+fn timestamp(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, millis)
 }
 
 /// It blocks until the store has answered.
@@ -149,11 +252,10 @@ pub(super) fn open(
     state: Option<&State>,
     bounds: Bounds,
     registry: &mut Registry,
-) -> Result<Box<dyn Store>> {
-    let clock: Clock =
-        Arc::new(|| SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_millis() as u64));
+) -> Result<Store> {
+    let clock: Clock = Arc::new(|| timestamp(SystemTime::now()));
     match state {
-        None => Ok(Box::new(memory::MemoryStore::new(bounds, clock))),
+        None => Ok(Store(Box::new(memory::Memory::new(bounds, clock)))),
         Some(State::File(file)) if file.written.is_empty() => {
             Err(unusable("the state file", "its name is empty"))
         }

@@ -3,11 +3,14 @@
 use prompt_host_tests::Server;
 use serde_json::Value;
 
-use super::{CONVERSATION, Site, overlay, store_status};
+use super::{CONVERSATION, Site, holds, overlay, store_status};
 use crate::gateway::apis::{Api, SYSTEM, every_form};
 use prompt_host_tests::replicas::{Nginx, Valkey};
 
 const TURNS: usize = 7;
+/// From the system text, an update, a plugin, the user and the model.
+pub const TEXTS: [&str; 7] =
+    ["has a step", "09:0", "Never push", "system_update", "ONE", "Hello.", "Done."];
 
 /// What append-only did with a request, and what the upstream got.
 #[derive(Debug, PartialEq)]
@@ -19,7 +22,7 @@ pub struct Sent {
 /// A long system text with a clock, and a rule that is added and later taken back.
 fn system(turn: usize) -> String {
     let minute = [0, 0, 1, 2, 3, 3, 4][turn];
-    let rule = if (3..5).contains(&turn) { "- Never push to main.\n" } else { "" };
+    let rule = if (3..5).contains(&turn) { "\n## Rules\n- Never push to main.\n" } else { "" };
     let notes: String =
         (0..40).map(|n| format!("- The build has a step called step{n}.\n")).collect();
     format!("Current time: 09:0{minute}\n\n{SYSTEM}\n\n## Notes\n{notes}{rule}")
@@ -44,20 +47,24 @@ impl Site {
         Sent { outcome, body: self.upstream.take_one().body }
     }
 
-    /// One conversation after another, on each API, streamed and not.
+    /// One turn of a conversation on each API, streamed and not.
+    fn play_turn(&self, url: &str, turn: usize) -> Vec<Sent> {
+        let mut forms = Vec::from_iter(every_form());
+        // Shifts the order, so that a balancer moves each conversation to the other replica.
+        forms.rotate_left(turn % 2);
+        forms.into_iter().map(|(api, stream)| self.send(url, api, stream, turn)).collect()
+    }
+
     fn play(&self, url: &str) -> Vec<Vec<Sent>> {
-        let each =
-            |(api, stream)| (0..TURNS).map(|turn| self.send(url, api, stream, turn)).collect();
-        every_form().map(each).collect()
+        (0..TURNS).map(|turn| self.play_turn(url, turn)).collect()
     }
 }
 
 fn sent_by_one_process() -> Vec<Vec<Sent>> {
     let site = Site::new("--append-only");
     let played = site.play(&site.serve().url);
-    for conversation in &played {
-        let outcomes: Vec<&str> = conversation.iter().map(|sent| &*sent.outcome).collect();
-        assert_eq!(outcomes[..5], ["new", "extended", "updated", "updated", "updated"]);
+    for (turn, outcome) in played.iter().zip(["new", "extended", "rebased", "updated", "updated"]) {
+        assert!(turn.iter().all(|sent| sent.outcome == outcome), "{outcome}: {turn:?}");
     }
     played
 }
@@ -65,17 +72,17 @@ fn sent_by_one_process() -> Vec<Vec<Sent>> {
 #[test]
 fn a_process_that_is_killed_between_turns_sends_the_same_bytes() {
     let (site, expected) = (Site::new("--append-only --state state.db"), sent_by_one_process());
-    for turn in 0..TURNS {
-        let server = site.serve();
-        for ((api, stream), expected) in every_form().zip(&expected) {
-            assert_eq!(site.send(&server.url, api, stream, turn), expected[turn]);
-        }
+    for (turn, expected) in expected.iter().enumerate() {
+        assert_eq!(&site.play_turn(&site.serve().url, turn), expected);
     }
+    let stored = site.stored_bytes();
+    assert!(holds(&stored, "layout"));
+    assert_eq!(TEXTS.into_iter().find(|text| holds(&stored, text)), None);
 }
 
 #[test]
 #[ignore = "needs valkey-server and nginx"]
-fn two_replicas_behind_nginx_send_the_same_bytes() {
+fn two_replicas_on_valkey_send_the_same_bytes() {
     let valkey = Valkey::start();
     let site = Site::new(&format!("--append-only --state {}", valkey.url()));
     let replicas = [site.serve(), site.serve()];
@@ -84,6 +91,9 @@ fn two_replicas_behind_nginx_send_the_same_bytes() {
     for replica in &replicas {
         assert_eq!(replica.get("/api/cache").json()["requests"], 6 * TURNS / 2);
     }
+    let stored = valkey.dump();
+    assert!(holds(&stored, "layout"));
+    assert_eq!(TEXTS.into_iter().find(|text| holds(&stored, text)), None);
 }
 
 #[test]
@@ -100,11 +110,11 @@ fn with_valkey_killed_in_mid_run_each_request_goes_on_with_its_own_text() {
         for (api, stream) in every_form() {
             let sent = site.send(&nginx.url, api, stream, turn);
             let body = serde_json::from_str(&sent.body).unwrap();
-            assert_eq!(sent.outcome == "rebased", turn >= 3);
-            assert_eq!(
-                api.system(&body).lines().next(),
-                system(if turn < 3 { 0 } else { turn }).lines().next()
-            );
+            if turn >= 3 {
+                assert_eq!(sent.outcome, "rebased");
+                let sent = api.system(&body);
+                assert!(system(turn).lines().all(|line| sent.contains(line)), "{sent}");
+            }
         }
     }
     for replica in &replicas {
@@ -114,19 +124,13 @@ fn with_valkey_killed_in_mid_run_each_request_goes_on_with_its_own_text() {
 }
 
 #[test]
-fn a_restart_keeps_the_head_after_an_upgrade_and_gives_it_up_after_a_rollback() {
-    for (version, outcome, words) in [("2.0.0", "extended", "ONE"), ("0.9.0", "rebased", "OTHER")] {
+fn after_a_restart_with_another_version_of_a_plugin_only_its_text_is_sent() {
+    for version in ["2.0.0", "0.9.0"] {
         let site = Site::new("--append-only --state state.db");
         site.send(&site.serve().url, Api::Chat, false, 0);
         site.dir.write("plugins/acme.md", overlay("acme", version, "OTHER"));
-        let server = site.serve();
-        let sent = site.send(&server.url, Api::Chat, false, 1);
-        assert_eq!(sent.outcome, outcome);
-        assert_eq!(
-            ["ONE", "OTHER"].map(|it| sent.body.contains(it)),
-            ["ONE", "OTHER"].map(|it| it == words)
-        );
-        let rebases = &server.get("/api/cache").json()["append-only"]["rebases"];
-        assert_eq!(rebases["lease-ended"] == 1, outcome == "rebased");
+        let sent = site.send(&site.serve().url, Api::Chat, false, 1);
+        assert_eq!(sent.outcome, "rebased");
+        assert_eq!(["ONE", "OTHER"].map(|it| sent.body.contains(it)), [false, true]);
     }
 }

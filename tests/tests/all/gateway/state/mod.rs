@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::gateway::apis::{APIS, Api, Part};
 
 const CONVERSATION: &str = "x-prompt-host-conversation";
+const FILES: [&str; 3] = ["state.db", "state.db-wal", "state.db-shm"];
 
 /// The files and the upstream that several processes share.
 struct Site {
@@ -88,6 +89,27 @@ impl Site {
         assert_eq!(server.log_with(failed).matches(failed).count(), 1);
     }
 
+    /// `damage` is called while the store has the records of one conversation. Another begins
+    /// before that is noticed.
+    fn loses_only_the_damaged_conversation(&self, damage: impl FnOnce()) {
+        let server = self.serve();
+        self.words(&server, "damaged");
+        damage();
+        self.words(&server, "old");
+        self.put(&[&server], "other.md", &overlay("other", "1.0.0", "OTHER"));
+        assert_eq!(self.words(&server, "damaged"), "ONE OTHER");
+        assert!(self.finds_old_conversation(&server));
+        self.put(&[&server], "third.md", &overlay("third", "1.0.0", "THIRD"));
+        assert_eq!(self.words(&server, "damaged"), "ONE OTHER");
+        assert_eq!(failures(&server, "damaged"), 1.0);
+        assert_eq!(store_status(&server)["unavailable"], false);
+    }
+
+    /// Every byte of the state file and its side files.
+    fn stored_bytes(&self) -> Vec<u8> {
+        FILES.map(|file| std::fs::read(self.dir.path(file)).unwrap_or_default()).concat()
+    }
+
     /// A start that must fail.
     #[track_caller]
     fn is_refused(&self, state: &str) -> Run {
@@ -99,6 +121,10 @@ impl Site {
 
 pub(crate) fn overlay(name: &str, version: &str, text: &str) -> String {
     format!("+++\nname = \"{name}\"\nversion = \"{version}\"\n+++\n{text}")
+}
+
+pub(crate) fn holds(bytes: &[u8], text: &str) -> bool {
+    bytes.windows(text.len()).any(|it| it == text.as_bytes())
 }
 
 fn store_status(server: &Server) -> Value {

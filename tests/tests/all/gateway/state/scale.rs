@@ -6,7 +6,7 @@ const CLIENTS: usize = 2;
 
 #[test]
 #[ignore = "a load test, for Linux"]
-fn ten_thousand_conversations_that_share_a_head_take_under_100_mib() {
+fn ten_thousand_conversations_with_a_long_system_text_stay_within_the_bound() {
     let site = Site::new("--append-only");
     let server = site.serve();
     let idle = server.memory_kib() / 1024;
@@ -17,24 +17,29 @@ fn ten_thousand_conversations_that_share_a_head_take_under_100_mib() {
     assert!(rules.len() > 30_000);
 
     let mut body = Api::Chat.request("acme-1", "Hello.", false);
-    for (minute, outcome) in [(0, "new"), (1, "updated")] {
-        Api::Chat.set_system(&mut body, &format!("Current time: 09:0{minute}\n{rules}"));
+    let turns = [0, 1].map(|minute| {
+        Api::Chat.set_system(&mut body, &format!("Current time: 09:0{minute}\n\n{rules}"));
         let text = body.to_string();
-        let send = |number: usize| {
-            let session = format!("session-{number:016}");
-            let reply = server.send("POST", Api::Chat.path(), &[(CONVERSATION, &session)], &text);
-            assert_eq!(reply.header("x-prompt-host-cache"), outcome, "{session}");
-            site.upstream.take();
-        };
-        std::thread::scope(|scope| {
-            for first in 0..CLIENTS {
-                scope.spawn(move || (first..CONVERSATIONS).step_by(CLIENTS).for_each(send));
-            }
-        });
         Api::Chat.add_turn(&mut body, "Done.", "More.");
-    }
-    assert_eq!(server.get("/api/cache").json()["conversations"], CONVERSATIONS);
+        text
+    });
+    let converse = |number: usize| {
+        let session = format!("session-{number:016}");
+        for text in &turns {
+            server
+                .send("POST", Api::Chat.path(), &[(CONVERSATION, &session)], text)
+                .has_status(200);
+            site.upstream.take();
+        }
+    };
+    std::thread::scope(|scope| {
+        for first in 0..CLIENTS {
+            scope.spawn(move || (first..CONVERSATIONS).step_by(CLIENTS).for_each(converse));
+        }
+    });
+    let kept = server.get("/api/cache").json()["conversations"].as_u64().unwrap();
     let peak = server.peak_memory_kib() / 1024;
-    println!("{idle} MiB when idle, and {peak} MiB at the peak");
-    assert!(peak - idle < 100);
+    println!("{kept} are kept, in {idle} MiB when idle and {peak} MiB at the peak");
+    // One credential has 64 MiB of the store, and the recent bodies have 32.
+    assert!(kept > 3000 && peak - idle < 128);
 }

@@ -3,9 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rusqlite::Connection;
 
-use super::{Site, failures, replicas_share_leases, store_status, wait_for_recovery};
-
-const FILES: [&str; 3] = ["state.db", "state.db-wal", "state.db-shm"];
+use super::{FILES, Site, failures, replicas_share_leases, store_status, wait_for_recovery};
 
 impl Site {
     fn sql(&self, statements: &str) -> Connection {
@@ -74,8 +72,8 @@ fn a_file_that_cannot_be_used_stops_the_start_and_is_left_as_it_was() {
     site.sql("CREATE TABLE photos (name)");
     is_refused("another program's");
     make_ours();
-    site.sql("PRAGMA user_version = 2");
-    is_refused("it has format 2, and this release reads format 1");
+    site.sql("PRAGMA user_version = 3");
+    is_refused("it has format 3, and this release reads format 2");
     make_ours();
     site.sql("PRAGMA wal_checkpoint(TRUNCATE)");
     let mut bytes = fs::read(&path).unwrap();
@@ -106,27 +104,63 @@ fn a_file_that_is_locked_is_passed_over_until_it_is_free() {
 fn a_file_that_a_newer_release_takes_over_is_not_written_to() {
     let site = Site::new("--state state.db");
     let server = site.serve_old_conversation();
-    let other = site.sql("PRAGMA user_version = 2");
+    let other = site.sql("PRAGMA user_version = 3");
     let writes = || other.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0)).unwrap();
     let before = writes();
     site.sees_outage(&server, "newer");
     assert_eq!(writes(), before);
-    other.execute_batch("PRAGMA user_version = 1").unwrap();
+    other.execute_batch("PRAGMA user_version = 2").unwrap();
     wait_for_recovery(&server);
     assert!(site.finds_old_conversation(&server));
 }
 
 #[test]
-fn damaged_rows_cost_their_conversations_and_no_request() {
-    for table in ["entries", "links", "lines", "conversations"] {
+fn a_damaged_record_costs_one_conversation_and_no_request() {
+    for table in ["links", "lines"] {
         let site = Site::new("--state state.db");
-        let server = site.serve_old_conversation();
-        site.sql(&format!("UPDATE {table} SET value = substr(value, 1, 30)"));
-        assert!(!site.finds_old_conversation(&server));
-        site.put(&[&server], "third.md", &super::overlay("third", "1.0.0", "THIRD"));
-        assert_eq!(site.words(&server, "old"), "ONE OTHER", "{table}");
-        assert_eq!(failures(&server, "damaged"), 1.0, "{table}");
+        site.loses_only_the_damaged_conversation(|| {
+            site.sql(&format!("UPDATE {table} SET value = substr(value, 1, 30)"));
+        });
     }
+}
+
+#[test]
+fn files_that_are_deleted_are_made_again_and_that_is_reported() {
+    for deleted in [&FILES[..], &FILES[..1], &FILES[1..2], &FILES[2..]] {
+        let site = Site::new("--state state.db");
+        let server = site.serve();
+        site.words(&server, "first");
+        deleted.iter().for_each(|file| fs::remove_file(site.dir.path(file)).unwrap());
+        assert_eq!(site.words(&server, "old"), "ONE");
+        assert_eq!(failures(&server, "deleted"), 1.0, "{deleted:?}");
+        assert_eq!(store_status(&server)["failures"], 1, "{deleted:?}");
+        server.log_with("its files were deleted");
+        drop(server);
+        site.dir.write("plugins/other.md", super::overlay("other", "1.0.0", "OTHER"));
+        assert!(site.finds_old_conversation(&site.serve()), "{deleted:?}");
+    }
+}
+
+#[test]
+fn at_a_limit_on_file_size_the_gateway_goes_on_and_the_file_is_still_read() {
+    let site = Site::new("--state state.db");
+    drop(site.serve_old_conversation());
+    let server = site.dir.serve_after("ulimit -f 400", &site.flags);
+    for number in 0..200 {
+        assert_eq!(site.words(&server, &format!("new-{number}")), "ONE OTHER");
+    }
+    assert!(failures(&server, "full") > 0.0, "{}", server.log());
+    assert!(site.finds_old_conversation(&server));
+    assert_eq!(store_status(&server)["unavailable"], false);
+}
+
+#[test]
+fn the_status_reads_no_conversation() {
+    let site = Site::new("--state state.db");
+    let server = site.serve_old_conversation();
+    site.sql("DROP TABLE links; DROP TABLE lines; DROP TABLE conversations");
+    let status = server.get("/api/cache").json();
+    assert_eq!([&status["conversations"], &status["leases"]["acme@1.0.0"]], [1, 1]);
 }
 
 #[test]

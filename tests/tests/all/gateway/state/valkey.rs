@@ -1,7 +1,7 @@
 use super::{Site, failures, overlay, replicas_share_leases, store_status, wait_for_recovery};
 use prompt_host_tests::replicas::Valkey;
 
-const ROWS: &str = "{prompt-host}:rows";
+const FORMAT: &str = "{prompt-host}:rows";
 
 fn start() -> (Valkey, Site) {
     let valkey = Valkey::start();
@@ -14,9 +14,13 @@ fn start() -> (Valkey, Site) {
 fn replicas_share_their_leases() {
     let valkey = Valkey::start();
     replicas_share_leases(&format!("{}/3", valkey.url()));
-    assert_eq!([valkey.run("-n 0 DBSIZE"), valkey.run("-n 3 DBSIZE")], ["0\n", "2\n"]);
-    let seconds_left: u32 = valkey.run(&format!("-n 3 TTL {ROWS}")).trim().parse().unwrap();
-    assert!((80_000..=86_400).contains(&seconds_left));
+    assert_eq!(valkey.run("-n 0 DBSIZE"), "0\n");
+    let keys = valkey.run("-n 3 KEYS *");
+    assert!(keys.lines().count() > 4, "{keys}");
+    for key in keys.lines() {
+        let seconds_left: u32 = valkey.run(&format!("-n 3 TTL {key}")).trim().parse().unwrap();
+        assert!((80_000..=86_400).contains(&seconds_left), "{key}");
+    }
 }
 
 #[test]
@@ -35,13 +39,11 @@ fn a_server_that_is_killed_is_passed_over_until_it_is_back() {
 
 #[test]
 #[ignore = "needs valkey-server"]
-fn a_closed_connection_or_a_forgotten_script_is_no_failure() {
+fn a_closed_connection_is_no_failure() {
     let (valkey, site) = start();
     let server = site.serve_old_conversation();
-    for command in ["CLIENT KILL TYPE normal", "SCRIPT FLUSH"] {
-        valkey.run(command);
-        assert!(site.finds_old_conversation(&server), "{command}");
-    }
+    valkey.run("CLIENT KILL TYPE normal");
+    assert!(site.finds_old_conversation(&server));
     assert_eq!(store_status(&server)["failures"], 0);
 }
 
@@ -56,8 +58,10 @@ fn only_one_request_waits_for_a_server_that_hangs() {
     Site::new("").is_refused(&valkey.url()).says(&["did not respond within"]);
     valkey.signal("CONT");
     wait_for_recovery(&server);
-    let steps = valkey.run("SLOWLOG GET -1");
-    assert_eq!(steps.lines().filter(|it| ["find", "file"].contains(it)).count(), 1, "{steps}");
+    // The gateway's own probes read no record.
+    let log = valkey.run("SLOWLOG GET -1");
+    let reads = log.matches("MGET\n").count() - log.matches(&format!("MGET\n{FORMAT}")).count();
+    assert_eq!(reads, 1, "{log}");
     assert!(site.finds_old_conversation(&server));
 }
 
@@ -80,44 +84,64 @@ fn a_full_server_is_still_read() {
 fn keys_of_a_newer_release_or_another_program_are_not_written_to() {
     let (valkey, site) = start();
     let server = site.serve_old_conversation();
-    valkey.run(&format!("HSET {ROWS} version 2"));
-    let before = valkey.run(&format!("HGETALL {ROWS}"));
+    valkey.run(&format!("HSET {FORMAT} version 3"));
+    let before = valkey.run(&format!("HGETALL {FORMAT}"));
     site.sees_outage(&server, "newer");
-    Site::new("").is_refused(&valkey.url()).says(&["it has format 2"]);
-    assert_eq!(valkey.run(&format!("HGETALL {ROWS}")), before);
-    valkey.run(&format!("HSET {ROWS} version 1"));
+    Site::new("").is_refused(&valkey.url()).says(&["it has format 3"]);
+    assert_eq!(valkey.run(&format!("HGETALL {FORMAT}")), before);
+    valkey.run(&format!("HSET {FORMAT} version 2"));
     wait_for_recovery(&server);
     assert!(site.finds_old_conversation(&server));
 
-    valkey.run(&format!("SET {ROWS} theirs"));
-    Site::new("").is_refused(&valkey.url()).says(&["hold other data"]);
-    assert_eq!(valkey.run(&format!("GET {ROWS}")), "theirs\n");
+    valkey.run(&format!("SET {FORMAT} theirs"));
+    Site::new("").is_refused(&valkey.url()).says(&["holds other data"]);
+    assert_eq!(valkey.run(&format!("GET {FORMAT}")), "theirs\n");
 }
 
 #[test]
 #[ignore = "needs valkey-server"]
-fn damaged_or_evicted_rows_cost_their_conversations_and_no_request() {
-    for kind in ["entry:", "link:", "line:", "conversation:", "evicted"] {
+fn a_damaged_record_costs_one_conversation_and_no_request() {
+    for kind in [r#"{"link""#, r#"{"line""#] {
         let (valkey, site) = start();
-        let server = site.serve_old_conversation();
-        for row in valkey.run(&format!("HKEYS {ROWS}")).lines().filter(|it| it.starts_with(kind)) {
-            valkey.run(&format!("HSET {ROWS} {row} [1"));
-        }
-        if kind == "evicted" {
-            valkey.run("DEL {prompt-host}:by-use");
-        }
-        assert!(!site.finds_old_conversation(&server));
-        site.put(&[&server], "third.md", &overlay("third", "1.0.0", "THIRD"));
-        assert_eq!(site.words(&server, "old"), "ONE OTHER", "{kind}");
-        assert_eq!(failures(&server, "damaged"), 1.0, "{kind}");
+        site.loses_only_the_damaged_conversation(|| {
+            for key in valkey.run("KEYS *").lines().filter(|key| *key != FORMAT) {
+                if valkey.run(&format!("GETRANGE {key} 19 25")).starts_with(kind) {
+                    valkey.run(&format!("APPEND {key} x"));
+                }
+            }
+        });
     }
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn a_server_that_evicts_keys_is_no_failure() {
+    let (valkey, site) = start();
+    let server = site.serve_old_conversation();
+    valkey.run("CONFIG SET maxmemory-policy volatile-lru maxmemory 1");
+    assert_eq!(valkey.run("DBSIZE"), "0\n");
+    valkey.run("CONFIG SET maxmemory 0");
+    assert!(!site.finds_old_conversation(&server));
+    site.put(&[&server], "third.md", &overlay("third", "1.0.0", "THIRD"));
+    assert_eq!(site.words(&server, "old"), "ONE OTHER");
+    assert_eq!(store_status(&server)["failures"], 0);
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn the_status_asks_the_server_nothing() {
+    let (valkey, site) = start();
+    let server = site.serve_old_conversation();
+    valkey.signal("STOP");
+    let status = server.get("/api/cache").json();
+    assert_eq!([&status["conversations"], &status["leases"]["acme@1.0.0"]], [1, 1]);
 }
 
 #[test]
 #[ignore = "needs valkey-server"]
 fn a_password_is_used_and_never_shown() {
     let (valkey, site) = (Valkey::start(), Site::new(""));
-    valkey.run("ACL SETUSER gateway on >hunter2/x ~{prompt-host}:* +@all");
+    valkey.run("ACL SETUSER gateway on >hunter2/x ~{prompt-host}:* +@all -@scripting");
     let url = |password: &str| format!("redis://gateway:{password}@127.0.0.1:{}", valkey.port);
     let config =
         |password| format!("plugin-dirs = [\"plugins\"]\n[gateway]\nstate = \"{}\"", url(password));

@@ -1,4 +1,4 @@
-//! Whether a store is in use, and the account of its failures.
+//! How a store fails, whether it is in use, and the account of its failures.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -9,12 +9,34 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 
-use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
 use crate::gateway::metrics::{Labels, add};
 use crate::gateway::status::StoreStatus;
 
 /// Between two warnings.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(super) type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Failure {
+    pub(super) cause: Cause,
+    /// It holds no password.
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    Down,
+    Slow,
+    Full,
+    /// As a whole, so that only the operator can mend it.
+    Damaged,
+    DamagedRecord,
+    #[cfg(feature = "sqlite")]
+    Deleted,
+    Newer,
+}
 
 pub(super) struct Health {
     state: Mutex<State>,
@@ -51,7 +73,7 @@ impl Health {
 
     /// For a read or a write that was lost.
     pub fn count(&self, failure: &Failure) {
-        self.failures.get_or_create(&[("cause", label(failure.kind).into())]).inc();
+        self.failures.get_or_create(&[("cause", failure.cause.label().into())]).inc();
         self.state().failures += 1;
     }
 
@@ -59,14 +81,14 @@ impl Health {
     pub fn note(&self, failure: &Failure) {
         let mut state = self.state();
         state.last_failure = Some(failure.to_string());
-        if is_outage(failure.kind) && state.outage.replace(failure.clone()).is_none() {
+        if failure.is_outage() && state.outage.replace(failure.clone()).is_none() {
             self.up.set(0);
             self.outages.notify_one();
         }
         if state.warned_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
             (state.warned_at, state.is_logged_as_out) =
                 (Some(Instant::now()), state.outage.is_some());
-            let cause = label(failure.kind);
+            let cause = failure.cause.label();
             drop(state);
             tracing::warn!(
                 cause,
@@ -100,17 +122,33 @@ impl Health {
     }
 }
 
-/// A full store can still be read, and one that has dropped what was damaged is sound again.
-pub(super) fn is_outage(kind: Kind) -> bool {
-    !matches!(kind, Kind::Full | Kind::DamagedIndex | Kind::DamagedEntry)
+impl Failure {
+    pub(super) fn new(cause: Cause, message: impl ToString) -> Self {
+        Self { cause, message: message.to_string() }
+    }
+
+    /// A full store can still be read, and one that has lost records or files is sound again.
+    pub(super) fn is_outage(&self) -> bool {
+        matches!(self.cause, Cause::Down | Cause::Slow | Cause::Damaged | Cause::Newer)
+    }
 }
 
-fn label(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Down => "down",
-        Kind::Slow => "slow",
-        Kind::Full => "full",
-        Kind::Damaged | Kind::DamagedIndex | Kind::DamagedEntry => "damaged",
-        Kind::Newer => "newer",
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(Cause::Down, error)
+    }
+}
+
+impl Cause {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Down => "down",
+            Self::Slow => "slow",
+            Self::Full => "full",
+            Self::Damaged | Self::DamagedRecord => "damaged",
+            #[cfg(feature = "sqlite")]
+            Self::Deleted => "deleted",
+            Self::Newer => "newer",
+        }
     }
 }

@@ -1,40 +1,65 @@
-//! The stores outside this process. They can fail, and a request then goes on without them.
+//! The backends outside this process. They can fail, and a request then goes on without them.
 
-mod database;
-mod entry;
-#[cfg(any(test, fuzzing))]
-pub(super) mod fuzz;
+mod encoding;
+mod format_1;
 mod health;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "redis")]
 mod valkey;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
-use super::failure::{Failure, Kind, Result};
-use super::rows::{Filing, KeptPart, KeptTurn, Location};
-use super::{Bounds, Clock, Found, Store, Summary, Turn};
+use super::{Backend, Batch, Bounds, Clock, Counts, Record, Store};
 use crate::apply::key::Key;
 use crate::base::text::byte_size;
 use crate::gateway::status::StoreStatus;
-use database::{CONNECT_TIMEOUT, Database, Listed, Located, PAGE_LENGTH, TIMEOUT, within};
-use health::{Health, is_outage};
+#[cfg(any(test, fuzzing))]
+pub(crate) use encoding::fuzz_stored_entry;
+use encoding::{Encoded, FORMAT_VERSION, decode};
+use health::{Cause, Failure, Health, Result};
 
-/// Of a turn with its head. A larger one could take so long that the store seems slow to all.
-const MAX_TURN_BYTES: usize = 8 << 20;
+/// The longest that a request waits for one read or write.
+const TIMEOUT: Duration = Duration::from_secs(1);
+/// The longest that the server's start waits for an answer, or for another process's lock.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A larger write could take so long that the store seems slow to all.
+const MAX_BATCH_BYTES: usize = 8 << 20;
 /// How often a store that is out is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// How often what has expired is deleted while no request comes.
-const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
+/// How often a store that is in use is tidied.
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+
+/// What SQLite and Valkey each do. Any call may be repeated. `now` is in milliseconds since 1970.
+trait Database: Send + Sync + 'static {
+    /// As the status names it.
+    const KIND: &'static str;
+
+    /// For the start, and again after a failure. It migrates an earlier format, and no request
+    /// waits for it.
+    fn connect(&self, now: u64) -> impl Future<Output = Result<()>> + Send;
+
+    fn get(
+        &self,
+        keys: &[Key],
+        now: u64,
+    ) -> impl Future<Output = Result<Vec<Option<Vec<u8>>>>> + Send;
+
+    fn put(&self, batch: Encoded, now: u64) -> impl Future<Output = Result<()>> + Send;
+
+    fn remove(&self, key: Key) -> impl Future<Output = Result<()>> + Send;
+
+    /// Deletes some of what has expired or is in excess, and says whether there may be more. It
+    /// fails where a write would.
+    fn tidy(&self, now: u64) -> impl Future<Output = Result<bool>> + Send;
+
+    fn count(&self, now: u64) -> impl Future<Output = Result<Counts>> + Send;
+}
 
 #[cfg(feature = "sqlite")]
 pub(super) fn open_file(
@@ -42,8 +67,8 @@ pub(super) fn open_file(
     bounds: Bounds,
     clock: Clock,
     registry: &mut Registry,
-) -> Result<Box<dyn Store>> {
-    ExternalStore::start(sqlite::Sqlite::open(path, bounds)?, bounds, clock, registry)
+) -> Result<Store> {
+    External::start(sqlite::Sqlite::new(path, bounds), bounds, clock, registry)
 }
 
 #[cfg(feature = "redis")]
@@ -52,13 +77,13 @@ pub(super) fn open_server(
     bounds: Bounds,
     clock: Clock,
     registry: &mut Registry,
-) -> Result<Box<dyn Store>> {
-    ExternalStore::start(valkey::Valkey::new(url, bounds)?, bounds, clock, registry)
+) -> Result<Store> {
+    External::start(valkey::Valkey::new(url, bounds)?, bounds, clock, registry)
 }
 
-struct ExternalStore<D> {
+struct External<D> {
     shared: Arc<Shared<D>>,
-    max_turn_bytes: usize,
+    max_batch_bytes: usize,
     /// Runs the upkeep and the connection. The store opens before the server has a runtime.
     runtime: Option<Runtime>,
 }
@@ -69,21 +94,18 @@ struct Shared<D> {
     clock: Clock,
 }
 
-impl<D: Database> ExternalStore<D> {
-    fn start(
-        database: D,
-        bounds: Bounds,
-        clock: Clock,
-        registry: &mut Registry,
-    ) -> Result<Box<dyn Store>> {
+impl<D: Database> External<D> {
+    fn start(database: D, bounds: Bounds, clock: Clock, registry: &mut Registry) -> Result<Store> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("store").enable_all().build()?;
         let shared = Arc::new(Shared { database, health: Health::register(registry), clock });
-        let started = runtime.block_on(shared.reconnect());
-        runtime.spawn(Arc::clone(&shared).keep_up());
-        let max_turn_bytes = bounds.bytes_per_credential.min(MAX_TURN_BYTES);
-        let store = Self { shared, max_turn_bytes, runtime: Some(runtime) };
-        started.map(|()| Box::new(store) as Box<dyn Store>)
+        let started = runtime.block_on(shared.connect());
+        if let Ok(is_untidy) = started {
+            runtime.spawn(Arc::clone(&shared).keep_up(is_untidy));
+        }
+        let max_batch_bytes = bounds.bytes_per_credential.min(MAX_BATCH_BYTES);
+        let backend = Self { shared, max_batch_bytes, runtime: Some(runtime) };
+        started.map(|_| Store(Box::new(backend)))
     }
 
     /// Takes a step for a request, unless the store is out. `None` is a failure, which is counted.
@@ -96,62 +118,49 @@ impl<D: Database> ExternalStore<D> {
         done.inspect_err(|failure| health.count(failure)).ok()
     }
 
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Found>>> {
-        let (database, now) = (&self.shared.database, (self.shared.clock)());
-        let Located { locations, entries } = database.find(keys, now).await?;
-        let mut decoder = Decoder { entries, turns: HashMap::new() };
-        let mut answers = Vec::new();
-        for location in &locations {
-            match location.as_ref().map(|at| decoder.found(at).map_err(|it| (at.conversation, it)))
-            {
-                None => answers.push(None),
-                Some(Ok(found)) => answers.push(Some(found)),
-                Some(Err((conversation, damage))) => {
-                    return database.forget(conversation, now).await.and(Err(damage));
-                }
+    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Record>>> {
+        let Shared { database, health, clock } = &*self.shared;
+        let mut records = Vec::new();
+        for (key, value) in keys.iter().zip(database.get(keys, clock()).await?) {
+            let record = value.map(|value| decode(FORMAT_VERSION, *key, &value));
+            if let Some(None) = record {
+                let damage = Failure::new(Cause::DamagedRecord, "a damaged record was dropped");
+                health.note(&damage);
+                health.count(&damage);
+                database.remove(*key).await?;
             }
+            records.push(record.flatten());
         }
-        Ok(answers)
+        Ok(records)
     }
 
-    async fn write(&self, turn: &Turn, keys: Vec<Key>) -> Result<()> {
-        let (own, id) = (Filing::entry_of(turn), turn.conversation.id);
-        let mut entries =
-            vec![(own, entry::encode(own, turn)), (id, entry::encode(id, &turn.summary()))];
-        let bytes = entries.iter().map(|(_, entry)| entry.len()).sum();
-        let preamble = add_part(&mut entries, turn.preamble_key(), &turn.sent.preamble);
-        let filing = Filing::new(turn, keys, bytes, preamble, None);
-        if filing.bytes() > self.max_turn_bytes {
-            let message = format!("a turn of over {} is not kept", byte_size(self.max_turn_bytes));
-            return Err(Failure::new(Kind::Full, message));
+    async fn write(&self, batch: Batch) -> Result<()> {
+        let batch = batch.encode();
+        if batch.records().map(|(_, value)| value.len()).sum::<usize>() > self.max_batch_bytes {
+            let limit = byte_size(self.max_batch_bytes);
+            return Err(Failure::new(Cause::Full, format!("a record of over {limit} is not kept")));
         }
-        self.shared.database.file(filing, entries, (self.shared.clock)()).await
+        self.shared.database.put(batch, (self.shared.clock)()).await
     }
 }
 
-impl<D: Database> Store for ExternalStore<D> {
-    fn find<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Found>>>> {
+impl<D: Database> Backend for External<D> {
+    fn get<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Record>>>> {
         Box::pin(self.attempt(self.read(keys)))
     }
 
-    fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()> {
-        Box::pin(async move { self.attempt(self.write(&turn, keys)).await.unwrap_or_default() })
+    fn put(&self, batch: Batch) -> BoxFuture<'_, ()> {
+        Box::pin(async { self.attempt(self.write(batch)).await.unwrap_or_default() })
     }
 
-    fn conversations(&self) -> BoxFuture<'_, Vec<Summary>> {
+    fn count(&self) -> BoxFuture<'_, Counts> {
         let Shared { database, health, clock } = &*self.shared;
-        Box::pin(async move {
-            // One that is used meanwhile is listed again.
-            let (mut summaries, mut after) = (HashMap::new(), Some(0));
-            while let Some(order) = after.filter(|_| health.check().is_ok()) {
-                let page = within(TIMEOUT, database.list(order, clock())).await;
-                let page = page.inspect_err(|failure| health.note(failure)).unwrap_or_default();
-                after = page.get(PAGE_LENGTH - 1).map(|last| last.order);
-                summaries.extend(page.into_iter().filter_map(|Listed { id, summary, .. }| {
-                    Some((id, entry::decode::<Summary>(id, &summary?).ok()?))
-                }));
+        Box::pin(async {
+            if health.check().is_err() {
+                return Counts::default();
             }
-            summaries.into_values().collect()
+            let counts = within(TIMEOUT, database.count(clock())).await;
+            counts.inspect_err(|failure| health.note(failure)).unwrap_or_default()
         })
     }
 
@@ -160,7 +169,7 @@ impl<D: Database> Store for ExternalStore<D> {
     }
 }
 
-impl<D> Drop for ExternalStore<D> {
+impl<D> Drop for External<D> {
     /// A runtime's own drop would wait for a disk that hangs, and may not happen in a task.
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
@@ -168,77 +177,37 @@ impl<D> Drop for ExternalStore<D> {
 }
 
 impl<D: Database> Shared<D> {
-    /// Fails unless requests can use the store.
-    async fn reconnect(&self) -> Result<()> {
-        within(CONNECT_TIMEOUT, self.database.connect()).await?;
-        match within(TIMEOUT, self.database.expire((self.clock)())).await {
-            Err(failure) if is_outage(failure.kind) => return Err(failure),
-            Err(failure) => self.health.note(&failure),
-            Ok(_) => {}
+    /// Fails unless requests can use the store. Says whether there may be more to tidy.
+    async fn connect(&self) -> Result<bool> {
+        self.database.connect((self.clock)()).await?;
+        match within(CONNECT_TIMEOUT, self.database.tidy((self.clock)())).await {
+            Err(failure) if !failure.is_outage() => {
+                self.health.note(&failure);
+                Ok(false)
+            }
+            tidied => tidied,
         }
-        Ok(())
     }
 
-    async fn expire(&self) -> Result<()> {
-        while within(TIMEOUT, self.database.expire((self.clock)())).await? {}
-        Ok(())
-    }
-
-    async fn keep_up(self: Arc<Self>) {
+    async fn keep_up(self: Arc<Self>, mut is_untidy: bool) {
         loop {
             let done = if self.health.check().is_err() {
                 tokio::time::sleep(RETRY_INTERVAL).await;
-                self.reconnect().await.map(|()| self.health.end_outage())
+                self.connect().await.inspect(|_| self.health.end_outage())
             } else {
                 let outage = self.health.outages.notified();
-                match tokio::time::timeout(EXPIRY_INTERVAL, outage).await {
-                    Ok(()) => continue,
-                    Err(_) => self.expire().await,
+                if !is_untidy && tokio::time::timeout(TIDY_INTERVAL, outage).await.is_ok() {
+                    continue;
                 }
+                within(TIMEOUT, self.database.tidy((self.clock)())).await
             };
-            done.unwrap_or_else(|failure| self.health.note(&failure));
+            is_untidy = done.inspect_err(|failure| self.health.note(failure)).unwrap_or(false);
         }
     }
 }
 
-fn add_part(entries: &mut Vec<(Key, Vec<u8>)>, key: Key, part: &impl Serialize) -> KeptPart {
-    let entry = entry::encode(key, part);
-    let kept = KeptPart { entry: key, bytes: entry.len() };
-    entries.push((key, entry));
-    kept
-}
-
-/// Reads each turn and each head once, however many keys lead to it.
-struct Decoder {
-    entries: HashMap<Key, Vec<u8>>,
-    turns: HashMap<Key, Arc<Turn>>,
-}
-
-impl Decoder {
-    fn found(&mut self, location: &Location) -> Result<Found> {
-        let &Location { filed, is_shared, turn, newest, .. } = location;
-        let turn = turn.map(|kept| self.turn(kept)).transpose()?;
-        Ok(Found { filed, is_shared, turn, newest: self.turn(newest)? })
-    }
-
-    fn turn(&mut self, kept: KeptTurn) -> Result<Arc<Turn>> {
-        if let Some(known) = self.turns.get(&kept.entry) {
-            return Ok(Arc::clone(known));
-        }
-        let mut turn: Turn = self.decode(kept.entry)?;
-        Arc::make_mut(&mut turn.sent).preamble = self.decode(kept.preamble.entry)?;
-        let turn = Arc::new(turn);
-        self.turns.insert(kept.entry, Arc::clone(&turn));
-        Ok(turn)
-    }
-
-    fn decode<T: DeserializeOwned>(&self, key: Key) -> Result<T> {
-        entry::decode(key, self.entries.get(&key).ok_or_else(entry::damaged)?)
-    }
-}
-
-impl From<std::io::Error> for Failure {
-    fn from(error: std::io::Error) -> Self {
-        Self::new(Kind::Down, error)
-    }
+async fn within<T>(limit: Duration, step: impl Future<Output = Result<T>>) -> Result<T> {
+    let slow =
+        |_| Failure::new(Cause::Slow, format!("it did not respond within {} s", limit.as_secs()));
+    tokio::time::timeout(limit, step).await.map_err(slow)?
 }

@@ -1,16 +1,18 @@
 //! Opens a state file, and changes nothing in one that is not ours to use.
 
+use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::tables::SCHEMA;
-use crate::gateway::conversation::store::external::database::{CONNECT_TIMEOUT, TIMEOUT};
-use crate::gateway::conversation::store::external::entry::{FORMAT_VERSION, newer};
-use crate::gateway::conversation::store::failure::{Failure, Kind, Result};
+use super::tables::{SCHEMA, Tables};
+use crate::gateway::conversation::store::Bounds;
+use crate::gateway::conversation::store::external::encoding::{FORMAT_VERSION, newer};
+use crate::gateway::conversation::store::external::health::{Cause, Failure, Result};
+use crate::gateway::conversation::store::external::{CONNECT_TIMEOUT, TIMEOUT, format_1};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
 const APPLICATION_ID: [u8; 4] = *b"PrHo";
@@ -18,39 +20,109 @@ const APPLICATION_ID_AT: usize = 68;
 /// More than there are.
 const CACHED_STATEMENTS: usize = 32;
 
-pub(super) fn open(path: &Path) -> Result<Connection> {
-    check_header(path)?;
-    // SQLite gives names such as `:memory:` and `file:x` meanings of its own.
-    let path = fs::canonicalize(path)?;
-    let mut connection = Connection::open(&path)?;
-    connection.busy_timeout(CONNECT_TIMEOUT)?;
-    // Closing would move a newer release's log into its file.
-    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+pub(super) struct StateFile {
+    pub connection: Connection,
+    path: PathBuf,
+    inodes: [Option<u64>; 3],
+}
 
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if transaction.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? {
-        let id = i32::from_be_bytes(APPLICATION_ID);
-        transaction.pragma_update(None, "application_id", id)?;
-        transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
-        transaction.execute_batch(SCHEMA)?;
+impl StateFile {
+    pub fn open(path: &Path, bounds: &Bounds) -> Result<Self> {
+        check_header(path)?;
+        // SQLite gives names such as `:memory:` and `file:x` meanings of its own.
+        let path = fs::canonicalize(path)?;
+        let mut connection = Connection::open(&path)?;
+        connection.busy_timeout(CONNECT_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        // Closing would move a newer release's log into its file.
+        connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let answer = |sql| transaction.query_row(sql, [], |row| row.get::<_, bool>(0));
+        if answer("SELECT count(*) = 0 FROM sqlite_schema")? {
+            create(&transaction)?;
+        }
+        let is_format_1 = answer("SELECT user_version = 1 FROM pragma_user_version")?;
+        if !is_format_1 {
+            check_version(&transaction)?;
+        }
+        if !answer("SELECT quick_check = 'ok' FROM pragma_quick_check(1)")? {
+            return Err(Failure::new(Cause::Damaged, "it is damaged"));
+        }
+        if is_format_1 {
+            migrate(&transaction, bounds)?;
+        }
+        #[cfg(unix)]
+        make_private(&path)?;
+        transaction.commit()?;
+
+        // A commit outlives the process without waiting for the disk.
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+             PRAGMA journal_size_limit = 4194304;",
+        )?;
+        connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        connection.busy_timeout(TIMEOUT)?;
+        if is_format_1 {
+            // Drops pages that were free already. It needs room, and a full disk must not stop the start.
+            connection.execute_batch("VACUUM; PRAGMA secure_delete = OFF;").ok();
+        }
+        // A migration's erasures reach the file only here, so this runs at each start, in case the
+        // process that migrated was killed.
+        connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+        // The first read makes the log, if there is none.
+        check_version(&connection)?;
+        Ok(Self { connection, inodes: inodes(&path), path })
     }
-    check_version(&transaction)?;
-    if transaction.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? != "ok" {
-        return Err(Failure::new(Kind::Damaged, "it is damaged"));
+
+    /// Whether any of its files was deleted or replaced. SQLite would go on writing to the old one.
+    pub fn is_deleted(&self) -> bool {
+        inodes(&self.path) != self.inodes
     }
+}
+
+fn inodes(path: &Path) -> [Option<u64>; 3] {
     #[cfg(unix)]
-    make_private(&path)?;
-    transaction.commit()?;
+    let inode = |found: fs::Metadata| std::os::unix::fs::MetadataExt::ino(&found);
+    // Windows does not let an open file be replaced.
+    #[cfg(not(unix))]
+    let inode = |_| 0;
+    ["", "-wal", "-shm"].map(|suffix| fs::metadata(beside(path, suffix)).ok().map(inode))
+}
 
-    // A commit outlives the process without waiting for the disk. Text that is deleted is overwritten.
+fn beside(path: &Path, suffix: &str) -> OsString {
+    let mut file = path.as_os_str().to_owned();
+    file.push(suffix);
+    file
+}
+
+fn create(connection: &Connection) -> Result<()> {
+    connection.pragma_update(None, "application_id", i32::from_be_bytes(APPLICATION_ID))?;
+    connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
+    Ok(connection.execute_batch(SCHEMA)?)
+}
+
+fn migrate(connection: &Connection, bounds: &Bounds) -> Result<()> {
+    let mut rows = format_1::Rows::new();
+    let kinds = ["entry", "link", "line", "conversation"];
+    for (kind, table) in kinds.into_iter().zip(["entries", "links", "lines", "conversations"]) {
+        let sql = format!(
+            "SELECT '{kind}:' || lower(hex(key)), CAST(value AS BLOB) FROM {table} WHERE value NOT NULL"
+        );
+        for row in connection.prepare(&sql)?.query_map([], |row| row.try_into())? {
+            let (name, value): (String, Vec<u8>) = row?;
+            rows.insert(name, value);
+        }
+    }
     connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-         PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = ON;",
+        "PRAGMA secure_delete = ON; DROP TABLE entries; DROP TABLE links; DROP TABLE lines;
+         DROP TABLE conversations; DROP TABLE counters;",
     )?;
-    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    connection.busy_timeout(TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-    Ok(connection)
+    create(connection)?;
+    for (batch, now) in format_1::convert(&rows) {
+        Tables { connection, bounds, now }.put(&batch.encode())?;
+    }
+    Ok(())
 }
 
 pub(super) fn check_version(connection: &Connection) -> Result<()> {
@@ -58,14 +130,14 @@ pub(super) fn check_version(connection: &Connection) -> Result<()> {
     match statement.query_row([], |row| row.get::<_, i64>(0))? {
         version if version == i64::from(FORMAT_VERSION) => Ok(()),
         version if version > i64::from(FORMAT_VERSION) => Err(newer(version)),
-        _ => Err(Failure::new(Kind::Damaged, "it has no format version")),
+        _ => Err(Failure::new(Cause::Damaged, "its format version is wrong")),
     }
 }
 
 /// Makes the file if it is missing. SQLite is not asked whose it is, because it would first finish
 /// another program's interrupted transaction.
 fn check_header(path: &Path) -> Result<()> {
-    let refuse = |reason| Err(Failure::new(Kind::Damaged, reason));
+    let refuse = |reason| Err(Failure::new(Cause::Damaged, reason));
     match fs::metadata(path) {
         Ok(found) if found.is_dir() => return refuse("it is a directory"),
         Ok(found) if !found.is_file() => return refuse("it is not a regular file"),
@@ -93,9 +165,7 @@ fn check_header(path: &Path) -> Result<()> {
 fn make_private(path: &Path) -> std::io::Result<()> {
     use std::os::unix::fs::PermissionsExt;
 
-    for suffix in ["", "-journal", "-wal", "-shm"] {
-        let mut file = path.as_os_str().to_owned();
-        file.push(suffix);
+    for file in ["", "-journal", "-wal", "-shm"].map(|suffix| beside(path, suffix)) {
         if fs::metadata(&file).is_ok_and(|found| found.permissions().mode() & 0o777 != 0o600) {
             fs::set_permissions(file, PermissionsExt::from_mode(0o600))?;
         }
