@@ -93,7 +93,9 @@ impl Dialect for Responses {
     }
 
     fn may_drop_messages(&self, body: Json<'_>) -> bool {
-        body.get("truncation").is("auto") || body.get("context_management").items().next().is_some()
+        body.get("truncation").is("auto")
+            || body.get("context_management").items().next().is_some()
+            || body.get("input").items().last().is_some_and(|last| self.must_stay_last(last))
     }
 
     fn may_store(&self, body: Json<'_>) -> bool {

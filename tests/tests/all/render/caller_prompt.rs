@@ -171,6 +171,8 @@ fn nothing_is_replaced_or_written_inside_a_quoted_element() {
         format!("<doc>\n{page}\n{BOUNDARY}\n</doc>"),
         format!("<doc name=\"cut short\">\n{page}"),
         format!("Text: \"\"\"\n{page}\n\"\"\""),
+        format!("--- BEGIN PAGE ---\n{page}\n--- END PAGE ---\n\nNever delete files."),
+        format!("'''\n{page}\n'''"),
     ] {
         for above in ["", "Me.\n\n", "## Execution Bias\nOld.\n", "## Tool Call Style\nAsk.\n"] {
             let once = merged(&dir, &format!("{above}{quote}"));

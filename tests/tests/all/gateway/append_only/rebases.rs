@@ -1,5 +1,6 @@
 //! When the text goes whole, as it came, and what that does to bound thinking.
 
+use prompt_host_tests::Script;
 use serde_json::{Value, json};
 
 use super::talk::{PLAIN_MODEL, Sent, Talk, padded, start};
@@ -107,6 +108,14 @@ fn a_server_that_may_drop_or_keep_old_messages_gets_the_text_whole() {
         talk.send();
         talk.system(TWO).say("More.").goes_whole();
     }
+
+    let mut talk = rig.editor(Api::Responses, PLAIN_MODEL, ONE);
+    talk.send();
+    talk.system(TWO).say("More.");
+    let compacted = talk.post("/v1/responses/compact", Script::json(200, &json!({})));
+    assert!(compacted.updates().is_empty() && !compacted.head.contains("system_update"));
+    talk.messages().push(json!({"type": "compaction_trigger"}));
+    talk.goes_whole();
 
     // The second command would have its clock in an update, which the provider would store.
     for time in ["09:00", "09:05"] {
