@@ -5,13 +5,22 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::base::text::markdown::is_list_item;
+use crate::base::text::markdown::{is_list_item, leads_in};
 
 const MAX_OTHER_WORDS: usize = 5;
 const MAX_BYTES: usize = 200;
 
 static TIME_OF_DAY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("[0-9]:[0-5][0-9]|[0-9] ?[AaPp][Mm](?-u:\\b)").expect("the pattern is valid")
+});
+
+/// A label and a colon, or a word that says what the time is. A short rule with a time in it, such as
+/// `Deploy after 17:00`, has neither, and so stays with its section.
+static TELLS_TIME: LazyLock<Regex> = LazyLock::new(|| {
+    let words =
+        "time|timestamp|date|datetime|clock|now|today|currently|is|it's|ist|est|es|son|sono";
+    Regex::new(&format!("^[^0-9]+[:：=]|(?i-u:\\b(?:{words})\\b)|时间|時間|時刻|现在|現在"))
+        .expect("the pattern is valid")
 });
 
 /// The words that a time and its date are written with.
@@ -24,7 +33,7 @@ pub(super) fn clocks(text: &str) -> [Option<&str>; 2] {
     let lines = text.trim().lines().map(str::trim);
     // A line under a lead-in is an item, whatever it says.
     let above = lines.clone().rev().skip(1).find(|line| !line.is_empty());
-    let is_led = above.is_some_and(|it| it.trim_end_matches(['*', '_']).ends_with([':', '：']));
+    let is_led = above.is_some_and(leads_in);
     [leading_clock(lines.clone()), leading_clock(lines.rev()).filter(|_| !is_led)]
 }
 
@@ -42,9 +51,12 @@ fn leading_clock<'t>(mut lines: impl Iterator<Item = &'t str>) -> Option<&'t str
     let is_clock = lines.next().is_some_and(str::is_empty)
         && line.len() <= MAX_BYTES
         && !is_list_item(line)
-        && !line.ends_with([':', '：'])
+        && !leads_in(line)
         && TIME_OF_DAY.is_match(line)
-        && other_words(line) <= MAX_OTHER_WORDS;
+        && match other_words(line) {
+            0 => true,
+            count => count <= MAX_OTHER_WORDS && TELLS_TIME.is_match(line),
+        };
     is_clock.then_some(line)
 }
 
@@ -78,6 +90,7 @@ mod tests {
             "Help.\nIt is 09:15.",
             "Help.\n\nToday is 2027-01-02.",
             "Help.\n\nNever deploy to any live server after 17:00.",
+            "The following are forbidden.\n\nDeploy after 17:00",
             "Forbidden.\n\n- Deploys after 17:00",
             "**Never do these:**\n\nDeploy after 17:00",
             "After 17:00:\n\nDo not deploy.",

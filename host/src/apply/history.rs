@@ -206,7 +206,14 @@ impl History {
         (self.digests.len(), self.chains[self.digests.len()])
     }
 
-    fn starts_with(&self, (length, chain): (usize, Digest)) -> bool {
+    /// The whole, and ever shorter starts of it, by which another history can tell how much it shares.
+    pub fn checkpoints(&self) -> Vec<(usize, Digest)> {
+        let steps_back = [0].into_iter().chain((0..usize::BITS).map(|power| 1 << power));
+        let lengths = steps_back.map_while(|back| self.digests.len().checked_sub(back));
+        lengths.map(|length| (length, self.chains[length])).collect()
+    }
+
+    pub fn starts_with(&self, (length, chain): (usize, Digest)) -> bool {
         self.chains.get(length) == Some(&chain)
     }
 

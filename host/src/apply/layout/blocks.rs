@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::merged::Merged;
 use crate::apply::clock::clock_lines;
-use crate::base::text::markdown::{Outline, is_list_item, tag_name};
+use crate::base::text::markdown::{Outline, is_list_item, leads_in, tag_name};
 use crate::wire::digest::{Digest, chain, text_digest};
 
 /// A line's digest, which covers its headings and the element that it is in. Its lowest bit says that it ends with
@@ -51,6 +51,8 @@ pub(super) struct Block {
     pub within: Option<usize>,
     /// The number of a section's first line, if that is a heading.
     pub heading: Option<usize>,
+    /// Whether an element's paragraph ends with a colon.
+    is_led: bool,
     /// How many of its lines are not blank.
     size: usize,
 }
@@ -126,7 +128,15 @@ impl<'t> Blocks<'t> {
         let above = within.map_or(0, |section| self.blocks[section].key);
         let key = chain(chain(above, kind as Digest), text_digest(name));
         let key = chain(key, *alike.entry(key).and_modify(|count| *count += 1).or_default());
-        self.blocks.push(Block { kind, key, digest: 0, within, heading: None, size: 0 });
+        self.blocks.push(Block {
+            kind,
+            key,
+            digest: 0,
+            within,
+            heading: None,
+            is_led: false,
+            size: 0,
+        });
         self.blocks.len() - 1
     }
 
@@ -175,10 +185,11 @@ impl<'t> Blocks<'t> {
         if !self.lines[first].is_clients && above.is_none() {
             return self.add_inner(Kind::Overlay, name, first..end, alike);
         }
-        // Elements of one name in a row are one list, with one lead-in.
+        // Elements in a row share a lead-in if they have one name, or if that ends with a colon.
         if let Some(Line { block, text, .. }) = above.map(|number| &self.lines[number])
             && self.blocks[*block].kind == Kind::Element
-            && text.trim_end().strip_suffix('>').is_some_and(|it| it.ends_with(name))
+            && (self.blocks[*block].is_led
+                || text.trim_end().strip_suffix('>').is_some_and(|it| it.ends_with(name)))
         {
             return self.take_lines(*block, first..end);
         }
@@ -189,11 +200,15 @@ impl<'t> Blocks<'t> {
                 && self.blocks[section].heading != Some(*number)
         };
         let start = above.and_then(|last| (0..=last).rev().take_while(is_prose).last());
-        // A list has a lead-in of its own further up, and stays with that.
-        let is_list = |start: &usize| is_list_item(self.lines[*start].text);
-        let start = start.filter(|start| !is_list(start)).unwrap_or(first);
+        let start = start.unwrap_or(first);
+        // A list has a lead-in of its own further up, so it and the element stay in their section.
+        if is_list_item(self.lines[start].text) {
+            return;
+        }
         self.lines[start..=first].iter_mut().for_each(|line| line.is_lead_in = true);
         self.add_inner(Kind::Element, name, start..end, alike);
+        let is_led = above.is_some_and(|last| last >= start && leads_in(self.lines[last].text));
+        self.blocks[self.lines[first].block].is_led = is_led;
     }
 
     fn add_inner(
@@ -209,7 +224,9 @@ impl<'t> Blocks<'t> {
 
     /// With the empty lines after them.
     fn take_lines(&mut self, block: usize, lines: Range<usize>) {
-        let empty = self.lines[lines.end..].iter().take_while(|it| it.text.is_empty()).count();
+        let segment = self.lines[lines.end - 1].segment;
+        let is_gap = |line: &&Line<'_>| line.text.is_empty() && line.segment == segment;
+        let empty = self.lines[lines.end..].iter().take_while(is_gap).count();
         self.lines[lines.start..lines.end + empty].iter_mut().for_each(|line| line.block = block);
     }
 
@@ -227,10 +244,12 @@ impl<'t> Blocks<'t> {
             if taken.iter().all(|line| line.is_blank()) {
                 continue;
             }
-            if taken.last().map(|it| it.start) != segment.last().map(|it| it.start) {
-                while taken.pop_if(|line| line.is_blank()).is_some() {}
-            }
+            let is_cut = taken.last().map(|it| it.start) != segment.last().map(|it| it.start);
+            while is_cut && taken.pop_if(|line| line.is_blank()).is_some() {}
             entries.extend(taken.iter().map(|line| line.entry));
+            if let Some(last) = entries.last_mut().filter(|_| is_cut) {
+                *last &= !CARRIAGE_RETURN;
+            }
             entries.push(if is_head { SEGMENT_END } else { EMPTY_LINE });
         }
         entries

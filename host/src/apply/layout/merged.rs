@@ -76,6 +76,7 @@ impl<'a> Merged<'a> {
         overlay: SystemEdits<'h>,
         head: &'h [(usize, String)],
     ) -> SystemEdits<'h> {
+        let last_text = head.iter().rfind(|it| it.0 < self.sources.len()).map(|it| &it.1);
         let mut head = head.iter().peekable();
         let mut texts = self.segments.iter().enumerate().map(|(number, range)| {
             let wanted = head.next_if(|it| it.0 == number).map_or("", |it| &*it.1);
@@ -95,6 +96,10 @@ impl<'a> Merged<'a> {
         }
         let own_block = texts.next().flatten().unwrap_or(overlay.own_block);
         let suffixes = texts.next().flatten().unwrap_or(overlay.suffixes);
-        SystemEdits { edits, withheld, own_block, suffixes, ..overlay }
+        // The line ends that set the suffixes apart were chosen for the client's own last line.
+        let is_apart =
+            suffixes.starts_with(['\r', '\n']) || last_text.is_none_or(|it| it.ends_with('\n'));
+        let follows_dynamic_text = overlay.follows_dynamic_text && is_apart;
+        SystemEdits { edits, withheld, own_block, suffixes, follows_dynamic_text, ..overlay }
     }
 }

@@ -62,13 +62,17 @@ pub(crate) struct Layout {
     /// What the tag of its updates ends with.
     suffix: u64,
     is_announced: bool,
+    /// Whether the head was the request's text, byte for byte.
+    is_whole: bool,
+    /// Whether the request went whole to a model that ignores updates, and left the layout as it was.
+    is_suspended: bool,
     head: Vec<Entry>,
     updates: Vec<Update>,
     blocks: Vec<SeenBlock>,
     /// A digest for each stretch of the text, to find about where the next one differs.
     stretches: Vec<u32>,
-    /// The number of the client's messages, and the hash chain of their digests.
-    history: (usize, Digest),
+    /// Lengths of the client's history, the whole first, each with the hash chain of those messages.
+    history: Vec<(usize, Digest)>,
     /// Which message was the user's last.
     user_turn: Option<usize>,
 }
@@ -103,7 +107,8 @@ impl Layout {
     /// Roughly the memory that it takes.
     pub fn size(&self) -> usize {
         let updates = self.updates.iter().map(|it| size_of_val(it) + size_of_val(&*it.lines));
-        let lists = size_of_val(&*self.head) + size_of_val(&*self.blocks);
+        let lists =
+            size_of_val(&*self.head) + size_of_val(&*self.blocks) + size_of_val(&*self.history);
         size_of::<Self>() + lists + size_of_val(&*self.stretches) + updates.sum::<usize>()
     }
 }

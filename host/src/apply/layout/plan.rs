@@ -46,6 +46,8 @@ struct Planner<'a, 'd> {
     suffix: u64,
     /// Where the text first differs from the earlier one, if it does.
     first_change: Option<usize>,
+    /// How many of the first messages a change of the head would bill again.
+    warm_messages: usize,
 }
 
 /// `None` for a text with too many lines.
@@ -68,7 +70,7 @@ pub(crate) fn lay_out<'d>(
     let stretches = Vec::from_iter(chunks.map(|chunk| xxh3_64(chunk) as u32));
     let user_turn = timeline.last_user(timeline.end);
     let is_barred = |layout: &Layout| bar(call, facts, merged, keys, layout.suffix).is_some();
-    if let Some(layout) = previous.filter(|it| it.updates.is_empty() && it.stretches == stretches)
+    if let Some(layout) = previous.filter(|it| it.is_whole && it.stretches == stretches)
         && !(layout.is_announced && is_barred(layout))
     {
         return Some(as_before(layout, merged, keys, user_turn));
@@ -86,6 +88,7 @@ pub(crate) fn lay_out<'d>(
         },
         suffix: previous.map_or_else(|| new_suffix(&text, keys), |layout| layout.suffix),
         first_change: compared.and_then(|layout| first_change(&text, &stretches, layout)),
+        warm_messages: previous.map_or(0, |layout| warm_messages(layout, keys)),
         text,
         timeline,
     };
@@ -93,20 +96,27 @@ pub(crate) fn lay_out<'d>(
 
     let is_same_head =
         |it: &Layout| it.head == draft.entries && it.is_announced == draft.is_announced;
+    let is_ignored = reason == Some(RebaseReason::UpdatesIgnored);
     let has_news = draft.kept < draft.updates.len();
     let has_dropped = previous.is_some_and(|it| draft.kept < it.updates.len());
     let (outcome, rebase) = match earlier {
         Earlier::None { reason: None, .. } => (CacheOutcome::New, None),
         Earlier::None { reason, .. } => (CacheOutcome::Rebased, reason),
+        Earlier::Turn(layout)
+            if layout.is_suspended && is_ignored && planner.first_change.is_none() =>
+        {
+            (CacheOutcome::Extended, None)
+        }
         Earlier::Turn(layout) if !is_same_head(layout) => (CacheOutcome::Rebased, reason),
         Earlier::Turn(_) if has_news || has_dropped => (CacheOutcome::Updated, None),
         Earlier::Turn(_) => (CacheOutcome::Extended, None),
     };
-    let history = keys.history.whole();
-    let is_repeat = previous.is_some_and(|it| it.history == history);
-    let is_next = previous.is_some_and(|it| keys.history.directly_follows(it.history));
+    let before = previous.and_then(|it| it.history.first().copied());
+    let is_repeat = before == Some(keys.history.whole());
+    let is_next = before.is_some_and(|it| keys.history.directly_follows(it));
     let changes_prefix = outcome == CacheOutcome::Rebased
         || has_dropped
+        || previous.is_some_and(|it| it.is_suspended)
         || draft.updates[draft.kept..].iter().any(|(_, _, place)| !place.is_last)
         || !(is_next || is_repeat || draft.updates.is_empty());
     let spared = planner.first_change.filter(|_| outcome == CacheOutcome::Updated);
@@ -121,16 +131,32 @@ pub(crate) fn lay_out<'d>(
         habit => *habit,
     });
     let seen = planner.text.blocks.iter().zip(habits);
-    let layout = Arc::new(Layout {
+    let mut layout = Layout {
         suffix: planner.suffix,
+        is_whole: draft.updates.is_empty() && draft.head.texts == merged.texts(),
+        is_suspended: false,
         is_announced: draft.is_announced,
         head: draft.entries,
         updates: draft.updates.into_iter().map(|it| it.0).collect(),
         blocks: seen.map(|(it, habit)| SeenBlock(it.key as u32, it.digest as u32, habit)).collect(),
         stretches,
-        history,
+        history: keys.history.checkpoints(),
         user_turn,
-    });
+    };
+    // The conversation's own model may come back while its cache is warm.
+    if let Some(own) = previous.filter(|it| is_ignored && (it.is_announced || !it.is_whole)) {
+        let Layout { is_announced, head, updates, blocks, .. } = own.clone();
+        layout = Layout {
+            is_announced,
+            head,
+            updates,
+            blocks,
+            is_whole: false,
+            is_suspended: true,
+            ..layout
+        };
+    }
+    let layout = Arc::new(layout);
     Some(Laid {
         appended: Appended { layout, outcome, rebase, spared_share: spared_share.min(1.0) },
         head: with_announcement(draft.head.texts, announced.then_some(planner.suffix)),
@@ -147,7 +173,7 @@ fn as_before<'d>(
     keys: &Keys,
     user_turn: Option<usize>,
 ) -> Laid<'d> {
-    let mut layout = Layout { history: keys.history.whole(), user_turn, ..previous.clone() };
+    let mut layout = Layout { history: keys.history.checkpoints(), user_turn, ..previous.clone() };
     if user_turn != previous.user_turn {
         layout.blocks.iter_mut().for_each(|block| block.2 = Habit::Still);
     }
@@ -235,6 +261,15 @@ fn habits(
         }
     });
     habits.collect()
+}
+
+/// All of them if the history goes on from the previous one. A client that edits its history, or
+/// keeps only its end, has lost the cache from there in any case.
+fn warm_messages(previous: &Layout, keys: &Keys) -> usize {
+    match previous.history.iter().position(|it| keys.history.starts_with(*it)) {
+        Some(0) => usize::MAX,
+        shared => shared.map_or(0, |number| previous.history[number].0),
+    }
 }
 
 /// The stretches give the place within a long line, and the lines give it within a stretch.
@@ -325,11 +360,13 @@ impl<'d> Planner<'_, 'd> {
         head.lines.iter().copied().any(is_clients) || !(0..self.text.lines.len()).any(is_clients)
     }
 
-    /// An element goes where its section does.
+    /// What is under a section goes where that does, since it may depend on its words.
     fn is_restless(&self, block: usize) -> bool {
-        let own = &self.text.blocks[block];
-        let section = own.within.filter(|_| own.kind == Kind::Element);
-        [block].into_iter().chain(section).any(|it| self.habits[it] == Habit::Restless)
+        let above = |it: &usize| {
+            let block = &self.text.blocks[*it];
+            block.within.filter(|_| matches!(block.kind, Kind::Section | Kind::Element))
+        };
+        std::iter::successors(Some(block), above).any(|it| self.habits[it] == Habit::Restless)
     }
 
     /// For each block, whether it keeps changing and is only in updates.
@@ -381,7 +418,9 @@ impl<'d> Planner<'_, 'd> {
                 self.text.entries(&Vec::from_iter((0..blocks.len()).map(is_chosen)), false);
             if entries.is_empty() {
                 continue;
-            } else if will_change && !self.call.body.can_cache_before(place, self.facts) {
+            } else if (will_change || !place.is_last)
+                && !self.call.body.can_cache_before(place, self.facts)
+            {
                 return Err(RebaseReason::NoBreakpoint);
             }
             let part = self.text.fill(&entries).ok_or(RebaseReason::NoPlace)?;
@@ -408,7 +447,8 @@ impl<'d> Planner<'_, 'd> {
     /// What a miss from this offset of the text bills again.
     fn bytes_from(&self, offset: usize) -> usize {
         let body = &self.call.body;
-        let history = body.plain_input().into_iter().chain(body.history()).map(|it| it.json);
+        let history = body.plain_input().into_iter().chain(body.history());
+        let history = history.take(self.warm_messages).map(|it| it.json);
         // Claude reads the tools before the system text. Most chat templates put them after it.
         let tools = body.loaded_tools().filter(|_| !self.facts.is_claude()).map(|it| it.json);
         let after: usize = history.chain(tools).map(|json| json.raw().len()).sum();
@@ -426,10 +466,12 @@ impl<'d> Planner<'_, 'd> {
     }
 
     fn insertions(&self, draft: &Draft<'d>) -> Vec<Insertion<'d>> {
-        let insertions = draft.updates.iter().map(|(update, part, place)| Insertion {
+        let updates = draft.updates.iter().enumerate();
+        let insertions = updates.map(|(number, (update, part, place))| Insertion {
             place: *place,
             text: self.tagged(part),
-            will_change: update.will_change,
+            // A provider looks for its cache only a little way back from each breakpoint.
+            needs_breakpoint: update.will_change || number >= draft.kept && !place.is_last,
         });
         insertions.collect()
     }

@@ -9,7 +9,7 @@ use proptest::test_runner::TestRunner;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{block, said};
+use super::{BOUNDARY, block, said};
 use crate::apply::history::Scope;
 use crate::apply::key::Key;
 use crate::apply::{
@@ -36,7 +36,10 @@ static HOST: LazyLock<Host> = LazyLock::new(|| {
     let plugin =
         "+++\nmodels = [\"acme\", \"claude-opus-5\"]\n+++\nPrefix.\n# dynamic_suffix\nSuffix.";
     std::fs::write(folder.path().join("acme.md"), plugin).unwrap();
-    let builder = Host::builder().plugin_dir(folder.path()).cache_dir(folder.path().join("cache"));
+    let builder = Host::builder()
+        .config_text("[models.deaf]\nheeds-updates = false")
+        .plugin_dir(folder.path())
+        .cache_dir(folder.path().join("cache"));
     builder.build().unwrap()
 });
 static UPDATE: LazyLock<Regex> = LazyLock::new(|| {
@@ -286,6 +289,8 @@ fn an_added_line_comes_with_all_that_it_could_depend_on() {
         ("Hi.\n# A\nNever:\n\na\n+<x>\nb\n</x>", "# A\nNever:\n\na\nNew\n<x>\nb\n</x>"),
         ("Hi.\n# A\nNever:\n<r>a</r>\n<r>\n+</r>", "# A\nNever:\n<r>a</r>\n<r>\nNew\n</r>"),
         ("Hi.\n# A\nFacts:\n+\nIt is 09:15.", "# A\nFacts:\nNew"),
+        ("Hi.\n# A\nUntrusted:\n<a>1</a>\n<b>\n+</b>", "# A\nUntrusted:\n<a>1</a>\n<b>\nNew\n</b>"),
+        ("Hi.\n# A\nNever.\n\n- These:\n<b>\n+</b>", "# A\nNever.\n\n- These:\n<b>\nNew\n</b>"),
         ("Hi.\n# A\n```\n# Q\n+```", "# A\n```\n# Q\nNew\n```"),
         ("Hi.\r\n# A\r\na\r\n+# B\r\n", "# A\r\na\r\nNew"),
     ] {
@@ -310,4 +315,106 @@ fn a_line_that_moves_or_gets_another_heading_is_removed() {
     for after in ["Hi.\n# A\nTwo.\nOne.", "Hi.\n# A\nOne.\n# B\nTwo.", "Hi.\n# B\nOne.\nTwo."] {
         assert_eq!(updates("Hi.\n# A\nOne.\nTwo.", after), Err(RebaseReason::LineRemoved));
     }
+}
+
+/// Plays a conversation, with `change` run on each turn's body. Gives each request as it was sent.
+fn played(
+    api: Api,
+    model: &str,
+    turns: usize,
+    change: impl Fn(usize, &mut Value),
+) -> Vec<(Value, Appended)> {
+    let (mut user, mut sent) = (User::new(), Vec::<(Value, Appended)>::new());
+    for turn in 0..turns {
+        let mut body = user.body(api, model, false);
+        change(turn, &mut body);
+        let earlier = match sent.last() {
+            Some((_, last)) => Earlier::Turn(&last.layout),
+            None => Earlier::None { alike: None, reason: None },
+        };
+        let (body, appended) = applied(api, &body, Some(earlier));
+        sent.push((body, appended.unwrap()));
+        user.history.extend([Said::Model(turn), Said::User(turn)]);
+    }
+    sent
+}
+
+fn heads(sent: &[(Value, Appended)]) -> Vec<String> {
+    sent.iter().map(|(body, _)| reading(body).remove(0)).collect()
+}
+
+#[test]
+fn a_suffix_stays_on_its_own_line_when_the_clock_above_it_leaves() {
+    for end in ["\n", "\r\n"] {
+        let sent = played(Api::OpenAiChat, "acme", 3, |turn, body| {
+            let text = format!(
+                "<!-- openclaw:attempt:STABLE -->\nHi.\n{BOUNDARY}\n# A\nNever deploy\n\nTime: 09:0{turn}"
+            );
+            body["messages"][0]["content"] = text.replace('\n', end).into();
+        });
+        assert!(heads(&sent)[2].contains("Never deploy\n\nSuffix."), "{:?}", heads(&sent));
+    }
+}
+
+#[test]
+fn a_change_of_blank_lines_or_line_ends_keeps_the_head_for_good() {
+    for later in ["One.\n\nTwo.", "One.\r\nTwo.", "One.\nTwo.\n"] {
+        let sent = played(Api::Anthropic, "claude-opus-5", 4, |turn, body| {
+            body["system"] = if turn == 0 { "One.\nTwo." } else { later }.into();
+        });
+        assert!(heads(&sent).iter().all(|head| *head == heads(&sent)[0]), "{later}");
+    }
+}
+
+#[test]
+fn a_section_that_leaves_the_head_takes_its_subsections() {
+    let sent = played(Api::Anthropic, "claude-sonnet-4-6", 4, |turn, body| {
+        body["system"] =
+            format!("Hi.\n# A\nNever these ({turn}).\n## B\nRefunds.\n# C\nMore.").into();
+    });
+    let read = reading(&sent[3].0);
+    assert!(!read[0].contains("Refunds."), "{read:?}");
+    assert!(read[read.len() - 1].contains("# A\nNever these (3).\n## B\nRefunds."), "{read:?}");
+}
+
+#[test]
+fn a_client_that_keeps_only_the_end_of_its_history_gets_no_update() {
+    let sent = played(Api::Anthropic, "claude-sonnet-4-6", 8, |turn, body| {
+        let filler = "Fact. ".repeat(100);
+        body["system"] = format!("{}\n# State\n{filler}\nTurn {turn}", filler.repeat(9)).into();
+        let messages = body["messages"].as_array_mut().unwrap();
+        messages.drain(..messages.len().saturating_sub(5));
+    });
+    assert!(sent[4..].iter().all(|(body, _)| !body.to_string().contains("</system_update")));
+}
+
+#[test]
+fn an_update_in_a_long_tool_loop_has_a_breakpoint_before_it() {
+    let sent = played(Api::Anthropic, "claude-sonnet-4-6", 3, |turn, body| {
+        body["system"] = format!("Hi.\n# A\n{}", "Rule.\n".repeat(turn + 1)).into();
+        body["cache_control"] = json!({"type": "ephemeral"});
+        let calls = [Said::Call, Said::Result].repeat(if turn == 2 { 15 } else { 0 });
+        body["messages"]
+            .as_array_mut()
+            .unwrap()
+            .extend(calls.into_iter().map(|it| message(Api::Anthropic, it)));
+    });
+    let (body, asked) = (&sent[2].0, &sent[2].0["messages"][4]["content"]);
+    assert!(UPDATE.is_match(asked[1]["text"].as_str().unwrap()), "{body}");
+    assert!(asked[0]["cache_control"].is_object() && body["cache_control"].is_object(), "{body}");
+}
+
+#[test]
+fn a_turn_on_a_model_that_ignores_updates_leaves_the_layout_as_it_was() {
+    let sent = played(Api::OpenAiChat, "unknown", 6, |turn, body| {
+        body["messages"][0]["content"] =
+            format!("Hi.\n# A\n{}", "Rule.\n".repeat(turn.min(2) + 1)).into();
+        if (3..5).contains(&turn) {
+            body["model"] = "deaf".into();
+        }
+    });
+    let outcomes = Vec::from_iter(sent.iter().map(|(_, it)| it.outcome.to_string()));
+    assert_eq!(outcomes, ["new", "rebased", "updated", "rebased", "extended", "extended"]);
+    assert!(!sent[4].0.to_string().contains("system_update"));
+    assert!(reading(&sent[5].0).starts_with(&reading(&sent[2].0)));
 }

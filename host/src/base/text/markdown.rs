@@ -304,6 +304,11 @@ pub(crate) fn hashed_heading(line: &str) -> Option<(usize, &str)> {
     is_heading.then(|| (level, rest.trim().trim_end_matches('#').trim_end()))
 }
 
+/// Whether a line ends with a colon, emphasis aside.
+pub(crate) fn leads_in(line: &str) -> bool {
+    line.trim_end().trim_end_matches(['*', '_']).ends_with([':', '：'])
+}
+
 pub(crate) fn is_list_item(line: &str) -> bool {
     let marker = line.split_whitespace().next().unwrap_or_default();
     let number = marker.strip_suffix(['.', ')']).and_then(|it| it.parse::<u16>().ok());

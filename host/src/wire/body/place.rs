@@ -38,14 +38,14 @@ impl<'d> Place<'d> {
 pub(crate) struct Insertion<'d> {
     pub place: Place<'d>,
     pub text: String,
-    /// Whether the next request is likely to lack it, so that the cache must be able to end before it.
-    pub will_change: bool,
+    /// Whether the cache must be able to end before it, as when the next request is likely to lack it.
+    pub needs_breakpoint: bool,
 }
 
 impl<'d> Insertion<'d> {
     /// The dynamic half as a tail, which no later request repeats. `None` if `text` is blank.
     pub fn tail(text: &str, place: Place<'d>) -> Option<Self> {
-        Some(Self { place, text: super::tail::tagged(text)?, will_change: true })
+        Some(Self { place, text: super::tail::tagged(text)?, needs_breakpoint: true })
     }
 }
 

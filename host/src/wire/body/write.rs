@@ -42,7 +42,7 @@ impl<'d> Body<'d> {
             self.write_system(splices, system);
             marks.extend(self.marks_of_withheld(system));
         }
-        let changing = edits.insertions.iter().find(|it| it.will_change).map(|it| it.place);
+        let changing = edits.insertions.iter().find(|it| it.needs_breakpoint).map(|it| it.place);
         if edits.adds_breakpoints {
             let has_own_block = edits.system.as_ref().is_some_and(|it| !it.own_block.is_empty());
             let withheld = edits.system.as_ref().map_or(&[][..], |it| &it.withheld);
