@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::future::ready;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 
@@ -53,12 +54,16 @@ impl Memory {
 }
 
 impl Backend for Memory {
-    fn get<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Record>>>> {
+    fn get<'a>(
+        &'a self,
+        keys: &'a [Key],
+        _: Instant,
+    ) -> BoxFuture<'a, Option<Vec<Option<Record>>>> {
         let maps = self.maps();
         Box::pin(ready(Some(keys.iter().map(|key| maps.records.get(key).cloned()).collect())))
     }
 
-    fn put(&self, batch: Batch) -> BoxFuture<'_, ()> {
+    fn put(&self, batch: Batch, _: Instant) -> BoxFuture<'_, ()> {
         let bytes = LINE_BYTES + batch.line.turns().map(|turn| turn.size()).sum::<usize>();
         // A line that cannot fit must not push out the others first.
         if bytes + batch.links.len() * LINK_BYTES <= self.max_line_bytes {

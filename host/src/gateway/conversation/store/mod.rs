@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
@@ -148,10 +148,14 @@ struct Batch {
 
 /// It may forget any record at any time. It reports its own failures, in its status.
 trait Backend: Send + Sync {
-    /// One answer for each key, or `None` if it failed.
-    fn get<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Record>>>>;
+    /// One answer for each key, or `None` if it failed. The request has waited `since` then.
+    fn get<'a>(
+        &'a self,
+        keys: &'a [Key],
+        since: Instant,
+    ) -> BoxFuture<'a, Option<Vec<Option<Record>>>>;
 
-    fn put(&self, batch: Batch) -> BoxFuture<'_, ()>;
+    fn put(&self, batch: Batch, since: Instant) -> BoxFuture<'_, ()>;
 
     /// It takes no longer with more conversations.
     fn count(&self) -> BoxFuture<'_, Counts>;
@@ -165,12 +169,14 @@ pub(crate) struct Store(Box<dyn Backend>);
 impl Store {
     /// One answer for each key, or `None` if the store failed.
     pub async fn find(&self, keys: &[Key]) -> Option<Vec<Option<Found>>> {
-        let records = self.0.get(keys).await?;
+        let since = Instant::now();
+        let records = self.0.get(keys, since).await?;
         let links = Vec::from_iter(records.into_iter().map(|record| record?.into_link()));
         // Most of a request's keys lead to the same line.
         let wanted = BTreeSet::from_iter(links.iter().flatten().map(|link| link.line));
         let wanted = Vec::from_iter(wanted);
-        let records = if wanted.is_empty() { Vec::new() } else { self.0.get(&wanted).await? };
+        let records =
+            if wanted.is_empty() { Vec::new() } else { self.0.get(&wanted, since).await? };
         let lines: HashMap<Key, Arc<Line>> = std::iter::zip(wanted, records)
             .filter_map(|(key, record)| Some((key, record?.into_line()?)))
             .collect();
@@ -189,11 +195,12 @@ impl Store {
     /// Of two turns that end at once on one line, one may be lost, which costs at most a cache miss.
     pub async fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) {
         let link = Arc::new(Link { line: turn.line_key(), turn: turn.id, filed: turn.filed });
-        let Some(mut records) = self.0.get(&[link.line]).await else { return };
+        let since = Instant::now();
+        let Some(mut records) = self.0.get(&[link.line], since).await else { return };
         let line = records.pop().flatten().and_then(Record::into_line);
         let previous = line.and_then(|line| line.turns().find(|it| it.id != turn.id).cloned());
         let links = keys.into_iter().map(|key| (key, Arc::clone(&link))).collect();
-        self.0.put(Batch { line: Arc::new(Line { newest: turn, previous }), links }).await;
+        self.0.put(Batch { line: Arc::new(Line { newest: turn, previous }), links }, since).await;
     }
 
     pub async fn count(&self) -> Counts {

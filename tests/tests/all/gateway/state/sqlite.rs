@@ -142,6 +142,21 @@ fn files_that_are_deleted_are_made_again_and_that_is_reported() {
 }
 
 #[test]
+fn a_backup_that_takes_the_files_place_is_not_harmed() {
+    let site = Site::new("--state state.db");
+    let server = site.serve_old_conversation();
+    let backup = site.dir.path("backup.db");
+    drop(site.sql(&format!("VACUUM INTO '{}'", backup.display())));
+    (0..20).for_each(|number| drop(site.words(&server, &format!("new-{number}"))));
+    fs::rename(backup, site.dir.path("state.db")).unwrap();
+    site.words(&server, "next");
+    assert!(site.finds_old_conversation(&server));
+    assert_eq!(server.get("/api/cache").json()["conversations"], 2);
+    drop(server);
+    assert!(site.finds_old_conversation(&site.serve()));
+}
+
+#[test]
 fn at_a_limit_on_file_size_the_gateway_goes_on_and_the_file_is_still_read() {
     let site = Site::new("--state state.db");
     drop(site.serve_old_conversation());

@@ -55,7 +55,7 @@ fn only_one_request_waits_for_a_server_that_hangs() {
     valkey.run("CONFIG SET slowlog-log-slower-than 0");
     valkey.signal("STOP");
     site.sees_outage(&server, "slow");
-    Site::new("").is_refused(&valkey.url()).says(&["did not respond within"]);
+    Site::new("").is_refused(&valkey.url()).says(&["did not respond in time"]);
     valkey.signal("CONT");
     wait_for_recovery(&server);
     // The gateway's own probes read no record.

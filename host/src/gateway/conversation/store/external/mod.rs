@@ -9,7 +9,7 @@ mod sqlite;
 mod valkey;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use prometheus_client::registry::Registry;
@@ -24,7 +24,7 @@ pub(crate) use encoding::fuzz_stored_entry;
 use encoding::{Encoded, FORMAT_VERSION, decode};
 use health::{Cause, Failure, Health, Result};
 
-/// The longest that a request waits for one read or write.
+/// The longest that a request waits to find its conversation, or to store its turn.
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// The longest that the server's start waits for an answer, or for another process's lock.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -109,10 +109,12 @@ impl<D: Database> External<D> {
     }
 
     /// Takes a step for a request, unless the store is out. `None` is a failure, which is counted.
-    async fn attempt<T>(&self, step: impl Future<Output = Result<T>>) -> Option<T> {
+    async fn attempt<T>(&self, since: Instant, step: impl Future<Output = Result<T>>) -> Option<T> {
         let health = &self.shared.health;
         let done = match health.check() {
-            Ok(()) => within(TIMEOUT, step).await.inspect_err(|failure| health.note(failure)),
+            Ok(()) => within(TIMEOUT.saturating_sub(since.elapsed()), step)
+                .await
+                .inspect_err(|failure| health.note(failure)),
             Err(outage) => Err(outage),
         };
         done.inspect_err(|failure| health.count(failure)).ok()
@@ -145,12 +147,16 @@ impl<D: Database> External<D> {
 }
 
 impl<D: Database> Backend for External<D> {
-    fn get<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Option<Vec<Option<Record>>>> {
-        Box::pin(self.attempt(self.read(keys)))
+    fn get<'a>(
+        &'a self,
+        keys: &'a [Key],
+        since: Instant,
+    ) -> BoxFuture<'a, Option<Vec<Option<Record>>>> {
+        Box::pin(self.attempt(since, self.read(keys)))
     }
 
-    fn put(&self, batch: Batch) -> BoxFuture<'_, ()> {
-        Box::pin(async { self.attempt(self.write(batch)).await.unwrap_or_default() })
+    fn put(&self, batch: Batch, since: Instant) -> BoxFuture<'_, ()> {
+        Box::pin(async move { self.attempt(since, self.write(batch)).await.unwrap_or_default() })
     }
 
     fn count(&self) -> BoxFuture<'_, Counts> {
@@ -189,11 +195,18 @@ impl<D: Database> Shared<D> {
         }
     }
 
+    /// A request reads twice in its time, so a store that is slower than half of that stays out.
+    async fn reconnect(&self) -> Result<bool> {
+        let is_untidy = self.connect().await?;
+        within(TIMEOUT / 2, self.database.get(&[Key(0)], (self.clock)())).await?;
+        Ok(is_untidy)
+    }
+
     async fn keep_up(self: Arc<Self>, mut is_untidy: bool) {
         loop {
             let done = if self.health.check().is_err() {
                 tokio::time::sleep(RETRY_INTERVAL).await;
-                self.connect().await.inspect(|_| self.health.end_outage())
+                self.reconnect().await.inspect(|_| self.health.end_outage())
             } else {
                 let outage = self.health.outages.notified();
                 if !is_untidy && tokio::time::timeout(TIDY_INTERVAL, outage).await.is_ok() {
@@ -207,7 +220,6 @@ impl<D: Database> Shared<D> {
 }
 
 async fn within<T>(limit: Duration, step: impl Future<Output = Result<T>>) -> Result<T> {
-    let slow =
-        |_| Failure::new(Cause::Slow, format!("it did not respond within {} s", limit.as_secs()));
+    let slow = |_| Failure::new(Cause::Slow, "it did not respond in time");
     tokio::time::timeout(limit, step).await.map_err(slow)?
 }

@@ -95,12 +95,11 @@ impl Valkey {
                 break;
             }
         }
-        let has_fitted = unless_full(self.copy(&rows, now).await)?;
+        unless_full(self.copy(&rows, now).await)?;
         self.run::<()>(pipe().unlink(&[FORMAT_KEY, FORMAT_1_INDEX])).await?;
-        if !has_fitted {
-            unless_full(self.copy(&rows, now).await)?;
-        }
-        unless_full(self.run(&self.mark_format()).await).map(drop)
+        // While the rows took up room, the server may have refused some copies, or evicted them unasked.
+        unless_full(self.copy(&rows, now).await)?;
+        unless_full(self.run(&self.mark_format()).await)
     }
 
     async fn copy(&self, rows: &format_1::Rows, now: u64) -> Result<()> {
@@ -215,11 +214,11 @@ fn foreign() -> Failure {
     Failure::new(Cause::Damaged, format!("{FORMAT_KEY} holds other data"))
 }
 
-/// Says whether the server had room for the write.
-fn unless_full(written: Result<()>) -> Result<bool> {
+/// A full server must not stop a migration, which is what frees its room.
+fn unless_full(written: Result<()>) -> Result<()> {
     match written {
-        Err(failure) if failure.cause == Cause::Full => Ok(false),
-        written => written.map(|()| true),
+        Err(failure) if failure.cause == Cause::Full => Ok(()),
+        written => written,
     }
 }
 

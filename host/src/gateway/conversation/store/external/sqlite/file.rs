@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, TransactionBehavior};
@@ -17,6 +18,8 @@ use crate::gateway::conversation::store::external::{CONNECT_TIMEOUT, TIMEOUT, fo
 const MAGIC: &[u8] = b"SQLite format 3\0";
 const APPLICATION_ID: [u8; 4] = *b"PrHo";
 const APPLICATION_ID_AT: usize = 68;
+/// Of the file itself, its log, and the log's index.
+const SUFFIXES: [&str; 3] = ["", "-wal", "-shm"];
 /// More than there are.
 const CACHED_STATEMENTS: usize = 32;
 
@@ -24,6 +27,8 @@ pub(super) struct StateFile {
     pub connection: Connection,
     path: PathBuf,
     inodes: [Option<u64>; 3],
+    /// Whether the log has been emptied since the start. A migration's erasures reach the file only then.
+    is_log_emptied: bool,
 }
 
 impl StateFile {
@@ -67,12 +72,36 @@ impl StateFile {
             // Drops pages that were free already. It needs room, and a full disk must not stop the start.
             connection.execute_batch("VACUUM; PRAGMA secure_delete = OFF;").ok();
         }
-        // A migration's erasures reach the file only here, so this runs at each start, in case the
-        // process that migrated was killed.
-        connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
         // The first read makes the log, if there is none.
         check_version(&connection)?;
-        Ok(Self { connection, inodes: inodes(&path), path })
+        let mut file = Self { connection, inodes: inodes(&path), path, is_log_emptied: false };
+        file.empty_log();
+        if is_format_1 && !file.is_log_emptied {
+            tracing::warn!("the state file keeps format 1's text until its other readers let go");
+        }
+        Ok(file)
+    }
+
+    /// It runs at each start, in case the process that migrated was killed. Another reader can
+    /// hold it up, so it does not wait, and is tried again until it has succeeded.
+    pub fn empty_log(&mut self) {
+        if !self.is_log_emptied && self.connection.busy_timeout(Duration::ZERO).is_ok() {
+            let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+            let is_busy = self.connection.query_row(sql, [], |row| row.get::<_, bool>(0));
+            self.is_log_emptied = is_busy.is_ok_and(|it| !it);
+            self.connection.busy_timeout(TIMEOUT).ok();
+        }
+    }
+
+    /// Closes a file that [is deleted](Self::is_deleted). Its log must not be played into another
+    /// file that has taken its name.
+    pub fn abandon(self) {
+        let now = inodes(&self.path);
+        for (number, suffix) in SUFFIXES.into_iter().enumerate() {
+            if now[0] != self.inodes[0] && now[number] == self.inodes[number] {
+                fs::remove_file(beside(&self.path, suffix)).ok();
+            }
+        }
     }
 
     /// Whether any of its files was deleted or replaced. SQLite would go on writing to the old one.
@@ -87,7 +116,7 @@ fn inodes(path: &Path) -> [Option<u64>; 3] {
     // Windows does not let an open file be replaced.
     #[cfg(not(unix))]
     let inode = |_| 0;
-    ["", "-wal", "-shm"].map(|suffix| fs::metadata(beside(path, suffix)).ok().map(inode))
+    SUFFIXES.map(|suffix| fs::metadata(beside(path, suffix)).ok().map(inode))
 }
 
 fn beside(path: &Path, suffix: &str) -> OsString {
@@ -171,4 +200,31 @@ fn make_private(path: &Path) -> std::io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::testing::repo;
+    use crate::gateway::conversation::store::tests::ROOMY;
+
+    #[test]
+    fn an_erasure_that_a_reader_holds_up_is_finished_later() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.db");
+        fs::write(&path, fs::read(repo("tests/fixtures/state/format-1.db")).unwrap()).unwrap();
+        let has_head = || {
+            let files = SUFFIXES.map(|it| fs::read(beside(&path, it)).unwrap_or_default());
+            memchr::memmem::find(&files.concat(), b"\"holders\"").is_some()
+        };
+        let reader = Connection::open(&path).unwrap();
+        reader.execute_batch("PRAGMA journal_mode = WAL; BEGIN").unwrap();
+        reader.query_row("SELECT count(*) FROM entries", [], |row| row.get::<_, i64>(0)).unwrap();
+
+        let mut file = StateFile::open(&path, &ROOMY).unwrap();
+        assert!(has_head());
+        drop(reader);
+        file.empty_log();
+        assert!(!has_head());
+    }
 }

@@ -79,7 +79,8 @@ impl Session {
     }
 
     fn connection(&mut self) -> Result<&mut Connection> {
-        if self.file.take_if(|file| file.is_deleted()).is_some() {
+        if let Some(file) = self.file.take_if(|file| file.is_deleted()) {
+            file.abandon();
             self.open()?;
             let message = "its files were deleted or replaced, so they were opened anew";
             return Err(Failure::new(Cause::Deleted, message));
@@ -111,7 +112,12 @@ impl Database for Sqlite {
     }
 
     async fn tidy(&self, now: u64) -> Result<bool> {
-        self.transact(Immediate, now, |tables| tables.evict(None, 0)).await
+        let is_untidy = self.transact(Immediate, now, |tables| tables.evict(None, 0)).await?;
+        self.on_thread(move |session| {
+            session.file.iter_mut().for_each(StateFile::empty_log);
+            Ok(is_untidy)
+        })
+        .await
     }
 
     async fn count(&self, now: u64) -> Result<Counts> {
