@@ -217,6 +217,16 @@ impl History {
         self.chains.get(length) == Some(&chain)
     }
 
+    /// For a first or a second turn: the key of the first turn's messages, whatever its system text.
+    pub fn opening_key(&self) -> Option<Key> {
+        let length = match self.answers[..] {
+            [] => self.digests.len(),
+            [only] => only.start,
+            _ => return None,
+        };
+        Some(self.base.with_digest("opening", self.chains[length]))
+    }
+
     pub fn has_answers(&self) -> bool {
         !self.answers.is_empty()
     }

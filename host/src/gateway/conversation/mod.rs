@@ -82,17 +82,31 @@ impl Conversations {
     ) -> (Position, Arc<Host>) {
         let Lookups { ids, counters, prefixes, alike, replies, pairs } = keys.history.lookups();
         let clockless = self.is_append_only.then(|| call.clockless_key(keys.scope)).flatten();
-        let [session, renewed, recent] =
-            [keys.session, keys.renewed(), clockless].map(Vec::from_iter);
+        let opening = self.opening_key(&keys).filter(|_| keys.history.has_answers());
+        let [session, renewed, recent, opened] =
+            [keys.session, keys.renewed(), clockless, opening].map(Vec::from_iter);
         let follows = keys.follows.clone();
-        let groups =
-            [follows, ids, counters, prefixes, alike, replies, pairs, session, renewed, recent];
+        let groups = [
+            follows, ids, counters, prefixes, alike, replies, pairs, session, renewed, recent,
+            opened,
+        ];
         let answers = self.store.find(&groups.concat()).await;
         let lost =
             if answers.is_some() { RebaseReason::NoRecord } else { RebaseReason::StoreFailed };
         let mut answers = answers.into_iter().flatten();
-        let [follows, ids, counters, prefixes, alike, replies, pairs, session, renewed, recent] =
-            groups.map(|group| answers.by_ref().take(group.len()).flatten().collect::<Vec<_>>());
+        let [
+            follows,
+            ids,
+            counters,
+            prefixes,
+            alike,
+            replies,
+            pairs,
+            session,
+            renewed,
+            recent,
+            opened,
+        ] = groups.map(|group| answers.by_ref().take(group.len()).flatten().collect::<Vec<_>>());
 
         let candidates = Candidates { ids, counters, prefixes, alike, replies, pairs, renewed };
         let ancestry =
@@ -110,11 +124,14 @@ impl Conversations {
         }
         let (host, lease) = generation.host_for(&conversation.lease);
         let is_continuation = ancestry.is_some();
+        // An opening says too little of whose conversation it is, but a wrong layout does no harm.
+        let laid_out = ancestry.as_ref().map(|it| &it.relative);
+        let laid_out = laid_out.or(opened.first().and_then(|it| it.turn.as_ref()));
         let mut position = Position {
             conversation: Conversation { lease, scope: keys.scope, ..conversation },
             line: ancestry.as_ref().and_then(|it| it.line).unwrap_or_else(Key::unique),
             turn_id: Key::unique(),
-            layout: ancestry.as_ref().and_then(|it| it.relative.layout.clone()),
+            layout: laid_out.and_then(|turn| turn.layout.clone()),
             previous: ancestry.and_then(|it| it.previous),
             recent: recent
                 .first()
@@ -130,6 +147,10 @@ impl Conversations {
         (position, host)
     }
 
+    fn opening_key(&self, keys: &Keys) -> Option<Key> {
+        self.is_append_only.then(|| keys.history.opening_key()).flatten()
+    }
+
     fn has_lapsed(&self, conversation: &Conversation) -> bool {
         conversation.leased_at.elapsed().unwrap_or_default() >= self.lifetime
     }
@@ -138,6 +159,9 @@ impl Conversations {
     pub async fn insert(&self, position: &Position, turn: Turn, answered: &Answered) {
         let mut keys = position.keys.to_insert(&answered.ids, answered.text.as_deref());
         keys.extend(position.clockless.filter(|_| position.previous.is_none()));
+        keys.extend(
+            self.opening_key(&position.keys).filter(|_| !position.keys.history.has_answers()),
+        );
         self.store.insert(Arc::new(turn), keys).await;
     }
 

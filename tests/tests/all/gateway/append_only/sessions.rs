@@ -101,3 +101,15 @@ fn another_key_does_not_join_a_session_with_an_opening_or_another_history() {
     assert_ne!(other.announced(), first.announced());
     assert_eq!(rig.status()["conversations"], 3);
 }
+
+#[test]
+fn a_second_turn_finds_its_layout_although_the_client_rewrote_the_first_reply() {
+    let rig = start();
+    for api in APIS {
+        let mut talk = rig.editor(api, PLAIN_MODEL, ONE);
+        let first = talk.send();
+        api.add_turn(&mut talk.body, "Not what the model said.", "More.");
+        let second = talk.system(TWO).send();
+        assert!(second.cache == "updated" && second.extends(&first), "{api:?}");
+    }
+}
