@@ -119,7 +119,7 @@ fn a_server_that_evicts_keys_is_no_failure() {
     let (valkey, site) = start();
     let server = site.serve_old_conversation();
     valkey.run("CONFIG SET maxmemory-policy volatile-lru maxmemory 1");
-    assert_eq!(valkey.run("DBSIZE"), "0\n");
+    server.wait_until("the eviction of every key", |_| valkey.run("DBSIZE") == "0\n");
     valkey.run("CONFIG SET maxmemory 0");
     assert!(!site.finds_old_conversation(&server));
     site.put(&[&server], "third.md", &overlay("third", "1.0.0", "THIRD"));

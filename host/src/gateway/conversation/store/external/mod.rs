@@ -2,6 +2,8 @@
 
 mod encoding;
 mod format_1;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod health;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -19,9 +21,9 @@ use super::{Backend, Batch, Bounds, Clock, Counts, Record, Store};
 use crate::apply::key::Key;
 use crate::base::text::byte_size;
 use crate::gateway::status::StoreStatus;
-#[cfg(any(test, fuzzing))]
-pub(crate) use encoding::fuzz_stored_entry;
 use encoding::{Encoded, FORMAT_VERSION, decode};
+#[cfg(any(test, fuzzing))]
+pub(crate) use fuzz::fuzz_stored_entry;
 use health::{Cause, Failure, Health, Result};
 
 /// The longest that a request waits to find its conversation, or to store its turn.
@@ -198,7 +200,7 @@ impl<D: Database> Shared<D> {
     /// A request reads twice in its time, so a store that is slower than half of that stays out.
     async fn reconnect(&self) -> Result<bool> {
         let is_untidy = self.connect().await?;
-        within(TIMEOUT / 2, self.database.get(&[Key(0)], (self.clock)())).await?;
+        within(TIMEOUT / 2, self.database.get(&[], (self.clock)())).await?;
         Ok(is_untidy)
     }
 

@@ -11,7 +11,7 @@ use super::{Bounds, MAX_LINES, MAX_LINKS, Turn};
 use subject::{Kind, LARGE_BYTES, Subject, large, turn};
 
 const HOUR: Duration = Duration::from_secs(3600);
-pub(super) const ROOMY: Bounds = Bounds {
+const ROOMY: Bounds = Bounds {
     conversations: usize::MAX,
     bytes: usize::MAX,
     bytes_per_credential: usize::MAX,

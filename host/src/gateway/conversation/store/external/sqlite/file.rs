@@ -206,7 +206,6 @@ fn make_private(path: &Path) -> std::io::Result<()> {
 mod tests {
     use super::*;
     use crate::base::testing::repo;
-    use crate::gateway::conversation::store::tests::ROOMY;
 
     #[test]
     fn an_erasure_that_a_reader_holds_up_is_finished_later() {
@@ -221,7 +220,15 @@ mod tests {
         reader.execute_batch("PRAGMA journal_mode = WAL; BEGIN").unwrap();
         reader.query_row("SELECT count(*) FROM entries", [], |row| row.get::<_, i64>(0)).unwrap();
 
-        let mut file = StateFile::open(&path, &ROOMY).unwrap();
+        let (idle, lease) = (Duration::MAX, Duration::MAX);
+        let bounds = Bounds {
+            conversations: 100,
+            bytes: 1 << 20,
+            bytes_per_credential: 1 << 20,
+            idle,
+            lease,
+        };
+        let mut file = StateFile::open(&path, &bounds).unwrap();
         assert!(has_head());
         drop(reader);
         file.empty_log();
