@@ -69,7 +69,7 @@ impl Keys {
             Some(StoredHistory::Named(id)) => (vec![base.with_upstream_id(id)], Vec::new()),
             None if body.history().len() > MAX_MESSAGES => return None,
             None => {
-                let all = body.plain_input().into_iter().chain(body.history());
+                let all = body.all_messages();
                 (Vec::new(), all.filter(|message| !body.is_moving(*message)).collect())
             }
         };

@@ -447,7 +447,7 @@ impl<'d> Planner<'_, 'd> {
     /// What a miss from this offset of the text bills again.
     fn bytes_from(&self, offset: usize) -> usize {
         let body = &self.call.body;
-        let history = body.plain_input().into_iter().chain(body.history());
+        let history = body.all_messages();
         let history = history.take(self.warm_messages).map(|it| it.json);
         // Claude reads the tools before the system text. Most chat templates put them after it.
         let tools = body.loaded_tools().filter(|_| !self.facts.is_claude()).map(|it| it.json);

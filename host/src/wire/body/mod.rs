@@ -112,6 +112,11 @@ impl<'d> Body<'d> {
         self.conversation.is_text().then_some(Message { api: self.api, json: self.conversation })
     }
 
+    /// The [history](Self::history), or the [string](Self::plain_input) that stands for one.
+    pub fn all_messages(&self) -> impl DoubleEndedIterator<Item = Message<'d>> + Clone {
+        self.plain_input().into_iter().chain(self.history())
+    }
+
     /// Whether the client moves this message to the end on each turn. OpenClaw's is known without a
     /// profile.
     pub fn is_moving(&self, message: Message<'_>) -> bool {
@@ -120,7 +125,7 @@ impl<'d> Body<'d> {
     }
 
     pub fn latest_user_text(&self) -> Option<Cow<'d, str>> {
-        let messages = self.plain_input().into_iter().chain(self.history());
+        let messages = self.all_messages();
         latest_user_text(messages.filter(|message| !self.is_moving(*message)))
     }
 
@@ -134,7 +139,7 @@ impl<'d> Body<'d> {
 
     /// Whether a message that the model did not write holds `word`, which is of letters and digits.
     pub fn is_told(&self, word: &str) -> bool {
-        let messages = self.plain_input().into_iter().chain(self.history());
+        let messages = self.all_messages();
         messages.filter(|it| it.role() != Role::Assistant).any(|message| {
             let raw = message.json.raw();
             // No usual encoder escapes a letter or a digit, but one may.

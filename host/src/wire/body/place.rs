@@ -61,7 +61,7 @@ pub(crate) struct Timeline<'d> {
 
 impl<'d> Timeline<'d> {
     pub fn of(body: &Body<'d>) -> Self {
-        let all = Vec::from_iter(body.plain_input().into_iter().chain(body.history()));
+        let all = Vec::from_iter(body.all_messages());
         Self::new(&all, |message| body.is_moving(message))
     }
 

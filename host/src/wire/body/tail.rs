@@ -44,7 +44,7 @@ impl Body<'_> {
 
     /// What the tail says that the request has from an earlier host.
     pub(super) fn earlier_tail(&self) -> Option<String> {
-        let all = self.plain_input().into_iter().chain(self.history());
+        let all = self.all_messages();
         let mut from_end = all.rev().filter(|message| !self.is_moving(*message));
         let alone = from_end.clone().take(3).find(|message| is_tail(*message));
         let text =
