@@ -4,6 +4,13 @@ Usage: measure.py WHEEL GATEWAY_URL development|held-out
 
 WHEEL is PyPI's bfcl-eval, which holds the Berkeley Function Calling Leaderboard's cases
 (Apache 2.0). The scoring is not the leaderboard's. Each reply is logged to standard error.
+
+Each case offers one tool. Where it fits, a right reply is one call with accepted arguments, and
+elsewhere it is any reply with no call. The split and the scoring were fixed first. Thirteen
+overlays were tried on the development cases, and judged by whether the first token starts a call:
+five system texts and three tool notes on 16 borderline cases, and five sizes of bias on all 120.
+Seven of the eight texts and notes made the model hold back less often. The overlay was then frozen.
+The held-out run takes about 33 minutes of one AMD EPYC core.
 """
 
 import hashlib

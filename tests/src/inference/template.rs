@@ -30,7 +30,7 @@ impl Outcome {
         if lost.is_empty() { Self::Renders } else { Self::Loses(lost) }
     }
 
-    /// As docs/overlays.md has it.
+    /// As docs/bundled.md has it.
     pub fn word(&self) -> &'static str {
         match self {
             Self::Renders => "renders",

@@ -45,7 +45,7 @@ fn play(agent: &'static Agent, changes: &[(&str, &str)]) -> Story {
     story
 }
 
-/// Takes what the agent sent to other vendors' models. `row` names it in docs/overlays.md.
+/// Takes what the agent sent to other vendors' models. `row` names it in docs/bundled.md.
 fn try_overlays(story: &Story, row: &str) {
     schemas::of_the_agent_suit_gemini(story);
     replay::through_templates(story, row);

@@ -16,7 +16,7 @@ const TEMPLATES: [(&str, &str, bool); 4] = [
 ];
 
 /// The first session and the side calls must render with the overlays. Without them they must fare
-/// as the `row` of docs/overlays.md says.
+/// as the `row` of docs/bundled.md says.
 pub fn through_templates(story: &Story, row: &str) {
     let overlays = Overlays::start("--provider llama.cpp");
     let cells = TEMPLATES.map(|(template, model, shows_preambles)| {
@@ -45,6 +45,6 @@ pub fn through_templates(story: &Story, row: &str) {
         if failures.is_empty() { "renders".into() } else { failures.join(", ") }
     });
     let row = format!("| {row} | {} |", cells.join(" | "));
-    let page = std::fs::read_to_string(repo("docs/overlays.md")).unwrap();
+    let page = std::fs::read_to_string(repo("docs/bundled.md")).unwrap();
     assert!(page.contains(&row), "the page has no row {row}");
 }

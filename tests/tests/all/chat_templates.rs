@@ -84,7 +84,7 @@ fn assert_updates_render(llama: &LlamaServer, model: &str, shows_reasoning: bool
     }
 }
 
-/// Ordinary histories, in the order of the columns in docs/overlays.md.
+/// Ordinary histories, in the order of the columns in docs/bundled.md.
 fn shapes() -> [Value; 7] {
     let system = message("system", "You keep the stock.\nCount before you answer.");
     let rules = message("system", "Today is Monday.\nThe shop shuts at five.");
@@ -110,7 +110,7 @@ fn shapes() -> [Value; 7] {
     ]
 }
 
-/// With the overlays each must render. Without them they must fare as docs/overlays.md says.
+/// With the overlays each must render. Without them they must fare as docs/bundled.md says.
 fn assert_shapes_render(llama: &LlamaServer, model: &str) {
     let overlays = Overlays::start("");
     let cells = shapes().map(|messages| {
@@ -122,7 +122,7 @@ fn assert_shapes_render(llama: &LlamaServer, model: &str) {
         direct.word()
     });
     let row = format!("| `{model}` | {} |", cells.join(" | "));
-    let page = std::fs::read_to_string(repo("docs/overlays.md")).unwrap();
+    let page = std::fs::read_to_string(repo("docs/bundled.md")).unwrap();
     assert!(page.contains(&row), "the page has no row {row}");
 }
 

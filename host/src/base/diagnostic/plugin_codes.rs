@@ -67,7 +67,7 @@ super::code::codes! {
         => "a hint is a short key and a short value, such as `verbosity` = `low`";
     INVALID_TOOL_SCHEMA = "invalid-tool-schema":
         "A plugin's schema for a tool is not a JSON object, or loses or adds something."
-        => "keep each property, `required` and description, and add no property or value; docs/tools.md has the rules";
+        => "keep each property, `required` and description, and add no property or value; docs/requests.md has the rules";
     TOOL_EDITS_LIMIT = "tool-edits-limit":
         "A plugin's calls for the tools of one request cost too much together, so none of its edits is made."
         => "do less for each tool; the limits are multiples of `fuel`, `text-bytes` and `call-millis` under `[limits]`";

@@ -7,7 +7,7 @@ super::code::codes! {
         => "send the system text and the tools in the request, and leave caching to the provider";
     UNKNOWN_HINT = "unknown-hint":
         "A plugin returned a request hint, or a value for one, that this host does not know. It is not sent."
-        => "docs/model-cards.md lists the hints; to silence it, add `request_hints` to `deny` under `[plugins.NAME]`";
+        => "docs/overlays.md lists the hints; to silence it, add `request_hints` to `deny` under `[plugins.NAME]`";
     HINT_NOT_SENT = "hint-not-sent":
         "A request hint is left out, because the caller set that field, or the model is not known to accept it in this request."
         => "if the model does accept it, say so under `[model]` in the plugin's manifest, or `[models.\"GLOB\"]` in host.toml";

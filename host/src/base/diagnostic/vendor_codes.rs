@@ -22,7 +22,7 @@ super::code::codes! {
         => "if the model is served under such a name, add a glob for it to `models`";
     INVALID_TEMPLATE = "invalid-template":
         "A Markdown plugin with `template = true` has a placeholder that is unknown, or that is not allowed in that position."
-        => "docs/model-cards.md lists the placeholders; a setting is `{{setting:KEY}}`, and `\\{{` gives two braces";
+        => "docs/overlays.md lists the placeholders; a setting is `{{setting:KEY}}`, and `\\{{` gives two braces";
     TEMPLATE_OFF = "template-off":
         "A Markdown plugin has placeholders or settings, but is not a template, so its text is sent as it is written."
         => "put `template = true` at the top of its front matter, or `template = false` if the text is meant literally";

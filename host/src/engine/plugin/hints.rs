@@ -51,7 +51,7 @@ pub(super) fn check(key: &str, value: Option<&str>) -> Result<()> {
     };
     let error = Error::new(Code::INVALID_MANIFEST, printable(&problem, 400));
     Err(error.with_hint(match KEYS.contains(&&*key.replace('_', "-")) {
-        true => "docs/model-cards.md lists the hints and their ranges",
+        true => "docs/overlays.md lists the hints and their ranges",
         false => "correct the key; one of the manifest's own, such as `models`, goes above the first `[table]`",
     }))
 }

@@ -1,4 +1,4 @@
-//! The example of a template in `docs/model-cards.md`, taken from that page.
+//! The example of a template in `docs/overlays.md`, taken from that page.
 
 use prompt_host_tests::{Scratch, Script, repo};
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use crate::gateway::Rig;
 use crate::gateway::apis::Api;
 
 fn from_the_guide(language: &str) -> String {
-    let guide = std::fs::read_to_string(repo("docs/model-cards.md")).unwrap();
+    let guide = std::fs::read_to_string(repo("docs/overlays.md")).unwrap();
     let (_, section) = guide.split_once("## Templates").unwrap();
     let (_, rest) = section.split_once(&format!("```{language}\n")).unwrap();
     rest.split_once("```").unwrap().0.into()
