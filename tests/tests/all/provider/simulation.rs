@@ -110,7 +110,7 @@ fn play(
 
 #[test]
 fn the_stable_half_is_paid_for_once_and_the_docs_give_the_reuse() {
-    let docs = std::fs::read_to_string(repo("docs/providers.md")).unwrap();
+    let docs = std::fs::read_to_string(repo("docs/cache.md")).unwrap();
     let mut stale = Vec::new();
     for (row, format, effort) in [
         ("| `anthropic`, one effort |", Format::Anthropic, false),
@@ -130,7 +130,7 @@ fn the_stable_half_is_paid_for_once_and_the_docs_give_the_reuse() {
         let is_near = |at: usize| stated[at].abs_diff(measured[at]) <= 2;
         stale.extend((!is_near(0) || !is_near(1)).then_some((row, measured)));
     }
-    assert_eq!(stale, [], "docs/providers.md has other figures");
+    assert_eq!(stale, [], "docs/cache.md has other figures");
 }
 
 #[test]
