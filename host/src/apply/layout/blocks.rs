@@ -1,4 +1,8 @@
 //! The merged system text as lines and blocks, and the parts that are made of them.
+//!
+//! A block is a section, a clock, or a top-level element with the paragraph above it. Elements in a
+//! row are one block if they have one name, or if that paragraph ends with a colon. Nothing inside an
+//! element, a code fence or triple quotes starts a block.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;

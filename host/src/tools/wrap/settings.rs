@@ -12,7 +12,8 @@ use crate::base::text::printable;
 use crate::engine::config::CONFIG_BYTES;
 use crate::engine::config::wrap::WrapConfig;
 
-/// Among a profile's `uncertain-settings`, this stands for the command's own words.
+/// Among a profile's `uncertain-settings`, this stands for the command's own words: each
+/// `NAME=VALUE`, each `.env` file, and the directory of each other file.
 const COMMAND_LINE: &str = "$@";
 
 /// Why we cannot tell what the agent will do. It quotes no value, since one may hold a key.
