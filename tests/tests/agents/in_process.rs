@@ -1,4 +1,4 @@
-//! OpenClaw and pi with the npm package's adapters, set up as docs/packages.md says, and no gateway.
+//! OpenClaw and pi with the npm package's adapters, set up as docs/library.md says, and no gateway.
 
 use prompt_host_tests::{Guest, Received, Run, Scratch, Upstream, repo};
 use serde_json::{Map, Value};
@@ -49,7 +49,7 @@ impl Rig {
         let recipe = changes.iter().fold(recipe, |recipe, (old, new)| recipe.replace(old, new));
         self.agent.configure(&self.dir, &recipe);
 
-        let page = std::fs::read_to_string(repo("docs/packages.md")).unwrap();
+        let page = std::fs::read_to_string(repo("docs/library.md")).unwrap();
         let (_, section) = page.split_once(&format!("### {}\n", self.agent.title)).unwrap();
         let file = section.split('`').nth(1).unwrap().replace('~', ".home");
         let line = section.lines().skip_while(|line| *line != "```json").nth(1).unwrap();
