@@ -1,4 +1,6 @@
 //! Where a request stands among the conversations, once it has been identified.
+//!
+//! A line is a branch of a conversation: a run of requests in which each extends the last.
 
 use std::sync::Arc;
 
