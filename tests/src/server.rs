@@ -131,11 +131,20 @@ impl Server {
         self.post("/api/render", &json!({ "model": model })).has_status(200).json()
     }
 
-    /// The value of one series, named as `/metrics` prints it. One that is not there yet is 0.
+    /// The value of one series, named as `/metrics` prints it, which must be there.
+    #[track_caller]
     pub fn metric(&self, series: &str) -> f64 {
+        let Some(value) = self.find_metric(series) else {
+            panic!("no {series} in:\n{}", self.get("/metrics").body)
+        };
+        value
+    }
+
+    /// For a series with labels, which appears only once it has counted something.
+    pub fn find_metric(&self, series: &str) -> Option<f64> {
         let text = self.get("/metrics").has_status(200).body;
         let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
-        value.map_or(0.0, |value| value.parse().expect("a number"))
+        value.map(|value| value.parse().expect("a number"))
     }
 
     /// Asks until `is_so`.

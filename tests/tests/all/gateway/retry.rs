@@ -5,12 +5,9 @@ use crate::gateway::Rig;
 use crate::gateway::apis::{Api, Part, every_form};
 
 impl Rig {
-    pub fn retries(&self, outcome: &str) -> f64 {
-        let metrics = self.server.get("/metrics").body;
-        let label = format!("outcome=\"{outcome}\"");
-        let series =
-            metrics.lines().filter(|it| it.contains("retries_total") && it.contains(&label));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    pub fn retries(&self, outcome: &str) -> Option<f64> {
+        let series = format!("prompt_host_gateway_retries_total{{outcome=\"{outcome}\"}}");
+        self.server.find_metric(&series)
     }
 }
 
@@ -46,7 +43,7 @@ fn narration_is_retried_once_with_the_same_prefix_and_the_client_sees_only_the_r
             assert_eq!(second, first);
         }
     }
-    assert_eq!(rig.server.metric(r#"prompt_host_gateway_retries_total{outcome="replaced"}"#), 18.0);
+    assert_eq!(rig.retries("replaced"), Some(18.0));
 }
 
 #[test]
@@ -61,7 +58,7 @@ fn never_twice() {
         );
         assert_eq!(rig.upstream.take().len(), 2);
     }
-    assert_eq!(["stalled", "replaced"].map(|outcome| rig.retries(outcome)), [6.0, 0.0]);
+    assert_eq!(["stalled", "replaced"].map(|outcome| rig.retries(outcome)), [Some(6.0), None]);
 }
 
 #[test]

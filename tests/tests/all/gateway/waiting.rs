@@ -100,7 +100,7 @@ fn at_the_time_limit_a_retry_is_used_only_if_it_has_begun_to_act() {
         rig.upstream.then(api.script(NARRATION, true)).then(slow);
         assert_eq!(io::read_to_string(open(&rig, api, true)).unwrap(), api.wire(NARRATION, true));
     }
-    assert_eq!(["replaced", "failed"].map(|outcome| rig.retries(outcome)), [1.0, 2.0]);
+    assert_eq!(["replaced", "failed"].map(|outcome| rig.retries(outcome)), [Some(1.0), Some(2.0)]);
 }
 
 #[test]

@@ -20,9 +20,10 @@ fn every_command_has_help_with_examples_and_completions() {
         .collect();
     assert_eq!(commands.len(), 19, "{commands:?}");
     for command in &commands {
-        dir.run(&format!("{command} --help"))
-            .succeeds()
-            .prints(&["Examples:", &format!("host {command}")]);
+        let help = dir.run(&format!("{command} --help")).succeeds().stdout;
+        // The usage line names the command too.
+        let (_, examples) = help.split_once("Examples:").unwrap_or_default();
+        assert!(examples.contains(&format!("host {command}")), "{help}");
     }
     for shell in ["bash", "zsh", "fish"] {
         dir.write(

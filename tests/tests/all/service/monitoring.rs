@@ -1,13 +1,13 @@
 //! Metrics, the log and `host status`.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
 
 use serde_json::json;
 
 use crate::service::*;
 
 const DROPPED_LINES: &str = "prompt_host_log_lines_dropped_total";
+const NOTICE: &str = "log lines were dropped";
 
 #[test]
 fn each_plugin_is_accounted_for() {
@@ -136,17 +136,27 @@ fn each_line_of_the_log_is_written_whole_or_counted() {
     let server = with_a_full_log(&scratch);
     let dropped = server.metric(DROPPED_LINES);
     let logged = server.metric(r#"prompt_host_http_requests_total{route="other",status="404"}"#);
-    let pipe = BufReader::new(File::open(scratch.path("pipe")).unwrap());
-    let events = pipe.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    let mut written = 0.0;
-    for event in events {
-        if event["message"] == "log lines were dropped" {
-            assert_eq!((event["lines"].as_f64(), written + dropped), (Some(dropped), logged));
-            return;
-        }
-        written += f64::from(event["status"] == 404);
-    }
-    panic!("the log has ended");
+    // The server keeps the pipe open, so a read of it here could hang and never fail.
+    let mut pipe = File::open(scratch.path("pipe")).unwrap();
+    let mut copy = File::create(scratch.path("copy")).unwrap();
+    std::thread::spawn(move || std::io::copy(&mut pipe, &mut copy));
+    let log = || std::fs::read_to_string(scratch.path("copy")).unwrap();
+    server.wait_until(NOTICE, |_| log().contains(NOTICE) && log().ends_with('\n'));
+    let events: Vec<Value> = log().lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    let notice = events.iter().find(|event| event["message"] == NOTICE).unwrap();
+    let written = events.iter().filter(|event| event["status"] == 404).count() as f64;
+    assert_eq!((notice["lines"].as_f64(), written + dropped), (Some(dropped), logged));
+}
+
+#[test]
+fn a_log_whose_reader_has_left_costs_only_its_lines() {
+    let scratch = set_up("");
+    let mut server = scratch.serve_after("mkfifo pipe && exec 3<>pipe 2>pipe 3<&-", "");
+    let requests = 100;
+    (0..requests).for_each(|_| _ = server.get("/absent").has_status(404));
+    server.wait_until("each line's loss", |it| it.metric(DROPPED_LINES) >= f64::from(requests));
+    server.terminate();
+    assert!(server.wait_for_exit().success());
 }
 
 #[test]

@@ -50,8 +50,8 @@ fn fill_with_streams(server: &Server) -> Vec<TcpStream> {
     }
 }
 
-fn timeouts(server: &Server, limit: &str) -> f64 {
-    server.metric(&format!("prompt_host_connection_timeouts_total{{limit=\"{limit}\"}}"))
+fn timeouts(server: &Server, limit: &str) -> Option<f64> {
+    server.find_metric(&format!("prompt_host_connection_timeouts_total{{limit=\"{limit}\"}}"))
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_head_must_arrive_in_time_however_it_trickles() {
     read_until(&mut kept, "ok\n");
     kept.write_all(b"GET /").unwrap();
     server.wait_until("the cut", |_| kept.write_all(b"a").is_err());
-    assert_eq!(timeouts(&server, "header"), 3.0);
+    assert_eq!(timeouts(&server, "header"), Some(3.0));
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn an_idle_connection_is_closed_but_a_silent_stream_is_not() {
     }
     go_on.send(()).unwrap();
     assert!(read_all(stream).contains("[DONE]"));
-    assert!(timeouts(&server, "idle") >= 3.0);
+    assert!(timeouts(&server, "idle") >= Some(3.0));
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn only_a_client_that_stops_reading_loses_its_reply() {
         slow.read_exact(&mut vec![0; 4 << 20]).unwrap();
     }
     assert!(read_all(slow).ends_with("\r\n0\r\n\r\n"));
-    server.wait_until("the cut", |server| timeouts(server, "send") == 1.0);
+    server.wait_until("the cut", |server| timeouts(server, "send") == Some(1.0));
     assert!(read_all(stalled).len() < 24 << 20);
 }
 

@@ -96,8 +96,10 @@ fn a_burst_of_cheap_renders_is_served() {
     let stuck = json!({ "model": MODEL, "variant": "steady", "tools": [{ "name": "read" }] });
     let _stuck = send_at_once(&server, std::iter::repeat_n(stuck, CLIENTS));
     burst("steady", "Steady.");
+    // No request was invalid, so one that is must be the first.
+    server.post("/api/render", &json!({ "misspelt": 1 })).has_status(400);
     let refusals = r#"prompt_host_http_requests_total{route="/api/render",status="400"}"#;
-    assert_eq!(server.metric(refusals), 0.0);
+    assert_eq!(server.metric(refusals), 1.0);
 }
 
 #[test]
@@ -140,7 +142,7 @@ fn bodies_in_memory_are_bounded() {
     let held: Vec<TcpStream> = (0..9).map(hold).collect();
     let status = |server: &Server| server.post("/api/render", &json!({ "model": MODEL })).status;
     let refusals = r#"prompt_host_http_requests_total{route="/api/render",status="503"}"#;
-    server.wait_until("a refusal", |server| server.metric(refusals) > 0.0);
+    server.wait_until("a refusal", |server| server.find_metric(refusals).is_some());
     drop(held);
     server.wait_until("room again", |server| status(server) == 200);
 }
