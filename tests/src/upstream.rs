@@ -155,6 +155,10 @@ fn answer(
 ) -> Option<()> {
     stream.set_read_timeout(Some(TIMEOUT)).ok()?;
     let received = read_request(&stream)?;
+    // After a failure, the gateway may ask this to learn whether HTTP/1 is spoken here.
+    if received.target == "OPTIONS /" {
+        return stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").ok();
+    }
     let script = {
         let mut shared = shared.lock().ok()?;
         let script = shared.scripts.pop_front().unwrap_or_else(|| unscripted(&received));

@@ -5,6 +5,8 @@ pub(crate) mod digest;
 pub(crate) mod effort;
 pub(crate) mod files;
 pub(crate) mod glob;
+#[cfg(any(feature = "registry", feature = "server"))]
+pub(crate) mod http;
 pub(crate) mod keyword;
 pub(crate) mod layered;
 pub(crate) mod minisign;

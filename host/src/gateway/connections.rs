@@ -1,31 +1,43 @@
-//! The connections to one upstream: its proxy, its certificates, and a kept one that goes stale.
+//! The connections to one upstream: its proxy, its version of HTTP, and a kept one that goes stale.
 
 use std::cell::Cell;
 use std::io::ErrorKind;
 use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use axum::http::Uri;
+use axum::http::{Method, Uri, Version};
+use bytes::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, ClientBuilder, Request, Response, Url};
 use tower::util::MapResponseLayer;
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::http::{causes, http_client, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Each holds a descriptor and its buffers, which a burst to one upstream must not keep from the others.
 const MAX_IDLE_CONNECTIONS: usize = 64;
+/// A stale connection fails within a round trip. This allows for a few lost packets too.
+const RESEND_TIME: Duration = Duration::from_secs(3);
 
 tokio::task_local! {
-    /// Whether the request that is being sent has opened a connection of its own.
-    static HAS_CONNECTED: Cell<bool>;
+    /// The body that is being sent, for as long as its connection could prove to be stale. A model
+    /// may take minutes to answer, and the bodies of all who wait would fill the budget.
+    static TO_RESEND: Cell<Option<Bytes>>;
 }
 
-#[derive(Clone)]
+/// HTTP/2 is only for an upstream that has no HTTP/1. The client would put all requests on one
+/// connection, where those past the server's limit on streams would wait for whole replies to end.
 pub(super) struct Connections {
+    origin: String,
     kept: Client,
-    /// Opens one for each request.
+    /// Opens a connection for each request, as `http2` does.
     fresh: Client,
+    http2: Client,
+    /// That of the last reply, unless a request has failed since.
+    version: Mutex<Option<Version>>,
 }
 
 impl Connections {
@@ -53,45 +65,75 @@ impl Connections {
             })
         };
         Ok(Self {
+            origin: base.origin().ascii_serialization(),
             kept: build(
                 builder()
+                    .http1_only()
                     .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
-                    .connector_layer(MapResponseLayer::new(note_connection)),
+                    .connector_layer(MapResponseLayer::new(note_new_connection)),
             )?,
-            fresh: build(builder().pool_max_idle_per_host(0))?,
+            fresh: build(builder().http1_only().pool_max_idle_per_host(0))?,
+            http2: build(builder().http2_prior_knowledge().pool_max_idle_per_host(0))?,
+            version: Mutex::default(),
         })
     }
 
+    /// `request` makes the request for `body`, once for each attempt.
+    pub async fn send(
+        &self,
+        request: impl Fn(Bytes) -> Request,
+        body: Bytes,
+    ) -> reqwest::Result<Response> {
+        let version = *self.version();
+        let sent = match version {
+            Some(Version::HTTP_2) => self.http2.execute(request(body)).await,
+            Some(_) => self.send_http1(&request, body).await,
+            None => match self.send_http1(&request, body.clone()).await {
+                Err(error) if may_lack_http1(&error) && self.lacks_http1().await => {
+                    self.http2.execute(request(body)).await
+                }
+                sent => sent,
+            },
+        };
+        *self.version() = sent.as_ref().ok().map(Response::version);
+        sent
+    }
+
+    /// Asks with a request that does nothing. A server that has HTTP/1 may have run the one that
+    /// failed, and must not get it again.
+    async fn lacks_http1(&self) -> bool {
+        let asking = self.fresh.request(Method::OPTIONS, &self.origin).timeout(CONNECT_TIMEOUT);
+        asking.send().await.is_err_and(|error| may_lack_http1(&error))
+    }
+
+    fn version(&self) -> MutexGuard<'_, Option<Version>> {
+        self.version.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// A server may close a kept connection just as a request sets out on it. That request is sent
-    /// once more. A new connection that closes is the server's answer.
-    pub async fn send(&self, request: impl Fn() -> Request) -> reqwest::Result<Response> {
-        let sending = async { (self.kept.execute(request()).await, HAS_CONNECTED.with(Cell::get)) };
-        match HAS_CONNECTED.scope(Cell::new(false), sending).await {
-            (Err(error), false) if was_closed_unanswered(&error) => {
+    /// once more. A connection that is new, or that closes later, is the server's answer.
+    async fn send_http1(
+        &self,
+        request: &impl Fn(Bytes) -> Request,
+        body: Bytes,
+    ) -> reqwest::Result<Response> {
+        let mut first = pin!(self.kept.execute(request(body.clone())));
+        let at_first = async {
+            (tokio::time::timeout(RESEND_TIME, &mut first).await, TO_RESEND.with(Cell::take))
+        };
+        let (sent, body) = TO_RESEND.scope(Cell::new(Some(body)), at_first).await;
+        match (sent, body) {
+            (Ok(Err(error)), Some(body)) if was_closed_unanswered(&error) => {
                 tracing::debug!("a reused connection was closed; sending again on a new one");
-                self.fresh.execute(request()).await
+                self.fresh.execute(request(body)).await
             }
-            (sent, _) => sent,
+            (Ok(sent), _) => sent,
+            (Err(_), body) => {
+                drop(body);
+                first.await
+            }
         }
     }
-
-    /// On a new connection, which cannot be stale.
-    pub async fn send_once(&self, request: Request) -> reqwest::Result<Response> {
-        self.fresh.execute(request).await
-    }
-}
-
-/// A client that follows no redirect. Unless it `needs_tls`, the machine needs no certificates.
-pub(crate) fn http_client(needs_tls: bool) -> ClientBuilder {
-    choose_tls_provider();
-    let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
-    if needs_tls { builder } else { builder.tls_certs_only([]) }
-}
-
-pub(super) fn choose_tls_provider() {
-    // An error says only that one is installed already.
-    #[allow(deprecated, reason = "the other provider is a far larger C build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
 }
 
 /// The one that the environment names, as the client will choose it.
@@ -110,10 +152,17 @@ fn is_this_machine(url: &Url) -> bool {
     }
 }
 
-/// A connection that is finished in the background, for a later request, has no task to tell.
-fn note_connection<C>(connection: C) -> C {
-    HAS_CONNECTED.try_with(|has_connected| has_connected.set(true)).ok();
+/// A new connection cannot be stale. One that is finished in the background has no request to tell.
+fn note_new_connection<C>(connection: C) -> C {
+    TO_RESEND.try_with(Cell::take).ok();
     connection
+}
+
+/// A server of HTTP/2 alone says so in the TLS handshake, or answers in frames, or hangs up.
+fn may_lack_http1(error: &reqwest::Error) -> bool {
+    root_cause(error).contains("NoApplicationProtocol")
+        || causes(error).any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_parse))
+        || was_closed_unanswered(error)
 }
 
 fn was_closed_unanswered(error: &reqwest::Error) -> bool {
@@ -127,15 +176,6 @@ fn was_closed_unanswered(error: &reqwest::Error) -> bool {
                     Some(BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
                 )
         })
-}
-
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
-    std::iter::successors(std::error::Error::source(error), |cause| (*cause).source())
-}
-
-/// Never the error itself, which quotes the URL, and its query may hold a key.
-pub(super) fn root_cause(error: &reqwest::Error) -> String {
-    causes(error).last().map_or_else(|| "no reason was given".into(), ToString::to_string)
 }
 
 #[cfg(test)]

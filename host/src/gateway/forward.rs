@@ -12,7 +12,7 @@ use bytes::Bytes;
 use super::decode::Payload;
 use super::diagnosis::{LARGE_BODY_BYTES, Sent};
 use super::exchange::{Exchange, PendingTurn, Stage};
-use super::headers::{PROBLEM_HEADER, scope_of};
+use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;
 use super::relay::{Outgoing, Relay, ReplyKind, pass_on, shutting_down};
 use super::route::Route;
@@ -364,31 +364,26 @@ fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
 
 /// What a reply's headers say of its request.
 struct ReplyHeaders {
-    fixed: [(&'static str, String); 5],
+    lists: [(&'static str, Vec<String>); 5],
     problems: Vec<Code>,
 }
 
 impl ReplyHeaders {
     fn of(event: &Event) -> Self {
-        let fixed = [
-            ("x-prompt-host-client", event.caller.client.clone()),
-            (VARIANT_HEADER, event.variant.clone()),
-            ("x-prompt-host-plugins", event.plugins.join(",")),
-            ("x-prompt-host-changed", event.changed.join(",")),
-            ("x-prompt-host-cache", event.cache.map(|it| it.to_string()).unwrap_or_default()),
+        let lists = [
+            ("x-prompt-host-client", vec![event.caller.client.clone()]),
+            (VARIANT_HEADER, vec![event.variant.clone()]),
+            ("x-prompt-host-plugins", event.plugins.clone()),
+            ("x-prompt-host-changed", event.changed.clone()),
+            ("x-prompt-host-cache", Vec::from_iter(event.cache.map(|it| it.to_string()))),
         ];
-        Self { fixed, problems: event.problems.clone() }
+        Self { lists, problems: event.problems.clone() }
     }
 
-    /// An upstream that is another gateway has headers of these names, which ours replace.
     fn write(mut self, headers: &mut HeaderMap) {
+        self.lists.iter().for_each(|(name, items)| set_list(headers, name, items));
         self.problems.dedup();
-        let problems = Vec::from_iter(self.problems.iter().map(|code| code.as_str())).join(",");
-        for (name, text) in self.fixed.into_iter().chain([(PROBLEM_HEADER, problems)]) {
-            headers.remove(name);
-            if let Some(value) = HeaderValue::try_from(text).ok().filter(|it| !it.is_empty()) {
-                headers.insert(name, value);
-            }
-        }
+        let problems = Vec::from_iter(self.problems.iter().map(|code| code.as_str()));
+        set_list(headers, PROBLEM_HEADER, &problems);
     }
 }

@@ -13,7 +13,7 @@ pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
 }
 
 fn read_as(framing: Framing, bytes: &[u8]) {
-    let replies = || Api::ALL.map(|api| Reply::new(api, 700));
+    let replies = || Api::ALL.map(|api| Reply::new(api, 700).keeping_reasoning(true));
     let (mut summaries, mut whole) = (replies(), replies());
     let (mut splitter, mut filter, mut relayed) =
         (Splitter::new(framing), CommentaryFilter::default(), Vec::new());

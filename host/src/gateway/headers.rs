@@ -1,7 +1,7 @@
 //! Which headers cross the gateway, in each direction.
 
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 
 pub(crate) use crate::apply::headers::PROBLEM_HEADER;
 use crate::apply::headers::{OF_THE_BYTES, OUR_HEADERS, SIGNATURE_START, scope};
@@ -21,6 +21,10 @@ const HOP_BY_HOP: [&str; 11] = [
     "transfer-encoding",
     "upgrade",
 ];
+
+/// Proxies bound a reply's head, as nginx does at 4 KiB. Three such lists leave the provider's own
+/// headers more than a third of that.
+const MAX_LIST_BYTES: usize = 768;
 
 pub(super) fn scope_of(upstream: &str, head: &Parts, is_single_user: bool) -> Scope {
     let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
@@ -45,6 +49,24 @@ pub(super) fn reply_headers(reply: &reqwest::Response) -> HeaderMap {
     end_to_end(reply.headers(), |name, _| {
         name == header::ALT_SVC || (is_redirect && name == header::LOCATION)
     })
+}
+
+/// Sets a reply's header to as many of `items` as fit, and then `+N` for the rest. An upstream that is
+/// another gateway has headers of our names, so an empty list removes it.
+pub(crate) fn set_list(headers: &mut HeaderMap, name: &'static str, items: &[impl AsRef<str>]) {
+    let mut list = String::new();
+    for (index, item) in items.iter().map(AsRef::as_ref).enumerate() {
+        list.extend((index > 0).then_some(','));
+        if list.len() + item.len() > MAX_LIST_BYTES {
+            list += &format!("+{}", items.len() - index);
+            break;
+        }
+        list += item;
+    }
+    match HeaderValue::try_from(list).ok().filter(|value| !value.is_empty()) {
+        Some(value) => headers.insert(name, value),
+        None => headers.remove(name),
+    };
 }
 
 /// For a message whose body we replace with a plain one of our own.

@@ -35,12 +35,11 @@ use crate::engine::live::LiveHost;
 use crate::engine::request::Request;
 pub(crate) use budget::{Budget, SMALL_BYTES};
 pub(crate) use capture::Captures;
-pub(crate) use connections::http_client;
 pub(crate) use decode::{Codings, Payload};
 use diagnosis::RecentBodies;
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzz::fuzz_event_stream;
-pub(crate) use headers::PROBLEM_HEADER;
+pub(crate) use headers::{PROBLEM_HEADER, set_list};
 pub(crate) use options::GatewayOptions;
 pub(crate) use route::{is_gateway_path, likeliest_api, route_patterns};
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]

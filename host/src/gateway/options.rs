@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::route::Upstreams;
-use super::upstream::{Upstream, base_url};
+use super::upstream::{Upstream, base_url, configured_url};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::gateway::{
     DEFAULT_UPSTREAM, GatewayConfig, UpstreamConfig, gateway_options, read_default,
@@ -61,7 +61,9 @@ impl GatewayOptions {
     ) -> Result<Self> {
         let options = Self::without_upstreams(flags.clone().or(host.gateway_config()));
         let upstreams = chosen.iter().map(|(name, upstream)| {
-            let url = base_url(&upstream.url, "--upstream", Code::INVALID_OPTION)?;
+            let is_ours = flags.upstream.as_ref() == Some(&upstream.url);
+            let parse = if is_ours { configured_url } else { base_url };
+            let url = parse(&upstream.url, "--upstream", Code::INVALID_OPTION)?;
             let mut upstream = Upstream::new(name, &upstream.provider, url, options.timeout())?;
             upstream.serves_any_path = true;
             Ok(upstream)
@@ -85,7 +87,8 @@ fn upstreams(
         Some(_) => ("--upstream", Code::INVALID_OPTION),
         None => ("gateway.upstream", Code::INVALID_CONFIG),
     };
-    let default = given.upstream.as_ref().map(|url| base_url(url, place, code)).transpose()?;
+    let default =
+        given.upstream.as_ref().map(|url| configured_url(url, place, code)).transpose()?;
     let provider = given.provider.as_deref();
     if provider.is_some() && default.is_none() && !host.upstream_configs().is_empty() {
         tracing::warn!(
@@ -96,7 +99,7 @@ fn upstreams(
         default.map(|url| Upstream::new(DEFAULT_UPSTREAM, provider.unwrap_or(""), url, timeout));
     let named = host.upstream_configs().iter().map(|(name, upstream)| {
         let key = format!("upstreams.{}.url", name.0);
-        let url = base_url(&upstream.url, &key, Code::INVALID_CONFIG)?;
+        let url = configured_url(&upstream.url, &key, Code::INVALID_CONFIG)?;
         Upstream::new(&name.0, &upstream.provider, url, timeout)
     });
     let all: Vec<Upstream> = default.into_iter().chain(named).collect::<Result<_>>()?;

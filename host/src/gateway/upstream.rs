@@ -1,22 +1,21 @@
 //! A server that requests go to, and one request on its way there.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, header};
+use axum::http::{HeaderMap, Method};
 use bytes::Bytes;
 use reqwest::Url;
 
-use super::connections::{Connections, root_cause};
+use super::connections::Connections;
 use super::headers::request_headers;
 use crate::apply::headers::api_by_headers;
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::http::{root_cause, with_certificate_hint};
+use crate::base::text::{VARIABLE_HINT, has_variable};
 use crate::engine::config::gateway::DEFAULT_UPSTREAM;
-use crate::wire::api::{Api, VERSIONS};
-
-/// A body is kept until the reply begins, in case its connection was stale. A larger one gets a new
-/// connection, which costs little beside its upload, and is freed as soon as it is sent.
-const MAX_RESENT_BYTES: usize = 2 << 20;
+use crate::wire::api::{Api, Endpoint, RequestPath, VERSIONS};
 
 pub(crate) struct Upstream {
     /// `default` for the one at `/v1`.
@@ -26,12 +25,12 @@ pub(crate) struct Upstream {
     /// Whether it stands in for a command's own base URL, under which any path may be asked for.
     pub serves_any_path: bool,
     base: Url,
-    connections: Connections,
+    connections: Arc<Connections>,
 }
 
 /// A request that is ready to go, with any body.
 pub(crate) struct Outbound {
-    connections: Connections,
+    connections: Arc<Connections>,
     method: Method,
     url: Url,
     pub headers: HeaderMap,
@@ -43,6 +42,9 @@ pub(super) fn base_url(url: &str, setting: &str, code: Code) -> Result<Url> {
         let hint = "give the provider's base URL, such as https://api.openai.com/v1";
         Error::new(code, format!("`{setting}` {problem}")).with_hint(hint)
     };
+    if has_variable(url) {
+        return Err(invalid("has a variable that was not expanded").with_hint(VARIABLE_HINT));
+    }
     let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let base = base.ok_or_else(|| invalid("is not an http or https URL"))?;
     if !base.username().is_empty() || base.password().is_some() {
@@ -51,10 +53,25 @@ pub(super) fn base_url(url: &str, setting: &str, code: Code) -> Result<Url> {
     Ok(base)
 }
 
+/// As [`base_url`], for a URL that was written for us. An agent may mend its own before it calls it.
+pub(super) fn configured_url(url: &str, setting: &str, code: Code) -> Result<Url> {
+    let base = base_url(url, setting, code)?;
+    let path = base.path();
+    let endings = path.rmatch_indices('/').map(|(slash, _)| &path[slash + 1..]);
+    let mut endpoints = endings.filter(|it| Endpoint::of(RequestPath::new(it, "")).is_some());
+    // A router may be mounted at a path such as /api/chat/, and then no version stands in it.
+    let is_mount = path.ends_with('/') && !path.split('/').any(|it| VERSIONS.contains(&it));
+    let Some(ending) = endpoints.next().filter(|_| !is_mount) else { return Ok(base) };
+    let message = format!("`{setting}` ends in `/{ending}`, which clients add themselves");
+    Err(Error::new(code, message).with_hint(
+        "take that off, as in https://api.openai.com/v1; if it is part of the base URL, end the URL with `/`",
+    ))
+}
+
 impl Upstream {
     /// `timeout` is the longest that it may be silent.
     pub fn new(name: &str, provider: &str, base: Url, timeout: Duration) -> Result<Self> {
-        let connections = Connections::new(name, &base, timeout)?;
+        let connections = Arc::new(Connections::new(name, &base, timeout)?);
         Ok(Self {
             name: name.into(),
             provider: provider.into(),
@@ -93,7 +110,7 @@ impl Upstream {
         url.set_query(Some(queries.join("&")).as_deref().filter(|query| !query.is_empty()));
 
         Ok(Outbound {
-            connections: self.connections.clone(),
+            connections: Arc::clone(&self.connections),
             method: head.method.clone(),
             url,
             headers: request_headers(&head.headers, token),
@@ -116,27 +133,16 @@ fn can_climb(path: &str) -> bool {
 impl Outbound {
     /// Dropping the future, or the reply, closes the call.
     pub async fn send(&self, body: Bytes) -> Result<reqwest::Response> {
-        let bare = || {
+        let request = |body: Bytes| {
             let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
             *request.headers_mut() = self.headers.clone();
+            if !body.is_empty() || !self.method.is_safe() {
+                // The client keeps a copy of plain bytes until the reply begins, but not of these.
+                *request.body_mut() = Some(reqwest::Body::wrap(reqwest::Body::from(body)));
+            }
             request
         };
-        let sent = if body.len() > MAX_RESENT_BYTES {
-            let mut request = bare();
-            request.headers_mut().insert(header::CONTENT_LENGTH, body.len().into());
-            // As a stream, of which the client keeps no copy.
-            let once = futures_util::stream::iter([Ok::<_, std::convert::Infallible>(body)]);
-            *request.body_mut() = Some(reqwest::Body::wrap_stream(once));
-            self.connections.send_once(request).await
-        } else {
-            let has_body = !body.is_empty() || !self.method.is_safe();
-            let request = || {
-                let mut request = bare();
-                *request.body_mut() = has_body.then(|| body.clone().into());
-                request
-            };
-            self.connections.send(request).await
-        };
+        let sent = self.connections.send(request, body).await;
         sent.map_err(|error| failure(Code::UPSTREAM_UNREACHABLE, &error))
     }
 }
@@ -150,5 +156,5 @@ pub(crate) fn failure(code: Code, error: &reqwest::Error) -> Error {
     } else {
         "the upstream cannot be reached"
     };
-    Error::new(code, format!("{what}: {}", root_cause(error)))
+    with_certificate_hint(Error::new(code, format!("{what}: {}", root_cause(error))))
 }

@@ -7,7 +7,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderValue, Method, Uri};
+use axum::http::{Method, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use prometheus_client::encoding::text::{encode, encode_registry};
@@ -26,7 +26,7 @@ use crate::base::text::printable;
 use crate::engine::answer::to_json;
 use crate::engine::host::PluginListing;
 use crate::engine::request::{Format, Request, check_nesting};
-use crate::gateway::PROBLEM_HEADER;
+use crate::gateway::{PROBLEM_HEADER, set_list};
 
 pub(crate) const HEALTH_PATH: &str = "/healthz";
 pub(crate) const JSON: &str = "application/json";
@@ -102,9 +102,7 @@ async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Respo
     // Text and provider bodies have no place of their own for these.
     let problems = output.diagnostics.iter().filter(|found| found.is_problem());
     let codes: BTreeSet<&str> = problems.map(|found| found.code.as_str()).collect();
-    for code in codes {
-        response.headers_mut().append(PROBLEM_HEADER, HeaderValue::from_static(code));
-    }
+    set_list(response.headers_mut(), PROBLEM_HEADER, &Vec::from_iter(codes));
     Ok(response)
 }
 

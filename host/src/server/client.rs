@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::host_fault;
 use super::token::{TOKEN_HEADER, TOKEN_VARIABLE, Token};
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::http::{http_client, root_cause, with_certificate_hint};
 use crate::base::text::printable;
 use crate::engine::host::HostBuilder;
-use crate::gateway::http_client;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -31,9 +31,7 @@ pub fn ask_server<T: DeserializeOwned>(
     let answered = runtime.map_err(host_fault)?.block_on(get(&url, token));
     let failed = |code, problem: &str| Error::new(code, format!("{url}: {problem}"));
     let (status, body) = answered.map_err(|error| {
-        let causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-        failed(Code::SERVER_UNREACHABLE, &causes.last().unwrap_or(&error).to_string())
+        with_certificate_hint(failed(Code::SERVER_UNREACHABLE, &root_cause(&error)))
     })?;
     if status == reqwest::StatusCode::UNAUTHORIZED {
         return Err(failed(Code::TOKEN_REQUIRED, "the token is missing or wrong")

@@ -41,7 +41,7 @@ const CONFINED_CRATES: [(&str, &[&str]); 9] = [
     ("axum", &["gateway", "server"]),
     ("clap", &["cli"]),
     ("prometheus", &["gateway", "server"]),
-    ("reqwest", &["wire/api/redact", "tools", "gateway", "server", "cli"]),
+    ("reqwest", &["base/http", "wire/api/redact", "tools", "gateway", "server", "cli"]),
     ("tracing", &["gateway", "server", "cli"]),
     ("tiktoken", &[TOKEN_COUNTING]),
     ("tokio", &["tools", "gateway", "runner", "server", "cli"]),

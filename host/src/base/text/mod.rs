@@ -116,6 +116,16 @@ impl std::fmt::Display for Difference {
     }
 }
 
+pub(crate) const VARIABLE_HINT: &str =
+    "host expands no variables; write the value itself, or give it as a flag from a shell";
+
+/// Whether a path or a URL holds `${NAME}`, `$(NAME)` or `$NAME`, which its writer meant to be replaced.
+pub(crate) fn has_variable(text: &str) -> bool {
+    // A password may have a bare `$` anywhere.
+    const VARIABLE: &str = r"\$\{[A-Za-z_].*\}|\$\([A-Z0-9_]+\)|(^|[/=])\$[A-Z_]{2}";
+    text.contains('$') && regex::Regex::new(VARIABLE).expect("the pattern is valid").is_match(text)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -17,12 +17,13 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::diagnostic::{Code, Result};
+use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::{Location, ReadLog, input_name, too_large};
 use crate::base::glob::Patterns;
 use crate::base::keyword::keywords;
 use crate::base::layered::layered;
 use crate::base::parse::from_toml;
+use crate::base::text::{VARIABLE_HINT, has_variable};
 use crate::engine::request::{Facts, Personality};
 use crate::wire::api::FieldName;
 pub(crate) use limits::{CompileBudget, Limits};
@@ -187,23 +188,31 @@ impl Config {
         }
         let mut config: Self = from_toml(text, &[], Code::INVALID_CONFIG)?;
         config.check_variants()?;
-        config.anchor(base);
+        config.anchor(base)?;
         Ok(config)
     }
 
-    fn anchor(&mut self, base: &Path) {
+    fn anchor(&mut self, base: &Path) -> Result<()> {
         let of_agents = self.agents.values_mut().flat_map(|agent| {
             let skill_dirs = agent.skills.dirs.iter_mut().flatten();
             skill_dirs.chain(&mut agent.workspace)
         });
-        of_agents
+        let locations = of_agents
             .chain(self.plugin_dirs.iter_mut().flatten())
             .chain(&mut self.workspace)
             .chain(&mut self.allow_links)
             .chain(&mut self.cache_dir)
             .chain(self.skills.dirs.iter_mut().flatten())
-            .chain(self.sections.replace.values_mut())
-            .for_each(|location| location.anchor(base));
+            .chain(self.sections.replace.values_mut());
+        for location in locations {
+            if has_variable(&location.written) {
+                let message =
+                    format!("the path {:?} has a variable that was not expanded", location.written);
+                return Err(Error::new(Code::INVALID_CONFIG, message).with_hint(VARIABLE_HINT));
+            }
+            location.anchor(base);
+        }
         self.gateway.state.iter_mut().for_each(|state| state.anchor(base));
+        Ok(())
     }
 }

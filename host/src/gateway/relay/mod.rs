@@ -91,7 +91,7 @@ impl Relay {
     }
 
     fn new_reply(&self) -> Reply {
-        Reply::new(self.api, MAX_ANNOUNCEMENT_CHARS)
+        Reply::new(self.api, MAX_ANNOUNCEMENT_CHARS).keeping_reasoning(self.may_retry())
     }
 
     fn may_retry(&self) -> bool {

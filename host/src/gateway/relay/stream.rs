@@ -40,8 +40,8 @@ async fn pump(mut relay: Relay, mut reader: Reader, client: mpsc::Sender<Bytes>)
             _ = is_ending.wait_for(|it| *it) => {}
         }
     }
-    // It is too late for a retry, so the request can go.
-    relay.retry = None;
+    // It is too late for a retry, so what was kept for one can go.
+    (relay.retry, reader.summary.reasoning) = (None, None);
     let mut filter = relay.hides_commentary().then(CommentaryFilter::default);
     let mut hidden = relay.exchange.gateway.budget.nothing();
     let mut is_first = true;

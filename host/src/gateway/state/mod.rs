@@ -8,6 +8,9 @@ mod tests;
 use prometheus_client::registry::Registry;
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::files::Location;
+use crate::base::http::with_certificate_hint;
+use crate::base::text::{VARIABLE_HINT, has_variable};
 use crate::conversation::store::{Bounds, Store, system_clock};
 use crate::engine::config::state::State;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
@@ -21,6 +24,12 @@ pub(super) fn open(state: &State, bounds: Bounds, registry: &mut Registry) -> Re
     let clock = system_clock();
     match Some(state).filter(|it| !it.is_memory()) {
         None => Ok(Store::in_memory(bounds, clock)),
+        Some(State::File(Location { written, .. }) | State::Server(written))
+            if has_variable(written) =>
+        {
+            let error = unusable("`state`", "it has a variable that was not expanded");
+            Err(error.with_hint(VARIABLE_HINT))
+        }
         Some(State::File(file)) if file.written.is_empty() => {
             Err(unusable("the state file", "its name is empty"))
         }
@@ -46,7 +55,8 @@ pub(super) fn open(state: &State, bounds: Bounds, registry: &mut Registry) -> Re
 }
 
 fn unusable(store: &str, reason: impl std::fmt::Display) -> Error {
-    Error::new(Code::STATE_UNUSABLE, format!("{store} cannot be used: {reason}"))
+    let message = format!("{store} cannot be used: {reason}");
+    with_certificate_hint(Error::new(Code::STATE_UNUSABLE, message))
 }
 
 #[cfg(not(all(feature = "sqlite", feature = "redis")))]

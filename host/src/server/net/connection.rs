@@ -22,6 +22,10 @@ use crate::server::metrics::Metrics;
 
 /// A head is held in memory before its token can be checked.
 const MAX_HEAD_BYTES: usize = 64 << 10;
+/// hyper grows a connection's read buffer to fit its requests, and never gives it back. So only this
+/// many connections may have one that takes a long prompt in one read. The others' hold a head.
+const LARGE_BUFFERS: i64 = 32;
+const LARGE_BUFFER_BYTES: usize = 400 << 10;
 
 pub(super) struct Connection {
     pub stream: TcpStream,
@@ -60,8 +64,10 @@ impl Connection {
             activity.begin_request();
             router.clone().oneshot(request).map_ok(|response| activity.reply_with(response))
         });
+        let is_among_few = metrics.connections.get() <= LARGE_BUFFERS;
         let mut http = http1::Builder::new()
             .keep_alive(terms.keeps_alive)
+            .max_buf_size(if is_among_few { LARGE_BUFFER_BYTES } else { MAX_HEAD_BYTES })
             .max_header_size(MAX_HEAD_BYTES)
             // It would count a kept connection's idle time too.
             .header_read_timeout(None)

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::too_large;
+use crate::base::http::{http_client, root_cause, with_certificate_hint};
 use crate::base::text::{byte_size, printable};
 
 /// For a manifest, a page of tags or a token. Registries take no larger manifest.
@@ -98,9 +99,6 @@ pub(super) struct Http {
 
 impl Http {
     pub fn new(network: &Network, source: &Url) -> Result<Self> {
-        // An error says only that one is installed already.
-        #[allow(deprecated, reason = "the other provider is a far larger C build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         Ok(Self {
             network: network.clone(),
@@ -144,7 +142,7 @@ impl Http {
         }
         let sent = timeout_at(deadline(Instant::now(), body.len()), builder.send()).await;
         let sent = sent.map_err(|_| failed(url, "it did not answer in time"))?;
-        let mut response = sent.map_err(|error| failed(url, &root_cause(error)))?;
+        let mut response = sent.map_err(|error| failed(url, &root_cause(&error)))?;
         let body = match response.status() {
             status if status.is_success() => self.download(&mut response, *limit).await?,
             _ => self.download(&mut response, ERROR_BYTES).await.unwrap_or_default(),
@@ -187,13 +185,11 @@ impl Http {
     fn client(&self, url: &Url) -> Result<&Client> {
         let (is_here, has_tls) = (is_loopback(url), url.scheme() == "https");
         let client = self.clients[usize::from(is_here)][usize::from(has_tls)].get_or_init(|| {
-            let builder = Client::builder()
-                .user_agent(concat!("prompt-host/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none());
+            let builder =
+                http_client(has_tls).user_agent(concat!("prompt-host/", env!("CARGO_PKG_VERSION")));
             // To a proxy, loopback would mean its own machine.
             let builder = if is_here { builder.no_proxy() } else { builder };
-            let builder = if has_tls { builder } else { builder.tls_certs_only([]) };
-            builder.build().map_err(|error| failed(url, &root_cause(error)))
+            builder.build().map_err(|error| failed(url, &root_cause(&error)))
         });
         client.as_ref().map_err(Error::clone)
     }
@@ -230,13 +226,8 @@ fn deadline(started: Instant, bytes: usize) -> Instant {
 }
 
 fn failed(url: &Url, cause: &str) -> Error {
-    Error::new(Code::REGISTRY_FAILED, format!("no answer from {}: {cause}", origin(url)))
-}
-
-fn root_cause(error: reqwest::Error) -> String {
-    let error: &dyn std::error::Error = &error.without_url();
-    let root = std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error);
-    printable(&root.to_string(), 300)
+    let message = format!("no answer from {}: {cause}", origin(url));
+    with_certificate_hint(Error::new(Code::REGISTRY_FAILED, message))
 }
 
 #[cfg(test)]

@@ -214,7 +214,10 @@ impl Replies for Anthropic {
         match kind {
             "message_start" => self.read_body(event.get("message"), reply),
             "content_block_start" => read_block(event.get("content_block"), reply),
-            "content_block_delta" => reply.add_text(event.at(&["delta", "text"])),
+            "content_block_delta" => {
+                reply.add_text(event.at(&["delta", "text"]));
+                reply.extend_reasoning(event.get("delta"), &["thinking", "signature"]);
+            }
             "message_delta" => {
                 reply.read_stop(event.at(&["delta", "stop_reason"]));
                 reply.read_usage(event);
@@ -222,6 +225,12 @@ impl Replies for Anthropic {
             "message_stop" => reply.closed = true,
             _ => {}
         }
+    }
+
+    fn history_of<'a>(&self, api: Api, text: &'a str, blocks: &'a [Value]) -> Vec<Fragment<'a>> {
+        let all = blocks.iter().cloned().map(Fragment::from).chain([api.text_part(text)]);
+        let content = if blocks.is_empty() { text.into() } else { Fragment::Array(all.collect()) };
+        vec![api.message(Role::Assistant, content)]
     }
 
     fn input_excludes_cache(&self) -> bool {
@@ -250,7 +259,9 @@ impl Replies for Anthropic {
 fn read_block(block: Json<'_>, reply: &mut Reply) {
     if block.get("type").is("text") {
         reply.add_text(block.get("text"));
-    } else if PartKind::of_part(block) != PartKind::Thinking {
+    } else if PartKind::of_part(block) == PartKind::Thinking {
+        reply.add_reasoning(block);
+    } else {
         reply.acts = true;
         reply.read_item_id(block.get("id"));
     }

@@ -154,6 +154,7 @@ fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
         reply.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
         said.get("tool_calls").items().for_each(|call| reply.read_item_id(call.get("id")));
         reply.add_text(said.get("content"));
+        reply.extend_reasoning(said, &["reasoning_content", "reasoning"]);
         reply.read_stop(choice.get("finish_reason"));
     }
     reply.read_usage(holder);

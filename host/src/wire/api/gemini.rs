@@ -261,6 +261,10 @@ impl Replies for Gemini {
                     _ => reply.acts = true,
                 }
                 reply.read_item_id(self.provider_id(part));
+                // A thought is only a summary. Each signature is whole, and the last one ends the text.
+                if let Some(signature) = get(part, "thoughtSignature").if_set() {
+                    reply.add_reasoning(signature);
+                }
             }
             let reason = get(candidate, "finishReason");
             let has_ended =
@@ -287,6 +291,19 @@ impl Replies for Gemini {
 
     fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {
         self.read_body(event, reply);
+    }
+
+    fn history_of<'a>(
+        &self,
+        api: Api,
+        text: &'a str,
+        signatures: &'a [Value],
+    ) -> Vec<Fragment<'a>> {
+        let mut part = api.text_part(text);
+        if let Some(signature) = signatures.last() {
+            part = part.with("thoughtSignature", signature.clone());
+        }
+        vec![api.message(Role::Assistant, Fragment::Array(vec![part]))]
     }
 
     fn may_end_unclosed(&self) -> bool {

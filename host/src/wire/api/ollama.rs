@@ -198,6 +198,7 @@ impl Replies for Ollama {
     fn read_body(&self, body: Json<'_>, reply: &mut Reply) {
         let message = body.get("message");
         reply.add_text(message.get("content"));
+        reply.extend_reasoning(message, &["thinking"]);
         for call in self.tool_calls(message).items() {
             reply.acts = true;
             reply.read_item_id(call.get("id"));

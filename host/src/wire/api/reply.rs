@@ -3,14 +3,16 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::Api;
+use super::{Api, Role};
 use crate::base::diagnostic::{Code, Error};
-use crate::wire::document::{Document, Json};
+use crate::wire::document::{Document, Fragment, Json};
 use crate::wire::stream::{Event, Framing};
 
 /// The most tool call ids that are kept of one reply. A longer id is left out too.
 pub(super) const MAX_CALL_IDS: usize = 64;
 pub(super) const MAX_ID_BYTES: usize = 256;
+/// More reasoning than any model writes for one reply.
+const MAX_REASONING_BYTES: usize = 2 << 20;
 
 /// How one API's replies are read, and how it words an error.
 pub(crate) trait Replies: Sync {
@@ -18,6 +20,16 @@ pub(crate) trait Replies: Sync {
 
     /// `kind` is the event's `type`, or else its name.
     fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply);
+
+    /// What a client would add to its history for a reply of `text`, whose reading kept `reasoning`.
+    /// By default, that is one object of fields that stand beside the text.
+    fn history_of<'a>(&self, api: Api, text: &'a str, reasoning: &'a [Value]) -> Vec<Fragment<'a>> {
+        let mut message = api.message(Role::Assistant, text);
+        for (key, value) in reasoning.iter().filter_map(Value::as_object).flatten() {
+            message = message.with(key, value.clone());
+        }
+        vec![message]
+    }
 
     /// Whether its count of input tokens leaves out those read from the cache and written to it.
     fn input_excludes_cache(&self) -> bool {
@@ -127,6 +139,9 @@ pub(crate) struct Reply {
     /// The start of its text: a little more than `max_chars`.
     pub text: String,
     max_chars: usize,
+    /// Its reasoning, in its API's own shape. `None` if that is not kept.
+    pub reasoning: Option<Vec<Value>>,
+    reasoning_bytes: usize,
     /// Its own id first, if it has one, and then those of its tool calls. A client sends them back.
     pub ids: Vec<String>,
     /// The upstream gave an error, under a status of success.
@@ -155,6 +170,8 @@ impl Reply {
             api: api.dialect(),
             text: String::new(),
             max_chars,
+            reasoning: None,
+            reasoning_bytes: 0,
             ids: Vec::new(),
             is_error: false,
             has_own_id: false,
@@ -167,6 +184,10 @@ impl Reply {
             next_number: 0,
             counts: Counts::default(),
         }
+    }
+
+    pub fn keeping_reasoning(self, keeps: bool) -> Self {
+        Self { reasoning: keeps.then(Vec::new), ..self }
     }
 
     pub fn read_body(&mut self, body: &Document<'_>) {
@@ -276,6 +297,42 @@ impl Reply {
         if !self.is_long() {
             self.text.extend(text.text().unwrap_or_default().chars().take(self.max_chars + 1));
         }
+    }
+
+    /// Keeps a block, an item or a signature.
+    pub(super) fn add_reasoning(&mut self, whole: Json<'_>) {
+        if let Some(kept) = self.room_for_reasoning(whole) {
+            kept.push(whole.to_value());
+        }
+    }
+
+    /// Adds the text under each of `keys` in `delta` to the same key of the last object.
+    pub(super) fn extend_reasoning(&mut self, delta: Json<'_>, keys: &[&str]) {
+        for key in keys {
+            let more = if self.reasoning.is_some() { delta.get(key) } else { return };
+            let (Some(text), Some(kept)) = (more.text(), self.room_for_reasoning(more)) else {
+                continue;
+            };
+            kept.extend(kept.is_empty().then(|| json!({})));
+            let last = kept.last_mut().and_then(Value::as_object_mut);
+            match last.map(|last| last.entry(*key).or_insert(Value::Null)) {
+                Some(Value::String(so_far)) => *so_far += &text,
+                Some(unset) => *unset = text.into(),
+                None => {}
+            }
+        }
+    }
+
+    /// Past the limit all of it is dropped, since a signature covers the whole.
+    fn room_for_reasoning(&mut self, more: Json<'_>) -> Option<&mut Vec<Value>> {
+        self.reasoning_bytes += more.raw().len();
+        self.reasoning.take_if(|_| self.reasoning_bytes > MAX_REASONING_BYTES);
+        self.reasoning.as_mut()
+    }
+
+    /// The entries that stand for it in the next request. Some providers refuse them without their reasoning.
+    pub fn as_history(&self, api: Api) -> Vec<Fragment<'_>> {
+        self.api.history_of(api, self.text.trim(), self.reasoning.as_deref().unwrap_or_default())
     }
 
     pub fn is_long(&self) -> bool {

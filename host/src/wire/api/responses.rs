@@ -176,8 +176,12 @@ impl Dialect for Responses {
 impl Replies for Responses {
     fn read_body(&self, response: Json<'_>, reply: &mut Reply) {
         let was_streamed = !reply.text.is_empty();
+        let has_reasoning = reply.reasoning.as_ref().is_some_and(|kept| !kept.is_empty());
         for item in response.get("output").items() {
             read_action(item, reply);
+            if !has_reasoning {
+                read_reasoning(item, reply);
+            }
             if item.get("type").is("message") && !was_streamed {
                 item.get("content").items().for_each(|part| reply.add_text(part.get("text")));
             }
@@ -192,8 +196,10 @@ impl Replies for Responses {
         reply.next_number = number.saturating_add(1);
         match kind {
             "response.created" => reply.read_own_id(event.at(&["response", "id"])),
-            "response.output_item.added" | "response.output_item.done" => {
-                read_action(event.get("item"), reply)
+            "response.output_item.added" => read_action(event.get("item"), reply),
+            "response.output_item.done" => {
+                read_action(event.get("item"), reply);
+                read_reasoning(event.get("item"), reply);
             }
             "response.output_text.delta" => reply.add_text(event.get("delta")),
             "response.completed" | "response.incomplete" | "response.failed" => {
@@ -202,6 +208,11 @@ impl Replies for Responses {
             }
             _ => {}
         }
+    }
+
+    fn history_of<'a>(&self, api: Api, text: &'a str, items: &'a [Value]) -> Vec<Fragment<'a>> {
+        let items = items.iter().cloned().map(Fragment::from);
+        items.chain([api.message(Role::Assistant, text)]).collect()
     }
 
     fn error_body(&self, failure: &ErrorReply) -> Value {
@@ -227,5 +238,13 @@ fn read_action(item: Json<'_>, reply: &mut Reply) {
         reply.acts = true;
         reply.read_item_id(item.get("call_id"));
         reply.read_item_id(item.get("id"));
+    }
+}
+
+/// Only an item with its own text is kept. OpenAI's have none: it needs none of them before a user's
+/// message, and refuses one that it has not stored or whose message has lost its id.
+fn read_reasoning(item: Json<'_>, reply: &mut Reply) {
+    if item.get("type").is("reasoning") && item.get("content").items().next().is_some() {
+        reply.add_reasoning(item);
     }
 }

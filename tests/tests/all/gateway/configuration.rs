@@ -88,6 +88,19 @@ fn a_bad_table_stops_the_start_and_names_its_key() {
         ("gateway.upstream-timeout = 0", "gateway.upstream-timeout"),
         ("gateway.upstreem = \"x\"", "did you mean `upstream`"),
         ("gateway.upstream = \"127.0.0.1/v1\"", "`gateway.upstream` is not an http"),
+        ("gateway.upstream = \"http://127.0.0.1/chat/completions\"", "ends in `/chat/completions`"),
+        ("upstreams.a.url = \"http://127.0.0.1/a/v1/messages/\"", "ends in `/messages/`"),
+        (
+            "upstreams.a.url = \"http://127.0.0.1/codex/responses?k=hunter2\"",
+            "ends in `/responses`",
+        ),
+        ("upstreams.a.url = \"http://127.0.0.1/api/chat\"", "ends in `/api/chat`"),
+        (
+            "upstreams.a.url = \"http://127.0.0.1/v1beta/models/m:generateContent\"",
+            "models/m:generateContent`",
+        ),
+        ("upstreams.a.url = \"http://127.0.0.1/v1?key=${KEY}\"", "expands no variables"),
+        ("cache-dir = \"$HOME/cache\"", "expands no variables"),
         ("upstreams.a.provider = \"acme\"", "missing field `url`"),
         (
             "upstreams.a.url = \"http://me:hunter2@127.0.0.1\"",
@@ -100,6 +113,30 @@ fn a_bad_table_stops_the_start_and_names_its_key() {
         assert!(!run.says(&["invalid-config", said]).stderr.contains("hunter2"));
     }
     dir.run("serve --upstream http://127.0.0.1 --capture 1001").exits(2).says(&["1000"]);
+}
+
+#[test]
+fn a_base_url_may_only_look_like_an_endpoint() {
+    let (dir, upstream) = (Scratch::new(), Upstream::start());
+    for base in ["/api/chat/", "/models", "/openai/deployments/messages-eu", "/a$b"] {
+        dir.serve(&format!("--upstream {}{base}", upstream.url)).get("/v1/files");
+        assert_eq!(upstream.take_one().target, format!("GET {}/files", base.trim_end_matches('/')));
+    }
+    let line = format!("wrap --upstream {}/v1/chat/completions -- true", upstream.url);
+    dir.run(&line).says(&["`--upstream` ends in `/chat/completions`"]);
+}
+
+#[test]
+fn a_variable_in_the_state_is_an_error_and_no_file() {
+    let dir = Scratch::new();
+    for state in
+        ["${STATE}", "$STATE", "$(STATE)", "${STATE:-a}", "redis://:${hunter2}@127.0.0.1:1"]
+    {
+        dir.write("host.toml", format!("gateway.state = {state:?}"));
+        let run = dir.run("serve --listen 127.0.0.1:0 --upstream http://127.0.0.1:1").exits(1);
+        assert!(!run.says(&["`state`", "expands no variables"]).stderr.contains("hunter2"));
+        assert!(!dir.path(state).exists());
+    }
 }
 
 #[test]

@@ -10,10 +10,10 @@ const API: Api = Api::Chat;
 
 impl Rig {
     /// The status of a request whose upstream follows `scripts`, and how often it was sent.
-    fn on_a_kept_connection(flags: &str, scripts: fn() -> Vec<Script>) -> (u16, usize) {
+    fn on_a_kept_connection(flags: &str, said: &str, scripts: fn() -> Vec<Script>) -> (u16, usize) {
         // A connection goes back to the pool a moment after its reply, so a request can miss it.
         for _ in 0..20 {
-            let (rig, request) = (Self::start(flags), API.request("gpt-5.4", "hi", false));
+            let (rig, request) = (Self::start(flags), API.request("gpt-5.4", said, false));
             rig.upstream.then(Script::kept(&API.reply(ACTION)));
             rig.post(API, &request).has_status(200);
             let opener = rig.upstream.take_one();
@@ -33,23 +33,36 @@ impl Rig {
 #[test]
 fn a_request_that_crosses_the_close_of_a_kept_connection_is_sent_once_more() {
     let then_answered = || vec![Script::silence(), API.script(ACTION, false)];
-    assert_eq!(Rig::on_a_kept_connection("", then_answered), (200, 2));
-    assert_eq!(
-        Rig::on_a_kept_connection("", || vec![Script::silence(), Script::silence()]),
-        (502, 2)
-    );
+    let twice = || vec![Script::silence(), Script::silence()];
+    for said in ["hi", &"A".repeat(3 << 20)] {
+        assert_eq!(Rig::on_a_kept_connection("", said, then_answered), (200, 2));
+        assert_eq!(Rig::on_a_kept_connection("", said, twice), (502, 2));
+    }
+}
+
+#[test]
+fn so_is_one_whose_connection_closes_while_it_is_being_written() {
+    let (rig, request) = (Rig::start(""), API.request("x", &"A".repeat(24 << 20), false));
+    let (hung_up, unread) = (std::sync::mpsc::channel().0, API.reply(ACTION));
+    let length = unread.to_string().len();
+    let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {length}\r\n\r\n{unread}");
+    // It reads one byte of the next request, and hangs up.
+    rig.upstream.then(Script::silence().write(&head).linger(hung_up));
+    rig.post(API, &API.request("x", "hi", false)).has_status(200);
+    rig.upstream.take_one();
+    assert_eq!(rig.forwarded(API, &request)["messages"][1], request["messages"][1]);
 }
 
 #[test]
 fn nothing_else_is_sent_again() {
     let begun = || vec![Script::head(200, &[("content-type", "application/json")]).write("{")];
-    assert_eq!(Rig::on_a_kept_connection("", begun), (502, 1));
+    assert_eq!(Rig::on_a_kept_connection("", "hi", begun), (502, 1));
     assert_eq!(
-        Rig::on_a_kept_connection("", || vec![Script::silence().write("what?\r\n")]),
+        Rig::on_a_kept_connection("", "hi", || vec![Script::silence().write("what?\r\n")]),
         (502, 1)
     );
     let hangs = || vec![Script::silence().linger(std::sync::mpsc::channel().0)];
-    assert_eq!(Rig::on_a_kept_connection("--upstream-timeout 2", hangs), (504, 1));
+    assert_eq!(Rig::on_a_kept_connection("--upstream-timeout 2", "hi", hangs), (504, 1));
 
     let rig = Rig::start("");
     rig.upstream.then(Script::silence());

@@ -225,3 +225,19 @@ fn a_client_that_leaves_before_the_reply_cancels_the_call() {
     drop(socket);
     seen.recv_timeout(Duration::from_secs(60)).expect("the upstream call is closed");
 }
+
+#[test]
+fn a_reply_names_as_many_plugins_as_a_proxy_has_room_for() {
+    let dir = prompt_host_tests::Scratch::new();
+    for number in 0..200 {
+        dir.write(&format!("plugins/house-rule-{number}.md"), format!("+++\n+++\nRule {number}."));
+    }
+    let (rig, api) =
+        (Rig::start_in(dir, "--plugins plugins --disable personality", &[]), Api::Chat);
+    let reply = rig.exchange(api, &[], &api.request("x", "hi", false), &api.reply(&[]));
+    assert_eq!(rig.upstream.take_one().body.matches("Rule ").count(), 200);
+    let list = reply.header("x-prompt-host-plugins");
+    let (named, rest) = list.rsplit_once(",+").unwrap();
+    assert_eq!(named.split(',').count() + rest.parse::<usize>().unwrap(), 200);
+    assert!((700..800).contains(&list.len()), "{list}");
+}

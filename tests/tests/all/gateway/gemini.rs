@@ -453,11 +453,13 @@ fn status_and_diff_name_what_broke_the_cache() {
 fn narration_is_retried_in_geminis_own_shape() {
     let (rig, narration) = (rig("--retry-narration"), "Starting the export now.");
     for form in FORMS {
-        rig.upstream.then(script(form, json!({"text": narration}))).then(script(form, call()));
+        let signed = json!({"text": narration, "thoughtSignature": "c2ln"});
+        rig.upstream.then(script(form, signed.clone())).then(script(form, call()));
         let reply = rig.server.post(&format!("{DEVELOPER}{form}"), &request("Hi."));
         assert_eq!(reply.body, wire(form, &chunks(call())));
         let again = rig.upstream.take()[1].json()["contents"].take();
-        assert_eq!((&again[1], &again[2]["role"]), (&said("model", narration), &json!("user")));
+        assert_eq!(again[1], json!({"role": "model", "parts": [signed]}));
+        assert_eq!(again[2]["role"], "user");
         assert!(again[2]["parts"][0]["text"].is_string());
     }
     let mut body = request("Hi.");

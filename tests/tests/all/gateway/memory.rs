@@ -126,3 +126,37 @@ fn commentary_is_held_up_to_the_limit_on_a_reply() {
     assert!(reply.body.contains("event: error") && reply.body.contains("larger than 64 MiB"));
     rig.server.wait_until("the buffers to be freed", |_| rig.buffered_mib() == 0);
 }
+
+#[test]
+fn a_request_on_a_kept_connection_is_freed_before_its_reply_too() {
+    let (rig, api) = (Rig::start(""), Api::Chat);
+    let body = api.request("x", &"A".repeat(24 * MIB), false).to_string();
+    rig.upstream.then(Script::kept(&api.reply(&[Part::Text("Done.")])));
+    rig.post(api, &api.request("x", "hi", false)).has_status(200);
+    let opener = rig.upstream.take_one();
+    rig.upstream.then(Script::silence().linger(mpsc::channel().0));
+    let _waiting = rig.open(api, &body);
+    rig.server.wait_until("the request", |_| {
+        rig.upstream.take().pop().inspect(|sent| assert_eq!(sent.peer, opener.peer)).is_some()
+    });
+    rig.server.wait_until("its buffers to be freed", |_| rig.buffered_mib() == 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_idle_connection_keeps_little_of_a_large_request() {
+    let rig = Rig::start("");
+    let head = format!("POST /v1/files HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MIB}");
+    let request = format!("{head}\r\n\r\n{}", "A".repeat(MIB));
+    let used_once = |_| {
+        let mut stream = TcpStream::connect(rig.server.address()).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        assert_eq!((status_of(&mut stream), rig.upstream.take().len()), ("418".into(), 1));
+        stream
+    };
+    let _first = Vec::from_iter((0..50).map(used_once));
+    let (before, more) = (rig.server.memory_kib(), Vec::from_iter((0..200).map(used_once)));
+    assert!(rig.server.metric("prompt_host_connections") > 250.0);
+    let each_kib = rig.server.memory_kib().saturating_sub(before) / more.len() as u64;
+    assert!(each_kib < 120, "{each_kib} KiB");
+}

@@ -35,6 +35,7 @@ pub(crate) mod state;
 mod thinking;
 mod tools;
 mod traffic;
+mod transports;
 mod unknown_client;
 mod usage;
 mod variants;

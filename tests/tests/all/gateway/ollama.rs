@@ -168,10 +168,12 @@ fn narration_is_retried() {
     body["tools"] = json!([{"type": "function", "function": {"name": "export"}}]);
     let call = json!({"role": "assistant", "tool_calls": [{"function": {"name": "export"}}]});
     let acted = format!("{}\n", last(call));
-    rig.upstream
-        .then(lines(&(line("Starting the export now.") + &last_line())))
-        .then(lines(&acted));
+    let thought = format!("{}\n", json!({"message": {"content": "", "thinking": "Hm."}}));
+    let narrated = thought.repeat(2) + &line("Starting the export now.") + &last_line();
+    rig.upstream.then(lines(&narrated)).then(lines(&acted));
     assert_eq!(rig.server.post(CHAT, &body).body, acted);
+    let again = rig.upstream.take()[1].json()["messages"].take();
+    assert_eq!(again.as_array().unwrap().iter().nth_back(1).unwrap()["thinking"], "Hm.Hm.");
 }
 
 #[test]

@@ -46,6 +46,75 @@ fn narration_is_retried_once_with_the_same_prefix_and_the_client_sees_only_the_r
     assert_eq!(rig.retries("replaced"), Some(18.0));
 }
 
+/// What stands for the first reply in the retry. A list is a stream's events.
+fn sent_back(rig: &Rig, api: Api, first: &Value) -> Value {
+    let events = first.as_array().map(|all| all.iter().map(|it| format!("data: {it}\n\n")));
+    let script = events.map_or(Script::json(200, first), |it| Script::stream(&Vec::from_iter(it)));
+    rig.upstream.then(script).then(api.script(ACTION, first.is_array()));
+    rig.post(api, &api.request("x", "go ahead", first.is_array())).has_status(200);
+    let [mut sent, mut again] =
+        <[_; 2]>::try_from(rig.upstream.take()).unwrap().map(|it| it.json());
+    let mut added = api.messages(&mut again).split_off(api.messages(&mut sent).len());
+    added.pop();
+    added.into()
+}
+
+#[test]
+fn the_reasoning_goes_back_as_it_came() {
+    let (rig, text) = (Rig::start("--retry-narration"), "Starting the export now.");
+    let plain = json!({"role": "assistant", "content": text});
+    let check = |api, whole: Value, events: Value, expected: Value| {
+        assert_eq!(sent_back(&rig, api, &whole), expected);
+        assert_eq!(sent_back(&rig, api, &events), expected);
+    };
+
+    let chat = |key: &str, said: Value| json!({"choices": [{key: said, "finish_reason": "stop"}]});
+    let piece = |said: Value| json!({"choices": [{"delta": said}]});
+    for key in ["reasoning_content", "reasoning"] {
+        let message = json!({"role": "assistant", "content": text, key: "It \"must\" run."});
+        let last = chat("delta", json!({"content": text, key: null}));
+        let events =
+            json!([piece(json!({key: "It \"must"})), piece(json!({key: "\" run."})), last]);
+        check(Api::Chat, chat("message", message.clone()), events, json!([message]));
+    }
+    let endless = json!({"content": text, "reasoning_content": "A".repeat(2 << 20)});
+    assert_eq!(sent_back(&rig, Api::Chat, &chat("message", endless)), json!([plain]));
+
+    let blocks = json!([
+        {"type": "redacted_thinking", "data": "c2VhbGVk"},
+        {"type": "thinking", "thinking": "It must run.", "signature": "c2ln"},
+        {"type": "text", "text": text},
+    ]);
+    let start = |block: &Value| json!({"type": "content_block_start", "content_block": block});
+    let delta =
+        |key: &str, more: &str| json!({"type": "content_block_delta", "delta": {key: more}});
+    let events = json!([
+        start(&blocks[0]),
+        start(&json!({"type": "thinking", "thinking": ""})),
+        delta("thinking", "It must"),
+        delta("thinking", " run."),
+        delta("signature", "c2ln"),
+        start(&blocks[2]),
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+        {"type": "message_stop"},
+    ]);
+    let whole = json!({"content": blocks, "stop_reason": "end_turn"});
+    check(Api::Anthropic, whole, events, json!([{"role": "assistant", "content": blocks}]));
+
+    let content = json!([{"type": "reasoning_text", "text": "It must run."}]);
+    let open = json!({"type": "reasoning", "id": "rs_1", "summary": [], "content": content});
+    let closed = json!({"type": "reasoning", "id": "rs_1", "summary": [], "content": []});
+    for (item, expected) in [(&open, json!([open, plain])), (&closed, json!([plain]))] {
+        let mut whole = Api::Responses.reply(NARRATION);
+        whole["output"].as_array_mut().unwrap().insert(0, item.clone());
+        let events = json!([
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": whole},
+        ]);
+        check(Api::Responses, whole, events, expected);
+    }
+}
+
 #[test]
 fn never_twice() {
     let rig = Rig::start("--retry-narration");

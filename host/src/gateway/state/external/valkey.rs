@@ -11,9 +11,9 @@ use super::encoding::{Encoded, FORMAT_VERSION, newer};
 use super::health::{Cause, Failure, Result};
 use super::{CONNECT_TIMEOUT, Database, format_1, within};
 use crate::apply::key::Key;
+use crate::base::http::choose_tls_provider;
 use crate::conversation::store::ledger::Ledger;
 use crate::conversation::store::{Bounds, Counts, millis};
-use crate::gateway::connections::choose_tls_provider;
 use crate::gateway::state::URL_FORM;
 
 /// A hash whose `version` is the store's format. Format 1 kept all its rows here, and a replica
