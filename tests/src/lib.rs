@@ -16,7 +16,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 pub use answer::{Answer, column};
 pub use guest::Guest;
-pub use namespace::with_only_loopback;
+pub use namespace::{rerun_with_only_loopback, with_only_loopback};
 pub use scratch::{Run, Scratch};
 pub use server::{Reply, Server};
 pub use upstream::{Received, Script, Upstream};

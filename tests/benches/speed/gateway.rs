@@ -6,80 +6,27 @@ use prompt_host_tests::Server;
 use prompt_host_tests::replicas::Valkey;
 use serde_json::json;
 
-use crate::http::{ANSWER, Client, Nginx, STREAMED, Upstream};
+use crate::conversation::{CHAT, Conversation, SIZES, TURNS};
+use crate::http::{Client, Peer, STREAMED, Upstream};
 use crate::samples::{Samples, row};
-use crate::workload::{MODEL, TOOLS, Workload, prose};
+use crate::workload::{MODEL, Workload};
 
-const CHAT: &str = "/v1/chat/completions";
-const SIZES: [(&str, usize); 2] = [("100 KB", 100_000), ("1 MB", 1_000_000)];
 const ROUNDS: usize = 10;
-/// Of each conversation. Another session then starts from the same size.
-const TURNS: usize = 50;
-/// Stands where the clock is.
-const NOON: &str = "12:00:00";
-
-/// A 30 KB system prompt, twelve tools and a history, which grows by one exchange on each turn.
-struct Conversation {
-    /// Up to the end of the first turn's last message.
-    opening: String,
-    later_turns: String,
-    has_clock: bool,
-}
-
-impl Conversation {
-    fn new(bytes: usize, has_clock: bool) -> Self {
-        let schema = json!({"type": "object", "properties": {"path": {"type": "string", "description": prose(300)}}});
-        let tools = TOOLS.map(|name| json!({"type": "function", "function": {"name": name, "description": prose(200), "parameters": schema}}));
-        let system = format!(
-            "Current time: {NOON}\n\nYou are an agent.\n\n## Tool Call Style\nAsk first.\n\n## Execution Bias\nAct.\n{}",
-            prose(30_000)
-        );
-        let message = |role: &str, text: String| json!({"role": role, "content": text});
-        let (tools, system) = (json!(tools), message("system", system));
-        let mut opening = format!(r#"{{"model":"{MODEL}","tools":{tools},"messages":[{system}"#);
-        while opening.len() < bytes {
-            let text = |bytes| format!("At {}:\n{}", opening.len(), prose(bytes));
-            opening +=
-                &format!(",{},{}", message("user", text(200)), message("assistant", text(1200)));
-        }
-        let question = |turn: usize| message("user", format!("Turn {turn:02}: {}", prose(200)));
-        opening += &format!(",{}", question(0));
-        let exchange =
-            |turn| format!(",{},{}", message("assistant", ANSWER.into()), question(turn));
-        Self { opening, later_turns: (1..=TURNS).map(exchange).collect(), has_clock }
-    }
-
-    /// Sends the turn of each number that it is given, and reads the reply.
-    fn client(&self, address: &str, path: &'static str) -> impl FnMut(usize) + use<'_> {
-        let (before, after) = self.opening.split_once(NOON).unwrap();
-        let mut client = Client::connect(address);
-        move |number| {
-            let (session, turn) = (number / TURNS, number % TURNS);
-            let time = format!("12:00:{:02}", if self.has_clock { turn } else { 0 });
-            let later = &self.later_turns[..turn * self.later_turns.len() / TURNS];
-            client.send(path, session, &[before, &time, after, later, "]}"]);
-            client.expect_success();
-        }
-    }
-}
 
 struct Rivals<'w> {
     workload: &'w Workload,
     upstream: Upstream,
-    nginx: (Nginx, String),
+    nginx: Peer,
 }
 
 impl<'w> Rivals<'w> {
     fn start(workload: &'w Workload) -> Self {
         let upstream = Upstream::start();
-        Self { workload, nginx: Nginx::start(workload, &upstream.address), upstream }
+        Self { workload, nginx: Peer::nginx(workload, &upstream.address), upstream }
     }
 
     fn gateway(&self, flags: &str) -> Server {
-        let upstream = &self.upstream.address;
-        self.workload
-            .dir
-            .serve(&format!("--upstream http://{upstream}/v1 --log-level warn {flags}"))
+        self.upstream.gateway(self.workload, flags)
     }
 
     /// `client` makes what is timed, from an address.
@@ -91,7 +38,7 @@ impl<'w> Rivals<'w> {
         client: impl Fn(&str) -> F,
     ) {
         let [mut direct, mut nginx, mut ours] =
-            [&self.upstream.address, &self.nginx.1, server.address()].map(client);
+            [&self.upstream.address, &self.nginx.address, server.address()].map(client);
         let [direct, nginx, ours] =
             Samples::in_rounds(ROUNDS, count, [&mut direct, &mut nginx, &mut ours]);
         let [nginx, ours] = [nginx, ours].map(|through| through.less(direct.p50()));
@@ -101,7 +48,7 @@ impl<'w> Rivals<'w> {
     fn compare_conversations(&self, work: &str, bytes: usize, flags: &str) {
         let (server, is_append_only) = (self.gateway(flags), flags.contains("--append-only"));
         let (conversation, count) = (Conversation::new(bytes, is_append_only), 5 * TURNS);
-        self.compare(work, &server, count, |address| conversation.client(address, CHAT));
+        self.compare(work, &server, count, |address| conversation.client(address, CHAT, TURNS));
         let timed = (ROUNDS * count) as f64;
         let overlaid =
             r#"prompt_host_gateway_requests_total{api="openai-chat",outcome="overlaid"}"#;
@@ -147,7 +94,7 @@ pub fn passing_through(workload: &Workload) {
     let (work, conversation) =
         (format!("{size} that only passes through"), Conversation::new(bytes, false));
     rivals.compare(&work, &rivals.gateway(""), 500, |address| {
-        conversation.client(address, "/v1/other")
+        conversation.client(address, "/v1/other", TURNS)
     });
 }
 

@@ -1,11 +1,12 @@
-//! The two ends of a request on loopback, and nginx to stand between them.
+//! The two ends of a request on loopback, and the peers that stand between them.
 
 use std::io::{BufRead, BufReader, IoSlice, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Child;
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+use prompt_host_tests::{Server, variable};
 use serde_json::json;
 
 use crate::workload::Workload;
@@ -15,14 +16,14 @@ pub const ANSWER: &str = "Done.";
 /// A request whose body starts so is answered with a stream.
 pub const STREAMED: &str = r#"{"stream":true,"#;
 
-/// Reads one HTTP message that has a `content-length`, and gives its first line.
+/// Reads one HTTP message that is not chunked, and gives its first line.
 fn read_message(reader: &mut BufReader<TcpStream>, body: &mut Vec<u8>) -> Option<String> {
     let head: Vec<String> =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head
         .iter()
-        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())?;
-    body.resize(length, 0);
+        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    body.resize(length.unwrap_or(0), 0);
     reader.read_exact(body).ok()?;
     head.into_iter().next()
 }
@@ -65,14 +66,27 @@ impl Upstream {
         });
         Self { address, streams }
     }
+
+    pub fn gateway(&self, workload: &Workload, flags: &str) -> Server {
+        let address = &self.address;
+        workload.dir.serve(&format!("--upstream http://{address}/v1 --log-level warn {flags}"))
+    }
 }
 
-pub struct Nginx(Child);
+/// Another proxy before the same upstream.
+pub struct Peer {
+    pub child: Child,
+    pub address: String,
+}
 
-impl Nginx {
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+impl Peer {
     /// Set up for speed: no log, no body on disk, and kept connections on both sides.
-    pub fn start(workload: &Workload, upstream: &str) -> (Self, String) {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    pub fn nginx(workload: &Workload, upstream: &str) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path temp;"))
             .concat();
@@ -89,14 +103,26 @@ impl Nginx {
             .arg(workload.dir.path(""))
             .args(["-c", "nginx.conf", "-e", "stderr"])
             .spawn();
-        (Self(child.expect("nginx is on PATH")), address)
+        Self { child: child.expect("nginx is on PATH"), address }
+    }
+
+    /// With its cheapest policy, and no log of each request.
+    pub fn vllm_router(workload: &Workload, upstream: &str) -> Self {
+        let (port, metrics_port) = (free_port(), free_port());
+        let flags = format!(
+            "--host 127.0.0.1 --port {port} --worker-urls http://{upstream} --policy round_robin \
+             --prometheus-host 127.0.0.1 --prometheus-port {metrics_port} --log-level error"
+        );
+        let mut router = workload.dir.command(variable("VLLM_ROUTER"));
+        let child = router.args(flags.split_whitespace()).stdout(Stdio::null()).spawn();
+        Self { child: child.expect("vllm-router starts"), address: format!("127.0.0.1:{port}") }
     }
 }
 
-impl Drop for Nginx {
+impl Drop for Peer {
     fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
+        self.child.kill().ok();
+        self.child.wait().ok();
     }
 }
 
@@ -109,16 +135,18 @@ impl Client {
             let pause = |_: &_| std::thread::sleep(Duration::from_millis(50));
             TcpStream::connect(address).inspect_err(pause).ok()
         };
-        let socket = (0..100).find_map(connect).expect("it listens");
+        let socket = (0..600).find_map(connect).expect("it listens");
         socket.set_nodelay(true).unwrap();
         Self(BufReader::new(socket))
     }
 
-    /// The body is in `parts`, so that no time goes into joining it.
+    /// The body is in `parts`, so that no time goes into joining it. Each session has its own key, so
+    /// that its first request gains nothing from another session's.
     pub fn send(&mut self, path: &str, session: usize, parts: &[&str]) {
         let length: usize = parts.iter().map(|part| part.len()).sum();
         let head = format!(
             "POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
+             authorization: Bearer key-{session}\r\n\
              x-prompt-host-conversation: {session:032}\r\ncontent-length: {length}\r\n\r\n"
         );
         let all = [&*head].into_iter().chain(parts.iter().copied());

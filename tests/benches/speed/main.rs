@@ -1,6 +1,8 @@
 //! The benchmark: each of our figures beside its peer's, from one run. `../run.sh` starts it.
 
 mod bare;
+mod conversation;
+mod cpu;
 mod gateway;
 mod http;
 mod process;
@@ -12,13 +14,15 @@ use workload::Workload;
 
 type Rows = fn(&Workload);
 
-const GROUPS: [(&str, Rows); 9] = [
+const GROUPS: [(&str, Rows); 11] = [
     ("warm", warm::renders),
     ("process", process::whole_process),
     ("call", bare::fresh_call),
     ("threads", warm::two_threads),
     ("gateway", gateway::overlays),
     ("append-only", gateway::append_only),
+    ("cpu", cpu::against_router),
+    ("edits", cpu::with_edits),
     ("stores", gateway::stores),
     ("through", gateway::passing_through),
     ("event", gateway::streamed_event),

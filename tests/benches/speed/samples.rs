@@ -67,6 +67,6 @@ impl fmt::Display for Samples {
 }
 
 pub fn row(work: &str, ours: &dyn fmt::Display, peer: &dyn fmt::Display, ratio: f64) {
-    let digits = if ratio < 10.0 { 1 } else { 0 };
+    let digits = usize::from(ratio < 10.0) + usize::from(ratio < 2.0);
     println!("| {work} | {ours} | {peer} | {ratio:.digits$}x |");
 }
