@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::clock::clocks;
-use super::history::{Keys, Scope};
+use super::history::{Keys, Scope, has_answer};
 use super::key::Key;
 use super::options::{ApplyOptions, VARIANT_HEADER};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
@@ -14,7 +14,7 @@ use crate::base::text::printable;
 use crate::engine::config::clients::ClientProfile;
 use crate::engine::host::Host;
 use crate::engine::request::{Request, Tool, check_name};
-use crate::wire::api::{Purpose, Role};
+use crate::wire::api::Purpose;
 use crate::wire::body::{Body, Placement};
 use crate::wire::digest::text_digest;
 use crate::wire::document::Document;
@@ -86,7 +86,7 @@ impl<'a> Call<'a> {
             request,
             zone_problem: None,
         };
-        call.request.stable.is_side_call = call.is_aside() && !call.has_answer();
+        call.request.stable.is_side_call = call.is_aside() && !has_answer(&call.body);
         call.read_facts()?;
         Ok(call)
     }
@@ -140,15 +140,6 @@ impl<'a> Call<'a> {
             && self.purpose == Purpose::Turn
             && self.body.tools().next().is_none()
             && self.body.fields.stored_history().is_none()
-    }
-
-    /// Whether the model has spoken. A greeting at the start and a prefill at the end are the
-    /// client's own words.
-    fn has_answer(&self) -> bool {
-        let mut is_from_model =
-            Vec::from_iter(self.body.history().map(|it| it.role() == Role::Assistant));
-        is_from_model.dedup();
-        is_from_model.windows(3).any(|run| run == [false, true, false])
     }
 
     /// What the request's conversation may be found by. `None` for a history that is too long to follow.

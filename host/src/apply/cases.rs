@@ -3,8 +3,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::ApplyOptions;
 use crate::base::diagnostic::{Code, Error, Result, Severity};
 use crate::base::suggest::nearest;
@@ -15,7 +13,7 @@ use crate::engine::plugin::probe::{Probe, Runner};
 use crate::engine::plugin::{Case, Contribution, Plugin};
 use crate::engine::sandbox::{Failure, Sandbox};
 use crate::wire::api::Api;
-use crate::wire::document::{Document, Json};
+use crate::wire::document::{Document, Json, is_same_value};
 use crate::wire::hint::Hint;
 
 impl LiveHost {
@@ -182,23 +180,6 @@ fn nearest_field(body: Json<'_>, name: &str) -> Option<String> {
         name.rsplit_once('.').map_or((body, name), |(above, key)| (field_named(body, above), key));
     let keys = Vec::from_iter(holder.fields().filter_map(|(key, _)| key.text()));
     nearest(key, keys.iter().map(AsRef::as_ref)).map(String::from)
-}
-
-/// JSON has one kind of number, so 1 is 1.0.
-fn is_same_value(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
-            a.as_f64() == b.as_f64()
-        }
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same_value(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len()
-                && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| is_same_value(a, b)))
-        }
-        _ => a == b,
-    }
 }
 
 /// Whether any string in `json` holds `wanted`, once its escapes are read.

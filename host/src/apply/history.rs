@@ -1,10 +1,12 @@
 //! What a request shows of its conversation: its history as digests, and the keys that find it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::key::Key;
+use crate::base::bytes::positions;
 use crate::wire::api::{Message, Role, StoredHistory};
 use crate::wire::body::Body;
 use crate::wire::digest::{Digest, chain, message_digest, text_digest};
@@ -68,10 +70,7 @@ impl Keys {
             }
             Some(StoredHistory::Named(id)) => (vec![base.with_upstream_id(id)], Vec::new()),
             None if body.history().len() > MAX_MESSAGES => return None,
-            None => {
-                let all = body.all_messages();
-                (Vec::new(), all.filter(|message| !body.is_moving(*message)).collect())
-            }
+            None => (Vec::new(), lasting_messages(body)),
         };
         Some(Self {
             scope,
@@ -164,15 +163,18 @@ impl Answer {
     fn of_run(start: usize, run: &[Message<'_>]) -> Self {
         // Most replies are one string, whose start is enough.
         let opening = run[0].content().json.text_start(2 * ANSWER_CHARS);
+        let is_whole =
+            run.len() == 1 && opening.as_ref().is_some_and(|it| it.len() < 2 * ANSWER_CHARS);
         match opening.map(|it| first_words(&it)) {
-            Some((words, ANSWER_CHARS)) => Self { start, words, is_distinct: true },
+            Some((words, count)) if is_whole || count == ANSWER_CHARS => {
+                Self { start, words, is_distinct: count >= MIN_DISTINCT_CHARS }
+            }
             _ => Self::new(start, &run.iter().filter_map(|it| it.text()).collect::<String>()),
         }
     }
 }
 
 impl History {
-    /// `messages` are the body's history, without any that moves from turn to turn.
     fn new(base: Key, is_in_session: bool, system: &str, messages: &[Message<'_>]) -> Self {
         let digests: Vec<Digest> = messages.iter().map(|it| message_digest(*it)).collect();
         let later = digests.iter().scan(0, |all, digest| {
@@ -180,22 +182,18 @@ impl History {
             Some(*all)
         });
         let chains = [0].into_iter().chain(later).collect();
-        let (mut answers, mut ids, mut end) = (Vec::new(), Vec::new(), messages.len());
-        for run in messages.chunk_by(|a, b| is_from_model(*a) == is_from_model(*b)).rev() {
-            let start = end - run.len();
+        let (mut answers, mut ids) = (Vec::new(), Vec::new());
+        for run in model_runs(messages) {
+            let own_ids = messages[run.clone()].iter().flat_map(|item| item.provider_ids());
+            ids.extend(own_ids.take(MAX_IDS - ids.len()).map(Cow::into_owned));
+            if is_answer(&run, messages) {
+                answers.push(Answer::of_run(run.start, &messages[run]));
+            }
             if answers.len() == MAX_ANSWERS {
                 break;
-            } else if is_from_model(run[0]) {
-                let own_ids = run.iter().flat_map(|item| item.provider_ids());
-                ids.extend(own_ids.take(MAX_IDS - ids.len()).map(Cow::into_owned));
-                // A greeting at the start and a prefill at the end are the client's own words.
-                if start > 0 && end < messages.len() {
-                    answers.push(Answer::of_run(start, run));
-                }
             }
-            end = start;
         }
-        let undated = || xxh3_64(&without(system.as_bytes(), |byte| byte.is_ascii_digit()));
+        let undated = || xxh3_64(&without_digits(system.as_bytes()));
         let undated_system = (is_in_session || answers.len() <= 1).then(undated);
         let system = text_digest(system);
         Self { base, is_in_session, system, undated_system, digests, chains, answers, ids }
@@ -244,16 +242,18 @@ impl History {
         self.starts_with(other) && self.answers.get(1).is_some_and(|it| it.start >= other.0)
     }
 
-    pub fn lookups(&self) -> Lookups {
+    /// Unless it `is_edited`, only those that may lead to the turn which it extends or repeats.
+    pub fn lookups(&self, is_edited: bool) -> Lookups {
+        let shared = if is_edited { &self.answers[..] } else { &[] };
         let ids = |are_counters: bool| {
             let alike = self.ids.iter().filter(|id| is_counter(id) == are_counters);
             alike.map(|id| self.base.with_upstream_id(id)).collect()
         };
         let mut prefixes = Vec::new();
-        if let Some((latest, earlier)) = self.answers.split_first() {
+        if let Some(latest) = self.answers.first() {
             prefixes.extend(self.prefix_keys(self.digests.len(), None));
             prefixes.extend(self.prefix_keys(latest.start, Some(latest.words)));
-            for answer in earlier {
+            for answer in shared.iter().skip(1) {
                 // A history that was edited must share a turn of the model's, and not just its opening.
                 let bare = self.base.with_digest("history", self.chains[answer.start]);
                 match self.is_opening(answer.start) {
@@ -273,8 +273,8 @@ impl History {
                     .chain(self.alike_key(latest.start, Some(latest.words)))
                     .collect()
             }),
-            replies: self.answers.iter().filter_map(|it| self.reply_key(it)).collect(),
-            pairs: self.answers.iter().map(|it| self.pair_key(it)).collect(),
+            replies: shared.iter().filter_map(|it| self.reply_key(it)).collect(),
+            pairs: shared.iter().map(|it| self.pair_key(it)).collect(),
         }
     }
 
@@ -333,41 +333,66 @@ impl History {
     }
 }
 
-fn is_from_model(message: Message<'_>) -> bool {
-    message.role() == Role::Assistant
+/// Whether the model has spoken in this body.
+pub(super) fn has_answer(body: &Body<'_>) -> bool {
+    let messages = lasting_messages(body);
+    model_runs(&messages).any(|run| is_answer(&run, &messages))
+}
+
+/// The body's history, without any message that moves from turn to turn.
+fn lasting_messages<'d>(body: &Body<'d>) -> Vec<Message<'d>> {
+    let mut messages = Vec::from_iter(body.all_messages());
+    messages.retain(|message| !body.is_moving(*message));
+    messages
+}
+
+/// Each run of the model's messages, the latest first.
+fn model_runs(messages: &[Message<'_>]) -> impl Iterator<Item = Range<usize>> {
+    let is_from_model = |message: &Message<'_>| message.role() == Role::Assistant;
+    let mut rest = messages;
+    std::iter::from_fn(move || {
+        let last = rest.iter().rposition(is_from_model)?;
+        let before = rest[..last].iter().rposition(|message| !is_from_model(message));
+        rest = &rest[..before.unwrap_or(0)];
+        Some(before.map_or(0, |at| at + 1)..last + 1)
+    })
+}
+
+/// A greeting at the start and a prefill at the end are the client's own words.
+fn is_answer(run: &Range<usize>, messages: &[Message<'_>]) -> bool {
+    run.start > 0 && run.end < messages.len()
 }
 
 /// The digest of the first characters of a reply that are not blanks, and how many they are.
 fn first_words(text: &str) -> (Digest, usize) {
-    let start = &text.as_bytes()[..text.len().min(2 * ANSWER_CHARS)];
-    if start.is_ascii() {
-        let mut letters = without(start, |byte| char::from(byte).is_whitespace());
-        if letters.len() >= ANSWER_CHARS {
-            letters.truncate(ANSWER_CHARS);
-            return (xxh3_64(&letters), ANSWER_CHARS);
+    let (mut kept, mut length, mut count) = ([0; ANSWER_CHARS * char::MAX_LEN_UTF8], 0, 0);
+    let mut rest = text;
+    while count < ANSWER_CHARS {
+        // A run of ASCII takes no branch for each blank.
+        let reach = &rest.as_bytes()[..rest.len().min(ANSWER_CHARS - count)];
+        let run = encoding_rs::Encoding::ascii_valid_up_to(reach);
+        let start = length;
+        for byte in &reach[..run] {
+            kept[length] = *byte;
+            length += usize::from((*byte != b' ') & (byte.wrapping_sub(b'\t') > b'\r' - b'\t'));
         }
+        count += length - start;
+        let mut after = rest[run..].chars();
+        let Some(next) = after.next().filter(|_| count < ANSWER_CHARS) else { break };
+        if !next.is_whitespace() {
+            (length, count) = (length + next.encode_utf8(&mut kept[length..]).len(), count + 1);
+        }
+        rest = after.as_str();
     }
-    let words: String = text.chars().filter(|c| !c.is_whitespace()).take(ANSWER_CHARS).collect();
-    (text_digest(&words), words.chars().count())
+    (xxh3_64(&kept[..length]), count)
 }
 
-fn without(bytes: &[u8], is_dropped: impl Fn(u8) -> bool) -> Vec<u8> {
-    let (mut kept, mut length) = (vec![0; bytes.len()], 0);
-    for chunk in bytes.chunks(16) {
-        // With no branch for each byte, both loops are several times as quick as a filter.
-        if let Some(whole) = chunk.first_chunk::<16>()
-            && !whole.iter().fold(false, |any, byte| any | is_dropped(*byte))
-        {
-            kept[length..length + 16].copy_from_slice(whole);
-            length += 16;
-            continue;
-        }
-        for byte in chunk {
-            kept[length] = *byte;
-            length += usize::from(!is_dropped(*byte));
-        }
+fn without_digits(bytes: &[u8]) -> Vec<u8> {
+    let (mut kept, mut start) = (Vec::with_capacity(bytes.len()), 0);
+    for end in positions(bytes, |byte| byte.is_ascii_digit()).chain([bytes.len()]) {
+        kept.extend_from_slice(&bytes[start..end]);
+        start = end + 1;
     }
-    kept.truncate(length);
     kept
 }
 
@@ -389,12 +414,11 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn the_quick_paths_agree_with_a_plain_filter(text in "([a-z]{0,40}[ \n\x0b1]{0,9}){0,20}é?") {
+        fn the_quick_paths_agree_with_a_plain_filter(text in "([a-z]{0,40}[ \n\x0b\x1c1é😀\u{2003}]{0,9}){0,20}") {
             let letters = text.chars().filter(|c| !c.is_whitespace());
             let words: String = letters.take(ANSWER_CHARS).collect();
             prop_assert_eq!(first_words(&text), (text_digest(&words), words.chars().count()));
-            let kept = without(text.as_bytes(), |byte| byte.is_ascii_digit());
-            prop_assert_eq!(kept, text.replace('1', "").into_bytes());
+            prop_assert_eq!(without_digits(text.as_bytes()), text.replace('1', "").into_bytes());
         }
     }
 }

@@ -27,6 +27,7 @@ mod tests;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::byte_size;
 use crate::engine::host::Host;
+use crate::wire::api::Api;
 use crate::wire::api::recognise::expect_api;
 use crate::wire::document::Document;
 pub(crate) use call::{Call, today};
@@ -76,14 +77,10 @@ impl Host {
     pub fn apply(&self, body: impl AsRef<[u8]>, options: &ApplyOptions) -> Result<Applied> {
         self.check_size(body.as_ref())?;
         let document = Document::from_bytes(body.as_ref())?;
-        expect_api(options.api, document.root())?;
-        if options.api.dialect().only_loads(body.as_ref()) {
-            return Ok(Applied { body: document.text().into(), ..Applied::default() });
-        }
-        let call = Call::read(self, &document, options)?;
-        let mut spliced = self.apply_call(&call, &Found::default())?;
-        let body = spliced.body.take().unwrap_or_else(|| document.text().into());
-        Ok(Applied::new(body, &call, options, &spliced))
+        Applied::of(&document, options.api, || {
+            let call = Call::read(self, &document, options)?;
+            Ok(Applied::new(&call, options, &mut self.apply_call(&call, &Found::default())?))
+        })
     }
 
     pub(crate) fn check_size(&self, body: &[u8]) -> Result<()> {
@@ -97,14 +94,25 @@ impl Host {
 }
 
 impl Applied {
-    pub(crate) fn new(
-        body: String,
-        call: &Call<'_>,
-        options: &ApplyOptions,
-        spliced: &Spliced,
-    ) -> Self {
+    /// What `edit` makes of a body of `api`, unless that only loads a model.
+    pub(crate) fn of<E: From<Error>>(
+        document: &Document<'_>,
+        api: Api,
+        edit: impl FnOnce() -> Result<Self, E>,
+    ) -> Result<Self, E> {
+        expect_api(api, document.root())?;
+        let only_loads = api.dialect().only_loads(document.text().as_bytes());
+        let mut applied = if only_loads { Self::default() } else { edit()? };
+        if applied.body.is_empty() {
+            applied.body = document.text().into();
+        }
+        Ok(applied)
+    }
+
+    /// It takes the spliced body, and has an empty one if there is none.
+    pub(crate) fn new(call: &Call<'_>, options: &ApplyOptions, spliced: &mut Spliced) -> Self {
         Self {
-            body,
+            body: spliced.body.take().unwrap_or_default(),
             headers: Vec::from_iter(spliced.header.map(|item| options.header_with(item))),
             plugins: spliced.plugins(),
             changed: spliced.changed.clone(),

@@ -33,15 +33,14 @@ impl Host {
     /// As [`Self::render`]. Also if the request's `messages` or `params` do not fit a provider format.
     pub fn render_as(&self, request: &Request, format: Format) -> Result<Output> {
         let mut added = omissions(request, format);
-        let mut completed = Cow::Borrowed(request);
+        let mut turn = request.turn.clone();
         if self.may_read_message() && request.turn.message.is_none() {
-            completed.to_mut().turn.message = latest_message(request, format);
+            turn.message = latest_message(request, format);
         }
         if let Some(api) = api_of(format) {
-            let turn = &mut completed.to_mut().turn;
             (turn.api, turn.thinking) = (Some(api), thinking_of(request, api).or(turn.thinking));
         }
-        let prompt = self.render(&completed)?;
+        let prompt = self.render_turn(request, &turn)?;
         let body = match (api_of(format), format) {
             (Some(api), _) => compose(self, request, &prompt, api, &mut added)?,
             (None, Format::Json) => to_json(&Answer::new(request, &prompt)?),

@@ -1,5 +1,6 @@
 //! What every other layer needs: diagnostics, text, files, model ids and globs.
 
+pub(crate) mod bytes;
 pub(crate) mod diagnostic;
 pub(crate) mod digest;
 pub(crate) mod effort;

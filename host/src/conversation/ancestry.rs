@@ -27,8 +27,9 @@ pub(super) struct Groups<T> {
 }
 
 impl Groups<Key> {
-    pub fn of(keys: &Keys, clockless: Option<Key>, opening: Option<Key>) -> Self {
-        let Lookups { ids, counters, prefixes, alike, replies, pairs } = keys.history.lookups();
+    pub fn of(keys: &Keys, clockless: Option<Key>, opening: Option<Key>, is_edited: bool) -> Self {
+        let Lookups { ids, counters, prefixes, alike, replies, pairs } =
+            keys.history.lookups(is_edited);
         Self {
             follows: keys.follows.clone(),
             ids,
@@ -108,8 +109,13 @@ fn is_newest(found: &Found) -> bool {
 
 impl Groups<Found> {
     pub fn ancestry(&self, history: &History) -> Option<Ancestry> {
-        let child = self.follows.first().or_else(|| self.parent(history)).map(Ancestry::child_of);
+        let child = self.followed(history).map(Ancestry::child_of);
         child.or_else(|| self.edited_line(history).map(Ancestry::after))
+    }
+
+    /// The turn that the request directly follows.
+    pub fn followed(&self, history: &History) -> Option<&Found> {
+        self.follows.first().or_else(|| self.parent(history))
     }
 
     /// The request that this one extends by a turn, or repeats.

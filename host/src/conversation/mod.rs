@@ -7,7 +7,7 @@ pub(crate) mod store;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::apply::history::Keys;
 use crate::apply::key::Key;
@@ -113,11 +113,19 @@ impl Conversations {
     ) -> (Position, Arc<Host>) {
         let clockless = self.is_append_only.then(|| call.clockless_key(keys.scope)).flatten();
         let opening = self.opening_key(&keys).filter(|_| keys.history.has_answers());
-        let wanted = Groups::of(&keys, clockless, opening);
-        let answers = self.store.find(&wanted.all()).await;
-        let lost =
-            if answers.is_some() { RebaseReason::NoRecord } else { RebaseReason::StoreFailed };
-        let found = wanted.answered_by(answers.unwrap_or_default());
+        let (since, mut is_edited) = (Instant::now(), false);
+        // The usual turn follows another, and is found by a tenth of its keys.
+        let (found, lost) = loop {
+            let wanted = Groups::of(&keys, clockless, opening, is_edited);
+            let Some(answers) = self.store.find(&wanted.all(), since).await else {
+                break (wanted.answered_by(Vec::new()), RebaseReason::StoreFailed);
+            };
+            let found = wanted.answered_by(answers);
+            if is_edited || !keys.history.has_answers() || found.followed(&keys.history).is_some() {
+                break (found, RebaseReason::NoRecord);
+            }
+            is_edited = true;
+        };
 
         // A first reply is what links a second turn whose system text has changed. With none on
         // record, the opening has to do.

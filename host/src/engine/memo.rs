@@ -52,7 +52,7 @@ impl<K: Hash + Eq, V: Weigh> Memo<K, V> {
         Self(Cache::with_options(options, ByWeight, hasher, DefaultLifecycle::default()))
     }
 
-    pub fn get(&self, key: &(impl Hash + Equivalent<K>)) -> Option<Arc<V>> {
+    pub fn get(&self, key: &(impl Hash + Equivalent<K> + ?Sized)) -> Option<Arc<V>> {
         self.0.get(key)
     }
 

@@ -11,7 +11,7 @@ use crate::apply::key::Key;
 use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
 use crate::conversation::Turn;
-use crate::conversation::bodies::{CACHE_BYTES, Sample, SampledBodies};
+use crate::conversation::bodies::{CACHE_BYTES, SampledBodies};
 use crate::engine::config::clients::{ClientProfile, Merge};
 use crate::engine::memo::{Memo, Weigh};
 use crate::engine::prompt::{Prompt, Zone};
@@ -30,11 +30,16 @@ pub(super) const BYTES_PER_TOKEN: usize = 4;
 const ROUNDING_TOKENS: u64 = 128;
 const MIN_EVICTION_TOKENS: u64 = 1000;
 
-/// Bodies that were sent lately. Most are in both caches, and take their memory once.
+/// Runs `work` on `body`. For a large one, this thread first hands its other requests to another.
+pub(super) fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
+    if body.len() > LARGE_BODY_BYTES { block_in_place(work) } else { work() }
+}
+
+/// Bodies that were received and sent lately.
 pub(crate) struct RecentBodies {
     /// The last body of each branch, whose text adds the byte and a surer cause to a break.
     by_branch: Memo<Key, BranchEnd>,
-    pub by_sample: SampledBodies,
+    pub received: SampledBodies,
 }
 
 struct BranchEnd {
@@ -57,8 +62,6 @@ pub(crate) struct Sent {
     pub body: Bytes,
     /// What `body` was spliced from.
     pub source: Indexed,
-    /// The sample of the request as it came.
-    pub sample: Sample,
     pub client: ClientProfile,
     /// The client's own system text.
     pub system: String,
@@ -87,7 +90,7 @@ pub(crate) struct Finding {
 
 impl RecentBodies {
     pub fn new() -> Self {
-        Self { by_branch: Memo::new(CACHE_BYTES), by_sample: SampledBodies::new() }
+        Self { by_branch: Memo::new(CACHE_BYTES), received: SampledBodies::new() }
     }
 
     /// Compares `sent` with the `previous` turn, and keeps it as the end of its `branch`. `None` if
@@ -99,11 +102,13 @@ impl RecentBodies {
         branch: Key,
         turn: Key,
     ) -> Option<Compared> {
-        let indexed = Indexed::new(sent.body.clone(), Some(&sent.source)).ok()?;
+        // It has our edits too, which its source lacks.
+        let end = self.by_branch.get(&branch).filter(|end| end.api == sent.api);
+        let earlier = end.as_ref().map_or(&sent.source, |end| &end.body);
+        let indexed = Indexed::new(sent.body.clone(), Some(earlier)).ok()?;
         let compared = self.compare_indexed(&indexed, sent, previous);
         let (api, path_model) = (sent.api, sent.path_model.clone());
-        self.by_branch.insert(branch, BranchEnd { turn, api, path_model, body: indexed.clone() });
-        self.by_sample.keep(sent.sample, indexed);
+        self.by_branch.insert(branch, BranchEnd { turn, api, path_model, body: indexed });
         compared
     }
 
@@ -124,7 +129,7 @@ impl RecentBodies {
             let (earlier, later) = (&*previous.sent, &digests);
             let comparison = Comparison { earlier, earlier_text: None, later, later_text: &prefix };
             let found = comparison.find_break()?;
-            let explained = block_in_place(|| self.with_text(comparison, previous, sent));
+            let explained = self.with_text(comparison, previous, sent);
             let Break { change, lost_bytes, cached_bytes } = explained.unwrap_or(found);
             Some(Finding { miss: CacheMiss::of(&change, &prefix, sent), lost_bytes, cached_bytes })
         });
@@ -139,12 +144,14 @@ impl RecentBodies {
         sent: &Sent,
     ) -> Option<Break> {
         let end = self.by_branch.get(&previous.line).filter(|end| end.turn == previous.id)?;
-        let document = end.body.document();
-        let mut body = Body::new(end.api, document.root()).ok()?;
-        body.moving_message.clone_from(&sent.client.moving_message);
-        body.path_model.clone_from(&end.path_model);
-        let text = Prefix::of_body(&body, comparison.later_text.is_stored);
-        Comparison { earlier_text: Some(&text), ..comparison }.find_break()
+        unblocked(end.body.bytes(), || {
+            let document = end.body.document();
+            let mut body = Body::new(end.api, document.root()).ok()?;
+            body.moving_message.clone_from(&sent.client.moving_message);
+            body.path_model.clone_from(&end.path_model);
+            let text = Prefix::of_body(&body, comparison.later_text.is_stored);
+            Comparison { earlier_text: Some(&text), ..comparison }.find_break()
+        })
     }
 }
 

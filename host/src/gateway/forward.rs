@@ -10,7 +10,7 @@ use axum::response::Response;
 use bytes::Bytes;
 
 use super::decode::Payload;
-use super::diagnosis::{LARGE_BODY_BYTES, Sent};
+use super::diagnosis::{LARGE_BODY_BYTES, Sent, unblocked};
 use super::exchange::{Exchange, PendingTurn, Stage};
 use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;
@@ -25,7 +25,6 @@ use crate::apply::{ApplyOptions, Call, Found, Spliced, VARIANT_HEADER};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
 use crate::conversation::Position;
-use crate::conversation::bodies::Sample;
 use crate::engine::host::Host;
 use crate::engine::live::Generation;
 use crate::wire::api::{Endpoint, Fields, Purpose};
@@ -138,19 +137,22 @@ impl<R: Renderer> Incoming<'_, R> {
         let (gateway, options) = (self.gateway, self.options(endpoint));
         self.name_client(generation.host());
         let scope = scope_of(&self.upstream.name, self.head, gateway.options.single_user);
-        let sample = Sample::of(scope.credential, &self.bytes);
         let mut indexes = gateway.budget.nothing();
         // Few small bodies are indexed at once, so those are counted afterwards.
         if self.bytes.len() > LARGE_BODY_BYTES {
             indexes.resize(INDEXES * Document::max_index_bytes(&self.bytes))?;
         }
-        let earlier = gateway.bodies.by_sample.like(sample);
-        let received = match self.unblocked(|| Indexed::new(self.bytes.clone(), earlier.as_deref()))
-        {
+        let read =
+            |earlier: Option<&_>| self.unblocked(|| Indexed::new(self.bytes.clone(), earlier));
+        let received = match gateway.bodies.received.index(
+            scope.credential,
+            &self.bytes,
+            read,
+            Indexed::clone,
+        ) {
             Ok(received) => received,
             Err(cause) => return self.leave_unread(generation.host(), endpoint, &cause),
         };
-        drop(earlier);
         indexes.resize(INDEXES * received.index_bytes())?;
         let document = received.document();
         let mut call = match self.unblocked(|| Call::read(generation.host(), &document, &options)) {
@@ -174,7 +176,6 @@ impl<R: Renderer> Incoming<'_, R> {
                 path_model: endpoint.model.clone(),
                 body: outgoing.body.clone(),
                 source: received.clone(),
-                sample,
                 client: call.client.clone(),
                 system: call.request.core.take().unwrap_or_default().into(),
                 has_new_system: position.has_new_system(),
@@ -355,11 +356,6 @@ impl<R: Renderer> Incoming<'_, R> {
     fn unblocked<T>(&self, work: impl FnOnce() -> T) -> T {
         unblocked(&self.bytes, work)
     }
-}
-
-/// Runs `work` on `body`. For a large one, this thread first hands its other requests to another.
-fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
-    if body.len() > LARGE_BODY_BYTES { tokio::task::block_in_place(work) } else { work() }
 }
 
 /// What a reply's headers say of its request.

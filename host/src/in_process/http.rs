@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::{Edited, InProcessHost, Patience, PendingTurn, edit, scope_of};
-use crate::apply::ApplyOptions;
+use super::{InProcessHost, PendingTurn, edit, scope_of};
 use crate::apply::headers::{
     OF_THE_BYTES, OUR_HEADERS, PROBLEM_HEADER, SIGNATURE_START, api_by_headers,
 };
+use crate::apply::{Applied, ApplyOptions};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
 use crate::engine::config::gateway::{DEFAULT_UPSTREAM, known_provider, upstream_of};
@@ -173,12 +173,12 @@ impl InProcessHost {
         let authorization = options.header_value("authorization").unwrap_or_default();
         let indexed = match authorization.starts_with(SIGNATURE_START) {
             true => Err(Error::new(Code::SIGNED_REQUEST, "its SigV4 signature covers its body")),
-            false => state.index(host, scope, body.into()),
+            false => state.index(host, scope, body),
         };
         let cause = match indexed
-            .map(|it| edit(&state, &generation, &it.document(), options, scope, Patience::Any))
+            .map(|it| edit(&state, &generation, &it, options, scope, |_, _| Ok::<_, Error>(())))
         {
-            Ok(Ok(edited)) => return Ok(prepared.with(edited)),
+            Ok(Ok((applied, turn))) => return Ok(prepared.with(applied, turn)),
             Ok(Err(error)) if error.code() != Code::INVALID_BODY => return Err(error),
             Ok(Err(cause)) | Err(cause) => cause,
         };
@@ -199,7 +199,8 @@ impl Prepared {
         Self { body: None, headers, plugins: Vec::new(), diagnostics: Vec::new(), turn: None }
     }
 
-    fn with(self, Edited { applied, is_changed, turn }: Edited) -> Self {
+    fn with(self, applied: Applied, turn: Option<PendingTurn>) -> Self {
+        let is_changed = !applied.body.is_empty();
         let stale = OF_THE_BYTES.into_iter().chain(["content-length", "transfer-encoding"]);
         let replaced = applied.headers.iter().map(|(name, _)| name.as_str());
         let dropped = Vec::from_iter(replaced.chain(stale.filter(|_| is_changed)));

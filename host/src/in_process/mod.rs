@@ -12,14 +12,13 @@ use std::task::{Context, Poll, Waker};
 use crate::apply::headers::scope;
 use crate::apply::history::Scope;
 use crate::apply::{Applied, ApplyOptions, Call, Output, today};
-use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::conversation::{Answered, Position, Turn};
 use crate::engine::config::gateway::DEFAULT_UPSTREAM;
-use crate::engine::host::HostBuilder;
+use crate::engine::host::{Host, HostBuilder};
 use crate::engine::live::Generation;
 use crate::engine::request::{Format, Request, check_nesting};
 use crate::wire::api::Purpose;
-use crate::wire::api::recognise::expect_api;
 use crate::wire::cache::digests::PrefixDigests;
 use crate::wire::document::Document;
 pub use http::{HttpRequest, Prepared, Refusal};
@@ -27,13 +26,6 @@ use process::{PerProcess, State};
 
 /// A body that takes under a millisecond to read.
 const SHORT_BODY_BYTES: usize = 256 << 10;
-
-/// Whether a call may take as long as a plugin's code does.
-#[derive(Clone, Copy, PartialEq)]
-enum Patience {
-    Any,
-    None,
-}
 
 /// A host that does for its own program what the gateway does for its clients. It follows its
 /// files, keeps conversations in memory, and gives plugins today's date. Clones share one.
@@ -59,13 +51,6 @@ pub struct PendingTurn {
     state: Arc<State>,
     position: Position,
     turn: Turn,
-}
-
-/// A body with the overlay in it. `applied.body` is empty unless it `is_changed`.
-struct Edited {
-    applied: Applied,
-    is_changed: bool,
-    turn: Option<PendingTurn>,
 }
 
 impl InProcessHost {
@@ -118,16 +103,20 @@ impl InProcessHost {
     /// # Errors
     ///
     /// As [`Host::apply`](crate::Host::apply).
-    pub fn apply(&self, body: impl Into<Vec<u8>>, options: &ApplyOptions) -> Result<Applied> {
+    pub fn apply(&self, body: impl AsRef<[u8]>, options: &ApplyOptions) -> Result<Applied> {
         let state = self.0.state()?;
-        apply(&state, &state.generation(), body.into(), options, Patience::Any)
+        apply(&state, &state.generation(), body.as_ref(), options, |_, _| Ok(()))
     }
 
     /// As [`Self::apply`], for a thread that must not block, such as an event loop's. `None`, with
-    /// nothing recorded, if the call fails, or would read files, run a plugin or read a long body.
-    pub fn apply_at_once(&self, body: &[u8], options: &ApplyOptions) -> Option<Applied> {
+    /// nothing recorded, if the call would read files, run a plugin or read a long body.
+    pub fn apply_at_once(&self, body: &[u8], options: &ApplyOptions) -> Option<Result<Applied>> {
         let (state, generation) = self.0.ready().filter(|_| body.len() <= SHORT_BODY_BYTES)?;
-        apply(&state, &generation, body.into(), options, Patience::None).ok()
+        let admit = |host: &Host, call: &Call<'_>| {
+            host.runs_no_code(&call.request, Some(&call.body)).then_some(()).ok_or(None)
+        };
+        let outcome = apply(&state, &generation, body, options, admit);
+        outcome.map_or_else(|error| error.map(Err), |applied| Some(Ok(applied)))
     }
 
     /// Renders a request that is written as JSON, in its `format`, or else as `json`.
@@ -177,50 +166,40 @@ fn scope_of(upstream: &str, options: &ApplyOptions, query: &str) -> Scope {
     scope(upstream, &Vec::from_iter(headers), query, false)
 }
 
-fn apply(
+fn apply<E: From<Error>>(
     state: &Arc<State>,
     generation: &Generation,
-    body: Vec<u8>,
+    body: &[u8],
     options: &ApplyOptions,
-    patience: Patience,
-) -> Result<Applied> {
+    admit: impl FnOnce(&Host, &Call<'_>) -> Result<(), E>,
+) -> Result<Applied, E> {
     let scope = scope_of(DEFAULT_UPSTREAM, options, "");
-    let indexed = state.index(generation.host(), scope, body.into())?;
-    let document = indexed.document();
-    expect_api(options.api, document.root())?;
-    if options.api.dialect().only_loads(indexed.bytes()) {
-        return Ok(Applied { body: document.text().into(), ..Applied::default() });
-    }
-    let Edited { mut applied, is_changed, turn } =
-        edit(state, generation, &document, options.clone(), scope, patience)?;
-    if !is_changed {
-        applied.body = document.text().into();
-    }
-    turn.into_iter().for_each(PendingTurn::record);
-    Ok(applied)
+    let document = state.index(generation.host(), scope, body)?;
+    Applied::of(&document, options.api, || {
+        let (applied, turn) = edit(state, generation, &document, options.clone(), scope, admit)?;
+        turn.into_iter().for_each(PendingTurn::record);
+        Ok(applied)
+    })
 }
 
-fn edit(
+/// Gives an empty body if that goes on as it came. `admit` may stop the call before any plugin runs.
+fn edit<E: From<Error>>(
     state: &Arc<State>,
     generation: &Generation,
     document: &Document<'_>,
     mut options: ApplyOptions,
     scope: Scope,
-    patience: Patience,
-) -> Result<Edited> {
+    admit: impl FnOnce(&Host, &Call<'_>) -> Result<(), E>,
+) -> Result<(Applied, Option<PendingTurn>), E> {
     options.has_local_date = true;
     let call = Call::read(generation.host(), document, &options)?;
     let (position, host) = at_once(state.conversations.find(generation, call.keys(scope), &call))?;
-    if patience == Patience::None && !host.runs_no_code(&call.request, Some(&call.body)) {
-        return Err(Error::new(Code::HOST_FAULT, "a plugin would have to run"));
-    }
+    admit(&host, &call)?;
     let found = state.conversations.before(position.as_ref());
     let mut spliced = host.apply_call(&call, &found)?;
     let plugins = found.delivered(&call, &spliced.prompt);
 
-    let is_changed = spliced.body.is_some();
-    let body = spliced.body.take().unwrap_or_default();
-    let mut applied = Applied::new(body, &call, &options, &spliced);
+    let mut applied = Applied::new(&call, &options, &mut spliced);
     applied.diagnostics.extend_from_slice(generation.problems());
     let turn = position.filter(|_| call.purpose == Purpose::Turn).map(|position| {
         let sent = PrefixDigests::of_messages(position.keys.history.digests.clone());
@@ -231,7 +210,7 @@ fn edit(
         };
         PendingTurn { state: Arc::clone(state), position, turn }
     });
-    Ok(Edited { applied, is_changed, turn })
+    Ok((applied, turn))
 }
 
 fn at_once<T>(of_the_store: impl Future<Output = T>) -> T {

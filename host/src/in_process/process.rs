@@ -1,7 +1,6 @@
 //! What a host holds in one process. The child of a `fork` has none of its parent's threads, and
 //! may find any of its locks held for good, so it starts again.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
@@ -9,14 +8,14 @@ use std::time::Instant;
 use crate::apply::history::Scope;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::conversation::Conversations;
-use crate::conversation::bodies::{Sample, SampledBodies};
+use crate::conversation::bodies::SampledBodies;
 use crate::conversation::store::{Store, system_clock};
 use crate::engine::config::gateway::GatewayConfig;
 use crate::engine::host::{Host, HostBuilder};
 use crate::engine::live::{Generation, LiveHost, POLL_INTERVAL};
 use crate::engine::sandbox::{Failure, OnceVerdict};
 use crate::wire::digest::{Digest, text_digest};
-use crate::wire::document::Indexed;
+use crate::wire::document::Document;
 
 /// Past this many, problems are reported anew.
 const MAX_REPORTED: usize = 1000;
@@ -118,12 +117,11 @@ impl State {
         })
     }
 
-    /// Indexes a body with the help of the one before it, and keeps it for the next.
-    pub fn index(&self, host: &Host, scope: Scope, body: Cow<'_, [u8]>) -> Result<Arc<Indexed>> {
-        host.check_size(&body)?;
-        let sample = Sample::of(scope.credential, &body);
-        let indexed = Indexed::new(body.into_owned().into(), self.bodies.like(sample).as_deref())?;
-        Ok(self.bodies.keep(sample, indexed))
+    /// Indexes a body with the help of the one before it.
+    pub fn index<'a>(&self, host: &Host, scope: Scope, body: &'a [u8]) -> Result<Document<'a>> {
+        host.check_size(body)?;
+        let read = |earlier: Option<&_>| Document::after(body, earlier);
+        self.bodies.index(scope.credential, body, read, Document::to_indexed)
     }
 
     pub fn is_of_this_process(&self) -> bool {

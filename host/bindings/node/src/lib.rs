@@ -6,8 +6,8 @@ mod threads;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use napi::Env;
-use napi::bindgen_prelude::{Buffer, Either, Object};
+use napi::bindgen_prelude::{BufferSlice, Either, Object, ToNapiValue};
+use napi::{Env, JsValue, sys};
 use napi_derive::napi;
 use prompt_host::{Applied, ApplyOptions, Error, HttpRequest, InProcessHost, PendingTurn};
 use serde_json::{Value, json};
@@ -30,12 +30,22 @@ pub struct Facts {
     pub model: Option<String>,
 }
 
-/// What a call gives. The body is apart from the JSON, so that it is not copied.
+/// What a call gives. The body is apart from the JSON, so that it is not escaped.
 #[napi(object, object_from_js = false)]
 pub struct Outcome {
     pub json: String,
-    pub body: Option<Buffer>,
+    pub body: Option<Body>,
     pub turn: Option<Turn>,
+}
+
+/// It is copied into a buffer of Node's own. One that stayed ours would be freed only when the event
+/// loop next turns, and fresh memory for each call costs more than the copy.
+pub struct Body(String);
+
+impl ToNapiValue for Body {
+    unsafe fn to_napi_value(env: sys::napi_env, body: Self) -> napi::Result<sys::napi_value> {
+        Ok(BufferSlice::copy_from(&Env::from_raw(env), body.0)?.raw())
+    }
 }
 
 #[napi]
@@ -74,8 +84,8 @@ impl Host {
         options = facts.client.into_iter().fold(options, ApplyOptions::client);
         options = facts.model.into_iter().fold(options, ApplyOptions::model);
         options = facts.headers.into_iter().fold(options, |all, it| all.header(it.0, it.1));
-        if let Some(applied) = self.0.apply_at_once(body.as_ref(), &options) {
-            return Ok(Either::A(Outcome::of(applied)));
+        if let Some(result) = self.0.apply_at_once(body.as_ref(), &options) {
+            return Ok(Either::A(result.map_or_else(|error| Outcome::failed(&error), Outcome::of)));
         }
         let body = owned(body);
         self.promise(env, move |host| host.apply(body, &options).map(Outcome::of)).map(Either::B)
@@ -107,7 +117,7 @@ impl Host {
                 let warnings = host.unreported(&prepared.diagnostics);
                 Ok(Outcome {
                     json: json!({"headers": prepared.headers, "warnings": warnings}).to_string(),
-                    body: prepared.body.map(Buffer::from),
+                    body: prepared.body.map(Body),
                     turn: Some(Turn(prepared.turn)),
                 })
             }
@@ -174,7 +184,7 @@ impl Outcome {
             "client": applied.client,
             "diagnostics": applied.diagnostics,
         }));
-        Self { body: Some(applied.body.into()), ..outcome }
+        Self { body: Some(Body(applied.body)), ..outcome }
     }
 
     fn failed(error: &Error) -> Self {

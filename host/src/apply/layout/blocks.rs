@@ -4,11 +4,13 @@
 //! row are one block if they have one name, or if that paragraph ends with a colon. Nothing inside an
 //! element, a code fence or triple quotes starts a block.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::merged::Merged;
 use crate::apply::clock::clock_lines;
+use crate::base::bytes::split_lines;
 use crate::base::text::markdown::{Outline, is_list_item, leads_in, tag_name};
 use crate::wire::digest::{Digest, chain, text_digest};
 
@@ -160,7 +162,7 @@ impl<'t> Blocks<'t> {
                 open.clear();
                 section = self.add_block(Kind::Section, None, "", alike);
             }
-            if let Some(level) = text.contains('#').then(|| levels.get(&start)).flatten() {
+            if let Some(level) = levels.get(&start) {
                 open.retain(|(own, _)| own < level);
                 section = self.add_block(Kind::Section, open.last().map(|it| it.1), text, alike);
                 self.blocks[section].heading = Some(number);
@@ -322,7 +324,7 @@ fn lines_of<'t>(merged: &'t Merged<'_>) -> Vec<Line<'t>> {
         if whole.trim_start().is_empty() {
             continue;
         }
-        for raw in whole.split('\n') {
+        for raw in split_lines(whole) {
             let text = raw.strip_suffix('\r').unwrap_or(raw);
             let (entry, is_clients) = (Entry::from(text.len() < raw.len()), !merged.is_ours(start));
             lines.push(Line {

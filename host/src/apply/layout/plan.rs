@@ -1,8 +1,9 @@
 //! Decides what stays in the head, what goes in an update, and when the text goes whole.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
+use memchr::memmem;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::blocks::{Blocks, Entry, Kind, Part};
@@ -198,12 +199,12 @@ fn bar(
 ) -> Option<RebaseReason> {
     let Call { body, purpose, .. } = call;
     let may_be_stored = body.fields.may_store() && !keys.history.has_answers();
-    let mut tags = merged.text.match_indices(TAG);
+    let mut tags = memmem::find_iter(merged.text.as_bytes(), TAG);
     if body.fields.may_drop_messages() || may_be_stored || *purpose == Purpose::Compaction {
         Some(RebaseReason::HistoryUnseen)
     } else if !facts.heeds_updates() {
         Some(RebaseReason::UpdatesIgnored)
-    } else if tags.any(|(at, _)| merged.text[..at].ends_with(['<', '/']))
+    } else if tags.any(|at| merged.text[..at].ends_with(['<', '/']))
         || body.is_told(&format!("{:012x}", suffix))
     {
         Some(RebaseReason::TagInText)

@@ -6,6 +6,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::base::bytes::positions;
+
 /// Elements that wrap a prompt's own words if they open it. Further down they quote another prompt.
 const PROMPT_TAGS: [&str; 3] = ["system", "system_prompt", "instructions"];
 /// Elements that quote nothing. Any other may hold a document, whatever its name.
@@ -66,9 +68,10 @@ impl<'a> Outline<'a> {
         let mut fence: Option<(&str, usize)> = None;
         let mut paragraph: Option<(&str, usize)> = None;
         let mut start = 0;
-        for raw in text.split_inclusive('\n') {
-            let span = start..start + raw.len();
-            start = span.end;
+        let ends = positions(text.as_bytes(), |byte| byte == b'\n').map(|at| at + 1);
+        for end in ends.chain((!text.is_empty() && !text.ends_with('\n')).then_some(text.len())) {
+            let (span, raw) = (start..end, &text[start..end]);
+            start = end;
             let line = raw.trim();
             let above = paragraph.take();
             let is_hidden = open_comment.is_some();

@@ -1,7 +1,9 @@
 //! Counts conversations as they come and go, and says which must go to keep the bounds.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::{Bounds, Counts, LeaseUse, Turn, millis, timestamp};
 use crate::apply::key::Key;

@@ -1,9 +1,10 @@
 //! The backend that keeps records in this process's memory.
 
-use std::collections::HashMap;
 use std::future::ready;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::ledger::{Account, Ledger};
 use super::{

@@ -5,7 +5,7 @@
 pub(crate) mod ledger;
 mod memory;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -177,9 +177,8 @@ impl Store {
         Self(Box::new(memory::Memory::new(bounds, clock)))
     }
 
-    /// One answer for each key, or `None` if the store failed.
-    pub async fn find(&self, keys: &[Key]) -> Option<Vec<Option<Found>>> {
-        let since = Instant::now();
+    /// One answer for each key, or `None` if the store failed. The request has waited `since` then.
+    pub async fn find(&self, keys: &[Key], since: Instant) -> Option<Vec<Option<Found>>> {
         let records = self.0.get(keys, since).await?;
         let links = Vec::from_iter(records.into_iter().map(|record| record?.into_link()));
         // Most of a request's keys lead to the same line.
@@ -187,7 +186,7 @@ impl Store {
         let wanted = Vec::from_iter(wanted);
         let records =
             if wanted.is_empty() { Vec::new() } else { self.0.get(&wanted, since).await? };
-        let lines: HashMap<Key, Arc<Line>> = std::iter::zip(wanted, records)
+        let lines: BTreeMap<Key, Arc<Line>> = std::iter::zip(wanted, records)
             .filter_map(|(key, record)| Some((key, record?.into_line()?)))
             .collect();
         let follow = |link: Option<Arc<Link>>| {

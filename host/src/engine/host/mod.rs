@@ -26,7 +26,7 @@ use crate::engine::config::server::ServerConfig;
 use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::engine::config::{Config, Limits, PluginConfig, openclaw};
 use crate::engine::core_prompt::CorePrompt;
-use crate::engine::memo::Memo;
+use crate::engine::memo::{Memo, Weigh};
 use crate::engine::plugin::{
     ActivePlugin, Candidate, Contribution, Origin, Plugin, PluginId, PluginSet,
 };
@@ -53,6 +53,15 @@ pub use listing::{LoadStatus, PluginListing};
 pub struct Host {
     shared: Arc<Shared>,
     plugins: Arc<Selection>,
+}
+
+/// Room for some hundreds of models.
+const MODEL_FACTS_BYTES: usize = 256 << 10;
+
+impl Weigh for ModelFacts {
+    fn weight(&self) -> usize {
+        128
+    }
 }
 
 /// The plugins that a host renders with: one variant's, at their current versions or a lease's.
@@ -82,6 +91,8 @@ struct Shared {
     stable_halves: Memo<render::Key, StableHalf>,
     contributions: Memo<(PluginId, wit::Context), Verdict<Contribution>>,
     tool_edits: Memo<tools::Key, tools::Outcome>,
+    /// What the tables say of each model, since each request would match all their globs.
+    model_facts: Memo<String, ModelFacts>,
     /// Each variant's current plugins, with the default variant first.
     variants: Vec<Arc<Selection>>,
     next_selection_id: AtomicU64,
@@ -157,6 +168,7 @@ impl Host {
             stable_halves: Memo::new(memo_bytes / 2),
             contributions: Memo::new(memo_bytes / 4),
             tool_edits: Memo::new(memo_bytes / 4),
+            model_facts: Memo::new(MODEL_FACTS_BYTES),
             agents: agents.collect::<Result<_>>()?,
             clients: OnceLock::new(),
             client_warnings: clients::warnings(&config.clients, &loaded),
@@ -289,8 +301,13 @@ impl Host {
     /// What `model` caches and takes, by the operator's tables, then ours, then those of the
     /// plugins in `prompt` that hold on `api`.
     pub(crate) fn model_facts(&self, model: &str, prompt: &Prompt, api: Option<Api>) -> ModelFacts {
-        let known = ModelFacts::of(model, &self.config().aliases, &self.config().models);
-        prompt.declared_facts().fold(known, |all, own| all.or_declared(own, api))
+        let Shared { config, model_facts, .. } = &*self.shared;
+        let known = model_facts.get(model).unwrap_or_else(|| {
+            model_facts.insert(model.into(), ModelFacts::of(model, &config.aliases, &config.models))
+        });
+        prompt
+            .declared_facts()
+            .fold(ModelFacts::clone(&known), |all, own| all.or_declared(own, api))
     }
 
     #[cfg(feature = "cli")]

@@ -41,13 +41,18 @@ impl Host {
     /// If the request is invalid, a required plugin fails, the host is strict and has a warning,
     /// or the machine cannot run the sandbox.
     pub fn render(&self, request: &Request) -> Result<Prompt> {
+        self.render_turn(request, &request.turn)
+    }
+
+    /// The same with `turn` in the place of the request's own.
+    pub(crate) fn render_turn(&self, request: &Request, turn: &Turn) -> Result<Prompt> {
         if let Some(host) = self.in_variant_of(request)? {
-            return host.render(request);
+            return host.render_turn(request, turn);
         }
-        request.turn.check()?;
+        turn.check()?;
         let caller = self.caller_prompt(request)?;
         let stable = self.stable_half(&request.stable, caller.as_ref().map(|it| &it.stable))?;
-        let prompt = self.add_turn(stable, caller.as_ref(), &request.turn)?;
+        let prompt = self.add_turn(stable, caller.as_ref(), turn)?;
         self.enforce_required(&prompt)?;
         self.enforce_strict(prompt.diagnostics())?;
         Ok(prompt)

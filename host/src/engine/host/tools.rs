@@ -99,16 +99,17 @@ impl Host {
         body: &Body<'d>,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Vec<ToolChange<'d>>> {
-        let mut plugins = Vec::new();
-        for applied in prompt.stable.applied.iter().filter(|it| it.active.edits_tools()) {
-            plugins
-                .push((applied.active.plugin.name(), self.outcomes(applied, body, diagnostics)?));
-        }
-        if plugins.is_empty() {
+        let editors = prompt.stable.applied.iter().filter(|it| it.active.edits_tools());
+        if editors.clone().next().is_none() {
             return Ok(Vec::new());
         }
-        let mut changes = Vec::new();
-        for (index, tool) in body.declarations().enumerate() {
+        let (tools, mut plugins, mut changes) =
+            (Vec::from_iter(body.declarations()), Vec::new(), Vec::new());
+        for applied in editors {
+            let outcomes = self.outcomes(applied, body, &tools, diagnostics)?;
+            plugins.push((applied.active.plugin.name(), outcomes));
+        }
+        for (index, tool) in tools.into_iter().enumerate() {
             let claims = plugins.iter().filter_map(|(name, outcomes)| {
                 Some((*name, outcomes.get(index)?.as_ref()?.edit.as_ref().ok()?))
             });
@@ -145,7 +146,8 @@ impl Host {
                 let scope = scope_of(&active.plugin, &context);
                 let is_cached =
                     |tool: &[u8; 32]| self.shared.tool_edits.get(&(scope, *tool)).is_some();
-                body.declarations().map(Declaration::bytes).sum::<usize>() <= LONG_TOOLS_BYTES
+                let bytes = || body.declarations().map(Declaration::bytes).sum::<usize>();
+                (body.fields.json.raw().len() <= LONG_TOOLS_BYTES || bytes() <= LONG_TOOLS_BYTES)
                     && body.declaration_digests().iter().all(is_cached)
             },
         )
@@ -156,13 +158,14 @@ impl Host {
         &self,
         applied: &AppliedPlugin,
         body: &Body<'_>,
+        tools: &[Declaration<'_>],
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Outcomes> {
         let (plugin, context) = (&*applied.active.plugin, &applied.context);
         let (name, scope) = (plugin.name(), scope_of(plugin, context));
         let (mut outcomes, mut spent) = (Outcomes::new(), Cost::default());
         let (mut failures, mut failed) = (Vec::new(), 0);
-        for (index, tool) in body.declarations().enumerate() {
+        for (index, tool) in tools.iter().copied().enumerate() {
             // A Markdown plugin reads only the name.
             let digest = match plugin.outline() {
                 Some(_) => Some(body.declaration_digests()[index]),
@@ -290,11 +293,10 @@ fn merge<'d>(
 
 /// Whether `text` holds `wanted` as whole paragraphs, and not within a sentence that may deny it.
 fn has_paragraphs(text: &str, wanted: &str) -> bool {
-    text.match_indices(wanted).any(|(at, _)| {
-        let (before, after) = (&text[..at], &text[at + wanted.len()..]);
-        (before.is_empty() || before.ends_with(PARAGRAPH))
-            && (after.is_empty() || after.starts_with(PARAGRAPH))
-    })
+    let lines = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
+    let starts = [0].into_iter().chain(lines.filter(|at| text[..*at].ends_with(PARAGRAPH)));
+    let mut rests = starts.filter_map(|at| text[at..].strip_prefix(wanted));
+    rests.any(|after| after.is_empty() || after.starts_with(PARAGRAPH))
 }
 
 fn scope_of(plugin: &Plugin, context: &wit::Context) -> [u8; 32] {

@@ -22,6 +22,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::capacity::Capacity;
 use super::connection::{Connection, Terms};
+use super::repoll::repolled;
 use crate::base::diagnostic::{Code, Error};
 use crate::server::api::HEALTH_PATH;
 use crate::server::proxy::refuse;
@@ -116,7 +117,7 @@ impl Listener {
         if is_admitted {
             let counted = Counted::new(&connection.metrics.connections);
             tokio::spawn(async move {
-                connection.serve().await;
+                repolled(connection.serve()).await;
                 drop(counted);
             });
             return;

@@ -5,6 +5,7 @@ mod capacity;
 mod connection;
 mod linger;
 mod listener;
+mod repoll;
 
 pub(super) use capacity::Capacity;
 pub(super) use listener::{Listener, Routers, refuse_past_limit};

@@ -140,9 +140,9 @@ fn unmarked_fields(json: Json<'_>) -> impl Iterator<Item = (Json<'_>, Json<'_>)>
 
 fn read_fields<'d, R: Reader>(fields: impl Iterator<Item = (Json<'d>, Json<'d>)>) -> R {
     let each = fields.map(|(key, value)| {
-        match key.is_any_of(&["content", "tool_calls"]) && value.is_array() {
+        match value.is_array() && key.is_any_of(&["content", "tool_calls"]) {
             true => (key, R::list(value.items().map(unmarked))),
-            false => (key, read(value, key.is_any_of(&READ_IN_ORDER))),
+            false => (key, read(value, !value.is_text() && key.is_any_of(&READ_IN_ORDER))),
         }
     });
     R::object(each, false)

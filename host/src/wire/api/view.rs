@@ -86,7 +86,10 @@ impl<'d> Message<'d> {
 
     /// Whether its text starts so. Most messages are ruled out by their first byte.
     pub fn starts_with(self, start: &str) -> bool {
-        self.content().strings().next().is_some_and(|first| first.may_start_with(start))
+        let content = self.content();
+        let first =
+            if content.json.is_text() { Some(content.json) } else { content.strings().next() };
+        first.is_some_and(|first| first.may_start_with(start))
             && self.text().is_some_and(|text| text.starts_with(start))
     }
 

@@ -164,15 +164,16 @@ impl<'d> Body<'d> {
 
     /// Whether a message that the model did not write holds `word`, which is of letters and digits.
     pub fn is_told(&self, word: &str) -> bool {
-        let messages = self.all_messages();
-        messages.filter(|it| it.role() != Role::Assistant).any(|message| {
+        let (literal, escape) = (memmem::Finder::new(word), memmem::Finder::new(r"\u00"));
+        self.all_messages().filter(|it| it.role() != Role::Assistant).any(|message| {
             let raw = message.json.raw();
             // No usual encoder escapes a letter or a digit, but one may.
-            let has_escaped = memmem::find_iter(raw.as_bytes(), r"\u00").any(|at| {
+            let has_escaped = escape.find_iter(raw.as_bytes()).any(|at| {
                 let code = raw.get(at + 4..at + 6).and_then(|it| u8::from_str_radix(it, 16).ok());
                 code.is_some_and(|code| code.is_ascii_alphanumeric())
             });
-            raw.contains(word) || has_escaped && message.json.to_value().to_string().contains(word)
+            literal.find(raw.as_bytes()).is_some()
+                || has_escaped && message.json.to_value().to_string().contains(word)
         })
     }
 

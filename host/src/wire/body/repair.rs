@@ -4,19 +4,21 @@
 //! None loses text, and each decides only by what comes before, so the repaired history of one turn
 //! is a prefix of the next, but for its last message, which may grow.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::Body;
 use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::wire::api::{Message, PartKind, Role};
 use crate::wire::digest::text_digest;
-use crate::wire::document::{Document, Fragment, Splices};
+use crate::wire::document::{Fragment, Reread, Splices};
 use crate::wire::models::ModelFacts;
 use crate::wire::rule::{GivenRules, Repair};
 
 /// The model's turn between a tool's result and the user's next message. Servers refuse an empty one.
 const FILLER: &str = "Noted.";
-const SHORT_ID_LENGTH: u32 = 9;
+const SHORT_ID_LENGTH: usize = 9;
 
 type Step = for<'d> fn(&Body<'d>, &mut Splices<'d>);
 
@@ -48,10 +50,17 @@ impl Body<'_> {
         let wanted = self.wanted_repairs(given, facts);
         let each = wanted.keys().flat_map(|it| it.steps().iter().map(move |step| (*it, step)));
         let (mut steps, mut made) = (each.peekable(), Vec::new());
+        let mut reread: Option<Reread> = None;
         while steps.peek().is_some() {
-            let document = edited.as_deref().map(Document::parse_wrapped).transpose()?;
-            let reread = document.as_ref().map(|it| Body::new(self.api, it.root())).transpose()?;
-            let body = reread.as_ref().unwrap_or(self);
+            if let Some(text) = edited.take() {
+                reread = Some(match &reread {
+                    Some(source) => source.document().reread(text)?,
+                    None => self.fields.json.document().reread(text)?,
+                });
+            }
+            let document = reread.as_ref().map(Reread::document);
+            let later = document.as_ref().map(|it| Body::new(self.api, it.root())).transpose()?;
+            let body = later.as_ref().unwrap_or(self);
             let changed = steps.find_map(|(repair, step)| {
                 let mut splices = body.fields.json.splices();
                 step(body, &mut splices);
@@ -62,6 +71,7 @@ impl Body<'_> {
                 *edited = Some(text);
             }
         }
+        *edited = edited.take().or(reread.map(Reread::into_text));
         made.dedup();
         diagnostics.extend(made.iter().map(|repair| {
             let plugin = wanted[repair];
@@ -129,6 +139,9 @@ fn demote_late_system<'d>(body: &Body<'d>, splices: &mut Splices<'d>) {
             && it.content().stray().is_none()
             && it.text().is_none_or(|text| text.is_empty())
     };
+    if !body.history().any(|message| is_system(&message)) {
+        return;
+    }
     // A user's message must not stand between a call and its result, so such a one waits.
     let (mut ordered, mut waiting, mut has_called) = (Vec::new(), Vec::new(), false);
     for message in body.history() {
@@ -219,13 +232,13 @@ fn alternate_roles<'d>(body: &Body<'d>, splices: &mut Splices<'d>) {
             && a.can_be_continued()
             && b.can_be_joined()
     });
-    let mut previous = Role::Other;
+    let (mut previous, filler) =
+        (Role::Other, body.api.message(Role::Assistant, FILLER).to_string());
     for run in runs {
         let (first, role, has_results) = run[0];
         // Two users' messages that are not joined have different speakers.
         if role == Role::User && !has_results && matches!(previous, Role::Tool | Role::User) {
-            let filler = body.api.message(Role::Assistant, FILLER);
-            splices.insert(body.conversation, Some(first.json), &filler);
+            splices.insert(body.conversation, Some(first.json), &Fragment::Raw(&filler));
         }
         previous = role;
         if run.len() > 1 {
@@ -276,12 +289,12 @@ fn rewrite_ids<'d>(
 
 fn short_id(old: &str, _: &str, _: usize) -> String {
     const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    if old.len() == SHORT_ID_LENGTH as usize && old.bytes().all(|it| it.is_ascii_alphanumeric()) {
+    if old.len() == SHORT_ID_LENGTH && old.bytes().all(|it| it.is_ascii_alphanumeric()) {
         return old.into();
     }
-    let (digest, base) = (text_digest(old), DIGITS.len() as u64);
-    let digit = |place| char::from(DIGITS[(digest / base.pow(place) % base) as usize]);
-    (0..SHORT_ID_LENGTH).map(digit).collect()
+    const BASE: u64 = DIGITS.len() as u64;
+    let rests = std::iter::successors(Some(text_digest(old)), |rest| Some(rest / BASE));
+    rests.take(SHORT_ID_LENGTH).map(|rest| char::from(DIGITS[(rest % BASE) as usize])).collect()
 }
 
 fn counted_id(_: &str, tool: &str, count: usize) -> String {

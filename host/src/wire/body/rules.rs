@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::wire::api::{FieldName, Fields, Purpose};
-use crate::wire::document::Draft;
+use crate::wire::document::{Draft, is_same_value};
 use crate::wire::rule::{Action, GivenRules, Rule};
 
 type Path = Vec<String>;
@@ -131,7 +131,7 @@ impl<'a, 'd> Rules<'a, 'd> {
                     Some(old) if discriminant(&old) != discriminant(value) => {
                         return Err(OTHER_TYPE);
                     }
-                    Some(old) if is_same(&old, value) => {}
+                    Some(old) if is_same_value(&old, value) => {}
                     Some(old) if field.is_output_limit() && self.is_lower(path, &old, value) => {}
                     None if field.is_output_limit() && self.has_other_limit(path) => {
                         return Err("the caller gives the output limit in another field");
@@ -231,9 +231,4 @@ impl<'a, 'd> Rules<'a, 'd> {
         let value = dialect.field_value(path, value).ok_or("this API has no such value")?;
         self.draft.set(path, value).then_some(()).ok_or(OTHER_TYPE)
     }
-}
-
-/// `1` is `1.0`.
-fn is_same(a: &Value, b: &Value) -> bool {
-    a == b || a.is_number() && a.as_f64() == b.as_f64()
 }

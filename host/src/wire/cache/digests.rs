@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::prefix::{Place, Prefix};
+use crate::base::bytes::split_lines;
 use crate::wire::api::reading::unmarked;
 use crate::wire::body::Body;
 use crate::wire::digest::{Digest, chain, message_digest, text_digest, tool_digest};
@@ -140,7 +141,7 @@ impl SystemDigests {
         let whole = text_digest(&prefix.system);
         let lines = match earlier.map(|it| &it.system).filter(|system| system.whole == whole) {
             Some(same) => Arc::clone(&same.lines),
-            None => prefix.system.split('\n').map(|line| text_digest(line) as u32).collect(),
+            None => split_lines(&prefix.system).map(|line| text_digest(line) as u32).collect(),
         };
         let stable_end = prefix.stable_end;
         Self { whole, lines, stable: text_digest(&prefix.system[..stable_end]), stable_end }

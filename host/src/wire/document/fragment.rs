@@ -39,6 +39,15 @@ impl<'a> Fragment<'a> {
         }
         self
     }
+
+    /// As it is displayed. A request may have thousands of small ones, so they take no detour.
+    pub(super) fn compact(&self) -> String {
+        match self {
+            Self::Raw(json) => json.trim_start_matches('\u{feff}').trim_ascii().into(),
+            Self::Value(Value::String(text)) => super::string::quote(text),
+            _ => serde_json::to_string(self).expect("each part is JSON"),
+        }
+    }
 }
 
 impl<'a> From<Json<'a>> for Fragment<'a> {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::de::IgnoredAny;
 
 use super::span::{Kind, Span};
-use super::string;
+use super::{Document, string};
 use crate::base::diagnostic::{Code, Error, Result};
 
 /// The depth of the items of a list that is a field of the root, such as a body's messages.
@@ -48,9 +48,10 @@ struct Scanner<'a> {
 }
 
 impl Index {
-    /// Fails unless `text` is UTF-8 and JSON. `earlier` is another text and its index, made within the
-    /// same bounds. It changes only the time that this takes.
-    pub(super) fn of(text: &[u8], bounds: Bounds, earlier: Option<(&[u8], &Self)>) -> Result<Self> {
+    /// Fails unless `text` is UTF-8 and JSON. An `earlier` document, which was held to no greater
+    /// depth, changes only the time that this takes.
+    pub(super) fn of(text: &[u8], bounds: Bounds, earlier: Option<&Document<'_>>) -> Result<Self> {
+        let earlier = earlier.map(|it| (it.text.as_bytes(), &*it.index));
         let refusal = |message: String| Err(Error::new(Code::INVALID_BODY, message));
         if u32::try_from(text.len()).is_err() {
             return refusal("larger than the limit of 4 GiB".into());
@@ -59,14 +60,14 @@ impl Index {
         while let Some(rest) = json.strip_prefix("\u{feff}".as_bytes()) {
             json = rest;
         }
-        let expected = earlier.map_or(text.len() / 128, |(_, index)| index.spans.len());
+        let expected = earlier.map_or(text.len() / 128, |(_, index)| index.spans.len() * 9 / 8);
         let spans = Vec::with_capacity(64 + expected.min(text.len() / 2));
         let mut scanner = Scanner {
             bytes: text,
             checked: 0,
             at: text.len() - json.len(),
             bounds,
-            index: Self { spans, digests: Vec::new() },
+            index: Self { digests: Vec::with_capacity(spans.capacity() / 8), spans },
             earlier: earlier.unwrap_or((&[], &nothing)),
         };
         match scanner.value(0, 0..0).and_then(|()| scanner.check_encoding()) {

@@ -44,16 +44,22 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     /// An error never quotes the text.
     pub fn parse(text: &'a str) -> Result<Self> {
-        Self::nested(text, MAX_DEPTH)
+        Self::nested(text, MAX_DEPTH, None)
     }
 
     /// For text that we wrote around JSON which [`Self::parse`] took.
     pub fn parse_wrapped(text: &'a str) -> Result<Self> {
-        Self::nested(text, MAX_DEPTH + WRAPPING_DEPTH)
+        Self::nested(text, MAX_DEPTH + WRAPPING_DEPTH, None)
     }
 
-    fn nested(text: &'a str, depth: usize) -> Result<Self> {
-        let index = Index::of(text.as_bytes(), Bounds { depth, spans: usize::MAX }, None)?;
+    /// The same for text that was spliced from this document. Only the items that changed are scanned.
+    pub fn reread(&self, text: String) -> Result<Reread> {
+        let index = Document::nested(&text, MAX_DEPTH + WRAPPING_DEPTH, Some(self))?.index;
+        Ok(Reread { text, index })
+    }
+
+    fn nested(text: &'a str, depth: usize, earlier: Option<&Document<'_>>) -> Result<Self> {
+        let index = Index::of(text.as_bytes(), Bounds { depth, spans: usize::MAX }, earlier)?;
         Ok(Self { text, index: index.into() })
     }
 
@@ -68,6 +74,22 @@ impl<'a> Document<'a> {
     /// An empty list of changes to this document.
     pub fn splices(&self) -> Splices<'_> {
         Splices::new(self)
+    }
+}
+
+/// A spliced text with its index.
+pub(crate) struct Reread {
+    text: String,
+    index: Arc<Index>,
+}
+
+impl Reread {
+    pub fn document(&self) -> Document<'_> {
+        Document { text: &self.text, index: Arc::clone(&self.index) }
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
     }
 }
 
@@ -98,6 +120,10 @@ impl<'d> Json<'d> {
 
     fn range(self) -> Range<usize> {
         self.span().map_or(0..0, Span::range)
+    }
+
+    pub fn document(self) -> &'d Document<'d> {
+        self.document
     }
 
     /// An empty list of changes to the document that holds it.
@@ -175,10 +201,14 @@ impl<'d> Json<'d> {
         })
     }
 
-    /// Whether it is a string that may start so, at the cost of looking at one byte.
+    /// Whether it is a string that may start so, at the cost of looking at one character.
+    #[inline]
     pub fn may_start_with(self, start: &str) -> bool {
-        let first = || self.document.text.as_bytes()[self.range().start + 1];
-        self.is_text() && start.bytes().next().is_none_or(|it| [it, b'\\', b'"'].contains(&first()))
+        let is_first = || match &self.document.text.as_bytes()[self.range().start + 1..] {
+            escape @ [b'\\', ..] => start.starts_with(string::escaped_char(escape).1),
+            rest => rest[0] == b'"' || start.as_bytes().starts_with(&rest[..1]),
+        };
+        self.is_text() && (start.is_empty() || is_first())
     }
 
     /// Whether it is this string, however that is escaped.
@@ -205,6 +235,7 @@ impl<'d> Json<'d> {
     }
 
     /// Where a key is given twice the last one counts, as it does for most servers.
+    #[inline]
     pub fn get(self, key: &str) -> Self {
         // It runs several times for each message, and a fold over `fields` is far slower.
         let (index, mut found) = (&*self.document.index, None);
@@ -276,6 +307,23 @@ impl<'d> Json<'d> {
         } else {
             Value::Null
         }
+    }
+}
+
+/// JSON has one kind of number, so 1 is 1.0.
+pub(crate) fn is_same_value(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same_value(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len()
+                && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| is_same_value(a, b)))
+        }
+        _ => a == b,
     }
 }
 

@@ -23,8 +23,7 @@ pub(crate) struct Indexed {
 impl Indexed {
     /// It is the same with any `earlier` document, but quicker with one that has the same messages.
     pub fn new(bytes: Bytes, earlier: Option<&Self>) -> Result<Self> {
-        let earlier = earlier.map(|it| (&*it.bytes, &*it.index));
-        let index = Index::of(&bytes, BOUNDS, earlier)?.into();
+        let index = Index::of(&bytes, BOUNDS, earlier.map(Self::document).as_ref())?.into();
         Ok(Self { bytes, index })
     }
 
@@ -37,17 +36,35 @@ impl Indexed {
     }
 
     pub fn document(&self) -> Document<'_> {
-        #[expect(unsafe_code, reason = "a second check would read the whole body again")]
-        // SAFETY: these bytes have an index, which only UTF-8 gets, and `Bytes` never change.
-        let text = unsafe { str::from_utf8_unchecked(&self.bytes) };
-        Document { text, index: Arc::clone(&self.index) }
+        Document::indexed(&self.bytes, Arc::clone(&self.index))
     }
 }
 
 impl<'a> Document<'a> {
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
-        let index = Index::of(bytes, BOUNDS, None)?.into();
-        Ok(Self { text: str::from_utf8(bytes).expect("only UTF-8 gets an index"), index })
+        Self::after(bytes, None)
+    }
+
+    /// As [`Indexed::new`], for bytes that it borrows.
+    pub fn after(bytes: &'a [u8], earlier: Option<&Indexed>) -> Result<Self> {
+        let index = Index::of(bytes, BOUNDS, earlier.map(Indexed::document).as_ref())?;
+        Ok(Self::indexed(bytes, index.into()))
+    }
+
+    /// `index` was made from these very bytes.
+    fn indexed(bytes: &'a [u8], index: Arc<Index>) -> Self {
+        #[expect(unsafe_code, reason = "a second check would read the whole body again")]
+        // SAFETY: these bytes have an index, which only UTF-8 gets.
+        let text = unsafe { str::from_utf8_unchecked(bytes) };
+        Self { text, index }
+    }
+
+    /// A copy of its bytes, with the same index.
+    pub fn to_indexed(&self) -> Indexed {
+        Indexed {
+            bytes: Bytes::copy_from_slice(self.text.as_bytes()),
+            index: Arc::clone(&self.index),
+        }
     }
 
     /// The most memory that the spans of `bytes` can take, from far less work than indexing. The

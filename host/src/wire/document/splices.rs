@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::string::{Offsets, escape};
+use super::string::{Offsets, escape, quote};
 use super::{Document, Fragment, Json};
 
 /// A change inside a value that is replaced or removed is lost with it. One inside a value that is
@@ -51,7 +51,7 @@ impl<'d> Splices<'d> {
     /// `new` as it is written `levels` below the line on which `at` starts.
     fn write(&self, new: &Fragment<'_>, at: Json<'d>, levels: usize) -> String {
         if !self.is_indented {
-            return new.to_string();
+            return new.compact();
         }
         let line = self.document.text[..at.range().start].rsplit('\n').next().unwrap_or_default();
         let indent = line.len() - line.trim_start_matches(' ').len() + 2 * levels;
@@ -80,7 +80,7 @@ impl<'d> Splices<'d> {
             let splice = Splice::Bytes { end: stop, with: String::new() };
             if let Splice::Bytes { end, with } = self.by_start.entry(start).or_insert(splice) {
                 *end = stop;
-                with.push_str(&escape(text));
+                escape(text, with);
             }
         }
     }
@@ -88,7 +88,7 @@ impl<'d> Splices<'d> {
     /// Puts a string inside `around`, in the place of the first `null` there. Edits to the string
     /// that were made before this are kept.
     pub fn embed(&mut self, string: Json<'d>, around: &Fragment<'_>) {
-        let (Range { start, end }, around) = (string.range(), around.to_string());
+        let (Range { start, end }, around) = (string.range(), around.compact());
         let Some((before, after)) = around.split_once("null").filter(|_| string.is_text()) else {
             return;
         };
@@ -255,7 +255,7 @@ impl<'d> Splices<'d> {
         }
         for (key, value) in &members.added {
             separate(&usual, out);
-            out.extend(["\"", &escape(key), if *usual == *"," { "\":" } else { "\": " }, value]);
+            out.extend([&*quote(key), if *usual == *"," { ":" } else { ": " }, value]);
         }
         out.push_str(&text[last.end..end]);
         if is_wrapped {

@@ -1,40 +1,55 @@
 //! Between a JSON string as it is written, with its quotes, and the text that it stands for.
 
 use super::span::Kind;
+use crate::base::bytes::{BLOCK, first_block, mask, positions};
 
 /// The length and the kind of the string that `bytes` start with. `None` if it is not valid.
 pub(super) fn scan(bytes: &[u8]) -> Option<(usize, Kind)> {
-    let (mut at, mut kind) = (1, Kind::Plain);
+    let through_first = |bits: u64| (bits ^ bits.wrapping_sub(1)) & ((1 << BLOCK) - 1);
+    // `carried` is 1 if the block's first byte is escaped.
+    let (mut at, mut kind, mut carried) = (1, Kind::Plain, 0);
     loop {
-        at += plain_length(&bytes[at..]);
-        let (length, escape) = match bytes[at..] {
-            [b'"', ..] => return Some((at + 1, kind)),
-            [b'\\', b'"' | b'\\' | b'b' | b'f' | b'n' | b'r' | b't', ..] => (2, Kind::Escaped),
-            [b'\\', b'/', ..] => (2, Kind::Respellable),
-            [b'\\', b'u', ..] => (code_unit(&bytes[at..]).map(|_| 6)?, Kind::Respellable),
-            _ => return None,
-        };
-        (at, kind) = (at + length, kind.max(escape));
+        let block = first_block(&bytes[at..]);
+        let mut ends = mask(&block, |byte| (byte < 0x20) | (byte == b'"'));
+        let backslashes = mask(&block, |byte| byte == b'\\');
+        if (backslashes & through_first(ends)) | carried != 0 {
+            let escaped = escaped_by(backslashes, carried);
+            (ends, carried) = (ends & !escaped, escaped >> BLOCK);
+            kind = kind.max(Kind::Escaped);
+            let usual = mask(&block, |byte| (byte == b'n') | (byte == b'"') | (byte == b't'));
+            let mut others = escaped & !(usual | backslashes) & through_first(ends);
+            while others != 0 {
+                kind = kind.max(escape_kind(&bytes[at + others.trailing_zeros() as usize..])?);
+                others &= others - 1;
+            }
+        }
+        if ends != 0 {
+            let end = at + ends.trailing_zeros() as usize;
+            return (bytes.get(end) == Some(&b'"')).then_some((end + 1, kind));
+        }
+        at += BLOCK;
     }
 }
 
-/// How many bytes at the start stand for themselves in a string.
-fn plain_length(bytes: &[u8]) -> usize {
-    let is_special = |byte: &u8| (*byte < 0x20) | (*byte == b'"') | (*byte == b'\\');
-    let (chunks, rest) = bytes.as_chunks::<16>();
-    // With no branch for each byte, this compiles to vector instructions.
-    let has_special =
-        |chunk: &[u8; 16]| chunk.iter().fold(0, |any, it| any | u8::from(is_special(it))) != 0;
-    let Some(index) = chunks.iter().position(has_special) else {
-        return 16 * chunks.len() + rest.iter().position(is_special).unwrap_or(rest.len());
-    };
-    // A subtraction from all bytes at once sets the top bit of the first that is below the limit.
-    const EACH: u128 = u128::MAX / 255;
-    let below = |bytes: u128, limit: u128| bytes.wrapping_sub(EACH * limit) & !bytes & (EACH << 7);
-    let chunk = u128::from_le_bytes(chunks[index]);
-    let equal_to = |byte: u8| below(chunk ^ (EACH * u128::from(byte)), 1);
-    16 * index
-        + (below(chunk, 0x20) | equal_to(b'"') | equal_to(b'\\')).trailing_zeros() as usize / 8
+/// The bytes that a backslash escapes. The subtraction borrows along each run of backslashes, so
+/// that the run's bits alternate from its start, wherever that is.
+fn escaped_by(backslashes: u64, carried: u64) -> u64 {
+    const ODD_BITS: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+    let unescaped = backslashes & !carried;
+    ((unescaped << 1) | ODD_BITS).wrapping_sub(unescaped) ^ ODD_BITS ^ (backslashes | carried)
+}
+
+/// For what follows a backslash, other than the usual escapes. `None` if that is no escape.
+fn escape_kind(bytes: &[u8]) -> Option<Kind> {
+    match *bytes {
+        [b'b' | b'f' | b'r', ..] => Some(Kind::Escaped),
+        [b'/', ..] => Some(Kind::Respellable),
+        [b'u', a, b, c, d, ..] => {
+            let is_hex = [a, b, c, d].iter().fold(true, |all, it| all & it.is_ascii_hexdigit());
+            is_hex.then_some(Kind::Respellable)
+        }
+        _ => None,
+    }
 }
 
 /// That of the `\u` escape which `bytes` start with.
@@ -44,45 +59,76 @@ fn code_unit(bytes: &[u8]) -> Option<u32> {
 }
 
 /// The length of the valid escape that `bytes` start with, and what it stands for.
-fn escaped_char(bytes: &[u8]) -> (usize, char) {
+#[inline]
+pub(super) fn escaped_char(bytes: &[u8]) -> (usize, char) {
+    match bytes[1] {
+        b'n' => (2, '\n'),
+        b't' => (2, '\t'),
+        b'r' => (2, '\r'),
+        b'b' => (2, '\x08'),
+        b'f' => (2, '\x0c'),
+        b'u' => unicode_escape(bytes),
+        other => (2, other.into()),
+    }
+}
+
+fn unicode_escape(bytes: &[u8]) -> (usize, char) {
     let low_half = || code_unit(&bytes[6..]).filter(|unit| (0xdc00..0xe000).contains(unit));
-    let (length, code) = match (bytes[1], code_unit(bytes)) {
-        (_, Some(high @ 0xd800..0xdc00)) => low_half()
+    let (length, code) = match code_unit(bytes).unwrap_or_default() {
+        high @ 0xd800..0xdc00 => low_half()
             .map_or((6, high), |low| (12, 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00))),
-        (_, Some(unit)) => (6, unit),
-        (b'b', _) => (2, 8),
-        (b'f', _) => (2, 12),
-        (b'n', _) => (2, 10),
-        (b'r', _) => (2, 13),
-        (b't', _) => (2, 9),
-        (other, _) => (2, other.into()),
+        unit => (6, unit),
     };
     (length, char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER))
 }
 
 /// The text, or a start of it that has at least `enough` bytes.
 pub(super) fn unescape(raw: &str, enough: usize) -> String {
-    let mut rest = &raw[1..raw.len() - 1];
-    let mut text = String::with_capacity(rest.len().min(enough));
-    while !rest.is_empty() && text.len() < enough {
-        let reach = rest.ceil_char_boundary(enough - text.len());
-        let mut used = memchr::memchr(b'\\', &rest.as_bytes()[..reach]).unwrap_or(reach);
-        text.push_str(&rest[..used]);
-        if used < reach {
-            let (length, escaped) = escaped_char(&rest.as_bytes()[used..]);
+    /// The most bytes that one byte of text is written in.
+    const MAX_ESCAPE: usize = 6;
+    let raw = &raw[1..raw.len() - 1];
+    let reach = raw.ceil_char_boundary(enough.saturating_mul(MAX_ESCAPE));
+    let (mut text, mut copied) = (String::with_capacity(reach), 0);
+    for at in positions(&raw.as_bytes()[..reach], |byte| byte == b'\\') {
+        if text.len() >= enough {
+            return text;
+        } else if at >= copied {
+            let (length, escaped) = escaped_char(&raw.as_bytes()[at..]);
+            text.push_str(&raw[copied..at]);
             text.push(escaped);
-            used += length;
+            copied = at + length;
         }
-        rest = &rest[used..];
     }
-    text
+    text + &raw[copied..reach.max(copied)]
 }
 
-/// Without quotes.
-pub(super) fn escape(text: &str) -> String {
-    let mut quoted = serde_json::to_string(text).expect("any text can be written");
-    quoted.pop();
-    quoted.split_off(1)
+/// Adds `text` to `out` as serde_json would write it, but without quotes.
+pub(super) fn escape(text: &str, out: &mut String) {
+    out.reserve(text.len() + text.len() / 8);
+    let mut copied = 0;
+    for at in positions(text.as_bytes(), |byte| (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
+        out.push_str(&text[copied..at]);
+        out.push('\\');
+        match text.as_bytes()[at] {
+            b'\n' => out.push('n'),
+            b'\t' => out.push('t'),
+            b'\r' => out.push('r'),
+            0x08 => out.push('b'),
+            0x0c => out.push('f'),
+            control @ ..0x20 => out.push_str(&format!("u{control:04x}")),
+            other => out.push(other.into()),
+        }
+        copied = at + 1;
+    }
+    out.push_str(&text[copied..]);
+}
+
+/// `text` as a JSON string.
+pub(super) fn quote(text: &str) -> String {
+    let mut quoted = String::with_capacity(text.len() + text.len() / 8 + 2);
+    quoted.push('"');
+    escape(text, &mut quoted);
+    quoted + "\""
 }
 
 /// Finds where offsets of the text are in the written string. They must be asked for in order.

@@ -26,7 +26,7 @@ fn spell(value: &Value, choices: &mut dyn FnMut() -> u8) -> String {
     let quote = |text: &str, choices: &mut dyn FnMut() -> u8| {
         let letters = text.chars().map(|c| match choices() % 3 {
             0 => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-            _ => string::escape(&c.to_string()),
+            _ => json!(c).to_string().replacen('"', "", 1).strip_suffix('"').unwrap().to_owned(),
         });
         format!("\"{}\"", letters.collect::<String>())
     };
@@ -135,6 +135,25 @@ proptest! {
         change(document.root(), &mut tree, &mut splices, &mut chooser(&choices));
         let spliced: Value = serde_json::from_str(&splices.apply()).unwrap();
         prop_assert_eq!(spliced.to_string(), tree.to_string());
+    }
+
+    #[test]
+    fn strings_of_any_length_are_read_and_written_as_a_plain_parser_does(
+        raw in r#"([aé]{0,33}(\\{2}|\\["ntrbf/]|\\u00[01e][9a]|\\ud83d\\ude00){0,20}){0,4}"#,
+        damage in r#"(\\|"|\n|\\x|\\u12g4)?"#,
+        at in any::<Index>(),
+    ) {
+        let mut raw = format!("\"{raw}\"");
+        raw.insert_str(raw.ceil_char_boundary(1 + at.index(raw.len())), &damage);
+        let document = Document::parse(&raw);
+        prop_assert_eq!(document.is_ok(), serde_json::from_str::<serde::de::IgnoredAny>(&raw).is_ok());
+        if let (Ok(document), Ok(text)) = (document, serde_json::from_str::<String>(&raw)) {
+            prop_assert_eq!(&document.root().text().unwrap(), &text);
+            let enough = at.index(text.len() + 1);
+            let start = document.root().text_start(enough).unwrap();
+            prop_assert!(start.len() >= enough && text.starts_with(&*start));
+            prop_assert_eq!(string::quote(&text), json!(text).to_string());
+        }
     }
 
     #[test]

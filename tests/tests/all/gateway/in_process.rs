@@ -82,7 +82,8 @@ fn a_call_is_made_at_once_only_if_it_runs_no_code_and_its_body_is_short() {
     let is_made_at_once = |body: String| {
         (0..20).any(|_| {
             let slow = host.apply(&*body, &options).unwrap();
-            host.apply_at_once(body.as_bytes(), &options).is_some_and(|it| it.body == slow.body)
+            host.apply_at_once(body.as_bytes(), &options)
+                .is_some_and(|it| it.unwrap().body == slow.body)
         })
     };
     assert!(host.apply_at_once(body("gpt-5.4", 0).as_bytes(), &options).is_none());

@@ -93,7 +93,7 @@ impl Subject {
 
     pub fn find_all(&self, keys: &[u128]) -> Vec<Option<Found>> {
         let keys: Vec<Key> = keys.iter().copied().map(Key).collect();
-        let found = self.runtime.block_on(self.store.find(&keys));
+        let found = self.runtime.block_on(self.store.find(&keys, std::time::Instant::now()));
         found.unwrap_or_else(|| panic!("{:?}", self.store.status().last_failure))
     }
 
