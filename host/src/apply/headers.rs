@@ -16,7 +16,7 @@ pub(crate) const OF_THE_BYTES: [&str; 6] =
 
 /// Where the providers and their routers take a key.
 const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
-const CREDENTIAL_PARAMETERS: [&str; 4] = ["key", "api-key", "api_key", "access_token"];
+pub(crate) const CREDENTIAL_PARAMETERS: [&str; 4] = ["key", "api-key", "api_key", "access_token"];
 
 /// The API whose errors a client is likeliest to read, where its path does not say.
 pub(crate) fn api_by_headers(has_header: impl Fn(&str) -> bool) -> Api {

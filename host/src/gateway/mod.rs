@@ -10,6 +10,7 @@ mod forward;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod headers;
+mod key_check;
 pub(crate) mod metrics;
 mod narration;
 mod options;

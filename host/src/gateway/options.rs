@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::key_check::KeyCheck;
 use super::route::Upstreams;
 use super::upstream::{Upstream, base_url, configured_url};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::config::gateway::{
-    DEFAULT_UPSTREAM, GatewayConfig, UpstreamConfig, gateway_options, read_default,
+    DEFAULT_UPSTREAM, GatewayConfig, gateway_options, read_default,
 };
+use crate::engine::config::wrap::WrappedUpstream;
 use crate::engine::host::Host;
 
 macro_rules! declare_values {
@@ -57,14 +59,16 @@ impl GatewayOptions {
     pub fn for_wrap(
         flags: &GatewayConfig,
         host: &Host,
-        chosen: &BTreeMap<String, UpstreamConfig>,
+        chosen: &BTreeMap<String, WrappedUpstream>,
     ) -> Result<Self> {
         let options = Self::without_upstreams(flags.clone().or(host.gateway_config()));
-        let upstreams = chosen.iter().map(|(name, upstream)| {
-            let is_ours = flags.upstream.as_ref() == Some(&upstream.url);
+        let upstreams = chosen.iter().map(|(name, WrappedUpstream { config, own_keys })| {
+            let is_ours = flags.upstream.as_ref() == Some(&config.url);
             let parse = if is_ours { configured_url } else { base_url };
-            let url = parse(&upstream.url, "--upstream", Code::INVALID_OPTION)?;
-            let mut upstream = Upstream::new(name, &upstream.provider, url, options.timeout())?;
+            let url = parse(&config.url, "--upstream", Code::INVALID_OPTION)?;
+            let key_check = own_keys.clone().map(|keys| KeyCheck::new(&url, keys));
+            let mut upstream = Upstream::new(name, &config.provider, url, options.timeout())?;
+            upstream.key_check = key_check;
             upstream.serves_any_path = true;
             Ok(upstream)
         });

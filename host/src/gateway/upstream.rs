@@ -10,6 +10,7 @@ use reqwest::Url;
 
 use super::connections::Connections;
 use super::headers::request_headers;
+use super::key_check::KeyCheck;
 use crate::apply::headers::api_by_headers;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::http::{root_cause, with_certificate_hint};
@@ -24,6 +25,7 @@ pub(crate) struct Upstream {
     pub provider: String,
     /// Whether it stands in for a command's own base URL, under which any path may be asked for.
     pub serves_any_path: bool,
+    pub key_check: Option<KeyCheck>,
     base: Url,
     connections: Arc<Connections>,
 }
@@ -76,6 +78,7 @@ impl Upstream {
             name: name.into(),
             provider: provider.into(),
             serves_any_path: false,
+            key_check: None,
             base,
             connections,
         })
@@ -83,6 +86,7 @@ impl Upstream {
 
     /// Only `path`, which has no leading `/`, and the query come from the client.
     pub fn prepare(&self, head: &Parts, path: &str, token: Option<&str>) -> Result<Outbound> {
+        self.key_check.as_ref().map_or(Ok(()), |check| check.allow(head))?;
         let base = self.base.path().trim_end_matches('/');
         let unversioned =
             base.rsplit_once('/').filter(|it| VERSIONS.contains(&it.1)).map(|it| it.0);

@@ -35,7 +35,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
-use crate::engine::config::gateway::{GatewayConfig, UpstreamConfig};
+use crate::engine::config::gateway::GatewayConfig;
+use crate::engine::config::wrap::WrappedUpstream;
 use crate::engine::host::HostBuilder;
 use crate::engine::live::{LiveHost, Watcher};
 use crate::gateway::status::CacheStatus;
@@ -62,7 +63,7 @@ pub(crate) struct ServeOptions {
     /// Each key that is set wins over `[gateway]`.
     pub gateway: GatewayConfig,
     /// The upstreams of `host wrap`, which take the place of all others.
-    pub wrapped: Option<BTreeMap<String, UpstreamConfig>>,
+    pub wrapped: Option<BTreeMap<String, WrappedUpstream>>,
     pub dropped_log_lines: Counter,
 }
 
@@ -95,7 +96,10 @@ pub(crate) fn serve_during<T: Send + 'static>(
             None => CacheStatus::default(),
         };
         let generation = service.live.current();
-        let diagnostics = [&generation.host().load_diagnostics(), generation.problems()].concat();
+        let mut diagnostics =
+            [&generation.host().load_diagnostics(), generation.problems()].concat();
+        let upstreams = service.gateway.iter().flat_map(|it| it.options.upstreams.all());
+        diagnostics.extend(upstreams.filter_map(|it| it.key_check.as_ref()?.warning()));
         Ok((outcome.map_err(host_fault)?, FinalStatus { cache, diagnostics }))
     })?
 }

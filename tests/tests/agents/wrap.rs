@@ -75,9 +75,12 @@ impl Rig {
     }
 }
 
+/// `None` unless it has just one key, since a default upstream would refuse it for any other.
 fn key_of(request: &Received) -> Option<&str> {
-    let headers = ["x-api-key", "x-goog-api-key", "authorization"];
-    Some(headers.iter().find_map(|it| request.header(it))?.trim_start_matches("Bearer "))
+    let names = Regex::new("(auth|authorization|api-?key)$").unwrap();
+    let headers = request.headers.iter().filter(|(name, _)| names.is_match(name));
+    let mut keys = headers.map(|(_, value)| value.trim_start_matches("Bearer "));
+    keys.next().filter(|first| keys.all(|key| key == *first))
 }
 
 /// The text of each file below `folder` that is named as an agent's settings or credentials are.
@@ -166,27 +169,77 @@ pub fn aider() {
     rig.two_turns(&AIDER, &["Hello", "Again"].map(script), "", API_KEY);
 }
 
-/// A script stands in for each agent, and a proxy sees which host the gateway then asks for.
+/// A script stands in for each agent, and a proxy sees which host the gateway then asks for. The
+/// script posts to `url`, with a header for each further word.
+fn host_asked_for(
+    rig: &Rig,
+    setup: &str,
+    client: &str,
+    url: &str,
+    headers: &str,
+) -> Option<String> {
+    let post = r#"import sys, urllib.request as web
+headers = dict(it.replace("+", " ").split(":") for it in sys.argv[2:])
+try: web.urlopen(web.Request(sys.argv[1], b"{}", headers))
+except web.HTTPError as error: print(error.code, error.read())"#;
+    rig.dir.write("repo/agent", format!("#!/bin/sh\npython3 -c '{post}' \"{url}\" {headers}"));
+    let line = format!(
+        "chmod +x agent; env -u OPENAI_API_KEY {setup} HTTPS_PROXY={} {} wrap --client {client} -- ./agent",
+        rig.upstream.url,
+        host_binary().display()
+    );
+    let run = CODEX.run(&rig.dir, &line).succeeds();
+    let asked = rig.upstream.take().pop().map(|it| it.target.replace("CONNECT ", ""));
+    if asked.is_none() {
+        let run = run.prints(&["400", "--upstream URL"]).says(&["warning[foreign-key]"]);
+        assert!(!(run.stdout + &run.stderr).contains("dummy"));
+    }
+    asked
+}
+
+const OPENAI: &str = "$OPENAI_BASE_URL/responses";
+const ANTHROPIC: &str = "$ANTHROPIC_BASE_URL/v1/messages";
+const GEMINI: &str = "$GOOGLE_GEMINI_BASE_URL/v1beta/models/m:generateContent";
+
 pub fn default_upstreams() {
-    let check = |rig: &Rig, setup: &str, client: &str, url: &str, host: &str| {
-        let post = "import sys, urllib.request as web; web.urlopen(sys.argv[1], b\"{}\")";
-        let script = format!("#!/bin/sh\npython3 -c '{post}' \"{url}\" 2>/dev/null; true");
-        rig.dir.write("repo/agent", script);
-        let (proxy, host_binary) = (&rig.upstream.url, host_binary());
-        let line = format!(
-            "chmod +x agent; {setup} HTTPS_PROXY={proxy} {} wrap --client {client} -- ./agent",
-            host_binary.display()
-        );
-        CODEX.run(&rig.dir, &line).succeeds().says(&["1 request"]);
-        assert_eq!(rig.upstream.take_one().target, format!("CONNECT {host}:443"));
-    };
     let (rig, codex) = (Rig::new(), "${2#*=}/responses");
-    let gemini = "$GOOGLE_GEMINI_BASE_URL/v1beta/models/m:generateContent";
-    check(&rig, "", "other", "$OPENAI_BASE_URL/responses", "api.openai.com");
-    check(&rig, "", "other", gemini, "generativelanguage.googleapis.com");
-    check(&rig, "", "claude-code", "$ANTHROPIC_BASE_URL/v1/messages", "api.anthropic.com");
-    check(&rig, "", "opencode", "$ANTHROPIC_BASE_URL/messages", "api.anthropic.com");
-    check(&rig, "CODEX_API_KEY=dummy", "codex", codex, "api.openai.com");
+    let check = |setup, client, url, headers, host: &str| {
+        let asked = host_asked_for(&rig, setup, client, url, headers);
+        assert_eq!(asked, Some(format!("{host}:443")), "{client} {headers}");
+    };
+    let (openai, anthropic) = ("api.openai.com", "api.anthropic.com");
+    let (google, with_key) =
+        ("generativelanguage.googleapis.com", format!("{GEMINI}?key=AQ.dummy"));
+    // No variable holds these keys, as when they come from a file or a login.
+    check("", "other", OPENAI, "authorization:Bearer+sk-proj-dummy", openai);
+    check("", "other", GEMINI, "x-goog-api-key:AIzadummy", google);
+    check("", "other", &with_key, "", google);
+    check("", "aider", "$OPENAI_API_BASE/responses", "authorization:bearer+sk-aT3BlbkFJb", openai);
+    check("", "claude-code", ANTHROPIC, "authorization:Bearer+sk-ant-oat01-dummy", anthropic);
+    check("", "opencode", "$ANTHROPIC_BASE_URL/messages", "x-api-key:sk-ant-dummy", anthropic);
+
+    check("ANTHROPIC_API_KEY=dummy", "claude-code", ANTHROPIC, "x-api-key:dummy", anthropic);
+    check("OPENAI_BASE_URL=https://api.openai.com/v1", "other", OPENAI, "api-key:dummy", openai);
+    check("CODEX_API_KEY=dummy", "codex", codex, "", openai);
     rig.log_in_to_codex();
-    check(&rig, "", "codex", codex, "chatgpt.com");
+    check("", "codex", codex, "", "chatgpt.com");
+}
+
+pub fn no_default_upstream_gets_another_providers_key() {
+    let (rig, with_key) = (Rig::new(), format!("{GEMINI}?key=dummy"));
+    for (setup, client, url, headers) in [
+        ("OPENAI_API_KEY=sk-proj-mine", "other", OPENAI, "authorization:Bearer+sk-or-v1-dummy"),
+        ("OPENAI_API_KEY=sk-dummy", "other", OPENAI, "authorization:Bearer+sk-dummy"),
+        ("", "other", "$OPENAI_API_BASE/embeddings", "authorization:Bearer+sk-ant-dummy"),
+        ("", "other", OPENAI, "authorization:Bearer+sk-proj-mine helicone-auth:dummy"),
+        ("", "other", OPENAI, ""),
+        ("", "other", ANTHROPIC, "x-api-key:sk-ant-mine authorization:Bearer+dummy"),
+        ("", "other", &with_key, ""),
+        // An agent's tools inherit its variables.
+        ("ANTHROPIC_API_KEY=mine", "claude-code", ANTHROPIC, "x-api-key:dummy"),
+        ("", "opencode", OPENAI, "authorization:Bearer+dummy"),
+        ("", "aider", "$OPENAI_API_BASE/responses", "authorization:Bearer+dummy"),
+    ] {
+        assert_eq!(host_asked_for(&rig, setup, client, url, headers), None, "{client} {headers}");
+    }
 }

@@ -29,6 +29,9 @@ super::code::codes! {
     NOT_WRAPPED = "not-wrapped":
         "`host wrap` cannot tell where the command would send some requests, or cannot serve them, so it leaves them alone."
         => "if the provider's API is one that the gateway serves, name its base URL with `--upstream URL`";
+    FOREIGN_KEY = "foreign-key":
+        "Nothing named a base URL for the command of `host wrap`, and a request's key is not known to be the default provider's, so the request is refused."
+        => "give `host wrap` the provider's base URL with `--upstream URL`, or set it in the SDK's variable, such as OPENAI_BASE_URL";
     NO_REQUEST = "no-request":
         "The command of `host wrap` ended, and no call to a model had come through the gateway."
         => "remove the command's own base URL and give it as `--upstream URL`; for a script that starts an agent, add `--client NAME`";

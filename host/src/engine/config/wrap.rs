@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::gateway::UpstreamConfig;
+
 /// How `host wrap` points this agent at the gateway. Paths and routes are templates, in which
 /// `<A|B>` is the first that has a value of: a `$VARIABLE`, one of the agent's `--flags`, a
 /// `dotted.key` of its settings, or a path or URL as it stands.
@@ -34,8 +36,14 @@ pub(crate) struct RouteConfig {
     pub when: BTreeMap<String, String>,
     /// The same, for values that rule the route out.
     pub unless: BTreeMap<String, String>,
-    /// The base URL that the agent would have used. The route fits only if this has a value.
+    /// The base URL that the agent would have used. The route fits only if this has a value, or
+    /// there is a default.
     pub upstream: Option<String>,
+    /// The base URL for when `upstream` has no value. A program that reads the route's variables may
+    /// have another default, so only a key in the form that this provider issues is sent there.
+    pub default_upstream: Option<String>,
+    /// Templates for more keys that may go to the default, since the agent itself sends them there.
+    pub own_keys: Vec<String>,
     /// Whether the agent puts the version, such as `/v1`, after the base URL itself.
     pub adds_version: bool,
     /// The port of an upstream that is written as a bare host name.
@@ -47,4 +55,12 @@ pub(crate) struct RouteConfig {
     pub args: Vec<String>,
     /// What to tell the user, for a route that has no upstream.
     pub reason: Option<String>,
+}
+
+/// An upstream that `host wrap` has chosen.
+#[derive(Clone, PartialEq)]
+pub(crate) struct WrappedUpstream {
+    pub config: UpstreamConfig,
+    /// `Some` if the URL is only a default, with the route's `own-keys`.
+    pub own_keys: Option<Vec<String>>,
 }

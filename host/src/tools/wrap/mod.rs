@@ -1,7 +1,8 @@
 //! For `host wrap`: where a command would have sent its requests, and what points it at the gateway.
 //!
 //! A key may reach only the provider that the command would have sent it to. So a route replaces a
-//! base URL only when that URL is known, and is otherwise left alone, with a warning.
+//! base URL only when that URL is known, and is otherwise left alone, with a warning. Where the URL is
+//! only a default, the gateway checks each key.
 
 mod settings;
 
@@ -21,7 +22,7 @@ use crate::engine::config::clients::{Clients, OTHER};
 use crate::engine::config::gateway::{
     DEFAULT_UPSTREAM, GatewayConfig, UpstreamConfig, known_provider, upstream_of,
 };
-use crate::engine::config::wrap::{RouteConfig, WrapConfig};
+use crate::engine::config::wrap::{RouteConfig, WrapConfig, WrappedUpstream};
 use settings::{Doubt, Names, Settings, variable};
 
 /// Programs that run the package that they are given.
@@ -32,7 +33,7 @@ const PACKAGE_OPTIONS: [&str; 3] = ["-p", "--package", "--from"];
 /// How one command is run behind the gateway.
 pub(crate) struct Plan {
     /// What the gateway must serve, by name.
-    pub upstreams: BTreeMap<String, UpstreamConfig>,
+    pub upstreams: BTreeMap<String, WrappedUpstream>,
     /// Each route that is left alone, and why.
     pub warnings: Vec<Diagnostic>,
     words: Vec<OsString>,
@@ -110,12 +111,17 @@ impl Plan {
         config: &Config,
     ) -> Result<(), Doubt> {
         let can_point = !route.env.is_empty() || !route.args.is_empty();
-        let url = match (flags.upstream.as_ref().filter(|_| can_point), own_url) {
-            (Some(given), _) => given.clone(),
-            (None, Some(own)) => upstream_url(&own, route)?,
-            (None, None) => return route.reason.clone().map_or(Ok(()), |it| Err(Doubt(it))),
-        };
         let names = [("name", name), ("url", URL_MARK)];
+        let given = flags.upstream.as_ref().filter(|_| can_point);
+        let (url, own_keys) = match (given, own_url, &route.default_upstream) {
+            (Some(given), ..) => (given.clone(), None),
+            (None, Some(own), _) => (upstream_url(&own, route)?, None),
+            (None, None, Some(default)) => {
+                let keys = route.own_keys.iter().filter_map(|it| settings.fill(it, &names).ok()?);
+                (upstream_url(default, route)?, Some(keys.collect()))
+            }
+            (None, None, None) => return route.reason.clone().map_or(Ok(()), |it| Err(Doubt(it))),
+        };
         let fill = |template: &str| fill_or_doubt(settings, template, &names);
         let args = route.args.iter().map(|it| fill(it)).collect::<Result<_, _>>()?;
         let env = route.env.iter().map(|(key, value)| Ok((key.clone(), map_text(value, &fill)?)));
@@ -124,7 +130,8 @@ impl Plan {
         let configured = upstream_of(&config.upstreams, &url).map(|(_, it)| it.provider.as_str());
         let configured = configured.filter(|provider| !provider.is_empty());
         let provider = flags.provider.as_deref().or(configured).or(known_provider(&url));
-        let upstream = UpstreamConfig { provider: provider.unwrap_or_default().into(), url };
+        let config = UpstreamConfig { provider: provider.unwrap_or_default().into(), url };
+        let upstream = WrappedUpstream { config, own_keys };
         let name =
             self.serve(if flags.upstream.is_some() { DEFAULT_UPSTREAM } else { name }, upstream);
         let path = format!("/to/{name}{}", if route.adds_version { "" } else { "/v1" });
@@ -133,7 +140,7 @@ impl Plan {
     }
 
     /// Gives the name that `upstream` is served under, which is as like `name` as a path allows.
-    fn serve(&mut self, name: &str, upstream: UpstreamConfig) -> String {
+    fn serve(&mut self, name: &str, upstream: WrappedUpstream) -> String {
         let mut name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "-");
         while self.upstreams.get(&name).is_some_and(|taken| *taken != upstream) {
             name.push('-');
@@ -226,7 +233,7 @@ fn choose<'a>(
             }
         }
         let url = match route.upstream.as_ref().map(|template| settings.fill(template, &names)) {
-            Some(Ok(None)) => continue,
+            Some(Ok(None)) if route.default_upstream.is_none() => continue,
             Some(filled) => filled,
             None => Ok(None),
         };

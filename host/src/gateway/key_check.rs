@@ -1,0 +1,81 @@
+//! For an upstream that `host wrap` chose by default. The program may have had another provider in
+//! mind, so a request goes on only if its keys show that they are this provider's.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::http::request::Parts;
+use regex::Regex;
+use reqwest::Url;
+
+use crate::apply::headers::CREDENTIAL_PARAMETERS;
+use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::engine::config::gateway::known_provider;
+
+/// What each provider puts in its keys and its logins' tokens. `T3BlbkFJ` is "OpenAI" in Base64.
+const KEY_FORMS: [(&str, &str); 3] = [
+    ("anthropic", "^sk-ant-"),
+    ("google", r"^(AIza|AQ\.|ya29\.)"),
+    ("openai", "^(sk-(proj|svcacct|admin)-|sk-.*T3BlbkFJ|ek_)"),
+];
+/// These cover the providers' own headers, and those of routers, such as `Helicone-Auth`.
+const KEY_HEADER_ENDINGS: [&str; 4] = ["auth", "authorization", "api-key", "apikey"];
+
+pub(crate) struct KeyCheck {
+    host: String,
+    form: Option<Regex>,
+    own_keys: Vec<String>,
+    has_refused: AtomicBool,
+}
+
+impl KeyCheck {
+    /// `own_keys` pass whatever their form.
+    pub fn new(url: &Url, own_keys: Vec<String>) -> Self {
+        let form = KEY_FORMS.iter().find(|(name, _)| Some(*name) == known_provider(url.as_str()));
+        Self {
+            host: url.host_str().unwrap_or_default().into(),
+            form: form.map(|(_, pattern)| Regex::new(pattern).expect("the pattern is valid")),
+            own_keys,
+            has_refused: AtomicBool::new(false),
+        }
+    }
+
+    pub fn allow(&self, head: &Parts) -> Result<()> {
+        let headers = head.headers.iter().filter_map(|(name, value)| {
+            let is_key = KEY_HEADER_ENDINGS.iter().any(|it| name.as_str().ends_with(it));
+            is_key.then(|| String::from_utf8_lossy(value.as_bytes()))
+        });
+        let parameters = head.uri.query().unwrap_or_default().split('&').filter_map(|pair| {
+            let (name, value) = pair.split_once('=')?;
+            CREDENTIAL_PARAMETERS.contains(&name).then_some(value.into())
+        });
+        let keys = Vec::from_iter(headers.chain(parameters).filter(|it| !it.is_empty()));
+        // With no key, a prompt may have been meant for a server of the user's own.
+        let is_vouched_for = !keys.is_empty() || head.method.is_safe();
+        if is_vouched_for && keys.iter().all(|it| self.is_own(it)) {
+            return Ok(());
+        }
+        self.has_refused.store(true, Ordering::Relaxed);
+        Err(Error::new(Code::FOREIGN_KEY, self.message()))
+    }
+
+    /// For the summary, since a program may hide the error that it got.
+    pub fn warning(&self) -> Option<Diagnostic> {
+        let has_refused = self.has_refused.load(Ordering::Relaxed);
+        has_refused.then(|| Diagnostic::warning(Code::FOREIGN_KEY, self.message()))
+    }
+
+    fn is_own(&self, credential: &str) -> bool {
+        let bearer = credential.split_once(' ').filter(|it| it.0.eq_ignore_ascii_case("bearer"));
+        let key = bearer.map_or(credential, |(_, key)| key).trim();
+        self.own_keys.iter().any(|own| own.trim() == key)
+            || self.form.as_ref().is_some_and(|form| form.is_match(key))
+    }
+
+    fn message(&self) -> String {
+        format!(
+            "a request was not sent to {}, which is only a default: its key is missing, or is not \
+             known to be that provider's",
+            self.host
+        )
+    }
+}
