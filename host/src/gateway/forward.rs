@@ -85,6 +85,7 @@ impl Gateway {
             }
             (None, _) => request.leave_unedited(generation.host(), unedited_path),
         };
+        let prepared = prepared.map_err(|error| with_compiling(error, &generation));
         drop(generation);
         if let (Ok(outgoing), Some(_)) = (&prepared, &endpoint) {
             request.capture(&outgoing.body);
@@ -119,6 +120,16 @@ impl Gateway {
             _ = is_ending.wait_for(|it| *it) => Err(shutting_down()),
         }
     }
+}
+
+/// A required plugin that is missing may be one that is still being compiled.
+fn with_compiling(error: Error, generation: &Generation) -> Error {
+    if error.code() != Code::REQUIRED_PLUGIN_FAILED {
+        return error;
+    }
+    let compiling = generation.problems().iter().filter(|it| it.code == Code::PLUGIN_COMPILING);
+    let causes = error.causes().iter().chain(compiling).cloned().collect();
+    error.with_causes(causes)
 }
 
 /// A request that could call a model, up to when it is sent.

@@ -10,7 +10,7 @@ use crate::apply::{Applied, ApplyOptions};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
 use crate::engine::config::gateway::{DEFAULT_UPSTREAM, known_provider, upstream_of};
-use crate::wire::api::reply::{ErrorReply, http_status};
+use crate::wire::api::reply::ErrorReply;
 use crate::wire::api::{Endpoint, RequestPath, may_call_model};
 
 const MAX_PATH_CHARS: usize = 120;
@@ -48,7 +48,8 @@ pub struct Prepared {
 pub struct Refusal {
     /// An HTTP status.
     pub status: u16,
-    /// `Content-Type`, and `X-Prompt-Host-Problem` with the error's code.
+    /// `Content-Type`, `X-Prompt-Host-Problem` with the error's code, and `X-Should-Retry: false` if
+    /// a retry would fail too.
     pub headers: Vec<(String, String)>,
     /// The error, in the shape of the request's API.
     pub body: String,
@@ -102,13 +103,14 @@ impl HttpRequest {
                 api_by_headers(|name| self.headers.iter().any(|it| it.0.eq_ignore_ascii_case(name)))
             }
         };
-        let status = http_status(error.code());
+        let reply = ErrorReply::refusing(error);
         let headers =
             [("content-type", "application/json"), (PROBLEM_HEADER, error.code().as_str())];
+        let headers = headers.into_iter().chain(reply.retry_header());
         Refusal {
-            status,
-            headers: headers.map(|(name, value)| (name.into(), value.into())).into(),
-            body: api.dialect().error_body(&ErrorReply::new(status, error)).to_string(),
+            status: reply.status,
+            headers: headers.map(|(name, value)| (name.into(), value.into())).collect(),
+            body: api.dialect().error_body(&reply).to_string(),
         }
     }
 

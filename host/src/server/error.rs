@@ -26,10 +26,6 @@ struct Failure<'a> {
     causes: &'a [Diagnostic],
 }
 
-pub(crate) fn status_of(code: Code) -> StatusCode {
-    StatusCode::from_u16(http_status(code)).expect("each status has three digits")
-}
-
 /// An [`Error`] on its way to a client.
 pub(crate) struct HttpError(pub Error);
 
@@ -49,7 +45,8 @@ impl IntoResponse for HttpError {
             hint: error.hint(),
             causes: error.causes(),
         };
-        let mut response = error_response(code, Json(ErrorAnswer { error: failure }));
+        let mut response =
+            error_response(http_status(code), code, Json(ErrorAnswer { error: failure }));
         if response.status() == StatusCode::UNAUTHORIZED {
             let scheme = HeaderValue::from_static("Bearer");
             response.headers_mut().insert(header::WWW_AUTHENTICATE, scheme);
@@ -58,9 +55,10 @@ impl IntoResponse for HttpError {
     }
 }
 
-/// `body`, with the status and the headers that go with `code`.
-pub(super) fn error_response(code: Code, body: impl IntoResponse) -> Response {
-    let mut response = (status_of(code), body).into_response();
+/// `body`, with the headers that go with `status`.
+pub(super) fn error_response(status: u16, code: Code, body: impl IntoResponse) -> Response {
+    let status = StatusCode::from_u16(status).expect("each status has three digits");
+    let mut response = (status, body).into_response();
     if response.status() == StatusCode::SERVICE_UNAVAILABLE {
         response.headers_mut().insert(header::RETRY_AFTER, 1.into());
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::any;
 use axum::{Json, Router};
 
 use super::api::unknown_route;
-use super::error::{HttpError, error_response, status_of};
+use super::error::{HttpError, error_response};
 use super::service::Service;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::host::Host;
@@ -62,8 +62,9 @@ pub(super) fn refuse(request: Request, error: Error) -> Response {
 }
 
 fn refusal(head: &Parts, error: &Error) -> Response {
-    let failure = ErrorReply::new(status_of(error.code()).as_u16(), error);
-    error_response(error.code(), Json(likeliest_api(head).dialect().error_body(&failure)))
+    let failure = ErrorReply::refusing(error);
+    let body = Json(likeliest_api(head).dialect().error_body(&failure));
+    error_response(failure.status, failure.code, (AppendHeaders(failure.retry_header()), body))
 }
 
 impl Renderer for Service {

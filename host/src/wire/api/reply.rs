@@ -69,6 +69,22 @@ impl ErrorReply {
         let message = format!("prompt-host: {error}{causes} ({})", error.hint());
         Self { status, code: error.code(), message }
     }
+
+    /// The answer to a call to a model. Clients retry a 500, so a plugin's failure has that status
+    /// only if it may pass.
+    pub fn refusing(error: &Error) -> Self {
+        let passing = [Code::PLUGIN_COMPILING, Code::TIME_LIMIT, Code::HOST_FAULT];
+        let may_pass = error.causes().iter().any(|cause| passing.contains(&cause.code));
+        let status = http_status(error.code());
+        Self::new(if status == 500 && !may_pass { 400 } else { status }, error)
+    }
+
+    /// The header that tells OpenAI's and Anthropic's clients not to retry, if it would not help.
+    pub fn retry_header(&self) -> Option<(&'static str, &'static str)> {
+        (self.status < 500 && self.code != Code::REQUEST_TIMEOUT)
+            .then_some(("x-should-retry", "false"))
+    }
+
     pub(super) fn in_openai_shape(&self) -> Value {
         let kind = if self.status < 500 { "invalid_request_error" } else { "server_error" };
         json!({ "error": { "message": self.message, "type": kind, "param": null, "code": self.code } })

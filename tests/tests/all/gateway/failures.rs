@@ -117,7 +117,7 @@ fn a_bad_header_or_a_failed_required_plugin_stops_the_request_with_its_cause() {
         refusal.body.contains("x-prompt-host-mode")
             && refusal.body.contains("did you mean `minimal`")
     );
-    let failure = rig.post(Api::Chat, &Api::Chat.request("acme-1", "hi", false)).has_status(500);
+    let failure = rig.post(Api::Chat, &Api::Chat.request("acme-1", "hi", false)).has_status(400);
     assert!(
         failure.body.contains("required-plugin-failed") && failure.body.contains("no setting `no`")
     );

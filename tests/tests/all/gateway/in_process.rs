@@ -133,6 +133,13 @@ fn what_cannot_be_edited_goes_on_with_a_warning_unless_a_plugin_is_required() {
         let error = &serde_json::from_str::<Value>(&refusal.body).unwrap()["error"];
         assert_eq!((refusal.status, error["code"].as_str()), (400, Some(code)));
     }
+    dir.write("plugins/tone.md", "+++\nversion = 1\n+++\nBroken.");
+    let request = HttpRequest::new("POST", CHAT);
+    let failure = build("plugins.tone.required = true").prepare(&request, good.as_bytes());
+    let refusal = request.refusal(&failure.unwrap_err());
+    assert!(refusal.status == 400 && refusal.body.contains("required-plugin-failed"));
+    assert!(refusal.headers.contains(&("x-should-retry".into(), "false".into())));
+
     let upload = HttpRequest::new("POST", "https://acme.test/v1/files");
     assert!(!upload.needs_body() && bound.prepare(&upload, b"").is_ok());
 }

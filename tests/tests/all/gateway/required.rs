@@ -75,7 +75,8 @@ fn in_mode_none_a_required_plugin_is_told_minimal_and_its_failure_is_a_refusal()
     let rig = Rig::start_in(dir, "", &[]);
     let body = Api::Chat.request("acme-1", "hi", false).to_string();
     let reply = rig.server.send("POST", Api::Chat.path(), &[("x-prompt-host-mode", "none")], &body);
-    assert!(reply.has_status(500).body.contains("required-plugin-failed"));
+    assert_eq!(reply.header("x-should-retry"), "false");
+    assert!(reply.has_status(400).body.contains("required-plugin-failed"));
     assert_eq!(rig.upstream.take().len(), 0);
 }
 

@@ -140,13 +140,17 @@ fn a_conversation_that_begins_while_a_rollback_compiles_gets_the_plugin_afterwar
 fn no_render_goes_on_without_a_required_plugin_that_is_compiling() {
     let limits = format!("{NO_SCAN}compile-seconds = 600");
     let scratch = set_up(&limits);
-    let server = scratch.serve("");
+    let upstream = Upstream::answering(|_| Script::head(200, &[]));
+    let server = scratch.serve(&format!("--upstream {}/v1", upstream.url));
     scratch.move_in("plugins/guard.wasm", slow(&scratch, "guard", "1.0.0"));
     wait_for_problem(&server, "plugin-compiling");
     configure(&scratch, &format!("{limits}\n[plugins.guard]\nrequired = true"));
     let render = || server.post("/api/render", &json!({"model": MODEL}));
     server.wait_until("the refusal", |_| render().status != 200);
     render().is_error(500, "required-plugin-failed");
+    // This refusal will pass, so a client is left to retry it.
+    let reply = server.post("/v1/chat/completions", &json!({"model": MODEL, "messages": []}));
+    assert_eq!(reply.has_status(500).header("x-should-retry"), "");
 }
 
 #[test]
