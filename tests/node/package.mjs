@@ -74,6 +74,24 @@ test("an error has its code and hint", async () => {
   }
 });
 
+test("an argument of the wrong type is named", async () => {
+  for (const [name, call] of [
+    ["options", () => new Host("plugins")],
+    ["onWarning", () => new Host({ onWarning: "log" })],
+    ["settings", () => new Host({ settings: new Map() })],
+    ["options", () => host.apply(body(), "openai-chat")],
+    ["api", () => host.apply(body(), { api: 1 })],
+    ["model", () => host.apply(body(), { ...CHAT, model: ["acme-1"] })],
+    ["headers", () => host.apply(body(), { ...CHAT, headers: "a: b" })],
+    ["request", () => host.render({ model: 1n })],
+    ["provider", () => host.createFetch({ provider: 1 })],
+    ["fetch", () => host.createFetch({ fetch: {} })],
+  ]) {
+    const expected = { message: new RegExp(`\`${name}\``), constructor: PromptHostError };
+    await assert.rejects(async () => call(), expected);
+  }
+});
+
 test("a plugin fails alone, and the program's own wasm still traps", async () => {
   const hostile = new Host({ plugins: ["hostile"] });
   const codes = ["trapping", "straying", "recursing", "spinning"].map(async (model) => {

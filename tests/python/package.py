@@ -99,6 +99,24 @@ class Calls(unittest.TestCase):
                 call()
             error = pickle.loads(pickle.dumps(raised.exception))
             self.assertEqual((error.code, bool(error.hint)), (code, True))
+            self.assertNotIn("host help", error.hint)
+
+    def test_an_argument_of_the_wrong_type_is_named(self) -> None:
+        host = Host(["plugins"])
+        wrong: Any = {1}
+        calls: list[tuple[str, Callable[[], object]]] = [
+            ("enable", lambda: Host(enable=wrong)),
+            ("api", lambda: host.apply(body(), wrong)),
+            ("model", lambda: host.apply(body(), "openai-chat", model=wrong)),
+            ("headers", lambda: host.apply(body(), "openai-chat", headers=wrong)),
+            ("headers", lambda: host.apply(body(), "openai-chat", headers={"a": wrong})),
+            ("request", lambda: host.render(wrong)),
+            ("model", lambda: host.render({"model": wrong})),
+            ("provider", lambda: host.http_client(provider=wrong)),
+            ("client", lambda: host.async_http_client(client=wrong)),
+        ]
+        for name, call in calls:
+            self.assertRaisesRegex(Error, f"`{name}`", call)
 
     def test_plugins_get_the_local_date(self) -> None:
         host = Host(["plugins"])

@@ -9,6 +9,9 @@ use crate::recipe::Recipe;
 
 const TEXT: &str = "The house plugin was here.";
 const UNWANTED: &str = "This plugin is off for the client.";
+/// An unsigned token, which names the account `a`.
+const CHATGPT_TOKEN: &str =
+    "e30.eyJodHRwczovL2FwaS5vcGVuYWkuY29tL2F1dGgiOnsiY2hhdGdwdF9hY2NvdW50X2lkIjoiYSJ9fQ.c2ln";
 
 struct Rig {
     agent: &'static Agent,
@@ -105,7 +108,10 @@ pub fn openclaw() {
     let no_thinking = ("--thinking low", "--thinking off");
     let on_chat = [("prompt-host", "acme"), ("gpt-5.4", "gpt-4.1"), no_thinking];
     rig.gets_the_overlay("openai", &on_chat);
-    rig.gets_the_overlay("openai", &[&on_chat[..], &[("-completions", "-responses")]].concat());
+    let on_responses = [&on_chat[..], &[("-completions", "-responses")]].concat();
+    for request in rig.gets_the_overlay("openai", &on_responses) {
+        assert!(request.json()["prompt_cache_key"].is_string());
+    }
 
     // One of OpenClaw's own plugins owns this provider.
     let built_in = [
@@ -115,4 +121,38 @@ pub fn openclaw() {
         no_thinking,
     ];
     rig.gets_the_overlay("openai/v1", &built_in);
+}
+
+pub fn openclaw_on_other_transports() {
+    let rig = Rig::new(&OPENCLAW, ".home/.openclaw");
+    let on = |api| [("prompt-host", "acme"), ("gpt-5.4", "gpt-4.1"), ("openai-completions", api)];
+    let (run, arrived) = rig.turn("openai", &on("google-generative-ai"));
+    run.succeeds().says(&["google-generative-ai cannot take an overlay"]);
+    assert!(!arrived.is_empty());
+
+    rig.configure_host("plugins.house.required = true");
+    for api in ["google-generative-ai", "ollama"] {
+        let (run, arrived) = rig.turn("openai", &on(api));
+        run.prints(&[&format!("{api} cannot take an overlay, and house is required")]);
+        assert!(arrived.is_empty(), "{arrived:#?}");
+    }
+
+    // Only OpenClaw's catalogue knows this provider's API.
+    let built_in = [
+        ("prompt-host", "anthropic"),
+        ("gpt-5.4", "claude-sonnet-4-6"),
+        (r#""api": "openai-completions","#, ""),
+        ("--thinking low", "--thinking off"),
+    ];
+    rig.gets_the_overlay("openai/v1", &built_in);
+
+    // By itself, OpenClaw would open a WebSocket for a ChatGPT login.
+    let login = [("${PROVIDER_API_KEY}", CHATGPT_TOKEN)];
+    let (_, arrived) = rig.turn("openai", &[&on("openai-chatgpt-responses")[..], &login].concat());
+    assert!(!arrived.is_empty() && arrived.iter().all(|it| it.body.contains(TEXT)), "{arrived:#?}");
+
+    rig.dir.write(&format!("{}/overlays/house.wasm", rig.home), "not wasm");
+    let (run, arrived) = rig.turn("openai", &on("openai-completions"));
+    run.says(&["the required plugin house", "decision=surface_error", "attempt=1 retry=0"]);
+    assert!(arrived.is_empty());
 }

@@ -136,6 +136,10 @@ offline_test!(openclaw_in_process, {
     in_process::openclaw();
 });
 
+offline_test!(openclaw_in_process_on_other_transports, {
+    in_process::openclaw_on_other_transports();
+});
+
 offline_test!(qwen_code, {
     play(&QWEN_CODE, &[]);
 });
@@ -243,4 +247,8 @@ offline_test!(wrapped_aider, {
 
 offline_test!(wrapped_default_upstreams, {
     wrap::default_upstreams();
+});
+
+offline_test!(wrapped_foreign_keys, {
+    wrap::no_default_upstream_gets_another_providers_key();
 });

@@ -12,11 +12,39 @@ class PromptHostError extends Error {
   }
 }
 
+const HINT = "index.d.ts has the type of each argument";
+
+/** Gives `value`, which may be absent. The native module's own errors would not name it. */
+function expect(name, value, type) {
+  const found = Array.isArray(value) ? "array" : typeof value;
+  if (value == null || found === type) return value ?? undefined;
+  const message = `\`${name}\` must be of type ${type}, not ${found}`;
+  throw new PromptHostError({ message, code: "invalid-option", hint: HINT });
+}
+
+/** Gives what `read` does, and names the argument if that fails. */
+function reading(name, read, code = "invalid-option") {
+  try {
+    return read();
+  } catch (error) {
+    const message = `\`${name}\` cannot be read: ${error.message}`;
+    throw new PromptHostError({ message, code, hint: HINT });
+  }
+}
+
+/** `JSON.stringify` would leave a function out, and write a `Map` or a `Set` as empty. */
+function jsonOf(value) {
+  return JSON.stringify(value ?? null, (key, it) => {
+    if (typeof it !== "function" && !(it instanceof Map || it instanceof Set)) return it;
+    throw new TypeError(`\`${key}\` is a ${it.constructor.name}`);
+  });
+}
+
 function open(options) {
   const kebab = (name) => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
   const named = Object.entries(options).map(([name, value]) => [kebab(name), value]);
   const compiler = join(__dirname, "prompt-host");
-  const json = JSON.stringify({ ...Object.fromEntries(named), compiler });
+  const json = reading("options", () => jsonOf({ ...Object.fromEntries(named), compiler }));
   try {
     return new native.Host(json);
   } catch (error) {
@@ -42,10 +70,10 @@ async function settle(call) {
 /** `headers` is anything that `fetch` takes. A null name is as good as none. */
 function factsOf({ headers, provider, client, model }) {
   return {
-    headers: pairsOf(headers ?? {}),
-    provider: provider ?? undefined,
-    client: client ?? undefined,
-    model: model ?? undefined,
+    headers: reading("headers", () => pairsOf(headers ?? {})),
+    provider: expect("provider", provider, "string"),
+    client: expect("client", client, "string"),
+    model: expect("model", model, "string"),
   };
 }
 
@@ -59,4 +87,15 @@ function emitWarning({ message, code, hint }) {
   process.emitWarning(message, { type: "PromptHostWarning", code, detail: hint });
 }
 
-module.exports = { PromptHostError, configuredIn, emitWarning, factsOf, native, open, settle };
+module.exports = {
+  PromptHostError,
+  configuredIn,
+  emitWarning,
+  expect,
+  factsOf,
+  jsonOf,
+  native,
+  open,
+  reading,
+  settle,
+};

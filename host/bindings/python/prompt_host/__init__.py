@@ -19,6 +19,7 @@ __all__ = ["Applied", "Diagnostic", "Error", "Host", "Rendered"]
 _Path = str | os.PathLike[str]
 _COMMAND = os.path.join(os.path.dirname(os.path.abspath(__file__)), "prompt-host")
 _LOG = logging.getLogger(__name__)
+_HINT = "`help(prompt_host.Host)` has the type of each argument"
 
 os.register_at_fork(
     before=_native.before_fork,
@@ -69,7 +70,7 @@ class Host:
             "isolated": isolated,
             "compiler": _COMMAND,
         }
-        self._host = _native.Host(json.dumps(options, default=_plain))
+        self._host = _native.Host(_json_of(options, "invalid-option"))
 
     def apply(
         self,
@@ -89,12 +90,19 @@ class Host:
         data = body.encode(errors="surrogatepass") if isinstance(body, str) else body
         if not isinstance(data, bytes | bytearray | memoryview):
             raise Error("the body is not text or bytes", "invalid-body", "use json.dumps", ())
+        _expect(str, api=api)
+        _expect(str | None, provider=provider, client=client, model=model)
+        _expect(Mapping | None, headers=headers)
         pairs = list((headers or {}).items())
+        for name, value in pairs:
+            if not (isinstance(name, str) and isinstance(value, str)):
+                raise Error(f"`headers` must hold only str: {name!r}", "invalid-option", _HINT, ())
         return self._host.apply(bytes(data), api, pairs, (provider, client, model))
 
     def render(self, request: Mapping[str, Any] | str) -> Rendered:
         """Renders a system prompt, for a request such as `{"model": "gpt-5.4"}`."""
-        text = request if isinstance(request, str) else json.dumps(request, default=_plain)
+        _expect(Mapping | str, "invalid-request", request=request)
+        text = request if isinstance(request, str) else _json_of(request, "invalid-request")
         return self._host.render(text)
 
     def http_client(
@@ -103,6 +111,7 @@ class Host:
         """An HTTP client that adds the overlay to each model call. `options` are httpx2's."""
         from ._http import Client
 
+        _expect(str | None, provider=provider, client=client)
         return Client(self, provider, client, options)
 
     def async_http_client(
@@ -111,6 +120,7 @@ class Host:
         """As `http_client`. Plugins are compiled and run outside the event loop."""
         from ._http import AsyncClient
 
+        _expect(str | None, provider=provider, client=client)
         return AsyncClient(self, provider, client, options)
 
     def _prepare(self, request: _native.Request, body: bytes) -> Prepared | Refusal:
@@ -119,6 +129,24 @@ class Host:
             for warning in outcome.warnings:
                 _LOG.warning("%s (%s)", warning, warning.hint)
         return outcome
+
+
+def _expect(kind: Any, code: str = "invalid-option", /, **arguments: object) -> None:
+    """The native module's own errors would not name the argument."""
+    for name, value in arguments.items():
+        if not isinstance(value, kind):
+            wanted, found = getattr(kind, "__name__", kind), type(value).__name__
+            raise Error(f"`{name}` must be {wanted}, not {found}", code, _HINT, ())
+
+
+def _json_of(fields: Mapping[str, object], code: str) -> str:
+    members = []
+    for name, value in fields.items():
+        try:
+            members.append(json.dumps({name: value}, default=_plain, allow_nan=False)[1:-1])
+        except (TypeError, ValueError) as error:
+            raise Error(f"`{name}` cannot be read: {error}", code, _HINT, ()) from None
+    return "{" + ",".join(members) + "}"
 
 
 def _plain(value: object) -> object:

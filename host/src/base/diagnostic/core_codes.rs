@@ -1,7 +1,7 @@
 super::code::codes! {
     INVALID_OPTION = "invalid-option":
         "A flag or builder option has a value that cannot be used."
-        => "see `host help` for the accepted values";
+        => "use one of the values that the documentation of the flag or option lists";
     INVALID_CONFIG = "invalid-config":
         "`host.toml`, or a file that it names, has a mistake."
         => "correct the key that the message names";

@@ -1,5 +1,6 @@
 // OpenClaw runs a new copy of a plugin's folder each time, so this one only loads the package.
 import { createRequire } from "node:module";
+import { getPreparedModelCatalogSnapshot } from "openclaw/plugin-sdk/agent-runtime";
 // It sets up the transport that we wrap.
 import "openclaw/plugin-sdk/provider-transport-runtime";
 
@@ -12,6 +13,7 @@ export default {
   register(api) {
     // To list its commands, OpenClaw loads a plugin with no runtime.
     if (api.registrationMode === "cli-metadata") return;
-    createRequire(api.source)("../openclaw.js").attach(createRequire(sdk)("@openclaw/ai"), api);
+    const { attach } = createRequire(api.source)("../openclaw.js");
+    attach(createRequire(sdk)("@openclaw/ai"), getPreparedModelCatalogSnapshot, api);
   },
 };

@@ -55,8 +55,8 @@ impl Drop for Running {
     }
 }
 
-/// The status of a POST to a server on port 8400 that may still be starting.
-fn post_when_up(server: &mut Running, path: &str, body: &str) -> Option<u16> {
+/// The status and body of the reply to a POST to a server on port 8400 that may still be starting.
+fn post_when_up(server: &mut Running, path: &str, body: &str) -> Option<(u16, String)> {
     (0..1800).find(|_| {
         assert_eq!(server.0.try_wait().unwrap(), None, "the server has ended");
         std::thread::sleep(std::time::Duration::from_millis(100));
@@ -65,8 +65,7 @@ fn post_when_up(server: &mut Running, path: &str, body: &str) -> Option<u16> {
     let request = Server::client().post(format!("http://127.0.0.1:8400{path}"));
     let request = request.header("content-type", "application/json");
     let mut reply = request.header("authorization", format!("Bearer {KEY}")).send(body).ok()?;
-    reply.body_mut().read_to_vec().ok()?;
-    Some(reply.status().as_u16())
+    Some((reply.status().as_u16(), reply.body_mut().read_to_string().ok()?))
 }
 
 /// Validates, renders, serves and applies. Returns what `body.json` was sent as.
@@ -81,8 +80,8 @@ fn try_the_command(dir: &Scratch, command: impl Fn(&str) -> Command) -> String {
     dir.write("body.json", body.to_string());
     let line = format!("serve --listen 127.0.0.1:8400 --upstream {}/v1", upstream.url);
     let mut server = Running(command(&line).spawn().unwrap());
-    let status = post_when_up(&mut server, Api::Chat.path(), &body.to_string());
-    assert_eq!(status, Some(200));
+    let (status, _) = post_when_up(&mut server, Api::Chat.path(), &body.to_string()).unwrap();
+    assert_eq!(status, 200);
     let sent = upstream.take_one().body;
     assert!(sent.contains(TEXT));
     assert_eq!(run("apply body.json --api openai-chat").succeeds().stdout, sent);

@@ -79,6 +79,7 @@ fn the_litellm_proxy_loads_an_overlay_in_process() {
         let models = [
             deployment("open", "hosted_vllm/acme-1", "/v1"),
             deployment("gpt", "openai/gpt-4.1", "/v1"),
+            deployment("gemini", "gemini/gemini-2.5-pro", ""),
             deployment("claude", "anthropic/claude-sonnet-4-6", ""),
         ];
         let settings = json!({"callbacks": "prompt_host.litellm.hook"});
@@ -87,14 +88,15 @@ fn the_litellm_proxy_loads_an_overlay_in_process() {
         let mut proxy = with_package(&dir, &variable("LITELLM"));
         proxy.args("--config litellm.yaml --host 127.0.0.1 --port 8400".split(' '));
         proxy.env("LITELLM_MASTER_KEY", KEY);
+        proxy.env("OPENAI_API_BASE", &upstream.url).env("OPENAI_API_KEY", "dummy");
         let mut proxy = Running(proxy.env("LITELLM_LOCAL_MODEL_COST_MAP", "True").spawn().unwrap());
 
         let mut post = |path: &str, body: serde_json::Value| {
-            let status = post_when_up(&mut proxy, path, &body.to_string());
+            let reply = post_when_up(&mut proxy, path, &body.to_string()).unwrap();
             let mut sent = upstream.take();
             // LiteLLM also asks a server about its models.
             sent.retain(|request| request.target.starts_with("POST"));
-            (status, sent)
+            (reply, sent)
         };
         let answers = [
             (Api::Chat, "open", false),
@@ -105,10 +107,22 @@ fn the_litellm_proxy_loads_an_overlay_in_process() {
             (Api::Anthropic, "open", false),
         ]
         .map(|(api, model, stream)| post(api.path(), api.request(model, "Hello", stream)));
-        let unedited = post("/v1/completions", json!({"model": "open", "prompt": "Hello"}));
+        let unedited = [
+            ("/v1/completions", json!({"model": "open", "prompt": "Hello"})),
+            ("/v1/responses/compact", Api::Responses.request("gpt", "Hello", false)),
+            ("/v1beta/interactions", json!({"model": "gemini", "input": "Hello"})),
+            ("/v1/realtime/client_secrets", json!({"model": "gpt"})),
+            (
+                "/openai_passthrough/v1/chat/completions",
+                Api::Chat.request("gpt-4.1", "Hello", false),
+            ),
+        ]
+        .map(|(path, body)| (path, post(path, body)));
+        let (_, embedding) =
+            post("/openai_passthrough/v1/embeddings", json!({"model": "m", "input": "Hello"}));
 
-        for (status, sent) in &answers {
-            assert_eq!((*status, sent.len()), (Some(200), 1), "{answers:#?}");
+        for ((status, _), sent) in &answers {
+            assert_eq!((*status, sent.len()), (200, 1), "{answers:#?}");
             assert_eq!(sent[0].body.matches(TEXT).count(), 1, "{sent:?}");
         }
         // The third is Claude through Chat Completions, where it is not known to take hints.
@@ -116,6 +130,10 @@ fn the_litellm_proxy_loads_an_overlay_in_process() {
             assert_eq!(sent[0].json()["temperature"], 0.25, "{sent:?}");
         }
         assert_eq!(answers[0].1[0].json()["top_k"], 20);
-        assert_eq!((unedited.0, unedited.1.len()), (Some(400), 0));
+        for (path, ((status, said), sent)) in unedited {
+            assert_eq!((status, sent.len()), (400, 0), "{path}");
+            assert!(said.contains("house is required"), "{path}: {said}");
+        }
+        assert_eq!(embedding.len(), 1);
     });
 }
