@@ -24,9 +24,12 @@ pub(super) fn configure() {
 
 /// By itself, glibc gives back only the end of a heap, which one small block in use can hold in place.
 pub(super) async fn trim_while_busy(budget: Budget) {
+    let mut trims_due = 0_u8;
     loop {
         tokio::time::sleep(TRIM_INTERVAL).await;
-        if budget.take_freed() > 0 {
+        // A connection frees its own buffers a little after its last request.
+        trims_due = if budget.take_freed() > 0 { 2 } else { trims_due.saturating_sub(1) };
+        if trims_due > 0 {
             tokio::task::spawn_blocking(trim).await.ok();
         }
     }

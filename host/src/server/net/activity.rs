@@ -16,6 +16,9 @@ use hyper::body::{Frame, SizeHint};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+/// An idle connection gives up its buffers after this long.
+const REST_TIME: Duration = Duration::from_secs(1);
+
 /// How long a client may keep us waiting for each thing.
 #[derive(Clone, Copy)]
 pub(super) struct Timeouts {
@@ -32,6 +35,7 @@ struct State {
     /// When the socket last took no more of a reply, unless it has since.
     blocked_since: Option<Instant>,
     has_refused: bool,
+    has_rested: bool,
 }
 
 enum Phase {
@@ -44,7 +48,12 @@ enum Phase {
 impl Activity {
     pub fn new() -> Self {
         let phase = Phase::Header(Instant::now());
-        Self(Arc::new(Mutex::new(State { phase, blocked_since: None, has_refused: false })))
+        Self(Arc::new(Mutex::new(State {
+            phase,
+            blocked_since: None,
+            has_refused: false,
+            has_rested: false,
+        })))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -52,7 +61,8 @@ impl Activity {
     }
 
     pub fn begin_request(&self) {
-        self.state().phase = Phase::Request;
+        let mut state = self.state();
+        (state.phase, state.has_rested) = (Phase::Request, false);
     }
 
     /// The request lasts until the body of this is dropped.
@@ -83,6 +93,20 @@ impl Activity {
                 None => shortest,
             };
             tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// Ends when nothing has come for a while since a reply was written whole, once for each reply.
+    pub async fn rest(&self) {
+        loop {
+            tokio::time::sleep(REST_TIME).await;
+            let mut state = self.state();
+            if let State { phase: Phase::Idle(since), blocked_since: None, .. } = *state
+                && since.elapsed() >= REST_TIME
+                && !std::mem::replace(&mut state.has_rested, true)
+            {
+                return;
+            }
         }
     }
 
@@ -151,6 +175,8 @@ impl hyper::body::Body for WatchedBody {
 pub(super) struct WatchedSocket {
     pub stream: TcpStream,
     pub activity: Activity,
+    /// The start of a request that was read before a rest, to be given again.
+    pub unread: Vec<u8>,
 }
 
 impl AsyncRead for WatchedSocket {
@@ -159,6 +185,11 @@ impl AsyncRead for WatchedSocket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<Result<()>> {
+        if !self.unread.is_empty() {
+            let count = self.unread.len().min(buffer.remaining());
+            buffer.put_slice(self.unread.drain(..count).as_slice());
+            return Poll::Ready(Ok(()));
+        }
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         if read.is_ready() {
             self.activity.note_read();

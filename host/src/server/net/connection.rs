@@ -22,8 +22,8 @@ use crate::server::metrics::Metrics;
 
 /// A head is held in memory before its token can be checked.
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// hyper grows a connection's read buffer to fit its requests, and never gives it back. So only this
-/// many connections may have one that takes a long prompt in one read. The others' hold a head.
+/// hyper grows a read buffer to fit a request, and keeps it for the whole reply. So only this many
+/// connections may have one that takes a long prompt in one read. The others' hold a head.
 const LARGE_BUFFERS: i64 = 32;
 const LARGE_BUFFER_BYTES: usize = 400 << 10;
 
@@ -57,21 +57,23 @@ impl Connection {
         let Self { stream, router, terms, metrics, mut stop } = self;
         stream.set_nodelay(true).ok();
         let activity = Activity::new();
-        let socket = TokioIo::new(WatchedSocket { stream, activity: activity.clone() });
-        let of_requests = activity.clone();
-        let service = service_fn(move |request: Request<Incoming>| {
-            let activity = of_requests.clone();
+        let service = service_fn(|request: Request<Incoming>| {
+            let activity = activity.clone();
             activity.begin_request();
             router.clone().oneshot(request).map_ok(|response| activity.reply_with(response))
         });
-        let is_among_few = metrics.connections.get() <= LARGE_BUFFERS;
-        let mut http = http1::Builder::new()
-            .keep_alive(terms.keeps_alive)
-            .max_buf_size(if is_among_few { LARGE_BUFFER_BYTES } else { MAX_HEAD_BYTES })
-            .max_header_size(MAX_HEAD_BYTES)
-            // It would count a kept connection's idle time too.
-            .header_read_timeout(None)
-            .serve_connection(socket, service);
+        let start = |socket| {
+            let is_among_few = metrics.connections.get() <= LARGE_BUFFERS;
+            http1::Builder::new()
+                .keep_alive(terms.keeps_alive)
+                .max_buf_size(if is_among_few { LARGE_BUFFER_BYTES } else { MAX_HEAD_BYTES })
+                .max_header_size(MAX_HEAD_BYTES)
+                // It would count a kept connection's idle time too.
+                .header_read_timeout(None)
+                .serve_connection(TokioIo::new(socket), service)
+        };
+        let mut http =
+            start(WatchedSocket { stream, activity: activity.clone(), unread: Vec::new() });
 
         let mut stall = pin!(activity.stall(terms.timeouts));
         let mut is_stopping = false;
@@ -87,6 +89,11 @@ impl Connection {
                     }
                     is_stopping = true;
                     std::pin::Pin::new(&mut http).graceful_shutdown();
+                }
+                () = activity.rest(), if !is_stopping => {
+                    // hyper frees its buffers only with all of its state.
+                    let http1::Parts { io, read_buf, .. } = http.into_parts();
+                    http = start(WatchedSocket { unread: read_buf.to_vec(), ..io.into_inner() });
                 }
             }
         };
