@@ -158,11 +158,10 @@ fn note_new_connection<C>(connection: C) -> C {
     connection
 }
 
-/// A server of HTTP/2 alone says so in the TLS handshake, or answers in frames, or hangs up.
+/// A server of HTTP/2 alone says so in the TLS handshake, or else takes the connection and breaks it.
 fn may_lack_http1(error: &reqwest::Error) -> bool {
-    root_cause(error).contains("NoApplicationProtocol")
-        || causes(error).any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_parse))
-        || was_closed_unanswered(error)
+    !(error.is_connect() || error.is_timeout())
+        || root_cause(error).contains("NoApplicationProtocol")
 }
 
 fn was_closed_unanswered(error: &reqwest::Error) -> bool {

@@ -3,7 +3,7 @@
 /// For reloads, compiles, the conversation store and the runtime.
 const OWN_DESCRIPTORS: usize = 128;
 const MAX_SPARE_CONNECTIONS: usize = 512;
-/// Each connection has buffers too, so a huge descriptor limit is no reason to take more.
+/// A busy connection has buffers too, so a huge descriptor limit is no reason to take more.
 const MAX_DEFAULT_CONNECTIONS: usize = 10_000;
 
 #[derive(Clone, Copy)]

@@ -11,12 +11,13 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tower::ServiceExt;
 
 use super::activity::{Activity, Timeouts, WatchedSocket};
-use super::linger::linger;
 use crate::engine::config::server::ServerConfig;
 use crate::server::metrics::Metrics;
 
@@ -26,6 +27,8 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 /// connections may have one that takes a long prompt in one read. The others' hold a head.
 const LARGE_BUFFERS: i64 = 32;
 const LARGE_BUFFER_BYTES: usize = 400 << 10;
+/// A client that is silent for this long is taken to have sent all that it will.
+const SILENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
     pub stream: TcpStream,
@@ -103,4 +106,16 @@ impl Connection {
             linger(stream, terms.linger).await;
         }
     }
+}
+
+/// Ends our side, and discards what arrives until the client ends its own, or for `limit`. To close
+/// a socket with unread bytes would reset it, and a client that writes its whole body before it
+/// reads would see a broken pipe in place of our answer.
+async fn linger(mut stream: TcpStream, limit: Duration) {
+    let discard = async {
+        stream.shutdown().await.ok();
+        let mut unwanted = vec![0; 16 << 10];
+        while let Ok(Ok(1..)) = timeout(SILENCE, stream.read(&mut unwanted)).await {}
+    };
+    timeout(limit, discard).await.ok();
 }

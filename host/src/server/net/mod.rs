@@ -3,7 +3,6 @@
 mod activity;
 mod capacity;
 mod connection;
-mod linger;
 mod listener;
 mod repoll;
 

@@ -144,23 +144,28 @@ fn a_request_on_a_kept_connection_is_freed_before_its_reply_too() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn an_idle_connection_keeps_little_of_a_large_request() {
+fn a_connection_keeps_little_of_a_large_request_and_less_once_it_is_idle() {
     let rig = Rig::start("");
     let head = format!("POST /v1/files HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MIB}");
     // The next request has begun, and must not be lost with the buffer.
     let request = format!("{head}\r\n\r\n{}GET /h", "A".repeat(MIB));
-    let used_once = |_| {
+    let waiting = |_| {
+        let (end_reply, until) = mpsc::channel();
+        rig.upstream.then(Script::head(200, &[]).write("Hm.").pause(until));
         let mut stream = TcpStream::connect(rig.server.address()).unwrap();
         stream.write_all(request.as_bytes()).unwrap();
-        assert_eq!((status_of(&mut stream), rig.upstream.take().len()), ("418".into(), 1));
-        stream
+        assert_eq!((status_of(&mut stream), rig.upstream.take().len()), ("200".into(), 1));
+        (stream, end_reply)
     };
-    let each_kib = |before: u64| rig.server.memory_kib().saturating_sub(before) / 200;
-    let _first = Vec::from_iter((0..50).map(used_once));
-    let (before, more) = (rig.server.memory_kib(), Vec::from_iter((0..200).map(used_once)));
-    assert!(each_kib(before) < 120, "{} KiB", each_kib(before));
-    rig.server.wait_until("the buffers to be freed", |_| each_kib(before) < 30);
-    assert!(rig.server.metric("prompt_host_connections") > 250.0);
+    let _first = Vec::from_iter((0..40).map(waiting));
+    let before = rig.server.memory_kib();
+    let (more, ends): (Vec<_>, Vec<_>) = (0..150).map(waiting).unzip();
+    let each_kib =
+        |it: &prompt_host_tests::Server| it.memory_kib().saturating_sub(before) / more.len() as u64;
+    rig.server.wait_until("small buffers", |it| each_kib(it) < 200);
+    drop(ends);
+    rig.server.wait_until("the buffers to be freed", |it| each_kib(it) < 40);
+    assert!(rig.server.metric("prompt_host_connections") > 190.0);
 
     for mut stream in more {
         stream.write_all(b"ealthz HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
