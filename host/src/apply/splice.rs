@@ -77,6 +77,7 @@ pub(crate) struct Spliced {
     /// The caller's fields that rules changed, then the repairs that changed its history.
     pub changed: Vec<String>,
     pub prompt: Prompt,
+    pub facts: ModelFacts,
     pub diagnostics: Vec<Diagnostic>,
     /// This field and the next are for the [`Found`] of the next turn.
     pub stored_overlay: Vec<Digest>,
@@ -97,7 +98,17 @@ impl Spliced {
 impl Host {
     /// This host is the one that read `call`, or that one with the plugins of a lease.
     pub(crate) fn apply_call(&self, call: &Call<'_>, found: &Found<'_>) -> Result<Spliced> {
-        let (prompt, body) = (self.render(&call.request)?, &call.body);
+        self.splice_call(call, found, self.render(&call.request)?)
+    }
+
+    /// The same, where the call has been rendered as `prompt`.
+    pub(crate) fn splice_call(
+        &self,
+        call: &Call<'_>,
+        found: &Found<'_>,
+        prompt: Prompt,
+    ) -> Result<Spliced> {
+        let body = &call.body;
         self.expect_required(call, found, &prompt)?;
         if let Some(why) = call.why_closed() {
             return self.leave_closed(call, prompt, why);
@@ -165,6 +176,7 @@ impl Host {
             header,
             changed,
             prompt,
+            facts,
             diagnostics,
             stored_overlay,
             binding,
@@ -185,6 +197,7 @@ impl Host {
             body: None,
             header: None,
             changed: Vec::new(),
+            facts: self.model_facts(call.model(), &prompt, Some(call.body.api)),
             diagnostics: diagnostics_of(call, &prompt).chain(added).collect(),
             prompt,
             stored_overlay: Vec::new(),

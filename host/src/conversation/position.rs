@@ -27,18 +27,13 @@ pub(crate) struct Position {
     pub(super) recent: Option<Arc<Layout>>,
     pub(super) clockless: Option<Key>,
     /// Why there would be no previous layout. `None` if the request opens a conversation.
-    pub(super) lost: Option<RebaseReason>,
+    pub lost: Option<RebaseReason>,
     pub keys: Keys,
 }
 
 impl Position {
     pub fn conversation(&self) -> Key {
         self.conversation.id
-    }
-
-    /// Whether the request holds all of its history, and the provider keeps none.
-    pub fn holds_history(&self) -> bool {
-        !self.keys.is_stored
     }
 
     pub fn earlier_layout(&self) -> Earlier<'_> {
@@ -76,6 +71,7 @@ impl Position {
             stored_overlay,
             binding: None,
             usage,
+            left: None,
             layout: None,
         }
     }

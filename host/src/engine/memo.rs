@@ -61,6 +61,10 @@ impl<K: Hash + Eq, V: Weigh> Memo<K, V> {
         self.0.insert(key, Arc::clone(&value));
         value
     }
+
+    pub fn remove(&self, key: &K) {
+        self.0.remove(key);
+    }
 }
 
 #[cfg(test)]

@@ -1,11 +1,15 @@
-//! Where a request broke the cache of the one before it, why, and what that cost.
+//! Where a request broke the cache of the one before it, and who can put that right.
 
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::task::block_in_place;
 
 use super::budget::Charge;
+use super::savings::{Estimate, Forms, RECEIVED, SENT, TRIAL};
+use super::status::Amount;
 use crate::apply::RebaseReason;
 use crate::apply::key::Key;
 use crate::base::text::markdown::hashed_headings;
@@ -15,20 +19,16 @@ use crate::conversation::bodies::{CACHE_BYTES, SampledBodies};
 use crate::engine::config::clients::{ClientProfile, Merge};
 use crate::engine::memo::{Memo, Weigh};
 use crate::engine::prompt::{Prompt, Zone};
-use crate::wire::api::reply::Usage;
-use crate::wire::api::{Api, Role};
+use crate::wire::api::{Api, Breakpoint, Role};
 use crate::wire::body::Body;
 use crate::wire::cache::digests::PrefixDigests;
+use crate::wire::cache::forecast::Shape;
 use crate::wire::cache::{Break, CacheCause, CacheChange, Comparison, Prefix, RequestPart};
-use crate::wire::document::Indexed;
+use crate::wire::document::{Document, Indexed};
+use crate::wire::models::ModelFacts;
 
 /// A body that takes about a millisecond to read.
 pub(super) const LARGE_BODY_BYTES: usize = 2 << 20;
-/// For an upstream that reports no usage.
-pub(super) const BYTES_PER_TOKEN: usize = 4;
-/// Providers round the count down to a block, so a small shortfall is no miss.
-const ROUNDING_TOKENS: u64 = 128;
-const MIN_EVICTION_TOKENS: u64 = 1000;
 
 /// Runs `work` on `body`. For a large one, this thread first hands its other requests to another.
 pub(super) fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
@@ -37,13 +37,12 @@ pub(super) fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
 
 /// Bodies that were received and sent lately.
 pub(crate) struct RecentBodies {
-    /// The last body of each branch, whose text adds the byte and a surer cause to a break.
-    by_branch: Memo<Key, BranchEnd>,
+    /// The last turn of each branch, whose text adds the byte and a surer cause to a break.
+    by_turn: Memo<Key, BranchEnd>,
     pub received: SampledBodies,
 }
 
 struct BranchEnd {
-    turn: Key,
     api: Api,
     path_model: Option<String>,
     body: Indexed,
@@ -62,11 +61,15 @@ pub(crate) struct Sent {
     pub body: Bytes,
     /// What `body` was spliced from.
     pub source: Indexed,
+    /// What append-only would have sent, while it is off and if that is not `body`.
+    pub trial: Option<Bytes>,
     pub client: ClientProfile,
     /// The client's own system text.
     pub system: String,
     /// Whether the stable part of that text has changed since the previous turn.
     pub has_new_system: bool,
+    /// Whether a coding agent makes the request beside its work, as for a summary.
+    pub is_aside: bool,
     /// What that text was merged into.
     pub prompt: Prompt,
     /// Whether a report may quote a heading or a name of the client's, as it may only under `--capture`.
@@ -79,49 +82,40 @@ pub(crate) struct Sent {
 pub(crate) struct Compared {
     pub digests: PrefixDigests,
     pub finding: Option<Finding>,
+    pub shapes: Option<Forms<Arc<Shape>>>,
+    /// How long the provider keeps its cache, if that is known.
+    pub lifetime: Option<Duration>,
 }
 
 /// A break that the reply's usage has yet to bear out.
 pub(crate) struct Finding {
-    miss: CacheMiss,
-    lost_bytes: usize,
-    cached_bytes: usize,
+    pub(super) miss: CacheMiss,
+    pub(super) lost_bytes: usize,
+    pub(super) cached_bytes: usize,
 }
 
 impl RecentBodies {
     pub fn new() -> Self {
-        Self { by_branch: Memo::new(CACHE_BYTES), received: SampledBodies::new() }
+        Self { by_turn: Memo::new(CACHE_BYTES), received: SampledBodies::new() }
     }
 
-    /// Compares `sent` with the `previous` turn, and keeps it as the end of its `branch`. `None` if
-    /// our splices have put it past a limit.
+    /// Compares `sent` with the `previous` turn, and keeps it as `turn`. `None` if our splices have
+    /// put it past a limit.
     pub fn compare(
         &self,
         sent: &Sent,
+        facts: &ModelFacts,
+        estimate: Option<&Estimate>,
         previous: Option<&Turn>,
-        branch: Key,
         turn: Key,
     ) -> Option<Compared> {
         // It has our edits too, which its source lacks.
-        let end = self.by_branch.get(&branch).filter(|end| end.api == sent.api);
+        let end =
+            previous.and_then(|it| self.by_turn.get(&it.id)).filter(|end| end.api == sent.api);
         let earlier = end.as_ref().map_or(&sent.source, |end| &end.body);
         let indexed = Indexed::new(sent.body.clone(), Some(earlier)).ok()?;
-        let compared = self.compare_indexed(&indexed, sent, previous);
-        let (api, path_model) = (sent.api, sent.path_model.clone());
-        self.by_branch.insert(branch, BranchEnd { turn, api, path_model, body: indexed });
-        compared
-    }
-
-    fn compare_indexed(
-        &self,
-        indexed: &Indexed,
-        sent: &Sent,
-        previous: Option<&Turn>,
-    ) -> Option<Compared> {
         let document = indexed.document();
-        let mut body = Body::new(sent.api, document.root()).ok()?;
-        body.moving_message.clone_from(&sent.client.moving_message);
-        body.path_model.clone_from(&sent.path_model);
+        let body = sent.read(&document)?;
         let prefix = Prefix::of_body(&body, body.fields.stored_history().is_some());
         let digests = PrefixDigests::of_body(&body, &prefix, previous.map(|turn| &*turn.sent));
         // A request that inherits its prompt cannot change it.
@@ -133,7 +127,39 @@ impl RecentBodies {
             let Break { change, lost_bytes, cached_bytes } = explained.unwrap_or(found);
             Some(Finding { miss: CacheMiss::of(&change, &prefix, sent), lost_bytes, cached_bytes })
         });
-        Some(Compared { digests, finding })
+
+        let shapes = estimate.and_then(|estimate| {
+            let own = Shape::of(&body, &prefix, facts, &Vec::from_iter(estimate.shapes(SENT)));
+            let own = Arc::new(own);
+            let shape = |form, indexed: &Indexed| {
+                let (document, known) = (indexed.document(), estimate.shapes(form).chain([&*own]));
+                let body = sent.read(&document)?;
+                let prefix = Prefix::of_body(&body, false);
+                Some(Arc::new(Shape::of(&body, &prefix, facts, &Vec::from_iter(known))))
+            };
+            let received = match sent.source.document().text() == document.text() {
+                true => Arc::clone(&own),
+                false => shape(RECEIVED, &sent.source)?,
+            };
+            let trial = match &sent.trial {
+                Some(trial) => shape(TRIAL, &Indexed::new(trial.clone(), Some(&indexed)).ok()?)?,
+                None => Arc::clone(&own),
+            };
+            Some([own, received, trial])
+        });
+        let marked =
+            facts.is_claude().then(|| body.history().rfind(|it| Breakpoint::any_within(it.json)));
+        let asked = body.fields.cache_lifetime(marked.flatten().map(|it| it.json));
+        let lifetime = asked.or(facts.cache_lifetime());
+
+        let (api, path_model) = (sent.api, sent.path_model.clone());
+        self.by_turn.insert(turn, BranchEnd { api, path_model, body: indexed.clone() });
+        Some(Compared { digests, finding, shapes, lifetime })
+    }
+
+    /// For a turn that failed, or that another has followed. Until then a retry may need it.
+    pub fn forget(&self, turn: Key) {
+        self.by_turn.remove(&turn);
     }
 
     /// The same comparison with the earlier text, if that is still in memory.
@@ -143,7 +169,7 @@ impl RecentBodies {
         previous: &Turn,
         sent: &Sent,
     ) -> Option<Break> {
-        let end = self.by_branch.get(&previous.line).filter(|end| end.turn == previous.id)?;
+        let end = self.by_turn.get(&previous.id)?;
         unblocked(end.body.bytes(), || {
             let document = end.body.document();
             let mut body = Body::new(end.api, document.root()).ok()?;
@@ -155,14 +181,24 @@ impl RecentBodies {
     }
 }
 
+impl Sent {
+    /// `document` is any form of this request.
+    fn read<'d>(&self, document: &'d Document<'d>) -> Option<Body<'d>> {
+        let mut body = Body::new(self.api, document.root()).ok()?;
+        body.moving_message.clone_from(&self.client.moving_message);
+        body.path_model.clone_from(&self.path_model);
+        Some(body)
+    }
+}
+
 /// A turn's loss of the cache that the turn before it left.
 pub(crate) struct CacheMiss {
-    /// As `host diff` names it, or `evicted`, or `rebase`.
+    /// As `host diff` names it, or one that only the gateway can see.
     pub cause: &'static str,
     pub place: Place,
     pub fix: String,
-    /// An estimate of the input tokens that were billed again.
-    pub tokens: u64,
+    /// The input that was billed again, and what it cost above a read from the cache.
+    pub lost: Amount,
 }
 
 /// Where two requests part.
@@ -174,6 +210,8 @@ pub(crate) struct Place {
     pub index: Option<usize>,
     pub line: Option<usize>,
     pub byte: Option<usize>,
+    /// The time since the turn before, if the cache has expired in it.
+    pub idle: Option<Duration>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -186,46 +224,15 @@ pub(crate) enum Site {
     /// Our own text, with its section's id and source if those are known.
     Overlay(Option<(String, String)>),
     Rebase(RebaseReason),
+    Unmarked,
+    BehindTail,
+    Idle,
     Nowhere,
 }
 
 impl CacheMiss {
-    /// The miss, if the reply's `usage` bears the `finding` out or shows one by itself.
-    pub fn judge(finding: Option<Finding>, previous: &Turn, usage: Option<Usage>) -> Option<Self> {
-        let (before, cached) = (previous.usage, usage.and_then(|usage| usage.cached));
-        let Some(Finding { miss, lost_bytes, cached_bytes }) = finding else {
-            let lost = before?.cached?.saturating_sub(cached?);
-            let is_evicted = usage?.input >= before?.input
-                && lost >= MIN_EVICTION_TOKENS
-                && !previous.sent.has_loop_behind_tail();
-            return is_evicted.then(|| Self::evicted(lost));
-        };
-        let tokens = match (before.map(|usage| usage.input), cached) {
-            // The provider has the last word: it may hold the new prefix from another conversation.
-            (Some(input), Some(cached @ 1..))
-                if input.saturating_sub(cached) <= ROUNDING_TOKENS.min(input / 10) =>
-            {
-                return None;
-            }
-            (Some(input), Some(cached)) => input.saturating_sub(cached),
-            (Some(input), None) => {
-                (input as f64 * lost_bytes as f64 / cached_bytes.max(1) as f64) as u64
-            }
-            (None, _) => lost_bytes.div_ceil(BYTES_PER_TOKEN) as u64,
-        };
-        // A request that got shorter does not pay again for what it left out.
-        let paid = usage.map_or(u64::MAX, |usage| usage.input.saturating_sub(cached.unwrap_or(0)));
-        Some(Self { tokens: tokens.min(paid), ..miss })
-    }
-
-    pub fn rebase(reason: RebaseReason, tokens: u64) -> Self {
-        let fix = "append-only could not keep the head; its guide explains each reason";
-        Self { cause: "rebase", place: Site::Rebase(reason).into(), fix: fix.into(), tokens }
-    }
-
-    fn evicted(tokens: u64) -> Self {
-        let fix = "the provider dropped it or routed elsewhere; ask for a longer cache lifetime, or send a cache key";
-        Self { cause: "evicted", place: Site::Nowhere.into(), fix: fix.into(), tokens }
+    pub fn new(cause: &'static str, place: impl Into<Place>, fix: &str) -> Self {
+        Self { cause, place: place.into(), fix: fix.into(), lost: Amount::default() }
     }
 
     /// `prefix` is that of `sent`.
@@ -240,9 +247,30 @@ impl CacheMiss {
                 _ => sent.may_quote,
             };
             let site = Site::Part(change.part, change.excerpt.name.clone().filter(may_show));
-            (Place { site, index: change.index, line: change.line, byte: change.byte }, change.fix)
+            let CacheChange { index, line, byte, .. } = *change;
+            (Place { index, line, byte, ..site.into() }, operators_fix(change, &sent.client))
         };
-        Self { cause: change.cause.as_str(), place, fix: fix.into(), tokens: 0 }
+        // An agent asks for its summary without tools.
+        let asks_for_summary = sent.is_aside && change.cause == CacheCause::ToolsChanged;
+        match if asks_for_summary { CacheCause::Compaction } else { change.cause } {
+            cause @ CacheCause::Compaction => Self::new(cause.as_str(), place, cause.fix()),
+            cause => Self::new(cause.as_str(), place, fix),
+        }
+    }
+}
+
+/// The fixes of `host diff` are for a client's author. The user of a ready-made agent has only its settings.
+fn operators_fix(change: &CacheChange, client: &ClientProfile) -> &'static str {
+    match change.part {
+        _ if client.system_change_fix.is_none() => change.fix,
+        RequestPart::Tool => {
+            "connect the agent's MCP servers and choose its mode before a session starts"
+        }
+        RequestPart::Message => {
+            "the agent rewrote earlier messages: switch off its pruning of old tool results, or any \
+            extension that edits the history"
+        }
+        _ => change.fix,
     }
 }
 
@@ -300,13 +328,16 @@ fn nearest_line(text: &str, index: usize) -> Option<(&str, usize)> {
 
 impl From<Site> for Place {
     fn from(site: Site) -> Self {
-        Self { site, index: None, line: None, byte: None }
+        Self { site, index: None, line: None, byte: None, idle: None }
     }
 }
 
 impl Place {
     pub fn is_in_system(&self) -> bool {
-        !matches!(self.site, Site::Part(..) | Site::Nowhere)
+        matches!(
+            self.site,
+            Site::ClientLine(_) | Site::RemovedLines | Site::Overlay(_) | Site::Rebase(_)
+        )
     }
 }
 
@@ -329,6 +360,12 @@ impl fmt::Display for Place {
             Site::Overlay(Some((id, source))) => write!(f, "system, `{id}` of {source}"),
             Site::Overlay(None) => write!(f, "system, the overlay"),
             Site::Rebase(reason) => write!(f, "system, rebased: {reason}"),
+            Site::Unmarked => write!(f, "the history, which no breakpoint covers"),
+            Site::BehindTail => write!(f, "the messages after the tail"),
+            Site::Idle => match self.idle.unwrap_or_default().as_secs() {
+                seconds @ ..120 => write!(f, "idle for {seconds} s"),
+                seconds => write!(f, "idle for {} min", seconds / 60),
+            },
             Site::Nowhere => write!(f, "the request did not change"),
         }?;
         // The system text's bytes are counted with the overlay in it.

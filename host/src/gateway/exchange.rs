@@ -3,15 +3,23 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
 use super::Gateway;
-use super::diagnosis::{BYTES_PER_TOKEN, CacheMiss, Compared, LARGE_BODY_BYTES, Sent};
-use super::stats::{Caller, Event, ReplyFigures, RetryOutcome, TurnFigures};
-use crate::apply::{Appended, Binding};
+use super::diagnosis::{CacheMiss, Compared, LARGE_BODY_BYTES, Sent, Site};
+use super::miss::judge;
+use super::savings::Estimate;
+use super::stats::{Caller, Event, ReplyFigures, RetryOutcome, TurnFigures, UPDATE_CAUSE};
+use super::status::Amount;
+use crate::apply::{Appended, Binding, CacheOutcome};
 use crate::base::diagnostic::{Code, Result};
+use crate::conversation::store::LeftInCache;
 use crate::conversation::{Answered, Position, Turn};
-use crate::wire::api::reply::{Reply, Usage};
+use crate::wire::api::reply::{Reply, Unreported, Usage};
+use crate::wire::cache::RequestPart;
 use crate::wire::digest::Digest;
+use crate::wire::models::ModelFacts;
+use crate::wire::prices::Prices;
 
 /// It is told how each attempt ends. Its event is counted once, at [`Self::finish`] or when it is
 /// dropped.
@@ -37,7 +45,10 @@ pub(crate) struct PendingTurn {
     pub stored_overlay: Vec<Digest>,
     pub binding: Binding,
     pub appended: Option<Appended>,
-    pub sent_bytes: usize,
+    pub facts: Arc<ModelFacts>,
+    /// `None` where the provider holds the history, so that no other form of it can be judged.
+    pub estimate: Option<Arc<Estimate>>,
+    pub arrived: SystemTime,
     pub stage: Stage,
 }
 
@@ -79,11 +90,14 @@ impl Exchange {
         let Stage::Sending(sent) = std::mem::replace(&mut turn.stage, Stage::Abandoned) else {
             return;
         };
-        let Position { previous, line, turn_id, .. } = &turn.position;
-        let (gateway, previous, line, turn_id) =
-            (Arc::clone(&self.gateway), previous.clone(), *line, *turn_id);
-        let compare = move || gateway.bodies.compare(&sent, previous.as_deref(), line, turn_id);
-        let compared = if turn.sent_bytes > LARGE_BODY_BYTES {
+        let Position { previous, turn_id, .. } = &turn.position;
+        let (gateway, previous, turn_id) = (Arc::clone(&self.gateway), previous.clone(), *turn_id);
+        let (facts, estimate) = (Arc::clone(&turn.facts), turn.estimate.clone());
+        let is_large = sent.body.len() > LARGE_BODY_BYTES;
+        let compare = move || {
+            gateway.bodies.compare(&sent, &facts, estimate.as_deref(), previous.as_deref(), turn_id)
+        };
+        let compared = if is_large {
             tokio::task::spawn_blocking(compare).await.ok().flatten()
         } else {
             // To wake another thread would take longer, so this one first writes the request.
@@ -124,6 +138,9 @@ impl Exchange {
             return self.failed("error-reply");
         }
         let usage = reply.usage().map(|it| self.gateway.stats.complete(&self.event.caller, it));
+        let silent = usage.is_ok_and(|it| it.cached.is_none()).then_some(Unreported::NoCachedCount);
+        self.event.unreported = self.event.unreported.or(usage.err()).or(silent);
+        let usage = usage.ok();
         self.event.latest_attempt().reply = Some(ReplyFigures { usage, calls_tool: reply.acts });
         self.given = Answered::by(reply);
         self.conclude(usage);
@@ -152,7 +169,8 @@ impl Exchange {
 
     /// Gives whether this call was the one to conclude the turn.
     fn conclude(&mut self, usage: Option<Usage>) -> bool {
-        let figures = self.turn.as_mut().and_then(|turn| turn.conclude(usage));
+        let (gateway, prices) = (&self.gateway, self.event.prices);
+        let figures = self.turn.as_mut().and_then(|turn| turn.conclude(gateway, usage, prices));
         figures.map(|figures| self.event.turn = Some(figures)).is_some()
     }
 
@@ -165,6 +183,14 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
+        if self.is_accepted && self.event.treatment.is_some() && self.event.first.reply.is_none() {
+            self.event.unreported = Some(Unreported::Unfinished);
+        }
+        if let Some(turn) =
+            self.turn.as_ref().filter(|_| !self.is_accepted && self.event.turn.is_none())
+        {
+            self.gateway.bodies.forget(turn.position.turn_id);
+        }
         // A client that leaves in mid-reply has still had its turn.
         if self.is_accepted
             && self.conclude(None)
@@ -186,7 +212,12 @@ impl Drop for Exchange {
 
 impl PendingTurn {
     /// Judges the turn's cache by its reply's usage, and makes its record. `None` if that is done.
-    fn conclude(&mut self, usage: Option<Usage>) -> Option<TurnFigures> {
+    fn conclude(
+        &mut self,
+        gateway: &Gateway,
+        usage: Option<Usage>,
+        prices: Prices,
+    ) -> Option<TurnFigures> {
         let compared = match std::mem::replace(&mut self.stage, Stage::Abandoned) {
             Stage::Compared(compared) => compared,
             other => {
@@ -194,40 +225,59 @@ impl PendingTurn {
                 return None;
             }
         };
-        let Compared { digests, finding } = *compared;
-        let previous = self.position.previous.as_ref();
-        let mut figures = TurnFigures {
-            miss: previous.and_then(|turn| CacheMiss::judge(finding, turn, usage)),
-            rebase: self.appended.as_ref().and_then(|appended| appended.rebase),
-            saved_tokens: self.saved_tokens(usage),
-            ..TurnFigures::default()
-        };
-        if let Some(miss) = figures.miss.as_mut().filter(|miss| miss.place.is_in_system()) {
-            match figures.rebase {
-                // A rebase lets every change through at once, and the first of them is not its cause.
-                Some(reason) => *miss = CacheMiss::rebase(reason, miss.tokens),
-                None if self.appended.is_some() || !self.position.holds_history() => {}
-                None => figures.savable_tokens = miss.tokens,
+        let Compared { digests, finding, shapes, lifetime } = *compared;
+        let previous = self.position.previous.as_deref();
+        let miss = previous.and_then(|turn| judge(finding, turn, usage, self.arrived, &self.facts));
+        let miss = miss.map(|(miss, tokens)| {
+            tracing::info!(cause = miss.cause, tokens, "cache break");
+            let paid = usage.unwrap_or(Usage { input: tokens, ..Usage::default() });
+            let lost = Amount::between(paid, paid.reading(tokens), prices);
+            CacheMiss { lost, ..self.blame_layout(miss) }
+        });
+        let estimated = self.estimate.as_ref().zip(shapes).map(|(estimate, shapes)| {
+            gateway.caches.conclude(estimate, shapes, usage, &self.facts, lifetime)
+        });
+        let rebase = self.appended.as_ref().and_then(|appended| appended.rebase);
+        let mut figures = TurnFigures { miss, rebase, ..TurnFigures::default() };
+        if let Some((sent, [received, trial])) =
+            usage.zip(estimated.as_ref().and_then(|it| it.instead))
+        {
+            figures.is_estimated = true;
+            figures.saved = Amount::between(received, sent, prices);
+            if !gateway.options.append_only {
+                figures.savable = Amount::between(sent, trial, prices);
             }
         }
-        if let Some(miss) = &figures.miss {
-            tracing::info!(cause = miss.cause, tokens = miss.tokens, "cache break");
+
+        if let Some(previous) = previous.filter(|it| it.line == self.position.line) {
+            gateway.bodies.forget(previous.id);
         }
+        let [lasting, passing] = estimated.map_or([0; 2], |it| it.lasting_and_passing);
+        let left = Some(LeftInCache { at: self.arrived, lifetime, passing, lasting });
         let (plugins, stored_overlay) =
             (std::mem::take(&mut self.plugins), std::mem::take(&mut self.stored_overlay));
-        let record = self.position.turn(digests, plugins, stored_overlay, usage);
+        let record = Turn { left, ..self.position.turn(digests, plugins, stored_overlay, usage) };
         self.stage = Stage::Concluded(Box::new(record));
         Some(figures)
     }
 
-    /// The cached tokens behind the place where the request's own text had changed.
-    fn saved_tokens(&self, usage: Option<Usage>) -> u64 {
-        let earlier_input = || Some(self.position.previous.as_ref()?.usage?.input);
-        let cached = usage.and_then(|usage| usage.cached).or_else(earlier_input);
-        let cached = cached.unwrap_or((self.sent_bytes / BYTES_PER_TOKEN) as u64);
-        let input = usage.map_or(cached, |usage| usage.input);
-        let spared_share = self.appended.as_ref().map_or(0.0, |it| it.spared_share);
-        cached.min(input).saturating_sub((input as f64 * (1.0 - spared_share)).ceil() as u64)
+    /// Names a change that append-only made as its own.
+    fn blame_layout(&self, miss: CacheMiss) -> CacheMiss {
+        let Position { previous, keys, .. } = &self.position;
+        let is_unedited =
+            previous.as_ref().is_some_and(|it| keys.history.starts_with(it.filed.history));
+        let is_in_message = matches!(miss.place.site, Site::Part(RequestPart::Message, _));
+        match &self.appended {
+            // A rebase lets every change through at once, and the first of them is not its cause.
+            Some(Appended { rebase: Some(reason), .. }) if miss.place.is_in_system() => {
+                CacheMiss::new("rebase", Site::Rebase(*reason), &miss.fix)
+            }
+            Some(it) if it.outcome != CacheOutcome::Extended && is_in_message && is_unedited => {
+                let fix = "none is needed: append-only wrote an update anew, and kept the cache before it";
+                CacheMiss::new(UPDATE_CAUSE, miss.place, fix)
+            }
+            _ => miss,
+        }
     }
 
     async fn store(&self, gateway: &Gateway, answered: &Answered) {

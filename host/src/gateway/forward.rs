@@ -2,6 +2,7 @@
 //! apply the overlay, and send it on.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use axum::http::header::USER_AGENT;
 use axum::http::request::Parts;
@@ -16,6 +17,7 @@ use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;
 use super::relay::{Outgoing, Relay, ReplyKind, pass_on, shutting_down};
 use super::route::Route;
+use super::savings::Estimate;
 use super::stats::{Branch, Event, Treatment};
 use super::status::{CaptureListing, seconds_since_1970};
 use super::upstream::Upstream;
@@ -25,8 +27,10 @@ use crate::apply::{ApplyOptions, Call, Found, Spliced, VARIANT_HEADER};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
 use crate::conversation::Position;
+use crate::engine::config::clients::OTHER;
 use crate::engine::host::Host;
 use crate::engine::live::Generation;
+use crate::engine::prompt::Prompt;
 use crate::wire::api::{Endpoint, Fields, Purpose};
 use crate::wire::body::HeaderItem;
 use crate::wire::document::{Document, Indexed};
@@ -38,7 +42,7 @@ const INDEXES: usize = 3;
 const SYSTEM_TEXT_COPIES: usize = 4;
 /// What a repair holds beside the body that it gives: the body before it, and the joined messages.
 const REPAIR_COPIES: usize = 2;
-const MAX_MODEL_CHARS: usize = 100;
+const MAX_NAME_CHARS: usize = 100;
 
 /// These codes are no warnings, but they say that something was taken out, or why nothing was added.
 const NOTABLE: [Code; 6] = [
@@ -180,14 +184,27 @@ impl<R: Renderer> Incoming<'_, R> {
         let (body, spliced) = self.apply(&host, &call, &found).await?;
         let plugins = found.delivered(&call, &spliced.prompt);
         let outgoing = self.outgoing(&call, endpoint, &options, body, spliced.header);
+        let mut estimate = position
+            .as_ref()
+            .filter(|it| call.purpose == Purpose::Turn && !it.keys.is_stored)
+            .map(|it| gateway.caches.begin(&call, it));
+        let trial = estimate
+            .as_mut()
+            .zip(position.as_ref())
+            .filter(|_| !gateway.options.append_only)
+            .and_then(|(estimate, position)| {
+                self.try_append_only(&host, &call, &spliced.prompt, position, estimate)
+            });
         if let Some(position) = position.filter(|_| call.purpose == Purpose::Turn) {
-            let Spliced { prompt, stored_overlay, binding, appended, .. } = spliced;
+            let Spliced { prompt, facts, stored_overlay, binding, appended, .. } = spliced;
             let sent = Sent {
                 api: endpoint.api,
                 path_model: endpoint.model.clone(),
                 body: outgoing.body.clone(),
                 source: received.clone(),
+                trial: trial.filter(|it| *it != outgoing.body),
                 client: call.client.clone(),
+                is_aside: call.is_aside(),
                 system: call.request.core.take().unwrap_or_default().into(),
                 has_new_system: position.has_new_system(),
                 prompt,
@@ -200,11 +217,33 @@ impl<R: Renderer> Incoming<'_, R> {
                 stored_overlay,
                 binding,
                 appended,
-                sent_bytes: outgoing.body.len(),
+                facts: Arc::new(facts),
+                estimate: estimate.map(Arc::new),
+                arrived: SystemTime::now(),
                 stage: Stage::Sending(Box::new(sent)),
             });
         }
         Ok(outgoing)
+    }
+
+    /// The body that append-only would send. It is for an estimate, so nothing is reported of it.
+    fn try_append_only(
+        &self,
+        host: &Host,
+        call: &Call<'_>,
+        prompt: &Prompt,
+        position: &Position,
+        estimate: &mut Estimate,
+    ) -> Option<Bytes> {
+        let copies = 1 + if host.may_repair() { REPAIR_COPIES } else { 0 };
+        let bytes =
+            copies * self.bytes.len() + SYSTEM_TEXT_COPIES * call.system_text().as_str().len();
+        let room = self.gateway.budget.charge(bytes).ok()?;
+        let append_only = Some((&position.keys, estimate.earlier_layout(position)));
+        let found = Found { append_only, ..self.gateway.conversations.before(Some(position)) };
+        let tried = self.unblocked(|| host.splice_call(call, &found, prompt.clone())).ok()?;
+        estimate.layout = tried.appended.map(|it| it.layout);
+        tried.body.map_or_else(|| Some(self.bytes.clone()), |body| room.attach(body).ok())
     }
 
     fn options(&self, endpoint: &Endpoint) -> ApplyOptions {
@@ -222,14 +261,17 @@ impl<R: Renderer> Incoming<'_, R> {
     fn name_client(&mut self, host: &Host) {
         let user_agent = self.head.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
         let client = host.client_for(user_agent.unwrap_or_default(), "");
-        self.exchange.event.caller.client.clone_from(&client.name);
+        let event = &mut self.exchange.event;
+        event.caller.client.clone_from(&client.name);
+        event.user_agent =
+            user_agent.filter(|_| client.name == OTHER).map(|it| printable(it, MAX_NAME_CHARS));
     }
 
     /// For a request that is refused before it has been read as a call.
     fn name_model(&mut self, endpoint: &Endpoint, document: &Document<'_>) {
         let own = Fields { api: endpoint.api, json: document.root() }.target().model;
         let model = Some(own.trim()).filter(|it| !it.is_empty()).or(endpoint.model.as_deref());
-        self.exchange.event.caller.model = printable(model.unwrap_or_default(), MAX_MODEL_CHARS);
+        self.exchange.event.caller.model = printable(model.unwrap_or_default(), MAX_NAME_CHARS);
     }
 
     /// Gives the host with the request's plugins too.
@@ -242,7 +284,9 @@ impl<R: Renderer> Incoming<'_, R> {
         let keys = self.unblocked(|| call.keys(scope));
         let event = &mut self.exchange.event;
         event.caller.client.clone_from(&call.client.name);
-        event.caller.model = printable(call.model().trim(), MAX_MODEL_CHARS);
+        event.caller.model = printable(call.model().trim(), MAX_NAME_CHARS);
+        event.user_agent.take_if(|_| call.client.name != OTHER);
+        event.prices = generation.host().prices(call.model());
         event.is_side_call = call.request.stable.is_side_call;
         event.is_untracked = keys.is_none();
 

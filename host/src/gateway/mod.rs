@@ -12,10 +12,12 @@ mod fuzz;
 mod headers;
 mod key_check;
 pub(crate) mod metrics;
+mod miss;
 mod narration;
 mod options;
 mod relay;
 mod route;
+mod savings;
 mod state;
 pub(crate) mod stats;
 pub(crate) mod status;
@@ -43,6 +45,7 @@ pub(crate) use fuzz::fuzz_event_stream;
 pub(crate) use headers::{PROBLEM_HEADER, set_list};
 pub(crate) use options::GatewayOptions;
 pub(crate) use route::{is_gateway_path, likeliest_api, route_patterns};
+use savings::Caches;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
 pub(crate) use state::fuzz_stored_entry;
 use stats::Stats;
@@ -68,6 +71,7 @@ pub(crate) struct Gateway {
     budget: Budget,
     conversations: Conversations,
     bodies: RecentBodies,
+    caches: Caches,
     pub stats: Stats,
     pub captures: Option<Captures>,
     /// Numbers the requests that could call a model.
@@ -93,6 +97,7 @@ impl Gateway {
         Ok(Arc::new(Self {
             conversations: Conversations::new(store, bounds, options.append_only),
             bodies: RecentBodies::new(),
+            caches: Caches::new(),
             stats: Stats::default(),
             captures: Captures::new(options.capture.0 as usize),
             options,
@@ -111,9 +116,8 @@ impl Gateway {
     pub async fn status(&self) -> CacheStatus {
         let (conversations, leases) = self.conversations.count(&self.live.current()).await;
         let store = self.conversations.store_status();
-        let mut status =
-            CacheStatus { gateway: true, conversations, leases, store, ..self.stats.status() };
-        status.append_only.enabled = self.options.append_only;
+        let counted = self.stats.status(self.options.append_only);
+        let mut status = CacheStatus { gateway: true, conversations, leases, store, ..counted };
         status.suggested_overlays = self.suggested_overlays(&status.traffic);
         status
     }

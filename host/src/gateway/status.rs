@@ -1,11 +1,61 @@
 //! What the gateway tells of itself: the answers of `/api/cache` and `/api/captures`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::Sum;
+use std::ops::{AddAssign, Neg};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::conversation::store::StoreStatus;
+use crate::wire::api::reply::Usage;
+use crate::wire::prices::Prices;
+
+/// Tokens, and their worth at list prices. A saving is negative if it is a loss.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Amount {
+    pub tokens: i64,
+    /// US dollars, for the models that have a price. Null if none has.
+    pub dollars: Option<f64>,
+}
+
+impl Amount {
+    /// How many more tokens go uncached with `usage` than with `other`, and how much more it costs.
+    pub fn between(usage: Usage, other: Usage, prices: Prices) -> Self {
+        Self {
+            tokens: usage.uncached() as i64 - other.uncached() as i64,
+            dollars: prices.cost(usage).zip(prices.cost(other)).map(|(a, b)| a - b),
+        }
+    }
+
+    /// Orders by dollars, and then by tokens.
+    pub fn rank(self) -> (i64, i64) {
+        ((self.dollars.unwrap_or(0.0) * 1e9).round() as i64, self.tokens)
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens = self.tokens.saturating_add(other.tokens);
+        self.dollars = self.dollars.into_iter().chain(other.dollars).reduce(|a, b| a + b);
+    }
+}
+
+impl Neg for Amount {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { tokens: -self.tokens, dollars: self.dollars.map(Neg::neg) }
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        let mut total = Self::default();
+        amounts.for_each(|amount| total += amount);
+        total
+    }
+}
 
 /// The provider's cache, as the gateway has seen it since this process started.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -13,6 +63,23 @@ pub(crate) use crate::conversation::store::StoreStatus;
 pub(crate) struct CacheStatus {
     /// Whether the server has an upstream.
     pub gateway: bool,
+    /// The input and the output that replies reported.
+    pub spent: Amount,
+    /// The part of that which missed the cache.
+    pub lost: Amount,
+    /// The same by cause, the costliest first.
+    pub losses: Vec<Loss>,
+    /// An estimate of what the requests would have cost as received, less what they cost as sent.
+    /// Null until a reply says what was cached.
+    pub saved: Option<Amount>,
+    /// The one change that would save most.
+    pub advice: Option<Advice>,
+    /// Replies whose figures are not known.
+    pub unknown: Vec<Unknown>,
+    /// Models that have tokens and no price.
+    pub unpriced: BTreeSet<String>,
+    /// Where the built-in prices are from, and their date.
+    pub prices: String,
     /// Finished calls to a model, retries and failures included.
     pub requests: u64,
     /// Calls that failed.
@@ -27,13 +94,13 @@ pub(crate) struct CacheStatus {
     pub untracked: u64,
     /// Retries after narration, by outcome.
     pub retries: BTreeMap<String, u64>,
-    /// Input at the upstreams that say how much is cached. It includes the next two.
+    /// It includes the next two.
     pub input_tokens: u64,
     /// Read from the cache.
     pub cached_tokens: u64,
     /// Written to it.
     pub written_tokens: u64,
-    /// Cached over input tokens. Null until a reply gives them.
+    /// Cached over input tokens, at the upstreams that say what was cached. Null until one does.
     pub hit_rate: Option<f64>,
     /// Conversations that are remembered.
     pub conversations: usize,
@@ -50,6 +117,29 @@ pub(crate) struct CacheStatus {
     pub store: StoreStatus,
     /// The variants that have had a turn, `default` among them.
     pub variants: Vec<VariantStatus>,
+}
+
+/// The misses that have one cause.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Loss {
+    pub cause: String,
+    pub count: u64,
+    pub lost: Amount,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Advice {
+    pub change: String,
+    /// An estimate for a flag of ours. For any other change, the most that it would have saved.
+    pub saves: Amount,
+}
+
+/// The replies whose figures are not known for one reason.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Unknown {
+    pub reason: String,
+    pub replies: u64,
+    pub why: String,
 }
 
 /// A bundled overlay that the operator has switched neither on nor off.
@@ -110,10 +200,13 @@ impl VariantStatus {
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct AppendOnlyStatus {
     pub enabled: bool,
-    /// Cached tokens that the clients' own system text would have lost.
-    pub saved_tokens: u64,
-    /// While it is off: the most that it would have saved.
-    pub savable_tokens: u64,
+    /// While it is on: the net saving.
+    pub saved: Amount,
+    /// While it is off: the net saving that it would have made.
+    pub savable: Amount,
+    /// The tokens of those two.
+    pub saved_tokens: i64,
+    pub savable_tokens: i64,
     /// By their `X-Prompt-Host-Cache`.
     pub turns: BTreeMap<String, u64>,
     /// By reason.
@@ -128,12 +221,18 @@ pub(crate) struct TrafficStatus {
     pub client: String,
     /// `(other)` once there are too many, and empty for a body that cannot be read.
     pub model: String,
+    /// The first few of a client that has no profile.
+    pub user_agents: BTreeSet<String>,
+    pub spent: Amount,
+    pub lost: Amount,
+    /// Null until a reply says how much was cached.
+    pub hit_rate: Option<f64>,
     pub requests: u64,
     /// By the upstream's status, or by our code if it gave no whole reply.
     pub errors: BTreeMap<String, u64>,
     /// Requests with each code in their `X-Prompt-Host-Problem`.
     pub problems: BTreeMap<String, u64>,
-    /// 0 until a reply says how much was cached. It includes the next two.
+    /// It includes the next two.
     pub input_tokens: u64,
     pub cached_tokens: u64,
     pub written_tokens: u64,
@@ -141,7 +240,7 @@ pub(crate) struct TrafficStatus {
     pub breaks: u64,
     /// The same breaks, by cause.
     pub break_causes: BTreeMap<String, u64>,
-    /// The estimated cost of the breaks.
+    /// The tokens of `lost`.
     pub rebilled_tokens: u64,
 }
 
@@ -151,14 +250,16 @@ pub(crate) struct CacheBreak {
     /// Seconds since 1970.
     pub time: u64,
     pub model: String,
-    /// As `host diff` names it, or `evicted`, or `rebase`.
+    /// As `host diff` names it, or `expired`, `evicted`, `tail-moved`, `rebase` or `update`.
     pub cause: String,
     /// Where the two requests part. It quotes none of the client's text, but for a heading under
     /// `--capture`.
     pub place: String,
     pub fix: String,
-    /// An estimate of the input tokens that were billed again.
+    /// The input tokens that were billed again. An estimate, if the reply does not say what was cached.
     pub tokens: u64,
+    /// What they cost above a read from the cache. Null if the model has no price.
+    pub dollars: Option<f64>,
     pub upstream: String,
     pub client: String,
     pub conversation: String,

@@ -7,6 +7,7 @@ pub(crate) mod digest;
 pub(crate) mod document;
 pub(crate) mod hint;
 pub(crate) mod models;
+pub(crate) mod prices;
 pub(crate) mod rule;
 pub(crate) mod stream;
 pub(crate) mod system_text;

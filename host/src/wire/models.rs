@@ -1,7 +1,9 @@
 //! What each model caches and takes: the operator's `[models]`, our dated table, then plugins' `[model]`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -72,6 +74,10 @@ layered! {
     pub(crate) struct ModelFacts {
         /// The shortest prefix that is cached, in tokens, or `"unknown"`.
         cache_minimum: Option<Minimum>,
+        /// The cached count is a multiple of so many tokens.
+        cache_block: Option<NonZeroU32>,
+        /// For how many seconds an idle cache is kept, unless the request asks for longer.
+        cache_lifetime: Option<u32>,
         /// The reasoning efforts that it takes.
         efforts: Option<Vec<Effort>>,
         /// Whether it takes OpenAI's `verbosity`.
@@ -159,6 +165,15 @@ impl ModelFacts {
             Minimum::Tokens(tokens) => Some(tokens),
             Minimum::Unknown(_) => None,
         }
+    }
+
+    /// In tokens.
+    pub fn cache_block(&self) -> u64 {
+        self.cache_block.map_or(1, |tokens| tokens.get().into())
+    }
+
+    pub fn cache_lifetime(&self) -> Option<Duration> {
+        self.cache_lifetime.map(|seconds| Duration::from_secs(seconds.into()))
     }
 
     pub fn takes_breakpoints(&self, api: Api) -> bool {

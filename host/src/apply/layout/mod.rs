@@ -133,8 +133,6 @@ pub(crate) struct Appended {
     pub layout: Arc<Layout>,
     pub outcome: CacheOutcome,
     pub rebase: Option<RebaseReason>,
-    /// The share of the request's bytes whose cache its own text would have lost.
-    pub spared_share: f64,
 }
 
 /// A layout, filled.

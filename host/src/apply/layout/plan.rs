@@ -120,9 +120,6 @@ pub(crate) fn lay_out<'d>(
         || previous.is_some_and(|it| it.is_suspended)
         || draft.updates[draft.kept..].iter().any(|(_, _, place)| !place.is_last)
         || !(is_next || is_repeat || draft.updates.is_empty());
-    let spared = planner.first_change.filter(|_| outcome == CacheOutcome::Updated);
-    let spared_share =
-        spared.map_or(0.0, |at| planner.bytes_from(at) as f64 / planner.request_bytes() as f64);
 
     let (insertions, announced) = (planner.insertions(&draft), draft.announces());
     // A block that could not leave the head has to show again that it keeps changing.
@@ -159,7 +156,7 @@ pub(crate) fn lay_out<'d>(
     }
     let layout = Arc::new(layout);
     Some(Laid {
-        appended: Appended { layout, outcome, rebase, spared_share: spared_share.min(1.0) },
+        appended: Appended { layout, outcome, rebase },
         head: with_announcement(draft.head.texts, announced.then_some(planner.suffix)),
         insertions,
         changes_prefix,
@@ -181,7 +178,7 @@ fn as_before<'d>(
     let head = with_announcement(merged.texts(), layout.is_announced.then_some(layout.suffix));
     let (layout, outcome) = (Arc::new(layout), CacheOutcome::Extended);
     Laid {
-        appended: Appended { layout, outcome, rebase: None, spared_share: 0.0 },
+        appended: Appended { layout, outcome, rebase: None },
         head,
         insertions: Vec::new(),
         changes_prefix: false,

@@ -107,7 +107,7 @@ impl Args {
         let status = status.context("the command could not be started")?;
 
         if ended.cache.requests > 0 {
-            note(summary(&ended.cache, false).trim_end());
+            note(&format!("\n{}", summary(&ended.cache, false).trim_end()));
         } else if warnings.is_empty() {
             report([&Diagnostic::warning(Code::NO_REQUEST, NO_REQUEST)]);
         } else {

@@ -72,9 +72,23 @@ pub(crate) struct Turn {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<Binding>,
     pub usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left: Option<LeftInCache>,
     /// Where append-only put each line of the system text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Arc<Layout>>,
+}
+
+/// What a turn left in the provider's cache for the next.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct LeftInCache {
+    pub at: SystemTime,
+    /// `None` if the provider's is not known.
+    pub lifetime: Option<Duration>,
+    /// The tokens of the text that the next turn will lack, such as a tail.
+    pub passing: u64,
+    /// The tokens before that text.
+    pub lasting: u64,
 }
 
 /// What a key still tells of its turn when that is no longer kept.

@@ -59,6 +59,7 @@ pub(crate) struct Config {
     pub facts: Facts,
     pub limits: Limits,
     pub models: crate::wire::models::ModelOverrides,
+    pub prices: crate::wire::prices::PriceOverrides,
     pub trust: TrustConfig,
     pub server: server::ServerConfig,
     pub gateway: gateway::GatewayConfig,

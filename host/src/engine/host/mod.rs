@@ -35,6 +35,7 @@ use crate::engine::request::{DEFAULT_AGENT, Request};
 use crate::engine::sandbox::{Sandbox, Verdict, wit};
 use crate::wire::api::Api;
 use crate::wire::models::ModelFacts;
+use crate::wire::prices::Prices;
 use crate::wire::rule::Rule;
 use agent::Agent;
 pub use builder::HostBuilder;
@@ -308,6 +309,10 @@ impl Host {
         prompt
             .declared_facts()
             .fold(ModelFacts::clone(&known), |all, own| all.or_declared(own, api))
+    }
+
+    pub(crate) fn prices(&self, model: &str) -> Prices {
+        Prices::of(model, &self.config().aliases, &self.config().prices)
     }
 
     #[cfg(feature = "cli")]

@@ -73,7 +73,7 @@ struct LoggedTurn {
     /// All 0 if the reply gave no usage.
     tokens: InputTokens,
     /// An estimate of the cached tokens that are due to append-only.
-    saved: u64,
+    saved: i64,
     /// As in `X-Prompt-Host-Cache`. Null where append-only is off, or does not apply.
     outcome: Option<CacheOutcome>,
     rebase_reason: Option<RebaseReason>,
@@ -195,7 +195,7 @@ impl LoggedConversation {
             line: branch.id.label(),
             model: event.caller.model.clone(),
             tokens,
-            saved: figures.saved_tokens,
+            saved: figures.saved.tokens,
             outcome: event.cache,
             rebase_reason: figures.rebase,
             cache_break: cache_break.cloned().map(Box::new),
@@ -229,13 +229,14 @@ mod tests {
     use super::*;
     use crate::gateway::diagnosis::{CacheMiss, Place};
     use crate::gateway::stats::{Attempt, ReplyFigures, Stats};
+    use crate::gateway::status::Amount;
 
     fn key(number: usize) -> Key {
         Key(0).child("conversation", &number.to_le_bytes())
     }
 
     fn usage(input: u64, cached: Option<u64>) -> Usage {
-        Usage { input, cached, written: 0, output: 0 }
+        Usage { input, cached, ..Usage::default() }
     }
 
     fn turn(conversation: usize, request: usize) -> Event {
@@ -251,7 +252,12 @@ mod tests {
 
     fn broken(heading: &str, line: usize, tokens: u64) -> Event {
         let place = Place { line: Some(line), ..Site::ClientLine(Some(heading.into())).into() };
-        let miss = CacheMiss { cause: "timestamp", place, fix: String::new(), tokens };
+        let miss = CacheMiss {
+            cause: "timestamp",
+            place,
+            fix: String::new(),
+            lost: Amount { tokens: tokens as i64, dollars: None },
+        };
         Event { turn: Some(TurnFigures { miss: Some(miss), ..Default::default() }), ..turn(0, 0) }
     }
 

@@ -5,8 +5,10 @@ use crate::apply::{CacheOutcome, RebaseReason};
 use crate::base::diagnostic::Code;
 use crate::base::words::words;
 use crate::gateway::diagnosis::CacheMiss;
+use crate::gateway::status::Amount;
 use crate::wire::api::Api;
-use crate::wire::api::reply::Usage;
+use crate::wire::api::reply::{Unreported, Usage};
+use crate::wire::prices::Prices;
 
 words! {
     /// What the gateway did with a request's body.
@@ -44,6 +46,9 @@ pub(crate) struct Event {
     /// From 1, in the order of arrival.
     pub number: u64,
     pub caller: Caller,
+    /// Set for a client that has no profile.
+    pub user_agent: Option<String>,
+    pub prices: Prices,
     pub treatment: Option<(Api, Treatment)>,
     /// Set for a call on a path whose body we cannot edit.
     pub unedited_path: Option<String>,
@@ -66,6 +71,8 @@ pub(crate) struct Event {
     pub first: Attempt,
     pub retry: Option<Attempt>,
     pub retry_outcome: Option<RetryOutcome>,
+    /// Why a reply's figures are not known, if they are not.
+    pub unreported: Option<Unreported>,
     /// Set for a turn that the upstream accepted.
     pub turn: Option<TurnFigures>,
 }
@@ -91,15 +98,17 @@ pub(crate) struct ReplyFigures {
     pub calls_tool: bool,
 }
 
-/// How a turn fared against the cache of the one before it. All counts of tokens are estimates.
+/// How a turn fared against the cache of the one before it.
 #[derive(Default)]
 pub(crate) struct TurnFigures {
     pub miss: Option<CacheMiss>,
     pub rebase: Option<RebaseReason>,
-    /// Cached tokens that are due to append-only.
-    pub saved_tokens: u64,
-    /// Tokens that append-only would have saved if it were on.
-    pub savable_tokens: u64,
+    /// Whether the next two are known.
+    pub is_estimated: bool,
+    /// What it would have cost as received, less what it cost as sent.
+    pub saved: Amount,
+    /// While append-only is off: what it cost, less what it would have cost with that.
+    pub savable: Amount,
 }
 
 impl Event {
@@ -111,6 +120,21 @@ impl Event {
 
     pub fn latest_attempt(&mut self) -> &mut Attempt {
         self.retry.as_mut().unwrap_or(&mut self.first)
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        [&self.first].into_iter().chain(&self.retry)
+    }
+
+    /// The input and the output of all its replies.
+    pub fn spent(&self) -> Amount {
+        let usages = self.attempts().filter_map(|attempt| attempt.reply?.usage);
+        usages
+            .map(|it| Amount {
+                tokens: (it.input + it.output) as i64,
+                dollars: self.prices.cost(it),
+            })
+            .sum()
     }
 
     /// The usage of the model's first reply, which is the one that follows the previous turn.

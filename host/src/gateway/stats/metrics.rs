@@ -62,6 +62,7 @@ pub(crate) fn register(to: &mut Registry, status: &CacheStatus, buffered_bytes: 
     counters(to, "gateway_unedited_calls", "Calls on paths that cannot take an overlay", unedited);
 
     register_traffic(to, &status.traffic);
+    register_money(to, status);
     register_append_only(to, status);
     register_variants(to, status);
 }
@@ -100,6 +101,46 @@ fn register_traffic(to: &mut Registry, traffic: &[TrafficStatus]) {
         by_kind(labels, counts)
     });
     counters(to, "gateway_traffic_tokens", "Tokens, by kind", tokens);
+    let dollars: Family<Labels, Counter<f64, AtomicU64>> =
+        add(to, "gateway_traffic_dollars", "US dollars at list prices: spent, and lost of that");
+    for (labels, row) in rows() {
+        for (kind, amount) in [("spent", row.spent), ("lost", row.lost)] {
+            amount.dollars.map(|it| dollars.get_or_create(&with(&labels, "kind", kind)).inc_by(it));
+        }
+    }
+}
+
+/// A net saving can fall, so it is a gauge.
+fn register_money(to: &mut Registry, status: &CacheStatus) {
+    let lost = status.losses.iter().map(|it| (vec![("cause", it.cause.clone())], it.lost));
+    counters(
+        to,
+        "gateway_lost_tokens",
+        "Tokens that missed the cache",
+        lost.clone().map(|(labels, it)| (labels, it.tokens as u64)),
+    );
+    let dollars: Family<Labels, Counter<f64, AtomicU64>> =
+        add(to, "gateway_lost_dollars", "What they cost above a read from the cache");
+    for (labels, amount) in lost {
+        amount.dollars.map(|it| dollars.get_or_create(&labels).inc_by(it));
+    }
+    let unknown = status.unknown.iter().map(|it| (vec![("reason", it.reason.clone())], it.replies));
+    counters(to, "gateway_unknown_replies", "Replies whose figures are not known", unknown);
+
+    let flag = &status.append_only;
+    let tokens: Family<Labels, Gauge> =
+        add(to, "gateway_append_only_tokens_total", "Net estimates: saved or savable");
+    for (kind, count) in [("saved", flag.saved_tokens), ("savable", flag.savable_tokens)] {
+        tokens.get_or_create(&vec![("kind", kind.into())]).set(count);
+    }
+    let dollars: Family<Labels, Gauge<f64, AtomicU64>> = add(
+        to,
+        "gateway_saving_dollars",
+        "Net estimates: saved by all edits, or savable by append-only",
+    );
+    for (kind, amount) in [("saved", status.saved.unwrap_or_default()), ("savable", flag.savable)] {
+        amount.dollars.map(|it| dollars.get_or_create(&vec![("kind", kind.into())]).set(it));
+    }
 }
 
 fn register_append_only(to: &mut Registry, CacheStatus { append_only: status, .. }: &CacheStatus) {
@@ -107,9 +148,6 @@ fn register_append_only(to: &mut Registry, CacheStatus { append_only: status, ..
     counters(to, "gateway_append_only_turns", "Turns, by X-Prompt-Host-Cache", turns);
     let rebases = by(Vec::new(), "reason", &status.rebases);
     counters(to, "gateway_append_only_rebases", "New heads, by reason", rebases);
-    let tokens = [("saved", status.saved_tokens), ("savable", status.savable_tokens)];
-    let help = "Estimates: saved or savable";
-    counters(to, "gateway_append_only_tokens", help, by_kind(Vec::new(), tokens));
 }
 
 fn register_variants(to: &mut Registry, CacheStatus { variants, .. }: &CacheStatus) {

@@ -1,5 +1,6 @@
 //! The one aggregate of finished requests. `host status`, the metrics and the page all read it.
 
+mod advice;
 mod conversations;
 mod event;
 pub(crate) mod metrics;
@@ -8,8 +9,11 @@ mod variants;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::status::{CacheBreak, CacheStatus, TrafficStatus, seconds_since_1970};
-use crate::wire::api::reply::Usage;
+use super::status::{CacheBreak, CacheStatus, TrafficStatus, Unknown, seconds_since_1970};
+use crate::wire::api::reply::{Unreported, Usage};
+use crate::wire::prices::table_credit;
+use advice::Losses;
+pub(crate) use advice::UPDATE_CAUSE;
 pub(crate) use conversations::{
     BreakGroup, ConversationLog, ConversationSummary, ConversationTurns,
 };
@@ -22,6 +26,7 @@ use variants::Variants;
 const MAX_ROWS: usize = 200;
 const MAX_PATHS: usize = 20;
 const OTHER: &str = "(other)";
+const MAX_USER_AGENTS: usize = 5;
 const MAX_BREAKS: usize = 20;
 
 #[derive(Default)]
@@ -31,15 +36,11 @@ pub(crate) struct Stats(Mutex<Totals>);
 struct Totals {
     /// The figures that are counted as they are shown. The others are derived from the fields below.
     status: CacheStatus,
-    rows: BTreeMap<Caller, Row>,
+    rows: BTreeMap<Caller, TrafficStatus>,
+    losses: Losses,
+    unknown: BTreeMap<Unreported, u64>,
     variants: Variants,
     log: ConversationLog,
-}
-
-struct Row {
-    status: TrafficStatus,
-    /// Input tokens of the replies so far, while none of them has said how much was cached.
-    unreported_input: Option<u64>,
 }
 
 impl Stats {
@@ -51,14 +52,21 @@ impl Stats {
             cause: miss.cause.into(),
             place: miss.place.to_string(),
             fix: miss.fix.clone(),
-            tokens: miss.tokens,
+            tokens: miss.lost.tokens as u64,
+            dollars: miss.lost.dollars,
             upstream: event.caller.upstream.clone(),
             client: event.caller.client.clone(),
             conversation: branch.conversation.label(),
             request: event.number,
         });
         let mut totals = self.lock();
-        totals.row(&event.caller).count(event);
+        count_in_row(totals.row(&event.caller), event);
+        if let Some(miss) = miss {
+            totals.losses.count(&event.caller.client, miss);
+        }
+        if let Some(reason) = event.unreported {
+            *totals.unknown.entry(reason).or_default() += 1;
+        }
         count_overall(&mut totals.status, event);
         totals.variants.count(event);
         totals.log.add(event, cache_break.as_ref());
@@ -71,29 +79,46 @@ impl Stats {
     /// `usage` with `cached` filled in, if this caller's upstream is known to report that. One that
     /// does, such as vLLM, may still be silent on a full miss.
     pub fn complete(&self, caller: &Caller, usage: Usage) -> Usage {
-        let reports = || self.lock().row(caller).unreported_input.is_none();
+        let reports = || self.lock().row(caller).hit_rate.is_some();
         Usage { cached: usage.cached.or_else(|| reports().then_some(0)), ..usage }
     }
 
-    /// The figures of requests. Those of the store and of the options are left at their defaults.
-    pub fn status(&self) -> CacheStatus {
+    /// The figures of requests. Those of the store are left at their defaults.
+    pub fn status(&self, is_append_only: bool) -> CacheStatus {
         let totals = self.lock();
-        let traffic: Vec<_> = totals.rows.values().map(|row| row.status.clone()).collect();
-        let sum = |count: fn(&TrafficStatus) -> u64| {
-            traffic.iter().map(count).fold(0, u64::saturating_add)
-        };
-        let (input_tokens, cached_tokens) = (sum(|it| it.input_tokens), sum(|it| it.cached_tokens));
-        CacheStatus {
+        let rows = || totals.rows.values();
+        let sum = |count: fn(&TrafficStatus) -> u64| rows().map(count).sum::<u64>();
+        let cached_tokens = sum(|row| row.cached_tokens);
+        let reported_input = sum(|row| row.hit_rate.map_or(0, |_| row.input_tokens));
+        let unknown = totals.unknown.iter().map(|(reason, replies)| Unknown {
+            reason: reason.to_string(),
+            replies: *replies,
+            why: reason.why().into(),
+        });
+        let unpriced = rows().filter(|row| row.spent.tokens > 0 && row.spent.dollars.is_none());
+        let mut status = CacheStatus {
+            spent: rows().map(|row| row.spent).sum(),
+            lost: rows().map(|row| row.lost).sum(),
+            losses: totals.losses.by_cause(),
+            unknown: unknown.collect(),
+            unpriced: unpriced.map(|row| row.model.clone()).collect(),
+            prices: table_credit(),
             requests: sum(|row| row.requests),
             errors: sum(|row| row.errors.values().sum()),
-            input_tokens,
+            input_tokens: sum(|row| row.input_tokens),
             cached_tokens,
             written_tokens: sum(|row| row.written_tokens),
-            hit_rate: (input_tokens > 0).then(|| cached_tokens as f64 / input_tokens as f64),
-            traffic,
+            hit_rate: (reported_input > 0).then(|| cached_tokens as f64 / reported_input as f64),
+            traffic: rows().cloned().collect(),
             variants: totals.variants.status(),
             ..totals.status.clone()
-        }
+        };
+        let flag = &mut status.append_only;
+        flag.enabled = is_append_only;
+        flag.saved = status.saved.filter(|_| is_append_only).unwrap_or_default();
+        (flag.saved_tokens, flag.savable_tokens) = (flag.saved.tokens, flag.savable.tokens);
+        status.advice = totals.losses.advice(&status);
+        status
     }
 
     pub fn read_log<T>(&self, read: impl FnOnce(&ConversationLog) -> T) -> T {
@@ -106,25 +131,20 @@ impl Stats {
 }
 
 impl Totals {
-    fn row(&mut self, caller: &Caller) -> &mut Row {
+    fn row(&mut self, caller: &Caller) -> &mut TrafficStatus {
         let mut caller = caller.clone();
         if self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&caller) {
             caller.model = OTHER.into();
         }
         self.rows.entry(caller).or_insert_with_key(|caller| {
             let Caller { upstream, client, model } = caller.clone();
-            let status = TrafficStatus { upstream, client, model, ..TrafficStatus::default() };
-            Row { status, unreported_input: Some(0) }
+            TrafficStatus { upstream, client, model, ..TrafficStatus::default() }
         })
     }
 }
 
-fn attempts(event: &Event) -> impl Iterator<Item = &Attempt> {
-    [&event.first].into_iter().chain(&event.retry)
-}
-
 fn count_overall(status: &mut CacheStatus, event: &Event) {
-    status.replies += attempts(event).filter(|attempt| attempt.reply.is_some()).count() as u64;
+    status.replies += event.attempts().filter(|attempt| attempt.reply.is_some()).count() as u64;
     status.untracked += u64::from(event.is_untracked);
     if let Some((api, treatment)) = event.treatment {
         count(status.treatments.entry(api.to_string()).or_default(), treatment.as_str());
@@ -138,8 +158,10 @@ fn count_overall(status: &mut CacheStatus, event: &Event) {
     }
     if let Some(turn) = &event.turn {
         let append_only = &mut status.append_only;
-        add(&mut append_only.saved_tokens, turn.saved_tokens);
-        add(&mut append_only.savable_tokens, turn.savable_tokens);
+        if turn.is_estimated {
+            *status.saved.get_or_insert_default() += turn.saved;
+            append_only.savable += turn.savable;
+        }
         if let Some(outcome) = event.cache {
             count(&mut append_only.turns, outcome.as_str());
         }
@@ -149,47 +171,37 @@ fn count_overall(status: &mut CacheStatus, event: &Event) {
     }
 }
 
-impl Row {
-    fn count(&mut self, event: &Event) {
-        for attempt in attempts(event) {
-            self.status.requests += 1;
-            if let Some(error) = &attempt.error {
-                count(&mut self.status.errors, error);
-            }
-            if let Some(usage) = attempt.reply.and_then(|reply| reply.usage) {
-                self.count_tokens(usage);
-            }
+fn count_in_row(row: &mut TrafficStatus, event: &Event) {
+    for attempt in event.attempts() {
+        row.requests += 1;
+        if let Some(error) = &attempt.error {
+            count(&mut row.errors, error);
         }
-        for code in &event.problems {
-            count(&mut self.status.problems, code.as_str());
-        }
-        if let Some(miss) = event.turn.as_ref().and_then(|turn| turn.miss.as_ref()) {
-            self.status.breaks += 1;
-            count(&mut self.status.break_causes, miss.cause);
-            add(&mut self.status.rebilled_tokens, miss.tokens);
+        if let Some(usage) = attempt.reply.and_then(|reply| reply.usage) {
+            row.input_tokens += usage.input;
+            row.cached_tokens += usage.cached.unwrap_or(0);
+            row.written_tokens += usage.written;
+            row.output_tokens += usage.output;
+            // Once the upstream has shown that it reports its cache, its silence was a miss.
+            let is_reported = usage.cached.is_some() || row.hit_rate.is_some();
+            row.hit_rate = is_reported.then(|| row.cached_tokens as f64 / row.input_tokens as f64);
         }
     }
-
-    /// Input counts towards the hit rate only once the upstream has shown that it reports its cache.
-    fn count_tokens(&mut self, usage: Usage) {
-        let status = &mut self.status;
-        match &mut self.unreported_input {
-            Some(held) if usage.cached.is_none() => add(held, usage.input),
-            held => {
-                add(&mut status.input_tokens, held.take().unwrap_or(0).saturating_add(usage.input))
-            }
-        }
-        add(&mut status.cached_tokens, usage.cached.unwrap_or(0));
-        add(&mut status.written_tokens, usage.written);
-        add(&mut status.output_tokens, usage.output);
+    row.spent += event.spent();
+    if row.user_agents.len() < MAX_USER_AGENTS {
+        row.user_agents.extend(event.user_agent.clone());
+    }
+    for code in &event.problems {
+        count(&mut row.problems, code.as_str());
+    }
+    if let Some(miss) = event.turn.as_ref().and_then(|turn| turn.miss.as_ref()) {
+        row.breaks += 1;
+        count(&mut row.break_causes, miss.cause);
+        row.lost += miss.lost;
+        row.rebilled_tokens = row.lost.tokens as u64;
     }
 }
 
 fn count(counts: &mut BTreeMap<String, u64>, key: &str) {
     *counts.entry(key.into()).or_default() += 1;
-}
-
-/// An upstream may report any number.
-fn add(total: &mut u64, amount: u64) {
-    *total = total.saturating_add(amount);
 }

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 
 use quick_cache::unsync::Cache;
 
-use super::add;
 use super::event::{Event, ReplyFigures};
 use crate::apply::key::Key;
 use crate::gateway::status::{Rate, VariantStatus};
@@ -42,9 +41,9 @@ impl Variants {
             Some(ReplyFigures { usage, calls_tool }) => {
                 let Usage { input, cached, output, .. } = usage.unwrap_or_default();
                 status.turns += 1;
-                add(&mut status.input_tokens, input);
-                add(&mut status.cached_tokens, cached.unwrap_or(0));
-                add(&mut status.output_tokens, output);
+                status.input_tokens += input;
+                status.cached_tokens += cached.unwrap_or(0);
+                status.output_tokens += output;
                 let narrated = (event.retry.is_some().into(), event.may_retry.into());
                 [(0, 1), cached.map_or((0, 0), |it| (it, input)), (calls_tool.into(), 1), narrated]
             }

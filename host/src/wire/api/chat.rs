@@ -131,6 +131,10 @@ impl Replies for Chat {
     }
 
     /// Some servers leave `[DONE]` out.
+    fn streams_usage_on_request(&self) -> bool {
+        true
+    }
+
     fn may_end_unclosed(&self) -> bool {
         true
     }

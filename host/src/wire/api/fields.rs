@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
@@ -147,6 +148,17 @@ impl<'d> Fields<'d> {
             return Breakpoint::Anthropic.on(self.json).is_some();
         }
         !self.json.at(&["prompt_cache_options", "mode"]).is("explicit")
+    }
+
+    /// The cache lifetime that it asks for. `marked` is its last message that has a breakpoint.
+    pub fn cache_lifetime(self, marked: Option<Json<'d>>) -> Option<Duration> {
+        let (json, kind) = (self.json, Breakpoint::Anthropic);
+        let holders =
+            json.get("system").items().chain(marked.into_iter().flat_map(|it| kind.holders_in(it)));
+        let mark = holders.chain([json]).filter_map(|holder| kind.on(holder)).last();
+        let asked = mark.unwrap_or(json.get("prompt_cache_options")).get("ttl");
+        let hours = asked.or(json.get("prompt_cache_retention")).text()?;
+        Some(Duration::from_secs(3600 * u64::from(hours.strip_suffix('h')?.parse::<u8>().ok()?)))
     }
 
     pub fn stored_history(self) -> Option<StoredHistory<'d>> {

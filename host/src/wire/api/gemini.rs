@@ -279,14 +279,14 @@ impl Replies for Gemini {
         if get(get(body, "promptFeedback"), "blockReason").is_set() {
             reply.ending = Ending::Stopped;
         }
-        let count = |key| get(get(body, "usageMetadata"), key).as_u64();
-        if let Some(input) = count("promptTokenCount") {
-            // Protobuf leaves out a count of zero.
-            let [cached, said, thought] =
-                ["cachedContentTokenCount", "candidatesTokenCount", "thoughtsTokenCount"]
-                    .map(|key| count(key).unwrap_or(0));
-            reply.set_counts(input, Some(cached), said.saturating_add(thought));
-        }
+        let count = |key| get(get(body, "usageMetadata"), key);
+        let inputs = ["promptTokenCount", "cachedContentTokenCount"].map(count);
+        // Protobuf leaves out a count of zero.
+        reply.set_counts(
+            inputs,
+            &["candidatesTokenCount", "thoughtsTokenCount"].map(count),
+            Some(0),
+        );
     }
 
     fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {

@@ -208,11 +208,8 @@ impl Replies for Ollama {
         }
         (reply.closed, reply.ending) = (true, Ending::Finished);
         reply.read_stop(body.get("done_reason"));
-        let count = |key| body.get(key).as_u64();
-        if let Some(input) = count("prompt_eval_count") {
-            let output = count("eval_count").unwrap_or(0);
-            reply.set_counts(input, count("prompt_eval_cached_count"), output);
-        }
+        let inputs = ["prompt_eval_count", "prompt_eval_cached_count"].map(|key| body.get(key));
+        reply.set_counts(inputs, &[body.get("eval_count")], None);
     }
 
     fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {

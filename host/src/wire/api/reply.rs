@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Api, Role};
 use crate::base::diagnostic::{Code, Error};
+use crate::base::words::words;
 use crate::wire::document::{Document, Fragment, Json};
 use crate::wire::stream::{Event, Framing};
 
@@ -13,6 +14,9 @@ pub(super) const MAX_CALL_IDS: usize = 64;
 pub(super) const MAX_ID_BYTES: usize = 256;
 /// More reasoning than any model writes for one reply.
 const MAX_REASONING_BYTES: usize = 2 << 20;
+
+/// Many times the longest context of any model.
+const MAX_TOKENS: u64 = 50_000_000;
 
 /// How one API's replies are read, and how it words an error.
 pub(crate) trait Replies: Sync {
@@ -33,6 +37,11 @@ pub(crate) trait Replies: Sync {
 
     /// Whether its count of input tokens leaves out those read from the cache and written to it.
     fn input_excludes_cache(&self) -> bool {
+        false
+    }
+
+    /// Whether a stream has usage only if its request asks for that.
+    fn streams_usage_on_request(&self) -> bool {
         false
     }
 
@@ -136,7 +145,54 @@ pub(crate) struct Usage {
     /// `None` if the reply does not say. Some servers never do, and vLLM does not for a full miss.
     pub cached: Option<u64>,
     pub written: u64,
+    /// The part of `written` that is kept for an hour, at a higher price.
+    #[serde(skip)]
+    pub written_for_hour: u64,
     pub output: u64,
+}
+
+impl Usage {
+    pub fn uncached(self) -> u64 {
+        self.input.saturating_sub(self.cached.unwrap_or(0))
+    }
+
+    /// The same, had so many more of its tokens been read from the cache.
+    pub fn reading(self, tokens: u64) -> Self {
+        let tokens = tokens.min(self.uncached());
+        Self {
+            cached: Some(self.cached.unwrap_or(0) + tokens),
+            written: self.written.saturating_sub(tokens),
+            written_for_hour: self.written_for_hour.saturating_sub(tokens),
+            ..self
+        }
+    }
+}
+
+words! {
+    /// Why a reply's figures are not known.
+    pub(crate) enum Unreported {
+        NotAsked = "usage-not-asked",
+        NoUsage = "no-usage",
+        Invalid = "invalid-usage",
+        NoCachedCount = "no-cached-count",
+        Unfinished = "unfinished",
+    }
+}
+
+impl Unreported {
+    pub fn why(self) -> &'static str {
+        match self {
+            Self::NotAsked => {
+                "the stream had no usage; a client gets it with `stream_options.include_usage`"
+            }
+            Self::NoUsage => "the reply had no usage",
+            Self::Invalid => "the usage was negative, absurd or at odds with itself",
+            Self::NoCachedCount => {
+                "the usage does not say what was cached, so all input is priced in full"
+            }
+            Self::Unfinished => "the reply was cut off or left before its usage came",
+        }
+    }
 }
 
 /// Token counts as the API reports them. A stream may give them in several events.
@@ -147,7 +203,13 @@ struct Counts {
     evaluated: Option<u64>,
     cached: Option<u64>,
     written: Option<u64>,
+    written_for_hour: Option<u64>,
     output: Option<u64>,
+}
+
+/// What is no count of tokens reads as one that is too large.
+fn count(json: Json<'_>) -> Option<u64> {
+    json.if_set().map(|it| it.as_u64().unwrap_or(u64::MAX))
 }
 
 pub(crate) struct Reply {
@@ -242,14 +304,19 @@ impl Reply {
         };
     }
 
-    /// Servers borrow these from each other too: Anthropic, OpenAI, DeepSeek and llama.cpp.
+    /// Servers borrow these from each other too: Anthropic, OpenAI, DeepSeek, Moonshot, Mistral
+    /// and llama.cpp.
     pub(super) fn read_usage(&mut self, holder: Json<'_>) {
         let (usage, timings) = (holder.get("usage"), holder.get("timings"));
         let details = usage.get("input_tokens_details").or(usage.get("prompt_tokens_details"));
-        let read = |count: &mut Option<u64>, places: &[Json<'_>]| {
-            *count = places.iter().find_map(|place| place.as_u64()).or(*count);
+        let read = |known: &mut Option<u64>, places: &[Json<'_>]| {
+            // A server that has a count under one name may have 0 under another.
+            let mut given = places.iter().copied().filter_map(count).peekable();
+            let first = given.peek().copied();
+            *known = given.find(|it| *it > 0).or(first).or(*known);
         };
-        let Counts { input, evaluated, cached, written, output } = &mut self.counts;
+        let Counts { input, evaluated, cached, written, written_for_hour, output } =
+            &mut self.counts;
         read(input, &[usage.get("input_tokens"), usage.get("prompt_tokens")]);
         read(evaluated, &[timings.get("prompt_n")]);
         read(
@@ -258,6 +325,8 @@ impl Reply {
                 usage.get("cache_read_input_tokens"),
                 details.get("cached_tokens"),
                 usage.get("prompt_cache_hit_tokens"),
+                usage.get("cached_tokens"),
+                usage.get("num_cached_tokens"),
                 timings.get("cache_n"),
             ],
         );
@@ -265,6 +334,7 @@ impl Reply {
             written,
             &[usage.get("cache_creation_input_tokens"), details.get("cache_write_tokens")],
         );
+        read(written_for_hour, &[usage.at(&["cache_creation", "ephemeral_1h_input_tokens"])]);
         read(
             output,
             &[
@@ -275,10 +345,18 @@ impl Reply {
         );
     }
 
-    /// For an API with counts of its own.
-    pub(super) fn set_counts(&mut self, input: u64, cached: Option<u64>, output: u64) {
-        self.counts =
-            Counts { input: Some(input), cached, output: Some(output), ..Counts::default() };
+    /// For an API with counts of its own. `silence` is what no cached count stands for.
+    pub(super) fn set_counts(
+        &mut self,
+        [input, cached]: [Json<'_>; 2],
+        outputs: &[Json<'_>],
+        silence: Option<u64>,
+    ) {
+        if let Some(input) = count(input) {
+            let output = outputs.iter().copied().filter_map(count).reduce(u64::saturating_add);
+            let cached = count(cached).or(silence);
+            self.counts = Counts { input: Some(input), cached, output, ..Counts::default() };
+        }
     }
 
     /// A stream with no last event is whole only once each of its choices has ended.
@@ -355,18 +433,26 @@ impl Reply {
         self.text.len() > self.max_chars && self.text.chars().nth(self.max_chars).is_some()
     }
 
-    /// `None` unless the upstream says how large the input was.
-    pub fn usage(&self) -> Option<Usage> {
-        let Counts { input, evaluated, cached, written, output } = self.counts;
-        let (read, written) = (cached.unwrap_or(0), written.unwrap_or(0));
-        let input = match input {
-            Some(input) if self.api.input_excludes_cache() => {
-                input.saturating_add(read).saturating_add(written)
+    /// Counts that cannot all be true are none.
+    pub fn usage(&self) -> Result<Usage, Unreported> {
+        let Counts { input, evaluated, cached, written, written_for_hour, output } = self.counts;
+        let [read, written, written_for_hour, output] =
+            [cached, written, written_for_hour, output].map(|it| it.unwrap_or(0));
+        let in_cache = read.saturating_add(written);
+        let input = match (input, evaluated.filter(|_| cached.is_some())) {
+            (Some(input), _) if self.api.input_excludes_cache() => input.saturating_add(in_cache),
+            (Some(input), _) => input,
+            (None, Some(evaluated)) => evaluated.saturating_add(read),
+            _ if self.has_events && self.api.streams_usage_on_request() => {
+                return Err(Unreported::NotAsked);
             }
-            Some(input) => input.max(read),
-            None => evaluated?.saturating_add(cached?),
+            _ => return Err(Unreported::NoUsage),
         };
-        Some(Usage { input, cached, written, output: output.unwrap_or(0) })
+        let is_possible = (in_cache.max(1)..=MAX_TOKENS).contains(&input)
+            && written_for_hour <= written
+            && output <= MAX_TOKENS;
+        let usage = Usage { input, cached, written, written_for_hour, output };
+        is_possible.then_some(usage).ok_or(Unreported::Invalid)
     }
 
     /// Whether a stream that ends here is whole.

@@ -72,8 +72,8 @@ fn the_input_is_known_even_where_the_cache_is_not() {
         (Api::Anthropic, json!({"timings": timings}), Some(90)),
         (Api::Anthropic, json!({"usage": hit}), Some(90)),
     ] {
-        let expected = Usage { input: 100, cached, written: 0, output: 7 };
-        assert_eq!(whole(api, &body).usage(), Some(expected), "{body}");
+        let expected = Usage { input: 100, cached, output: 7, ..Usage::default() };
+        assert_eq!(whole(api, &body).usage(), Ok(expected), "{body}");
     }
-    assert_eq!(whole(Api::OpenAiChat, &json!({"timings": {"prompt_n": 10}})).usage(), None);
+    assert_eq!(whole(Api::OpenAiChat, &json!({"timings": {"prompt_n": 10}})).usage().ok(), None);
 }

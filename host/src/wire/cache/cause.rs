@@ -42,6 +42,8 @@ keywords! {
         DynamicChanged = "dynamic-changed",
         /// Earlier messages were dropped.
         HistoryTrimmed = "history-trimmed",
+        /// A summary took the place of earlier messages.
+        Compaction = "compaction",
         /// An earlier message was rewritten.
         HistoryEdited = "history-edited",
     }
@@ -80,6 +82,7 @@ impl CacheCause {
                 "send the dynamic half after the history, with `--placement tail`"
             }
             Self::HistoryTrimmed => "drop old messages seldom, and many at once",
+            Self::Compaction => "none is needed: a compaction pays once for a shorter history",
             Self::HistoryEdited => "send earlier messages back unchanged, and only add to the end",
         }
     }

@@ -1,6 +1,8 @@
 //! The one comparison of two requests. Digests find the place where they part. The earlier request's
 //! text, where it is at hand, adds the byte and a surer cause.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::digests::PrefixDigests;
@@ -47,7 +49,26 @@ impl Comparison<'_, '_> {
         // Otherwise the content does: another model has other settings, and explains them.
         let is_vague =
             |it: &CacheChange| it.part == RequestPart::Message && self.earlier_text.is_none();
-        content.into_iter().chain(self.setting()).min_by_key(|it| (it.place, is_vague(it)))
+        let change =
+            content.into_iter().chain(self.setting()).min_by_key(|it| (it.place, is_vague(it)));
+        change.map(|it| it.because(self.is_compaction().then_some(CacheCause::Compaction)))
+    }
+
+    /// Whether something new stands for several messages. A user who goes back and writes another
+    /// message does that too, but then with the same tools, and with nothing after it.
+    fn is_compaction(self) -> bool {
+        let Self { earlier, later, .. } = self;
+        let (old, new) = (&earlier.messages, &later.messages);
+        let at = first_difference(old, new).filter(|at| *at < new.len() && new.len() < old.len());
+        at.is_some_and(|at| {
+            // The last two may be this turn's own, after a history that was only trimmed.
+            let kept = &new[at..new.len().saturating_sub(2).max(at + 1)];
+            let old_set = HashSet::<&Digest>::from_iter(old);
+            let has_summary = kept.iter().any(|it| !old_set.contains(it));
+            let may_be_rewind =
+                at > 0 && at + 1 == new.len() && earlier.preamble.tools == later.preamble.tools;
+            earlier.model == later.model && !may_be_rewind && has_summary
+        })
     }
 
     /// What selects the cache as a whole.

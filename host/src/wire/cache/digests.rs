@@ -117,10 +117,10 @@ impl PrefixDigests {
         }
     }
 
-    /// Whether a tool loop follows its tail, so that a later request may pay for that loop again
-    /// although nothing broke.
-    pub fn has_loop_behind_tail(&self) -> bool {
-        self.tail_holder.is_some_and(|index| index + 1 < self.messages.len())
+    /// Whether a provider that caches only up to a breakpoint leaves its last message out.
+    pub fn leaves_history_unmarked(&self) -> bool {
+        let last = self.messages.len().saturating_sub(1 + usize::from(self.tail_holder.is_some()));
+        self.lacks_breakpoint || self.cached_to < Place::Message(last, 0)
     }
 
     /// Roughly the memory that it takes.

@@ -5,6 +5,7 @@ mod change;
 #[cfg(feature = "cli")]
 mod cost;
 pub(crate) mod digests;
+pub(crate) mod forecast;
 mod prefix;
 #[cfg(test)]
 mod tests;

@@ -17,6 +17,7 @@ use crate::wire::api::{Api, Breakpoint, Caching, Fields, Message, Reach, Role, S
 use crate::wire::body::{Body, holder_of_tail, is_tail};
 use crate::wire::digest::message_digest;
 use crate::wire::document::Json;
+use crate::wire::models::ModelFacts;
 use crate::wire::system_text::SystemText;
 
 /// Longer than any model's id. Matching an id takes time by the square of its length.
@@ -76,7 +77,7 @@ pub(crate) struct Prefix<'a> {
     /// Whether there is a breakpoint at the top level or in the tail, and so at no [`Place`].
     has_other_breakpoint: bool,
     /// Whether the provider caches to the end, and not only to the last breakpoint.
-    is_automatic: bool,
+    pub(super) is_automatic: bool,
     system_breakpoints: Vec<Place>,
     sections: Vec<(Range<usize>, SavedSection)>,
 }
@@ -237,6 +238,17 @@ impl<'a> Prefix<'a> {
             && !self.is_stored
             && !self.has_other_breakpoint
             && self.breakpoints().is_empty()
+    }
+
+    /// Whether its cache can end only at a breakpoint, or where it is automatic, at a request's end.
+    pub(super) fn caches_at_breakpoints(&self, facts: &ModelFacts) -> bool {
+        facts.is_claude() || self.api.is_some_and(|api| facts.takes_breakpoints(api))
+    }
+
+    /// The messages that the next request will have as they are.
+    pub(super) fn lasting_messages(&self) -> impl Iterator<Item = Message<'a>> {
+        let messages = self.messages.iter().enumerate();
+        messages.filter(|(index, _)| Some(*index) != self.tail_holder).map(|(_, message)| *message)
     }
 
     /// The last place that is cached. With no breakpoint at all, a provider that caches does so

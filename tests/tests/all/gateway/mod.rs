@@ -3,6 +3,7 @@
 mod apis;
 mod append_only;
 mod apply;
+mod bills;
 mod bodies;
 mod capture;
 mod clients;

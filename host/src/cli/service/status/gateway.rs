@@ -1,12 +1,13 @@
-//! The gateway's part of `host status`: traffic, leases and cache breaks.
+//! The gateway's part of `host status`: money, traffic, leases and cache breaks.
 
-use std::collections::BTreeMap;
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::base::text::counted;
+use crate::base::text::{counted, printable};
 use crate::cli::table::{Cell, table};
 use crate::engine::config::variants::DEFAULT_VARIANT;
 use crate::gateway::status::{
-    AppendOnlyStatus, CacheBreak, CacheStatus, StoreStatus, SuggestedOverlay, TrafficStatus,
+    Advice, Amount, CacheBreak, CacheStatus, StoreStatus, SuggestedOverlay, TrafficStatus,
     VariantStatus, seconds_since_1970,
 };
 
@@ -15,10 +16,10 @@ const BREAKS_SHOWN: usize = 3;
 pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
     let CacheStatus { input_tokens, cached_tokens, written_tokens, .. } = cache;
     let rate = match cache.hit_rate {
-        _ if !cache.gateway => return String::new(),
-        None => "not known yet".into(),
+        None if cache.unknown.is_empty() => "not known yet".into(),
+        None => "unknown".into(),
         Some(rate) => format!(
-            "{:.1}%, {cached_tokens} of {input_tokens} input tokens; {written_tokens} written",
+            "{:.1}%; of {input_tokens} input tokens, {cached_tokens} were read and {written_tokens} written",
             rate * 100.0
         ),
     };
@@ -41,38 +42,126 @@ pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
         (!cache.breaks.is_empty()).then(|| break_table(&cache.breaks, verbose)),
     ];
     let tables: String = tables.iter().flatten().flat_map(|table| ["\n", table]).collect();
-    let notes = append_only_lines(&cache.append_only) + &store_line(&cache.store);
-    format!("\ncache hit rate: {rate} ({requests}{failed}; {conversations})\n{notes}{tables}")
+    let mut lines = money_lines(cache);
+    lines.push(format!("cache hit rate: {rate} ({requests}{failed}; {conversations})"));
+    lines.extend(saving_lines(cache));
+    lines.extend(store_line(&cache.store));
+    lines.extend(doubt_lines(cache));
+    format!("{}\n{tables}", lines.join("\n"))
+}
+
+/// What was spent, what was lost and to what, and the change that would save most.
+fn money_lines(cache: &CacheStatus) -> Vec<String> {
+    let is_unknown = !cache.unknown.is_empty();
+    let spent =
+        if is_unknown && cache.spent.tokens == 0 { "unknown".into() } else { amount(cache.spent) };
+    let causes =
+        cache.losses.iter().map(|it| format!("{} x{} ({})", it.cause, it.count, brief(it.lost)));
+    let lost = match Vec::from_iter(causes).join(", ") {
+        causes if !causes.is_empty() => {
+            let about = if cache.hit_rate.is_none() { "about " } else { "" };
+            format!("{about}{}, to {causes}", amount(cache.lost))
+        }
+        _ if is_unknown && cache.hit_rate.is_none() => "unknown".into(),
+        _ => "nothing".into(),
+    };
+    let mut lines = vec![format!("spent: {spent}"), format!("lost: {lost}")];
+    lines.extend(cache.advice.iter().map(|Advice { change, saves }| {
+        format!("best change: {change}; it is worth about {}", amount(*saves))
+    }));
+    lines
+}
+
+fn saving_lines(CacheStatus { append_only: flag, saved, .. }: &CacheStatus) -> Vec<String> {
+    let net = |saving: Amount| match saving.rank().cmp(&(0, 0)) {
+        Ordering::Equal => "saved nothing".into(),
+        Ordering::Greater => format!("saved {}", amount(saving)),
+        Ordering::Less => format!("cost {} more", amount(-saving)),
+    };
+    let mut lines = match (*saved, flag.enabled) {
+        (None, true) => {
+            vec!["append-only: on; its saving is unknown until a reply says what was cached".into()]
+        }
+        (None, false) => vec![
+            "append-only: off; its saving is unknown until a reply says what was cached".into(),
+        ],
+        (Some(saved), true) => {
+            vec![format!("append-only: on; with any overlays, it {} (an estimate)", net(saved))]
+        }
+        (Some(saved), false) => {
+            let overlays = (saved.rank() != (0, 0))
+                .then(|| format!("overlays: they {} (an estimate)", net(saved)));
+            let flag =
+                format!("append-only: off; it would have {} (an estimate)", net(flag.savable));
+            overlays.into_iter().chain([flag]).collect()
+        }
+    };
+    let counts = [("turns", &flag.turns), ("rebases", &flag.rebases)];
+    let counts = counts.into_iter().filter(|(_, counts)| !counts.is_empty());
+    lines.extend(counts.map(|(name, counts)| format!("  {name}: {}", tally(counts))));
+    lines
+}
+
+/// What the figures leave out, and what they rest on.
+fn doubt_lines(cache: &CacheStatus) -> Vec<String> {
+    let unknown = cache.unknown.iter();
+    let mut lines =
+        Vec::from_iter(unknown.map(|it| {
+            format!("unknown for {}: {}", counted(it.replies as usize, "request"), it.why)
+        }));
+    if !cache.unpriced.is_empty() {
+        let models = printable(&listed(&cache.unpriced), 200);
+        lines.push(format!(
+            "no price for {models}: give `input` and `output` under [prices] in host.toml"
+        ));
+    }
+    if cache.spent.dollars.is_some() {
+        lines.push(format!(
+            "dollars are estimates, from [prices] or else list prices ({})",
+            cache.prices
+        ));
+    }
+    lines
+}
+
+fn dollars(dollars: f64) -> String {
+    let decimals =
+        [1.0, 0.001].into_iter().filter(|bound| dollars != 0.0 && dollars.abs() < *bound).count();
+    format!("${dollars:.0$}", 2 + 2 * decimals)
+}
+
+/// Dollars and tokens can differ in sign, as when more is written to the cache.
+fn amount(Amount { tokens, dollars: worth }: Amount) -> String {
+    match worth {
+        Some(worth) if tokens < 0 => dollars(worth),
+        Some(worth) => format!("{} ({tokens} tokens)", dollars(worth)),
+        None => format!("{tokens} tokens"),
+    }
+}
+
+fn brief(amount: Amount) -> String {
+    amount.dollars.map_or_else(|| format!("{} tokens", amount.tokens), dollars)
+}
+
+fn listed(names: &BTreeSet<String>) -> String {
+    Vec::from_iter(names.iter().map(String::as_str)).join(", ")
 }
 
 fn counts(counts: &BTreeMap<String, impl std::fmt::Display>) -> Vec<Vec<Cell>> {
     counts.iter().map(|(name, count)| vec![Cell::text(name), Cell::number(count)]).collect()
 }
 
-fn append_only_lines(status: &AppendOnlyStatus) -> String {
-    let AppendOnlyStatus { enabled, saved_tokens, savable_tokens, .. } = status;
-    let mut lines = vec![match enabled {
-        true => format!("append-only: on; it saved {saved_tokens} tokens (an estimate)"),
-        false => format!(
-            "append-only: off; it would have saved up to {savable_tokens} tokens (an estimate)"
-        ),
-    }];
-    let counts = [("turns", &status.turns), ("rebases", &status.rebases)];
-    let counts = counts.into_iter().filter(|(_, counts)| !counts.is_empty());
-    lines.extend(counts.map(|(name, counts)| format!("  {name}: {}", tally(counts))));
-    lines.join("\n") + "\n"
-}
-
-fn store_line(StoreStatus { kind, unavailable, failures, last_failure }: &StoreStatus) -> String {
-    match last_failure {
-        Some(last) => {
-            let now = if *unavailable { ", unavailable" } else { "" };
-            let failures = counted(*failures as usize, "failure");
-            format!("state: {kind}{now}; {failures}, the last: {last}\n")
-        }
-        None if kind == "memory" => String::new(),
-        None => format!("state: {kind}\n"),
-    }
+fn store_line(
+    StoreStatus { kind, unavailable, failures, last_failure }: &StoreStatus,
+) -> Option<String> {
+    let Some(last) = last_failure else {
+        return (kind != "memory").then(|| format!("state: {kind}"));
+    };
+    let now = if *unavailable { ", unavailable" } else { "" };
+    Some(format!(
+        "state: {kind}{now}; {}, the last: {last}",
+        counted(*failures as usize, "failure")
+    ))
 }
 
 pub(super) fn tally(counts: &BTreeMap<String, u64>) -> String {
@@ -81,37 +170,33 @@ pub(super) fn tally(counts: &BTreeMap<String, u64>) -> String {
 }
 
 fn traffic_table(traffic: &[TrafficStatus]) -> String {
-    let tally = |counts: &BTreeMap<String, u64>| Cell::text(tally(counts));
     let row = |row: &TrafficStatus| {
-        let rate = match row.input_tokens {
-            0 => "-".into(),
-            input => format!("{:.1}%", 100.0 * row.cached_tokens as f64 / input as f64),
-        };
+        let rate = row.hit_rate.map_or("-".into(), |rate| format!("{:.1}%", 100.0 * rate));
+        let spent = row.spent.dollars.map_or("-".into(), dollars);
+        let figures = [
+            row.requests.to_string(),
+            spent,
+            rate,
+            row.breaks.to_string(),
+            row.rebilled_tokens.to_string(),
+        ];
+        let notes = [tally(&row.errors), tally(&row.problems), listed(&row.user_agents)];
         let names = [&row.upstream, &row.client, &row.model].map(Cell::text);
-        let figures = [Cell::number(row.requests), Cell::number(rate), Cell::number(row.breaks)];
-        let notes = [Cell::number(row.rebilled_tokens), tally(&row.errors), tally(&row.problems)];
-        [names, figures, notes].into_iter().flatten().collect()
+        names.into_iter().chain(figures.map(Cell::number)).chain(notes.map(Cell::text)).collect()
     };
-    let headings = [
-        "UPSTREAM",
-        "CLIENT",
-        "MODEL",
-        "REQUESTS",
-        "CACHED",
-        "BREAKS",
-        "RE-BILLED",
-        "ERRORS",
-        "PROBLEMS",
-    ];
-    table(&headings, traffic.iter().map(row).collect())
+    let figures = ["REQUESTS", "SPENT", "CACHED", "BREAKS", "RE-BILLED"];
+    let headings =
+        [&["UPSTREAM", "CLIENT", "MODEL"], &figures[..], &["ERRORS", "PROBLEMS", "USER AGENT"]];
+    let mut rows = Vec::from_iter(traffic);
+    rows.sort_by_key(|row| Reverse(row.spent.rank()));
+    table(&headings.concat(), rows.into_iter().map(row).collect())
 }
 
 fn overlay_table(overlays: &[SuggestedOverlay]) -> String {
     let row = |it: &SuggestedOverlay| {
-        let models = Vec::from_iter(it.models.iter().map(String::as_str)).join(", ");
         vec![
             Cell::text(&it.name),
-            Cell::text(models),
+            Cell::text(listed(&it.models)),
             Cell::number(it.requests),
             Cell::text(&it.flag),
         ]

@@ -20,7 +20,7 @@ use crate::cli::list::status_cell;
 use crate::cli::output::{describe, exit_code, note, print, print_styled};
 use crate::cli::table::{Cell, table};
 
-/// Ask a running server for its plugins, its cache hit rate and the latest cache breaks
+/// Ask a running server what was spent, what was lost to cache misses, and which plugins serve
 #[derive(clap::Args)]
 #[command(after_help = "The token, if the server has one, is read from PROMPT_HOST_TOKEN.
 
@@ -79,10 +79,14 @@ impl Args {
         match self.format {
             ReportFormat::Json => print(&to_json(&answer))?,
             ReportFormat::Text => print_styled(&format!(
-                "generation {}\n\n{}{}",
+                "{}generation {}\n\n{}",
+                if cache.gateway {
+                    gateway::summary(&cache, self.verbose) + "\n"
+                } else {
+                    String::new()
+                },
                 report.generation,
                 activity_table(&report.plugins, self.verbose),
-                gateway::summary(&cache, self.verbose)
             ))?,
         }
         let is_problem = |found: &Finding| found.severity >= Severity::Warning;

@@ -191,6 +191,7 @@ pub(super) fn turn(scope: u128, conversation: u128, line: u128, id: u128) -> Tur
         stored_overlay: Vec::new(),
         binding: None,
         usage: None,
+        left: None,
         layout: None,
     }
 }

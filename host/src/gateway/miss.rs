@@ -1,0 +1,105 @@
+//! Whether a turn missed the cache of the one before it, by how many tokens, and for which one cause.
+
+use std::time::{Duration, SystemTime};
+
+use super::diagnosis::{CacheMiss, Finding, Place, Site};
+use super::savings::BYTES_PER_TOKEN;
+use crate::conversation::Turn;
+use crate::wire::api::reply::Usage;
+use crate::wire::cache::CacheCause;
+use crate::wire::cache::forecast::ROUNDING_TOKENS;
+use crate::wire::models::ModelFacts;
+
+/// The shortest time that any provider is known to keep a cache.
+const SHORTEST_LIFETIME: Duration = Duration::from_secs(300);
+/// The commonest minimum, for a model whose own is not known.
+const USUAL_MINIMUM: u64 = 1024;
+
+/// The miss of a turn that arrived `at` that time, and its tokens. The provider's counts have the last word: it may
+/// hold a changed prefix from another conversation, and may have dropped one that is unchanged.
+pub(super) fn judge(
+    finding: Option<Finding>,
+    previous: &Turn,
+    usage: Option<Usage>,
+    at: SystemTime,
+    facts: &ModelFacts,
+) -> Option<(CacheMiss, u64)> {
+    let (Some(before), Some(usage @ Usage { cached: Some(cached), .. })) = (previous.usage, usage)
+    else {
+        return finding.map(|finding| by_bytes(finding, previous.usage, usage));
+    };
+    let left = previous.left;
+    // A request that got shorter does not pay again for what it left out.
+    let due = before.input.saturating_sub(left.map_or(0, |it| it.passing)).min(usage.input);
+    let tokens = due.saturating_sub(cached);
+    let is_rounding = cached > 0 && tokens <= ROUNDING_TOKENS.min(due / 10);
+    let minimum = facts.cache_minimum().map(|it| it as u64);
+    if tokens == 0 || is_rounding || (cached == 0 && minimum.is_some_and(|it| due < it)) {
+        return None;
+    }
+
+    let held = before.cached.unwrap_or(0).saturating_add(before.written);
+    let is_unmarked = facts.is_claude()
+        && previous.sent.leaves_history_unmarked()
+        && cached + ROUNDING_TOKENS >= held;
+    let idle = left.and_then(|it| at.duration_since(it.at).ok()).unwrap_or_default();
+    let lifetime = left.and_then(|it| it.lifetime);
+    let miss = match finding {
+        _ if is_unmarked && (finding.is_none() || held == 0) => no_breakpoint(),
+        _ if lifetime.is_some_and(|kept| idle >= kept) => expired(idle, facts),
+        Some(finding) => finding.miss,
+        None if tokens <= ROUNDING_TOKENS.max(facts.cache_block()) => return None,
+        None if held == 0 && due < minimum.unwrap_or(USUAL_MINIMUM) => return None,
+        None if left.is_some_and(|it| it.passing > 0 && cached + ROUNDING_TOKENS >= it.lasting) => {
+            tail_moved()
+        }
+        None if lifetime.is_none() && idle >= SHORTEST_LIFETIME => expired(idle, facts),
+        // It did not grow, so the provider left some of it out, as many do with old reasoning.
+        None if usage.input <= before.input && cached > 0 && Some(cached) >= before.cached => {
+            return None;
+        }
+        None => evicted(),
+    };
+    Some((miss, tokens))
+}
+
+/// For replies that do not say what was cached.
+fn by_bytes(finding: Finding, before: Option<Usage>, usage: Option<Usage>) -> (CacheMiss, u64) {
+    let Finding { miss, lost_bytes, cached_bytes } = finding;
+    let tokens = before.map_or(lost_bytes.div_ceil(BYTES_PER_TOKEN) as u64, |before| {
+        (before.input as f64 * lost_bytes as f64 / cached_bytes.max(1) as f64) as u64
+    });
+    (miss, tokens.min(usage.map_or(u64::MAX, Usage::uncached)))
+}
+
+fn no_breakpoint() -> CacheMiss {
+    let fix = "Claude caches only up to a breakpoint: switch on the client's prompt caching, so that \
+        it puts `cache_control` on its last message";
+    CacheMiss::new(CacheCause::NoBreakpoint.as_str(), Site::Unmarked, fix)
+}
+
+fn expired(idle: Duration, facts: &ModelFacts) -> CacheMiss {
+    let fix = match facts.is_claude() {
+        true => {
+            "after a pause, compact or start a new session; if most pauses are under an hour, have \
+            the client ask for the one-hour cache"
+        }
+        false => {
+            "after a pause, compact or start a new session; or have the client ask for a longer \
+            cache lifetime"
+        }
+    };
+    CacheMiss::new("expired", Place { idle: Some(idle), ..Site::Idle.into() }, fix)
+}
+
+fn tail_moved() -> CacheMiss {
+    let fix = "a tool loop is billed again when the tail or the client's context before it moves on; \
+        if loops are long, do without `--placement tail`";
+    CacheMiss::new("tail-moved", Site::BehindTail, fix)
+}
+
+fn evicted() -> CacheMiss {
+    let fix = "the provider dropped the cache, or routed elsewhere: pin one provider or replica, or \
+        give a local server more slots or cache memory";
+    CacheMiss::new("evicted", Site::Nowhere, fix)
+}
