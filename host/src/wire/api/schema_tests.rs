@@ -244,3 +244,46 @@ fn no_part_of_a_rewrite_can_carry_a_new_word() {
         }
     }
 }
+
+#[test]
+fn nothing_moves_from_one_branch_to_another() {
+    let object = |kind: &str, n: &Value| json!({"properties": {"kind": {"const": kind}, "n": n}});
+    let requiring = |mut branch: Value| {
+        branch["required"] = json!(["n"]);
+        branch
+    };
+    let (bounded, free) = (json!({"type": "integer", "maximum": 5}), json!({"type": "integer"}));
+    let (text, bare) =
+        (json!({"type": "string"}), |kind| json!({"properties": {"kind": {"const": kind}}}));
+    let deep = |n: &Value| json!({"items": {"properties": {"m": n}}});
+    for (old, new) in [
+        (
+            [json!({"type": "string", "format": "uri"}), json!({"type": "integer"})],
+            [json!({"type": "string"}), json!({"type": "integer", "format": "uri"})],
+        ),
+        (
+            [json!({"maxLength": 5}), json!({"pattern": "x"})],
+            [json!({}), json!({"pattern": "x", "maxLength": 5})],
+        ),
+        ([object("x", &bounded), object("y", &free)], [object("x", &free), object("y", &bounded)]),
+        ([object("x", &text), object("y", &free)], [object("x", &free), object("y", &text)]),
+        (
+            [object("x", &deep(&bounded)), object("y", &deep(&free))],
+            [object("x", &deep(&free)), object("y", &deep(&bounded))],
+        ),
+        (
+            [requiring(object("x", &free)), object("y", &free)],
+            [object("x", &free), requiring(object("y", &free))],
+        ),
+        ([object("x", &free), bare("y")], [bare("x"), object("y", &free)]),
+    ] {
+        let reversed = json!({"anyOf": [old[1], old[0]]});
+        let [old, new] = [old, new].map(|branches| json!({"anyOf": branches}));
+        assert_eq!(check_property(old.clone(), reversed), Ok(String::new()), "{old}");
+        let problem = check_property(old.clone(), new).unwrap_err();
+        assert!(problem.contains("to another branch, at `a`"), "{old}: {problem}");
+    }
+    let many =
+        json!({"oneOf": Value::from_iter((0..500).map(|at| object(&at.to_string(), &free)))});
+    assert_eq!(check_property(many.clone(), many), Ok(String::new()));
+}

@@ -3,7 +3,9 @@
 //! Both are read place by place, where a place is a path of properties and items. References and
 //! branches are flattened into the place's facts, and a keyword that is not known here is a fact as
 //! a whole. So every part of the rewrite is compared with the original, however it is arranged.
+//! Flattening forgets which branch said what, so a rewrite's branches are also compared one by one.
 
+mod branches;
 mod place;
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
@@ -13,12 +15,11 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::base::text::printable;
+use branches::Branches;
 use place::{
-    BYTES_PER_STEP, Id, Loss, MAX_NESTING, Nodes, Place, Schema, Step, admits, type_of, types_in,
+    BYTES_PER_STEP, Id, LABELS, MAX_NESTING, Nodes, Place, Schema, Step, admits, type_of, types_in,
 };
 
-/// Keywords that constrain nothing, so that their loss is not worth the model's attention.
-const LABELS: [&str; 6] = ["$schema", "$id", "$anchor", "$comment", "title", "propertyOrdering"];
 const HEADING: &str = "The input must also follow these rules:";
 
 /// The text that tells a model what `new` dropped, which is empty if that is nothing. An error says
@@ -28,6 +29,16 @@ pub(crate) fn dropped_by(old: &Value, new: &Value, steps: &mut usize) -> Result<
     let outcome = walk.run();
     *steps += walk.old.steps + walk.new.steps;
     outcome.map(|()| walk.report.text())
+}
+
+/// What becomes of a property, a `required` or a description that the rewrite lacks.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Loss {
+    Refused,
+    /// Under a keyword that the dialect lacks, such as a tuple's positions.
+    Described,
+    /// Where a recursive schema is cut off, and the place is described as a whole.
+    Ignored,
 }
 
 /// A place that is still to be compared.
@@ -88,8 +99,8 @@ impl<'a> Walk<'a> {
         let at = |problem: String| printable(&format!("{problem}, at {}", named(&path)), 300);
 
         // Where the original comes round to a schema that it lies in, the rewrite may cut it off.
-        let is_cut = !new.inner.keys().any(|step| matches!(step, Step::Property(_)))
-            && old.inner.keys().any(|step| !new.inner.contains_key(step));
+        let is_cut =
+            !new.has_properties() && old.inner.keys().any(|step| !new.inner.contains_key(step));
         let entered = HashSet::<_>::from_iter(&old.targets);
         let repeated = within.iter().find(|(id, _)| is_cut && entered.contains(id));
         let problem =
@@ -105,6 +116,11 @@ impl<'a> Walk<'a> {
             if loss == Loss::Refused {
                 removal(&old, &new).map_or(Ok(()), |problem| Err(at(problem)))?;
             }
+            if new.has_branches
+                && !Branches::new(&mut self.old, &mut self.new).agree(&visit.old, &visit.new)?
+            {
+                return Err(at("moves a constraint or a property to another branch".into()));
+            }
             rules = dropped(&old, &new);
             rules.extend(self.report.unsaid(&old, &new));
         }
@@ -116,13 +132,12 @@ impl<'a> Walk<'a> {
             let here: Rc<str> = path.as_str().into();
             Rc::make_mut(&mut within).extend(old.targets.iter().map(|id| (*id, Rc::clone(&here))));
         }
-        let all = |place: &Place<'a>, step| place.inner.get(&step).cloned().map(Nodes::All);
         // A dialect with no tuples gives one schema for all their positions.
         let is_position = |step: &Step<'_>| matches!(step, Step::Item(_));
         let merges_tuple =
             new.inner.contains_key(&Step::Items) && !new.inner.keys().any(is_position);
         for step in IndexSet::<_>::from_iter(old.inner.keys().chain(new.inner.keys()).copied()) {
-            let (mut own, given) = (all(&old, step), all(&new, step));
+            let (mut own, given) = (old.nodes_at(step), new.nodes_at(step));
             let mut loss = match step {
                 _ if loss == Loss::Ignored && given.is_none() => continue,
                 Step::Others | Step::Item(_) if given.is_none() => Loss::Described,
@@ -130,7 +145,7 @@ impl<'a> Walk<'a> {
             };
             if step == Step::Items && merges_tuple && old.inner.keys().any(is_position) {
                 let positions = old.inner.keys().copied().filter(is_position);
-                let positions = positions.filter_map(|step| all(&old, step));
+                let positions = positions.filter_map(|step| old.nodes_at(step));
                 loss = if own.is_some() { loss } else { Loss::Ignored };
                 own = Some(Nodes::Any(positions.chain(own).collect()));
             }
@@ -162,14 +177,7 @@ fn addition(old: &Place<'_>, new: &Place<'_>) -> Option<String> {
         }
     }
     for ((keyword, json), always) in &new.facts {
-        let own = old.has(keyword, json).or_else(|| match *keyword {
-            "minimum" => old.has("exclusiveMinimum", json),
-            "maximum" => old.has("exclusiveMaximum", json),
-            "format" => (json == r#""enum""# && old.values.is_some()).then_some(true),
-            "propertyOrdering" => old.has_property(&json.parse().ok()?).then_some(true),
-            _ => None,
-        });
-        match own {
+        match old.implies(keyword, json) {
             None => return Some(format!("adds `{keyword}` {json}")),
             Some(false) if *always && *keyword != "enum" && !LABELS.contains(keyword) => {
                 return Some(format!("applies one branch's `{keyword}` {json} to all"));

@@ -11,6 +11,9 @@ pub(super) const BYTES_PER_STEP: usize = 64;
 /// Of references and branches within one place.
 pub(super) const MAX_NESTING: usize = 48;
 
+/// Keywords that constrain nothing, so that their loss is not worth the model's attention.
+pub(super) const LABELS: [&str; 6] =
+    ["$schema", "$id", "$anchor", "$comment", "title", "propertyOrdering"];
 const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "object", "array", "null"];
 const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 
@@ -64,10 +67,12 @@ pub(super) struct Place<'a> {
     pub inner: IndexMap<Step<'a>, Vec<Nodes<'a>>>,
     /// What its references lead to.
     pub targets: Vec<Id>,
+    /// Whether it has several branches, beside any for null.
+    pub has_branches: bool,
 }
 
 impl<'a> Place<'a> {
-    fn is_only_null(&self) -> bool {
+    pub fn is_only_null(&self) -> bool {
         let is_empty = self.types.as_ref().is_some_and(BTreeSet::is_empty)
             || self.values.as_ref().is_some_and(IndexSet::is_empty);
         is_empty && self.is_nullable
@@ -112,6 +117,7 @@ impl<'a> Place<'a> {
             self.inner.entry(step).or_default().extend(nodes);
         }
         self.targets.extend(other.targets);
+        self.has_branches |= other.has_branches;
     }
 
     /// What holds if any of `branches` does.
@@ -138,6 +144,7 @@ impl<'a> Place<'a> {
                 inner.entry(step).or_default().push(Nodes::All(nodes));
             }
             place.targets.extend(branch.targets);
+            place.has_branches |= branch.has_branches || total > 1;
         }
         place.facts = counts.into_iter().map(|(fact, count)| (fact, count == total)).collect();
         place.inner = inner.into_iter().map(|(step, any)| (step, vec![Nodes::Any(any)])).collect();
@@ -157,6 +164,26 @@ impl<'a> Place<'a> {
 
     pub fn has(&self, keyword: &'a str, json: &str) -> Option<bool> {
         self.facts.get(&(keyword, json.to_owned())).copied()
+    }
+
+    /// As [`Self::has`], or else whether it says something of which that is a weaker form.
+    pub fn implies(&self, keyword: &'a str, json: &str) -> Option<bool> {
+        self.has(keyword, json).or_else(|| match keyword {
+            "minimum" => self.has("exclusiveMinimum", json),
+            "maximum" => self.has("exclusiveMaximum", json),
+            "format" => (json == r#""enum""# && self.values.is_some()).then_some(true),
+            "propertyOrdering" => self.has_property(&json.parse().ok()?).then_some(true),
+            _ => None,
+        })
+    }
+
+    /// The schemas of a place within it.
+    pub fn nodes_at(&self, step: Step<'a>) -> Option<Nodes<'a>> {
+        self.inner.get(&step).cloned().map(Nodes::All)
+    }
+
+    pub fn has_properties(&self) -> bool {
+        self.inner.keys().any(|step| matches!(step, Step::Property(_)))
     }
 
     pub fn has_property(&self, name: &Value) -> bool {
@@ -218,11 +245,27 @@ pub(super) struct Schema<'a> {
     pub read: HashSet<Id>,
     /// Those of the nodes that have been read, by name.
     pub definitions: Vec<(&'a str, &'a Value)>,
+    /// While one alternative is being read, the branch that it takes wherever there is a choice.
+    route: Option<Route>,
+}
+
+#[derive(Default)]
+struct Route {
+    /// For each choice in the order met, the branch to take, and how many there are.
+    choices: Vec<(usize, usize)>,
+    met: usize,
 }
 
 impl<'a> Schema<'a> {
     pub fn new(root: &'a Value) -> Self {
-        Self { root, steps: 0, open: Vec::new(), read: HashSet::new(), definitions: Vec::new() }
+        Self {
+            root,
+            steps: 0,
+            open: Vec::new(),
+            read: HashSet::new(),
+            definitions: Vec::new(),
+            route: None,
+        }
     }
 
     pub fn charge(&mut self, steps: usize) -> Result<(), String> {
@@ -249,6 +292,7 @@ impl<'a> Schema<'a> {
                     place.and(self.place(nodes)?);
                 }
             }
+            Nodes::Any(any) if let Some(taken) = self.choose(any) => place = self.place(taken)?,
             Nodes::Any(any) => {
                 let branches = any.iter().map(|nodes| self.place(nodes));
                 place = Place::any_of(branches.collect::<Result<_, _>>()?);
@@ -261,6 +305,30 @@ impl<'a> Schema<'a> {
         Ok(place)
     }
 
+    /// The place once for each way to take one branch of each choice.
+    pub fn alternatives(&mut self, nodes: &Nodes<'a>) -> Result<Vec<Place<'a>>, String> {
+        let (mut all, mut choices) = (Vec::new(), Vec::new());
+        loop {
+            self.route = Some(Route { choices, met: 0 });
+            let place = self.place(nodes);
+            choices = self.route.take().unwrap_or_default().choices;
+            all.push(place?);
+            while choices.pop_if(|(taken, count)| *taken + 1 == *count).is_some() {}
+            let Some((taken, _)) = choices.last_mut() else { return Ok(all) };
+            *taken += 1;
+        }
+    }
+
+    /// The branch to take, if one alternative is being read.
+    fn choose<'b, T>(&mut self, branches: &'b [T]) -> Option<&'b T> {
+        let Route { choices, met } = self.route.as_mut().filter(|_| !branches.is_empty())?;
+        if *met == choices.len() {
+            choices.push((0, branches.len()));
+        }
+        *met += 1;
+        branches.get(choices[*met - 1].0)
+    }
+
     fn read_node(&mut self, node: &'a Value, place: &mut Place<'a>) -> Result<(), String> {
         let is_first_time = self.read.insert(node);
         let Some(keywords) = node.as_object() else {
@@ -271,6 +339,13 @@ impl<'a> Schema<'a> {
         };
         for (keyword, value) in keywords {
             let keyword = keyword.as_str();
+            // An alternative does not pay for the branches that it leaves out.
+            if let ("anyOf" | "oneOf", Value::Array(branches)) = (keyword, value)
+                && let Some(taken) = self.choose(branches)
+            {
+                place.and(self.place(&Nodes::One(taken))?);
+                continue;
+            }
             self.charge(1 + size_of_top(value))?;
             let mut enter =
                 |step, node| place.inner.entry(step).or_default().push(Nodes::One(node));
@@ -352,14 +427,4 @@ pub(super) fn types_in(value: &Value) -> Option<BTreeSet<&'static str>> {
     let names = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let known = |name: &str| TYPES.into_iter().find(|it| it.eq_ignore_ascii_case(name));
     names.iter().map(|name| known(name.as_str()?)).collect()
-}
-
-/// What becomes of a property, a `required` or a description that the rewrite lacks.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Loss {
-    Refused,
-    /// Under a keyword that the dialect lacks, such as a tuple's positions.
-    Described,
-    /// Where a recursive schema is cut off, and the place is described as a whole.
-    Ignored,
 }
