@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, LOCATION};
+use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, LINK, LOCATION};
 use reqwest::{Body, Client, Method, Response, StatusCode, Url};
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, timeout_at};
@@ -70,6 +70,15 @@ pub(super) struct Reply {
 impl Reply {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// Where the list goes on. Among the links there may be others, such as to the page before.
+    pub fn next_page(&self) -> Option<Url> {
+        let headers = self.headers.get_all(LINK).iter().filter_map(|it| it.to_str().ok());
+        let mut links = headers.flat_map(|it| it.split('<')).filter_map(|it| it.split_once('>'));
+        let leads_on = |about: String| about.contains("next") || !about.contains("rel");
+        let (target, _) = links.find(|(_, about)| leads_on(about.to_lowercase()))?;
+        self.url.join(target).ok()
     }
 
     /// Of an error's body only the codes are shown, since its text may repeat the credentials.

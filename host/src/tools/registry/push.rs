@@ -58,21 +58,24 @@ pub(crate) fn push(
     let tagged = format!("{}:{tag}", address.without_tag());
     let publish = || -> Result<_> {
         let repository = Repository::open(&address, Access::Push, network)?;
-        let (manifest, was_published) = match published_manifest(&repository, &tag, &plugin)? {
-            Some(manifest) => (manifest, true),
+        let (manifest, published_as) = match published_manifest(&repository, &tag, &plugin)? {
+            Some((manifest, known)) => (manifest, Some(known)),
             None => {
                 let artifact = Artifact::of_plugin(&plugin);
                 artifact.upload(&repository)?;
-                (artifact.json, false)
+                (artifact.json, None)
             }
         };
         if let Some(minisig) = &minisig {
             let signature = Artifact::of_signature(minisig, &plugin, &manifest);
             referrers::attach(&repository, &signature, &digest_of(&manifest))?;
         }
-        // Last, so that nobody finds the version without its signature.
-        repository.put_manifest(&tag, &media_type_of(&manifest), &manifest)?;
-        Ok((digest_of(&manifest), was_published))
+        // Last, so that nobody finds the version without its signature. A tag that cannot be moved
+        // refuses even the manifest that it has.
+        if published_as.as_ref() != Some(&tag) {
+            repository.put_manifest(&tag, &media_type_of(&manifest), &manifest)?;
+        }
+        Ok((digest_of(&manifest), published_as.is_some()))
     };
     let (digest, was_published) = publish().map_err(|error| error.at(&tagged))?;
     Ok(Pushed {
@@ -112,20 +115,22 @@ fn tag_for(address: &Address, plugin: &Plugin) -> Result<String> {
         .with_hint("leave it out, or correct the manifest's `version`"))
 }
 
-/// The manifest that has this file already. Its signatures hang on it, so it is kept.
+/// The manifest that has this file already, and its tag. Its signatures hang on it, so it is kept.
 ///
 /// A version never changes its bytes, however its tag is spelt. Any other tag may move.
 fn published_manifest(
     repository: &Repository,
     tag: &str,
     plugin: &Plugin,
-) -> Result<Option<Vec<u8>>> {
+) -> Result<Option<(Vec<u8>, String)>> {
     let others = repository.tags_of(&plugin.manifest.version)?;
     let mut kept = None;
     for known in [tag].into_iter().chain(others.iter().map(String::as_str).filter(|it| *it != tag))
     {
         match if_published(repository.manifest(known))? {
-            Some(manifest) if holds(&manifest, plugin) => kept = kept.or(Some(manifest)),
+            Some(manifest) if holds(&manifest, plugin) => {
+                kept = kept.or(Some((manifest, known.into())))
+            }
             Some(_) if version_of(tag).is_some() => {
                 let message = format!("is published already as {known}, with different contents");
                 return Err(Error::new(Code::ALREADY_PUBLISHED, message));

@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::artifact::{Artifact, SIGNATURE, layers_of, signature_layer};
-use super::oci::{self, Index};
+use super::oci::{self, Descriptor, Index};
 use super::repository::{Repository, checked, from_json, if_published};
 use crate::base::diagnostic::Result;
 use crate::base::minisign::SIGNATURE_BYTES;
@@ -14,11 +14,9 @@ const MAX_SIGNATURES: usize = 8;
 
 /// Those of the manifest with this digest, the last listed first.
 pub(super) fn signatures(repository: &Repository, subject: &str) -> Result<Vec<Vec<u8>>> {
-    let index = match repository.referrers(subject)? {
-        None => tagged_index(repository, subject)?,
-        Some(json) => Some(from_json(&json, "index")?),
-    };
-    let entries = index.iter().flat_map(|index: &Index| index.manifests.iter().rev());
+    let listed = repository.referrers(subject)?;
+    let listed = listed.map_or_else(|| listed_under_tag(repository, subject), Ok)?;
+    let entries = listed.iter().rev();
     let entries = entries.filter(|entry| entry.artifact_type.as_deref() == Some(SIGNATURE));
     let mut found = Vec::new();
     for entry in entries.take(MAX_SIGNATURES) {
@@ -40,23 +38,26 @@ pub(super) fn attach(
     if signature.upload(repository)? {
         return Ok(());
     }
-    let others = tagged_index(repository, subject)?.into_iter().flat_map(|index| index.manifests);
-    let others = others.filter(|entry| entry.digest != signature.digest());
+    let others = listed_under_tag(repository, subject)?;
+    // A tag that cannot be moved refuses even the same contents.
+    if others.iter().any(|entry| entry.digest == signature.digest()) {
+        return Ok(());
+    }
     let own = json!({
         "mediaType": oci::MANIFEST,
         "digest": signature.digest(),
         "size": signature.json.len(),
         "artifactType": SIGNATURE,
     });
-    let entries: Vec<_> = others.map(|entry| json!(entry)).chain([own]).collect();
+    let entries: Vec<_> = others.iter().map(|entry| json!(entry)).chain([own]).collect();
     let index = json!({ "schemaVersion": 2, "mediaType": oci::INDEX, "manifests": entries });
     let (tag, index) = (index_tag(subject), index.to_string());
     repository.put_manifest(&tag, oci::INDEX, index.as_bytes()).map(drop)
 }
 
-fn tagged_index(repository: &Repository, subject: &str) -> Result<Option<Index>> {
+fn listed_under_tag(repository: &Repository, subject: &str) -> Result<Vec<Descriptor>> {
     let json = if_published(repository.manifest(&index_tag(subject)))?;
-    json.map(|json| from_json(&json, "index")).transpose()
+    json.map_or(Ok(Vec::new()), |json| Ok(from_json::<Index>(&json, "index")?.manifests))
 }
 
 fn index_tag(subject: &str) -> String {

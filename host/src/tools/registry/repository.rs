@@ -11,14 +11,14 @@ use serde::de::DeserializeOwned;
 
 use super::auth::{Login, log_in};
 use super::http::{Http, Network, Reply, Request, is_among, is_loopback};
-use super::oci::{self, Descriptor};
+use super::oci::{self, Descriptor, Index};
 use super::source::{Address, api_host, version_of};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
 use crate::base::files::too_large;
 use crate::base::text::printable;
 
-const MAX_TAG_PAGES: usize = 100;
+const MAX_PAGES: usize = 100;
 
 /// Docker's too, so that a container image is told apart from a tag that is not there.
 const MANIFEST_TYPES: [&str; 4] = [
@@ -74,18 +74,24 @@ impl Repository {
     }
 
     pub fn tags(&self) -> Result<Vec<String>> {
-        let (mut tags, mut request) = (Vec::new(), self.request(Method::GET, "tags/list"));
-        for _ in 0..MAX_TAG_PAGES {
-            let reply = self.send(request.clone())?;
-            let page: TagList = from_json(&reply.body, "list of tags")?;
-            tags.extend(page.tags.unwrap_or_default());
-            let link = reply.header("link").and_then(|link| link.split(['<', '>']).nth(1));
-            match link.and_then(|link| reply.url.join(link).ok()) {
-                Some(next) => request.url = next,
-                None => return Ok(tags),
-            }
+        let first = self.send(self.request(Method::GET, "tags/list"))?;
+        self.all_pages(first, "list of tags", |page: TagList| page.tags.unwrap_or_default())
+    }
+
+    /// The items of a list, from its first page and from each that a `Link` header leads on to.
+    fn all_pages<Page: DeserializeOwned, Item>(
+        &self,
+        mut reply: Reply,
+        what: &str,
+        items_of: fn(Page) -> Vec<Item>,
+    ) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            items.extend(items_of(from_json(&reply.body, what)?));
+            let Some(next) = reply.next_page() else { return Ok(items) };
+            reply = self.send(Request::new(Method::GET, next))?;
         }
-        let message = format!("the list of tags has more than {MAX_TAG_PAGES} pages");
+        let message = format!("the {what} has more than {MAX_PAGES} pages");
         Err(Error::new(Code::REGISTRY_FAILED, message))
     }
 
@@ -107,13 +113,15 @@ impl Repository {
         Ok(reply.body)
     }
 
-    /// The index of the artifacts that refer to this manifest, if the registry keeps one itself.
-    pub fn referrers(&self, digest: &str) -> Result<Option<Vec<u8>>> {
+    /// The artifacts that refer to this manifest, if the registry lists them itself.
+    pub fn referrers(&self, digest: &str) -> Result<Option<Vec<Descriptor>>> {
         let reply = self.exchange(self.request(Method::GET, &format!("referrers/{digest}")))?;
         // The standard says 404, but registries refuse a path that they do not know in many ways.
         match reply.status.as_u16() {
             400 | 404..=406 | 501 => Ok(None),
-            _ => Ok(Some(self.accept(reply)?.body)),
+            _ => {
+                self.all_pages(self.accept(reply)?, "index", |page: Index| page.manifests).map(Some)
+            }
         }
     }
 

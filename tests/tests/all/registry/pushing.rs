@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::time::SystemTime;
 
+use prompt_host_tests::Script;
+
 use crate::registry::stand_in::StandIn;
 use crate::registry::*;
 
@@ -51,4 +53,16 @@ fn a_signature_that_is_older_than_its_file_gets_a_warning() {
     assert_eq!(dir.run(&push).succeeds().stderr, "");
     File::open(dir.path("p.md.minisig")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     dir.run(&push).succeeds().says(&["warning", "older than p.md"]);
+}
+
+#[test]
+fn a_tag_that_cannot_be_moved_takes_more_signatures_and_each_is_found() {
+    let registry = StandIn::with(&[]);
+    registry.publish_signed("acme-1.1.0.md", "ours");
+    registry.on("PUT /v2/acme/manifests/1.1.0", || Script::head(412, &[]));
+    registry.publish_signed("acme-1.1.0.md", "vendor");
+    for key in ["ours", "vendor"] {
+        let operator = operator(&publisher("acme", key, "acme"));
+        operator.run(&format!("add --yes {}", registry.url)).succeeds();
+    }
 }

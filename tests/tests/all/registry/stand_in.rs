@@ -91,7 +91,10 @@ impl State {
             (_, ("tags", query)) => {
                 self.page_of_tags(query.split_once("last=").unwrap_or_default().1)
             }
-            (_, ("referrers", subject)) => self.referrers(subject),
+            (_, ("referrers", query)) => {
+                let (subject, page) = query.split_once("?page=").unwrap_or((query, "0"));
+                self.page_of_referrers(subject, page.parse().unwrap())
+            }
             _ => self.stored.get(&path).map_or_else(|| Script::head(404, &[]), |body| text(body)),
         }
     }
@@ -108,7 +111,8 @@ impl State {
             .write(&json!({ "name": "acme", "tags": tag.map(|tag| [tag]) }).to_string())
     }
 
-    fn referrers(&self, subject: &str) -> Script {
+    /// The first page is empty, as one may be once it is filtered. Then there is one entry a page.
+    fn page_of_referrers(&self, subject: &str, page: usize) -> Script {
         let entries = self.manifests().filter_map(|(digest, body)| {
             let manifest: Value = serde_json::from_str(body).ok()?;
             (manifest["subject"]["digest"] == subject).then(|| {
@@ -120,6 +124,11 @@ impl State {
                 })
             })
         });
-        Script::json(200, &json!({ "schemaVersion": 2, "manifests": entries.collect::<Vec<_>>() }))
+        let mut pages = [None].into_iter().chain(entries.map(Some)).skip(page);
+        let listed = Vec::from_iter(pages.next().flatten());
+        let next = pages.next().map(|_| format!(", <?page={}>; rel=next", page + 1));
+        let links = format!("<?page=0>; rel=\"first\"{}", next.unwrap_or_default());
+        Script::head(200, &[("link", &links)])
+            .write(&json!({ "schemaVersion": 2, "manifests": listed }).to_string())
     }
 }
