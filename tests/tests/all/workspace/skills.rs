@@ -257,3 +257,22 @@ fn the_last_folders_skills_are_dropped_first_and_the_workspaces_last() {
         assert_eq!(elements(&render(&dir, ""), "name").join(" "), names, "{limit}");
     }
 }
+
+#[test]
+fn a_folder_whose_skills_are_all_hidden_gets_a_note_that_leads_to_them() {
+    let dir = Scratch::new();
+    skill(&dir, "ws/skills/.drafts/notes", "description: Take notes.");
+    skill(&dir, "clone/skills/.curated/slides", "description: Make slides.");
+    dir.write("ws/AGENTS.md", "Be brief.").write("host.toml", "skills.dirs = ['clone']");
+    let line = "render --strict --model plain --workspace ws";
+    dir.run(line).succeeds().says(&[
+        "passed-over",
+        "skills/.drafts/notes/SKILL.md",
+        "clone/skills/.curated/slides/SKILL.md",
+        "`skills.dirs`",
+    ]);
+    dir.write("host.toml", "skills.dirs = ['clone/skills/.curated']");
+    skill(&dir, "ws/skills/plain", "description: In sight.");
+    let run = dir.run(line).succeeds().prints(&["Make slides.", "In sight."]);
+    assert!(!run.stderr.contains("passed-over"), "{}", run.stderr);
+}

@@ -59,6 +59,7 @@ struct Search<'a> {
     /// These two are of the folder of skills that is being walked.
     rank: usize,
     has_free_links: bool,
+    enters_hidden: bool,
 }
 
 impl Skills {
@@ -70,9 +71,17 @@ impl Skills {
         file_bytes: usize,
         log: &ReadLog,
     ) -> Result<Self> {
-        let (found, seen) = Default::default();
-        let mut search =
-            Search { found, seen, file_bytes, rules, links, log, rank: 0, has_free_links: false };
+        let mut search = Search {
+            found: Self::default(),
+            seen: HashSet::new(),
+            file_bytes,
+            rules,
+            links,
+            log,
+            rank: 0,
+            has_free_links: false,
+            enters_hidden: false,
+        };
         for source in sources {
             match source {
                 Source::Workspace { folder, more } => {
@@ -80,18 +89,18 @@ impl Skills {
                     let own =
                         find_ignoring_case(folder, &names, SKILLS, &mut search.found.diagnostics);
                     for name in own.into_iter().chain(*more) {
-                        search.enter(folder.subfolder(name), name, 0);
+                        let walked =
+                            folder.subfolder(name).and_then(|it| search.walk_top(&it, name));
+                        if let Err(error) = walked {
+                            search.found.reject(name, error);
+                        }
                         search.rank += 1;
                     }
                 }
                 Source::Extra { folder, written, has_free_links } => {
                     search.has_free_links = *has_free_links;
-                    let count = |found: &Skills| found.by_name.len() + found.rejected.len();
-                    let is_new = folder.real_path().is_none_or(|it| !search.seen.contains(&it));
-                    let before = count(&search.found);
-                    search.walk(folder, written, 0)?;
                     // An installer's folder is looked in without being named.
-                    if is_new && !has_free_links && count(&search.found) == before {
+                    if search.walk_top(folder, written)? && !has_free_links {
                         folder.pass_over("skill", "a skill is a directory with a SKILL.md");
                     }
                     search.rank += 1;
@@ -99,6 +108,10 @@ impl Skills {
             }
         }
         Ok(search.found)
+    }
+
+    fn count(&self) -> usize {
+        self.by_name.len() + self.rejected.len()
     }
 
     fn reject(&mut self, location: &str, error: Error) {
@@ -132,10 +145,30 @@ impl Skills {
 }
 
 impl Search<'_> {
-    fn enter(&mut self, folder: Result<Folder>, location: &str, depth: usize) {
-        if let Err(error) = folder.and_then(|folder| self.walk(&folder, location, depth)) {
-            self.found.reject(location, error);
+    /// Walks a folder of skills, and says whether it is new and has none, not even a hidden one.
+    fn walk_top(&mut self, folder: &Folder, location: &str) -> Result<bool> {
+        let is_new = folder.real_path().is_none_or(|it| !self.seen.contains(&it));
+        let before = self.found.count();
+        self.walk(folder, location, 0)?;
+        if !is_new || self.found.count() > before {
+            return Ok(false);
         }
+        let (found, seen) = (Skills::default(), HashSet::new());
+        let mut again = Search { found, seen, enters_hidden: true, ..*self };
+        again.walk(folder, location, 0)?;
+        let mut places = again.found.by_name.into_values().map(|skill| skill.location);
+        let Some(hidden) = places.find(|place| place.trim_start_matches(location).contains("/."))
+        else {
+            return Ok(true);
+        };
+        let message = format!(
+            "{location}: its skills are all in hidden directories, which are passed over, such as {hidden}"
+        );
+        let note = Diagnostic::info(Code::PASSED_OVER, printable(&message, 600));
+        self.found
+            .diagnostics
+            .push(note.with_hint("to use them, name the hidden directory in `skills.dirs`"));
+        Ok(false)
     }
 
     fn walk(&mut self, folder: &Folder, location: &str, depth: usize) -> Result<()> {
@@ -146,7 +179,11 @@ impl Search<'_> {
             );
         }
         // Even a folder that is passed by, so that a reload sees its link lead elsewhere.
-        let entries = folder.entries(may_be_or_hold_a_skill)?;
+        let entries = folder.entries(if self.enters_hidden {
+            may_be_or_hold_a_skill
+        } else {
+            is_searched
+        })?;
         if folder.real_path().is_some_and(|path| !self.seen.insert(path)) {
             return Ok(());
         }
@@ -173,7 +210,10 @@ impl Search<'_> {
                 } else {
                     folder.subfolder(entry)
                 };
-                self.enter(inner, &format!("{location}/{name}"), depth + 1);
+                let location = format!("{location}/{name}");
+                if let Err(error) = inner.and_then(|it| self.walk(&it, &location, depth + 1)) {
+                    self.found.reject(&location, error);
+                }
             }
         }
         Ok(())
@@ -205,8 +245,12 @@ impl Search<'_> {
 }
 
 fn may_be_or_hold_a_skill(name: &OsStr, is_file: bool) -> bool {
-    let is_passed_by = name.as_encoded_bytes().starts_with(b".") || name == "node_modules";
+    let is_passed_by = name == ".git" || name == "node_modules";
     name.eq_ignore_ascii_case("SKILL.md") || !(is_file || is_passed_by)
+}
+
+fn is_searched(name: &OsStr, is_file: bool) -> bool {
+    may_be_or_hold_a_skill(name, is_file) && !name.as_encoded_bytes().starts_with(b".")
 }
 
 /// The fuzzer's way in: whatever a skill says, its listing fits the budget and keeps its shape.
