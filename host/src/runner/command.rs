@@ -16,7 +16,9 @@ use crate::base::text::printable;
 
 /// `{name}`. The other two forms are not placeholders: `{{name}}` gives `{name}`, and `${name}` stays.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\{(?<name>[A-Za-z_]+)\}|\{(?<quoted>\{[A-Za-z_]+\})\}|\$\{[A-Za-z_]+\}")
+    // No name has a hyphen, but the plan's keys do, so `{plan-dir}` is a slip and not text.
+    let word = "[A-Za-z_][A-Za-z_-]*";
+    Regex::new(&format!(r"\{{(?<name>{word})\}}|\{{(?<quoted>\{{{word}\}})\}}|\$\{{{word}\}}"))
         .expect("the pattern is valid")
 });
 

@@ -98,8 +98,8 @@ fn filled(word: &str, values: &Values) -> Option<String> {
     while let Some(first) = rest.chars().next() {
         let between = |open: &str, close: &str| {
             let (name, after) = rest.strip_prefix(open)?.split_once(close)?;
-            let is_name = name.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-            (is_name && !name.is_empty()).then_some((name, after))
+            let is_name = name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c));
+            (is_name && !name.is_empty() && !name.starts_with('-')).then_some((name, after))
         };
         let (piece, after) = if let Some((name, after)) = between("${", "}") {
             (format!("${{{name}}}"), after)

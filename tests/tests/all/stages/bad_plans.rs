@@ -38,6 +38,7 @@ fn each_mistake_is_named_and_nothing_starts() {
         ((command, "'no-such-agent -x'".into()), "neither in the plan's directory nor in PATH"),
         ((command, "'./notes.txt'".into()), "is not executable"),
         (argument("{inptu}"), "unknown placeholder `{inptu}`; did you mean `input`"),
+        (argument("{plan-dir}/a.py"), "unknown placeholder `{plan-dir}`; did you mean `plan_dir`"),
         (argument("{effort}"), "`{effort}` has no value in the stage `first`"),
         (argument("{phase}"), "only a sandwich has phases"),
     ];
