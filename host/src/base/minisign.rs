@@ -34,9 +34,9 @@ pub(crate) struct Signature {
 }
 
 impl PublicKey {
-    /// From the last line of a `.pub` file.
-    pub fn parse(line: &str) -> Option<Self> {
-        let (_, id, key) = fields(line.as_bytes())?;
+    /// From a `.pub` file, or its last line.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (_, id, key) = fields(text.trim().rsplit(['\n', '\r']).next()?.as_bytes())?;
         Some(Self { id, key })
     }
 

@@ -179,17 +179,18 @@ impl Config {
     pub fn load(path: &Path, log: &ReadLog) -> Result<Self> {
         let text = log.read_text(path, CONFIG_BYTES)?;
         let base = path.parent().unwrap_or(Path::new(""));
-        Self::parse(&text, base).map_err(|error| error.at(input_name(path)))
+        Self::parse(&text, base, log).map_err(|error| error.at(input_name(path)))
     }
 
     /// Relative paths in `text` start from `base`.
-    pub fn parse(text: &str, base: &Path) -> Result<Self> {
+    pub fn parse(text: &str, base: &Path, log: &ReadLog) -> Result<Self> {
         if text.len() > CONFIG_BYTES {
             return Err(too_large(CONFIG_BYTES));
         }
         let mut config: Self = from_toml(text, &[], Code::INVALID_CONFIG)?;
         config.check_variants()?;
         config.anchor(base)?;
+        config.trust.read_key_files(base, log).map_err(|error| error.at("`trust`"))?;
         Ok(config)
     }
 

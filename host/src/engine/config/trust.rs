@@ -1,19 +1,21 @@
 //! `[trust]`: who may supply plugins.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::files::{Location, ReadLog};
 use crate::base::glob::Patterns;
-use crate::base::minisign::PublicKey;
+use crate::base::minisign::{PublicKey, SIGNATURE_BYTES};
 
 /// Who may supply plugins. With any key or publisher, each directory plugin needs a `.minisig`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct TrustConfig {
-    /// Minisign public keys, for the plugin names that no publisher claims.
+    /// Minisign public keys or their `.pub` files, for the plugin names that no publisher claims.
     #[schemars(with = "Vec<String>")]
     keys: Vec<TrustedKey>,
     publishers: BTreeMap<String, Publisher>,
@@ -26,7 +28,7 @@ pub(crate) struct TrustConfig {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Publisher {
-    /// Minisign public keys. With none, nobody may sign its names.
+    /// Minisign public keys or their `.pub` files. With none, nobody may sign its names.
     #[schemars(with = "Vec<String>")]
     keys: Vec<TrustedKey>,
     /// Globs of plugin names.
@@ -38,15 +40,33 @@ impl TrustConfig {
         !self.keys.is_empty() || !self.publishers.is_empty()
     }
 
+    /// Puts each `.pub` file's key in its place. Relative paths start from `base`.
+    pub fn read_key_files(&mut self, base: &Path, log: &ReadLog) -> Result<()> {
+        let of_publishers = self.publishers.values_mut().flat_map(|publisher| &mut publisher.keys);
+        for entry in self.keys.iter_mut().chain(of_publishers) {
+            if let TrustedKey::File(file) = entry {
+                file.anchor(base);
+                let key = PublicKey::parse(&log.read_text(&file.path, SIGNATURE_BYTES)?);
+                *entry = TrustedKey::Key(key.ok_or_else(|| {
+                    Error::new(Code::INVALID_CONFIG, "not a minisign public key")
+                        .with_hint("name the .pub file that `minisign -G` wrote")
+                        .at(file.path.display())
+                })?);
+            }
+        }
+        Ok(())
+    }
+
     /// Every key, whatever it may sign.
     pub fn all_keys(&self) -> impl Iterator<Item = &PublicKey> {
         let of_publishers = self.publishers.values().flat_map(|publisher| &publisher.keys);
-        self.keys.iter().chain(of_publishers).map(|key| &key.0)
+        self.keys.iter().chain(of_publishers).filter_map(TrustedKey::key)
     }
 
     /// Why `key`, which is one of [`Self::all_keys`], may not sign this plugin. `None` if it may.
     pub fn objection(&self, key: &PublicKey, plugin: &str) -> Option<String> {
-        let has_key = |publisher: &Publisher| publisher.keys.iter().any(|own| own.0 == *key);
+        let has_key =
+            |publisher: &Publisher| publisher.keys.iter().any(|own| own.key() == Some(key));
         let claimants: Vec<_> =
             self.publishers.iter().filter(|(_, it)| it.plugins.fits(plugin)).collect();
         // Every claim holds, so that a wide glob cannot reach into another publisher's names.
@@ -60,18 +80,29 @@ impl TrustConfig {
     }
 }
 
-/// The last line of a `minisign.pub`, or the whole of it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-struct TrustedKey(PublicKey);
+enum TrustedKey {
+    Key(PublicKey),
+    /// Trusts nobody until it has been read.
+    File(Location),
+}
+
+impl TrustedKey {
+    fn key(&self) -> Option<&PublicKey> {
+        if let Self::Key(key) = self { Some(key) } else { None }
+    }
+}
 
 impl TryFrom<String> for TrustedKey {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let line = text.trim().lines().next_back().unwrap_or_default();
-        PublicKey::parse(line).map(Self).ok_or(
-            "not a minisign public key: give the last line of the .pub file, which starts with RW",
+        if text.to_lowercase().ends_with(".pub") {
+            return Ok(Self::File(PathBuf::from(text).into()));
+        }
+        PublicKey::parse(&text).map(Self::Key).ok_or(
+            "not a minisign public key: give the path of its .pub file, or the line that starts with RW",
         )
     }
 }

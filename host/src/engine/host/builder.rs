@@ -296,9 +296,8 @@ impl HostBuilder {
         self.config_fault.clone().map_or(Ok(()), Err)?;
         let mut config = match (&self.config_file, &self.config_text) {
             (Some(file), _) => Config::load(file, log)?,
-            (None, Some(text)) => {
-                Config::parse(text, Path::new("")).map_err(|error| error.at("the configuration"))?
-            }
+            (None, Some(text)) => Config::parse(text, Path::new(""), log)
+                .map_err(|error| error.at("the configuration"))?,
             (None, None) => Config::default(),
         };
         if let Some(file) = &self.openclaw_file {

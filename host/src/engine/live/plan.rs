@@ -272,7 +272,7 @@ mod tests {
 
     fn files(labels: &[&str], config: &str) -> Files {
         Files {
-            config: Config::parse(config, "".as_ref()).unwrap(),
+            config: Config::parse(config, "".as_ref(), &Default::default()).unwrap(),
             trust: Trust::without_lock(Default::default()),
             plugin_dirs: vec![PathBuf::new()],
             plugins: labels.iter().map(|label| file(label)).collect(),

@@ -79,8 +79,26 @@ fn a_server_follows_signatures_and_keys() {
 #[test]
 fn a_key_that_is_not_one_is_an_error() {
     let scratch = set_up("");
+    trust(&scratch, &["RWQ"]);
+    scratch.run("list").exits(1).says(&["trust.keys", "the path of its .pub file"]);
     trust(&scratch, &["vendor.pub"]);
-    scratch.run("list").exits(1).says(&["trust.keys", "last line of the .pub file"]);
+    scratch.run("list").exits(1).says(&["file-missing", "vendor.pub"]);
+    scratch.write("vendor.pub", "Not a key.");
+    scratch.run("list").exits(1).says(&["vendor.pub: not a minisign public key"]);
+}
+
+#[test]
+fn a_key_file_is_read_as_any_editor_saved_it_and_again_when_it_changes() {
+    let scratch = set_up("");
+    scratch.write("plugins/acme.md", signed::plugin("acme-1.0.0.md"));
+    scratch.write("plugins/acme.md.minisig", signed::signature("acme-1.0.0.md", "ours"));
+    let saved = format!("\u{feff}{}\n\n", signed::public_key("ours")).replace('\n', "\r\n");
+    scratch.write("keys/team.pub", saved);
+    configure(&scratch, "[trust.publishers.team]\nkeys = ['keys/team.pub']\nplugins = ['acme']");
+    let server = scratch.serve("");
+    assert!(stable(&server).contains("acme says 1.0.0."));
+    scratch.move_in("keys/team.pub", signed::public_key("other"));
+    server.wait_until("the new key", |server| !stable(server).contains("acme says"));
 }
 
 #[test]
@@ -89,7 +107,7 @@ fn the_command_that_the_hint_gives_signs_a_plugin() {
     let scratch = set_up("");
     let minisign = |line: &str| Run::of(scratch.command("minisign").args(line.split(' ')));
     minisign("-G -W -p ours.pub -s ours.key").succeeds();
-    trust(&scratch, &[&scratch.read("ours.pub")]);
+    trust(&scratch, &["ours.pub"]);
     scratch.write("plugins/acme.wasm", component(&scratch, "acme", "1.0.0", ""));
     let render = || scratch.run(&format!("render --model {MODEL} --strict"));
     render().exits(1).says(&["minisign -Sm plugins/acme.wasm"]);
