@@ -21,8 +21,8 @@ mod options;
 mod render;
 mod required;
 mod splice;
-#[cfg(test)]
-mod tests;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::byte_size;

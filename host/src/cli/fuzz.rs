@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use crate::apply::{ApplyOptions, Call, Found};
+use crate::apply::{ApplyOptions, Call, Found, tests};
 use crate::base::model_id::ModelId;
 use crate::engine::host::Host;
 use crate::engine::plugin::{Candidate, Origin, Plugin};
@@ -27,6 +27,11 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("captured-body", captured_body),
     ("document", crate::wire::document::fuzz::fuzz_document),
     ("tool-schema", tool_schema),
+    ("tool-edits", tests::tool_edits::fuzz_tool_edits),
+    ("system-blocks", tests::properties::fuzz_system_blocks),
+    ("layout", tests::append_only::fuzz_layout),
+    ("rules", tests::rules::fuzz_rules),
+    ("repairs", tests::repairs::fuzz_repairs),
     ("add-merge", crate::engine::merge::fuzz::fuzz_add_merge),
     ("template", crate::engine::template::fuzz::fuzz_template),
     #[cfg(any(feature = "sqlite", feature = "redis"))]
@@ -107,7 +112,7 @@ fn caller_prompt(bytes: &[u8]) {
     assert_eq!(own, text, "adding changed the caller's text");
 }
 
-/// Two bodies, with a NUL between them.
+/// Two schemas, with a NUL between them.
 fn tool_schema(bytes: &[u8]) {
     let mut schemas = bytes.splitn(2, |byte| *byte == 0).map(serde_json::from_slice);
     let (Some(Ok(old)), Some(Ok(new))) = (schemas.next(), schemas.next()) else {
@@ -119,6 +124,7 @@ fn tool_schema(bytes: &[u8]) {
     assert!(dropped_by(&old, &new, &mut 0).is_err() || had || !has, "a new word got through");
 }
 
+/// Two bodies, with a NUL between them.
 fn captured_body(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).replace(OVERLAY_MARKS, "");
     let (first, second) = text.split_once('\0').unwrap_or((&text, &text));

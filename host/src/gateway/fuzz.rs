@@ -8,19 +8,24 @@ use crate::wire::stream::{Framing, Splitter};
 
 pub(crate) fn fuzz_event_stream(bytes: &[u8]) {
     for framing in [Framing::Events, Framing::Lines, Framing::Array] {
-        read_as(framing, bytes);
+        let [whole, in_chunks] =
+            [bytes.len() + 1, 1 + bytes.len() % 61].map(|size| read_as(framing, bytes, size));
+        assert_eq!(whole, in_chunks, "where the chunks end matters");
     }
 }
 
-fn read_as(framing: Framing, bytes: &[u8]) {
+/// Gives the data of each event.
+fn read_as(framing: Framing, bytes: &[u8], chunk_size: usize) -> Vec<String> {
     let replies = || Api::ALL.map(|api| Reply::new(api, 700).keeping_reasoning(true));
     let (mut summaries, mut whole) = (replies(), replies());
     let (mut splitter, mut filter, mut relayed) =
         (Splitter::new(framing), CommentaryFilter::default(), Vec::new());
-    for chunk in bytes.chunks(1 + bytes.len() % 61) {
+    let mut data = Vec::new();
+    for chunk in bytes.chunks(chunk_size) {
         splitter.push(chunk);
         while let Some(event) = splitter.next_event() {
             relayed.extend_from_slice(&event.0);
+            data.extend(event.data().map(String::from));
             summaries.iter_mut().for_each(|summary| summary.read_event(&event));
             let is_json = |data: &str| serde_json::from_str::<serde::de::IgnoredAny>(data).is_ok();
             let was_json = event.data().is_some_and(|data| is_json(&data));
@@ -42,4 +47,5 @@ fn read_as(framing: Framing, bytes: &[u8]) {
     for usage in summaries.iter().chain(&whole).filter_map(Reply::usage) {
         assert!(usage.cached <= Some(usage.input));
     }
+    data
 }

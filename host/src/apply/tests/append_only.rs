@@ -4,17 +4,20 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
+#[cfg(test)]
 use proptest::prelude::*;
+#[cfg(test)]
 use proptest::test_runner::TestRunner;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{BOUNDARY, block, said};
+use super::{BOUNDARY, Input, block, host_with, said};
 use crate::apply::history::Scope;
 use crate::apply::key::Key;
 use crate::apply::{
     Appended, ApplyOptions, CacheOutcome, Call, Earlier, Found, Layout, RebaseReason,
 };
+#[cfg(test)]
 use crate::base::testing::seeded;
 use crate::engine::host::Host;
 use crate::wire::api::Api;
@@ -35,15 +38,9 @@ const TARGETS: [(Api, &str); 10] = [
 ];
 
 static HOST: LazyLock<Host> = LazyLock::new(|| {
-    let folder = tempfile::tempdir().unwrap();
     let plugin =
         "+++\nmodels = [\"acme\", \"claude-opus-5\"]\n+++\nPrefix.\n# dynamic_suffix\nSuffix.";
-    std::fs::write(folder.path().join("acme.md"), plugin).unwrap();
-    let builder = Host::builder()
-        .config_text("[models.deaf]\nheeds-updates = false")
-        .plugin_dir(folder.path())
-        .cache_dir(folder.path().join("cache"));
-    builder.build().unwrap()
+    host_with(&[("acme", plugin)], "[models.deaf]\nheeds-updates = false")
 });
 static UPDATE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)<system_update_[0-9a-f]{12}>\n(.*?)\n</system_update_[0-9a-f]{12}>").unwrap()
@@ -104,6 +101,17 @@ impl User {
                 let all = Vec::from_iter([said("system", system)].into_iter().chain(messages));
                 json!({"model": model, "messages": all})
             }
+        }
+    }
+
+    /// Up to 8, the history only grows.
+    fn take_turn(&mut self, kind: usize, number: usize) {
+        match kind {
+            0..=5 => self.history.extend([Said::Model(number), Said::User(number)]),
+            6..=8 => self.history.extend([Said::Call, Said::Result]),
+            9 => self.history = vec![Said::User(number)],
+            10 => self.history[0] = Said::User(number),
+            _ => {}
         }
     }
 
@@ -208,15 +216,15 @@ fn is_subsequence(part: &[&str], whole: &[&str]) -> bool {
     part.iter().all(|line| whole.any(|own| own == line))
 }
 
-/// `plain` is the request without the flag.
-fn check(user: &User, plain: &[String], sent: &[String]) {
+/// `plain` is the request without the flag. Each of `sections` must arrive in one piece.
+fn check(sections: &[Vec<String>], plain: &[String], sent: &[String]) {
     let own = lines(plain[0].strip_prefix("system\n").unwrap());
     let updates = sent[1..].iter().flat_map(|it| UPDATE.captures_iter(it));
     let mut parts = vec![lines(sent[0].strip_prefix("system\n").unwrap())];
     parts.extend(updates.map(|found| lines(found.get(1).unwrap().as_str())));
     assert!(parts.iter().all(|part| is_subsequence(part, &own)), "{parts:#?}");
     assert_eq!(BTreeSet::from_iter(parts.concat()), BTreeSet::from_iter(own.iter().copied()));
-    for section in &user.sections {
+    for section in sections {
         // An element is a block of its own, with the paragraph above it.
         let is_plain = !section.iter().any(|line| line.contains("doc>") || line == "# Quoted");
         let section = Vec::from_iter(section.iter().map(String::as_str));
@@ -227,6 +235,34 @@ fn check(user: &User, plain: &[String], sent: &[String]) {
     let messages = sent[1..].iter().map(|message| words(&UPDATE.replace_all(message, "")));
     let messages = messages.filter(|it| it != "system" && it != "developer");
     assert_eq!(Vec::from_iter(messages), Vec::from_iter(plain[1..].iter().map(|it| words(it))));
+}
+
+/// Each turn has any system text, and the stored layout of any earlier turn.
+pub(crate) fn fuzz_layout(bytes: &[u8]) {
+    let mut input = Input(bytes);
+    let ((api, model), has_parts) = (input.one_of(&TARGETS), input.flag());
+    let (mut user, mut records) = (User::new(), Vec::<Arc<Layout>>::new());
+    for number in 0..16 {
+        let (turn, back) = (input.below(12), input.below(4));
+        // The check tells our text by this tag.
+        let Some(text) = input.text().filter(|it| !it.contains("system_update")) else { return };
+        user.sections.splice(1.., [vec![text]]);
+        user.take_turn(turn, number);
+        let earlier = match records.iter().rev().nth(back) {
+            Some(layout) => Earlier::Turn(layout),
+            None => Earlier::None { alike: records.last().map(|it| &**it), reason: None },
+        };
+        let body = user.body(api, model, has_parts);
+        let (sent, appended) = applied(api, &body, Some(earlier));
+        check(&[], &reading(&applied(api, &body, None).0), &reading(&sent));
+        records.extend(appended.map(|it| through_store(&it.layout)));
+    }
+}
+
+fn through_store(layout: &Layout) -> Arc<Layout> {
+    let stored = serde_json::to_string(layout).unwrap();
+    assert!(!stored.contains("canary") && !stored.contains("Refunds"), "{stored}");
+    serde_json::from_str(&stored).unwrap()
 }
 
 #[test]
@@ -244,13 +280,7 @@ fn each_request_goes_with_exactly_its_own_lines_whatever_the_store_gives_back() 
             }
             let user = &mut users[who];
             let only_added = user.edit(edit, at, format!("- canary {number} of user {who}"));
-            match turn {
-                0..=5 => user.history.extend([Said::Model(number), Said::User(number)]),
-                6..=8 => user.history.extend([Said::Call, Said::Result]),
-                9 => user.history = vec![Said::User(number)],
-                10 => user.history[0] = Said::User(number),
-                _ => {}
-            }
+            user.take_turn(turn, number);
             let wrong = records.iter().rev().nth(mix_up).filter(|_| mix_up < 6).cloned();
             let record = wrong.clone().or(user.layout.clone());
             let earlier = match &record {
@@ -260,7 +290,7 @@ fn each_request_goes_with_exactly_its_own_lines_whatever_the_store_gives_back() 
             let body = user.body(api, model, has_parts);
             let (sent, appended) = applied(api, &body, Some(earlier));
             let (sent, appended) = (reading(&sent), appended.unwrap());
-            check(user, &reading(&applied(api, &body, None).0), &sent);
+            check(&user.sections, &reading(&applied(api, &body, None).0), &sent);
 
             let is_whole = api == Api::Ollama;
             assert!(!is_whole || !sent.iter().any(|it| it.contains("<system_update_")));
@@ -284,9 +314,7 @@ fn each_request_goes_with_exactly_its_own_lines_whatever_the_store_gives_back() 
             if wrong.is_some() && sent.iter().any(|it| UPDATE.is_match(it)) {
                 count("mixed up".into());
             }
-            let stored = serde_json::to_string(&appended.layout).unwrap();
-            assert!(!stored.contains("canary") && !stored.contains("Refunds"), "{stored}");
-            records.push(serde_json::from_str(&stored).unwrap());
+            records.push(through_store(&appended.layout));
             (user.layout, user.sent) = (records.last().cloned(), Some(sent));
         }
         Ok(())

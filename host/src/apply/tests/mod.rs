@@ -1,7 +1,11 @@
-mod append_only;
-mod properties;
-mod repairs;
-mod rules;
+//! The fuzzer builds this too, so that its targets and the property tests make the same checks.
+#![cfg_attr(not(test), allow(dead_code, unused_imports))]
+
+pub(crate) mod append_only;
+pub(crate) mod properties;
+pub(crate) mod repairs;
+pub(crate) mod rules;
+pub(crate) mod tool_edits;
 
 use serde_json::{Value, json};
 
@@ -14,14 +18,40 @@ use crate::wire::document::Document;
 
 const BOUNDARY: &str = "<!-- OPENCLAW_CACHE_BOUNDARY -->";
 
+/// A fuzzer's bytes: a byte for each choice, and then text.
+struct Input<'a>(&'a [u8]);
+
+impl Input<'_> {
+    fn below(&mut self, count: usize) -> usize {
+        self.0.split_off_first().map_or(0, |byte| usize::from(*byte) % count)
+    }
+
+    fn flag(&mut self) -> bool {
+        self.below(2) == 1
+    }
+
+    fn one_of<T: Copy>(&mut self, all: &[T]) -> T {
+        all[self.below(all.len())]
+    }
+
+    fn some_of<T: Copy>(&mut self, all: &[T]) -> Vec<T> {
+        all.iter().copied().filter(|_| self.flag()).collect()
+    }
+
+    /// Up to the next NUL. `None` once the bytes have run out.
+    fn text(&mut self) -> Option<String> {
+        let text = self.0.split(|byte| *byte == 0).next().filter(|_| !self.0.is_empty())?;
+        self.0 = self.0.get(text.len() + 1..).unwrap_or_default();
+        Some(String::from_utf8_lossy(text).into())
+    }
+}
+
 /// A host with these Markdown plugins, each by its name, and this `host.toml`.
 fn host_with(plugins: &[(&str, &str)], config: &str) -> Host {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, text) in plugins {
-        std::fs::write(folder.path().join(format!("{name}.md")), text).unwrap();
-    }
-    let builder = Host::builder().config_text(config).plugin_dir(folder.path());
-    builder.cache_dir(folder.path().join("cache")).build().unwrap()
+    let builder = Host::builder().isolated(true).config_text(config);
+    let builder =
+        plugins.iter().fold(builder, |it, (name, text)| it.plugin(format!("{name}.md"), *text));
+    builder.build().unwrap()
 }
 
 /// The body after a plugin with a prefix, a section and a suffix has been applied to it.

@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
+#[cfg(test)]
 use proptest::prelude::*;
+#[cfg(test)]
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-use super::{BOUNDARY, block, cached, host_with, said};
+use super::{BOUNDARY, Input, block, cached, host_with, said};
 use crate::apply::{ApplyOptions, Call, Found};
+#[cfg(test)]
 use crate::base::testing::seeded;
 use crate::engine::host::Host;
 use crate::engine::request::Request;
@@ -36,6 +39,7 @@ fn through_gateway(client: &str, api: Api, body: &Value, placement: Placement) -
 }
 
 /// Any characters, mixed with all that a merge could take for structure.
+#[cfg(test)]
 fn text() -> impl Strategy<Value = String> {
     let structure = select(vec![
         "## Execution Bias",
@@ -60,37 +64,41 @@ fn text() -> impl Strategy<Value = String> {
         .prop_map(|it| it.concat())
 }
 
-/// A body with the blocks as parts of one list, or else as messages.
-fn body() -> impl Strategy<Value = (Api, Value)> {
-    let blocks = prop::collection::vec((text(), any::<bool>()), 1..4);
-    (blocks, 0..8).prop_map(|(blocks, shape)| {
-        let part = |(text, is_cached): &(String, bool)| {
-            if *is_cached { cached(text) } else { block(text) }
-        };
-        let parts: Vec<Value> = blocks.iter().map(part).collect();
-        let messages = |role| {
-            let leading = blocks.iter().map(|(text, _)| said(role, &**text));
-            leading.chain([said("user", "Go.")]).collect::<Vec<_>>()
-        };
-        match shape {
-            0 => (Api::Anthropic, json!({"system": parts, "messages": [said("user", "Go.")]})),
-            1 => {
-                (Api::OpenAiChat, json!({"messages": [said("system", parts), said("user", "Go.")]}))
-            }
-            2 => (Api::OpenAiChat, json!({"messages": messages("system")})),
-            6 => (Api::Ollama, json!({"messages": messages("system")})),
-            7 => (Api::Ollama, json!({"messages": messages("user")})),
-            3 => (Api::OpenAiResponses, json!({"input": messages("developer")})),
-            _ => {
-                let key = if shape == 4 { "systemInstruction" } else { "system_instruction" };
-                let parts = Value::from_iter(blocks.iter().map(|(text, _)| json!({"text": text})));
-                let contents = [json!({"parts": [{"text": "Go."}]})];
-                (Api::Gemini, json!({key: {"parts": parts}, "contents": contents}))
-            }
+const SHAPES: usize = 8;
+
+/// A body with the blocks as parts of one list, or else as messages. Each says whether it is cached.
+fn body_of(blocks: &[(String, bool)], shape: usize) -> (Api, Value) {
+    let part = |(text, is_cached): &(String, bool)| {
+        if *is_cached { cached(text) } else { block(text) }
+    };
+    let parts: Vec<Value> = blocks.iter().map(part).collect();
+    let messages = |role| {
+        let leading = blocks.iter().map(|(text, _)| said(role, &**text));
+        leading.chain([said("user", "Go.")]).collect::<Vec<_>>()
+    };
+    match shape {
+        0 => (Api::Anthropic, json!({"system": parts, "messages": [said("user", "Go.")]})),
+        1 => (Api::OpenAiChat, json!({"messages": [said("system", parts), said("user", "Go.")]})),
+        2 => (Api::OpenAiChat, json!({"messages": messages("system")})),
+        6 => (Api::Ollama, json!({"messages": messages("system")})),
+        7 => (Api::Ollama, json!({"messages": messages("user")})),
+        3 => (Api::OpenAiResponses, json!({"input": messages("developer")})),
+        _ => {
+            let key = if shape == 4 { "systemInstruction" } else { "system_instruction" };
+            let parts = Value::from_iter(blocks.iter().map(|(text, _)| json!({"text": text})));
+            let contents = [json!({"parts": [{"text": "Go."}]})];
+            (Api::Gemini, json!({key: {"parts": parts}, "contents": contents}))
         }
-    })
+    }
 }
 
+#[cfg(test)]
+fn body() -> impl Strategy<Value = (Api, Value)> {
+    let blocks = prop::collection::vec((text(), any::<bool>()), 1..4);
+    (blocks, 0..SHAPES).prop_map(|(blocks, shape)| body_of(&blocks, shape))
+}
+
+#[cfg(test)]
 fn placement() -> impl Strategy<Value = Placement> {
     select(vec![Placement::System, Placement::Tail])
 }
@@ -125,6 +133,49 @@ fn own_text(text: &str) -> String {
     }
 }
 
+fn check_only_ours_is_added(client: &str, api: Api, body: &Value, placement: Placement) {
+    let sent = through_gateway(client, api, body, placement);
+    for ours in [BLOCK, "Suffix."] {
+        let escaped = json!(ours).to_string();
+        assert_eq!(sent.to_string().matches(escaped.trim_matches('"')).count(), 1);
+    }
+    assert_eq!(without_ours(&sent), *body);
+}
+
+fn check_second_gateway(client: &str, api: Api, body: &Value, placement: Placement) {
+    // A tail takes the marker away, and the next gateway then splits at the breakpoint.
+    let has_both = [BOUNDARY, "cache_control"].iter().all(|it| body.to_string().contains(it));
+    if has_both && client == "openclaw" && placement == Placement::Tail {
+        return;
+    }
+    let once = through_gateway(client, api, body, placement);
+    let twice = through_gateway(client, api, &once, placement).to_string();
+    for ours in ["Prefix.", "Call.", "Act.", "Suffix."] {
+        assert_eq!(twice.matches(ours).count(), 1, "{ours} in {twice}");
+    }
+}
+
+/// Any system text, in any blocks of any API's body.
+pub(crate) fn fuzz_system_blocks(bytes: &[u8]) {
+    let mut input = Input(bytes);
+    let (shape, placement) =
+        (input.below(SHAPES), input.one_of(&[Placement::System, Placement::Tail]));
+    let client = input.one_of(&["pi", "claude-code"]);
+    let blocks = std::iter::from_fn(|| Some(input.flag()).zip(input.text()));
+    let blocks = Vec::from_iter(blocks.take(4).map(|(is_cached, text)| (text, is_cached)));
+    // The checks tell our text by these.
+    let ours = ["Prefix.", "Call.", "Act.", "Suffix.", "provider_instructions>", "turn_context>"];
+    if blocks.is_empty() || blocks.iter().any(|(text, _)| ours.iter().any(|it| text.contains(it))) {
+        return;
+    }
+    let (api, body) = body_of(&blocks, shape);
+    check_only_ours_is_added(client, api, &body, placement);
+    for client in ["claude-code", "openclaw"] {
+        check_second_gateway(client, api, &body, placement);
+    }
+}
+
+#[cfg(test)]
 proptest! {
     #![proptest_config(seeded(600))]
 
@@ -132,12 +183,7 @@ proptest! {
     fn taking_our_block_and_suffix_out_gives_back_the_callers_body(
         (api, body) in body(), client in select(vec!["pi", "claude-code"]), placement in placement(),
     ) {
-        let sent = through_gateway(client, api, &body, placement);
-        for ours in [BLOCK, "Suffix."] {
-            let escaped = json!(ours).to_string();
-            prop_assert_eq!(sent.to_string().matches(escaped.trim_matches('"')).count(), 1);
-        }
-        prop_assert_eq!(without_ours(&sent), body);
+        check_only_ours_is_added(client, api, &body, placement);
     }
 
     #[test]
@@ -153,14 +199,7 @@ proptest! {
     fn after_a_second_gateway_each_part_is_there_once(
         (api, body) in body(), client in select(vec!["claude-code", "openclaw"]), placement in placement(),
     ) {
-        // A tail takes the marker away, and the next gateway then splits at the breakpoint.
-        let has_both = [BOUNDARY, "cache_control"].iter().all(|it| body.to_string().contains(it));
-        prop_assume!(!(has_both && client == "openclaw" && placement == Placement::Tail));
-        let once = through_gateway(client, api, &body, placement);
-        let twice = through_gateway(client, api, &once, placement).to_string();
-        for ours in ["Prefix.", "Call.", "Act.", "Suffix."] {
-            prop_assert_eq!(twice.matches(ours).count(), 1, "{} in {}", ours, twice);
-        }
+        check_second_gateway(client, api, &body, placement);
     }
 }
 

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+#[cfg(test)]
 use proptest::prelude::*;
+#[cfg(test)]
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-use super::{block, host_with, said};
+use super::{Input, block, host_with, said};
 use crate::apply::ApplyOptions;
+#[cfg(test)]
 use crate::base::testing::seeded;
 use crate::engine::host::Host;
 use crate::wire::api::{Api, Message, PartKind, Role};
@@ -97,12 +100,15 @@ enum Step {
     },
 }
 
+const ROLES: [&str; 5] = ["user", "user", "assistant", "system", "developer"];
+const CALL_IDS: [&str; 5] =
+    ["call_0", "call_1", "abcDEF123", "functions.read:0", "toolu_01A09q90qw90lq917835lq9"];
+
+#[cfg(test)]
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let roles = select(vec!["user", "user", "assistant", "system", "developer"]);
+    let roles = select(ROLES.to_vec());
     let words = (roles, any::<bool>()).prop_map(|(role, in_parts)| Step::Words { role, in_parts });
-    let ids =
-        ["call_0", "call_1", "abcDEF123", "functions.read:0", "toolu_01A09q90qw90lq917835lq9"];
-    let ids = prop::collection::vec(select(ids.to_vec()), 1..4);
+    let ids = prop::collection::vec(select(CALL_IDS.to_vec()), 1..4);
     let calls = (ids, any::<bool>(), any::<bool>()).prop_map(|(ids, is_interrupted, has_words)| {
         Step::Calls { ids, is_interrupted, has_words }
     });
@@ -220,82 +226,125 @@ fn has_results(message: Message<'_>) -> bool {
     !message.result_ids().is_empty()
 }
 
+#[cfg(test)]
 fn conversation() -> impl Strategy<Value = (&'static str, Api, Vec<Step>)> {
     (select(MODELS.to_vec()), select(Api::ALL.to_vec()), steps())
 }
 
+fn check_no_text_is_lost(model: &str, api: Api, steps: &[Step]) {
+    let body = body_of(api, steps);
+    let once = repaired(model, api, &body);
+    let [mut before, mut after] = [&body, &once].map(|it| texts(&it.to_string()));
+    if !steps.iter().any(|it| matches!(it, Step::Calls { .. })) {
+        assert_eq!(&before, &after);
+    }
+    before.sort_unstable();
+    after.sort_unstable();
+    assert_eq!(before, after);
+    if api == Api::Ollama {
+        let messages = once["messages"].as_array().unwrap();
+        assert!(messages.iter().all(|it| !it["content"].is_array()));
+        let has_system = |it: &Value| it["messages"][0]["role"] == "system";
+        assert_eq!(has_system(&once), has_system(&body));
+    }
+    assert_eq!(repaired(model, api, &once), once);
+}
+
+fn check_calls_stay_paired(model: &str, api: Api, steps: &[Step]) {
+    read(api, &repaired(model, api, &body_of(api, steps)), |body| {
+        let mut open = Vec::new();
+        for message in body.history() {
+            let calls = message.calls().into_iter();
+            open.extend(calls.map(|(id, name)| (id.raw(), texts(name.raw())[0])));
+            for (id, text) in message.result_ids().iter().zip(texts(message.json.raw())) {
+                assert_eq!(open.remove(0), (id.raw(), text));
+            }
+            assert!(message.role() != Role::User || open.is_empty(), "a user comes between");
+        }
+        assert_eq!(open, []);
+    });
+}
+
+fn check_prefix_is_kept(model: &str, api: Api, steps: &[Step], cut: usize) {
+    let key = api.layout().conversation;
+    let [mut earlier, mut later] = [&steps[..cut.min(steps.len())], steps]
+        .map(|steps| repaired(model, api, &body_of(api, steps)));
+    if read(api, &earlier, |body| body.history().next().is_none()) {
+        return;
+    }
+    let [old, new] = [earlier[key].take(), later[key].take()];
+    assert_eq!(earlier, later);
+    let (last, settled) = old.as_array().unwrap().split_last().unwrap();
+    assert_eq!(settled, &new.as_array().unwrap()[..settled.len()]);
+    let grown = &new[settled.len()];
+    assert_eq!(&last["role"], &grown["role"]);
+    assert!(texts(&grown.to_string()).starts_with(&texts(&last.to_string())));
+}
+
+fn check_strict_template(api: Api, steps: &[Step]) {
+    read(api, &repaired(MODELS[5], api, &body_of(api, steps)), |body| {
+        assert!(body.blocks().len() <= 1);
+        let history = Vec::from_iter(body.history());
+        for message in &history {
+            let ids = message.calls().into_iter().map(|(id, _)| id.text().unwrap());
+            assert!(
+                ids.into_iter().all(|id| id.len() == 9 && id.chars().all(char::is_alphanumeric))
+            );
+            assert_ne!(message.role(), Role::System);
+            let kinds = message.content().parts().map(|it| it.kind() == PartKind::ToolResult);
+            assert!(BTreeSet::from_iter(kinds).len() <= 1, "words stand beside a result");
+        }
+        for pair in history.windows(2).filter(|pair| !has_results(pair[1])) {
+            let are_messages = pair.iter().all(|it| it.can_be_joined());
+            assert!(pair[1].role() != Role::User || pair[0].role() == Role::Assistant);
+            assert!(pair[0].role() != pair[1].role() || !are_messages);
+        }
+    });
+}
+
+/// A byte for each choice of a conversation's steps.
+pub(crate) fn fuzz_repairs(bytes: &[u8]) {
+    let mut input = Input(bytes);
+    let (model, api, cut) = (input.one_of(&MODELS), input.one_of(&Api::ALL), input.below(32));
+    let mut steps = Vec::new();
+    while steps.is_empty() || !input.0.is_empty() && steps.len() < 32 {
+        steps.push(match input.below(4) {
+            0 => Step::Calls {
+                ids: (0..=input.below(3)).map(|_| input.one_of(&CALL_IDS)).collect(),
+                is_interrupted: input.flag(),
+                has_words: input.flag(),
+            },
+            _ => Step::Words { role: input.one_of(&ROLES), in_parts: input.flag() },
+        });
+    }
+    check_no_text_is_lost(model, api, &steps);
+    check_calls_stay_paired(model, api, &steps);
+    check_prefix_is_kept(model, api, &steps, cut);
+    check_strict_template(api, &steps);
+}
+
+#[cfg(test)]
 proptest! {
     #![proptest_config(seeded(700))]
 
     #[test]
     fn no_text_is_lost_and_a_second_pass_changes_nothing((model, api, steps) in conversation()) {
-        let body = body_of(api, &steps);
-        let once = repaired(model, api, &body);
-        let [mut before, mut after] = [&body, &once].map(|it| texts(&it.to_string()));
-        if !steps.iter().any(|it| matches!(it, Step::Calls { .. })) {
-            prop_assert_eq!(&before, &after);
-        }
-        before.sort_unstable();
-        after.sort_unstable();
-        prop_assert_eq!(before, after);
-        if api == Api::Ollama {
-            let messages = once["messages"].as_array().unwrap();
-            prop_assert!(messages.iter().all(|it| !it["content"].is_array()));
-            let has_system = |it: &Value| it["messages"][0]["role"] == "system";
-            prop_assert_eq!(has_system(&once), has_system(&body));
-        }
-        prop_assert_eq!(repaired(model, api, &once), once);
+        check_no_text_is_lost(model, api, &steps);
     }
 
     #[test]
     fn each_call_stays_paired_with_its_result((model, api, steps) in conversation()) {
-        read(api, &repaired(model, api, &body_of(api, &steps)), |body| {
-            let mut open = Vec::new();
-            for message in body.history() {
-                let calls = message.calls().into_iter();
-                open.extend(calls.map(|(id, name)| (id.raw(), texts(name.raw())[0])));
-                for (id, text) in message.result_ids().iter().zip(texts(message.json.raw())) {
-                    assert_eq!(open.remove(0), (id.raw(), text));
-                }
-                assert!(message.role() != Role::User || open.is_empty(), "a user comes between");
-            }
-            assert_eq!(open, []);
-        });
+        check_calls_stay_paired(model, api, &steps);
     }
 
     #[test]
     fn a_growing_history_stays_a_prefix((model, api, steps) in conversation(), cut in 0..9usize) {
-        let key = api.layout().conversation;
-        let [mut earlier, mut later] = [&steps[..cut.min(steps.len())], &steps]
-            .map(|steps| repaired(model, api, &body_of(api, steps)));
-        prop_assume!(read(api, &earlier, |body| body.history().next().is_some()));
-        let [old, new] = [earlier[key].take(), later[key].take()];
-        prop_assert_eq!(earlier, later);
-        let (last, settled) = old.as_array().unwrap().split_last().unwrap();
-        prop_assert_eq!(settled, &new.as_array().unwrap()[..settled.len()]);
-        let grown = &new[settled.len()];
-        prop_assert_eq!(&last["role"], &grown["role"]);
-        prop_assert!(texts(&grown.to_string()).starts_with(&texts(&last.to_string())));
+        check_prefix_is_kept(model, api, &steps, cut);
     }
 
     #[test]
     fn a_strict_template_takes_the_result(api in select(Api::ALL.to_vec()), steps in steps()) {
-        read(api, &repaired(MODELS[5], api, &body_of(api, &steps)), |body| {
-            assert!(body.blocks().len() <= 1);
-            let history = Vec::from_iter(body.history());
-            for message in &history {
-                let ids = message.calls().into_iter().map(|(id, _)| id.text().unwrap());
-                assert!(ids.into_iter().all(|id| id.len() == 9 && id.chars().all(char::is_alphanumeric)));
-                assert_ne!(message.role(), Role::System);
-                let kinds = message.content().parts().map(|it| it.kind() == PartKind::ToolResult);
-                assert!(BTreeSet::from_iter(kinds).len() <= 1, "words stand beside a result");
-            }
-            for pair in history.windows(2).filter(|pair| !has_results(pair[1])) {
-                let are_messages = pair.iter().all(|it| it.can_be_joined());
-                assert!(pair[1].role() != Role::User || pair[0].role() == Role::Assistant);
-                assert!(pair[0].role() != pair[1].role() || !are_messages);
-            }
-        });
+        check_strict_template(api, &steps);
     }
 }
 

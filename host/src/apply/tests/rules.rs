@@ -1,14 +1,18 @@
 //! Request rules: what each action does to a request, and that it does nothing else.
 
+#[cfg(test)]
 use proptest::prelude::*;
+#[cfg(test)]
 use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
-use super::{host_with, said};
+use super::{Input, host_with, said};
 use crate::apply::{Applied, ApplyOptions};
+#[cfg(test)]
 use crate::base::testing::seeded;
 use crate::engine::host::Host;
-use crate::wire::api::Api;
+use crate::wire::api::{Api, Fields, Purpose};
+use crate::wire::document::Document;
 
 fn plugin(manifest: &str) -> String {
     format!("+++\n{manifest}\n+++\n")
@@ -249,6 +253,62 @@ fn without(json: &Value, paths: &[&[String]]) -> Option<Value> {
     Some(Value::Object(kept.collect())).filter(|it| *it != json!({}))
 }
 
+/// The request has the fields of `given`, with these `values` in JSON.
+fn check_only_named_fields_change(
+    api: Api,
+    actions: &[(&str, &str)],
+    given: &[(&str, &str)],
+    values: &[&str],
+) {
+    let empty = Document::parse("{}").unwrap();
+    let path_of = |name: &str| {
+        Fields { api, json: empty.root() }
+            .path_of(&name.to_owned().try_into().unwrap(), Purpose::Turn)
+    };
+    // A tree would respell each of these, so they show that the bytes around a field are copied.
+    const ODD: &str = r#""odd" : [ 1.50, 123456789012345678901, "\u00e9" ]"#;
+    let mut own = json!({api.layout().conversation: [{"role": "user"}]});
+    for (path, value) in given.iter().filter_map(|it| path_of(it.0)).zip(values) {
+        let (last, holders) = path.split_last().unwrap();
+        let holder = holders.iter().fold(&mut own, |json, key| &mut json[key]);
+        (holder[last], holder["odd"]) = (value.parse().unwrap(), 0.into());
+    }
+    let body = own.to_string().replace(r#""odd":0"#, ODD);
+    let host =
+        host(&String::from_iter(actions.iter().map(|it| format!("[[request]]\n{}\n", it.1))));
+    let options = ApplyOptions::new(api).model("m");
+    let sent = host.apply(&body, &options).unwrap().body;
+
+    assert_eq!(sent.matches(ODD).count(), body.matches(ODD).count());
+    let named = Vec::from_iter(actions.iter().filter_map(|it| path_of(it.0)));
+    let named = Vec::from_iter(named.iter().map(Vec::as_slice));
+    let [before, after] =
+        [&body, &sent].map(|it| without(&it.parse().unwrap(), &named).unwrap().to_string());
+    assert_eq!(before, after);
+    assert_eq!(host.apply(&sent, &options).unwrap().body, sent);
+}
+
+/// Any of the actions, on fields that hold any JSON.
+pub(crate) fn fuzz_rules(bytes: &[u8]) {
+    let mut input = Input(bytes);
+    let (api, actions, given) =
+        (input.one_of(&Api::ALL), input.some_of(&ACTIONS), input.some_of(&ACTIONS));
+    let text = input.text().unwrap_or_default();
+    // The check marks the bytes around a field with this key, and puts the value three levels down.
+    let is_value = |line: &&str| {
+        [line.to_string(), format!("[[[{line}]]]")]
+            .iter()
+            .all(|json| json.parse::<Value>().is_ok_and(|it| !it.to_string().contains("odd")))
+    };
+    check_only_named_fields_change(
+        api,
+        &actions,
+        &given,
+        &Vec::from_iter(text.lines().filter(is_value)),
+    );
+}
+
+#[cfg(test)]
 proptest! {
     #![proptest_config(seeded(150))]
 
@@ -259,31 +319,6 @@ proptest! {
         given in subsequence(ACTIONS.to_vec(), 0..8),
         values in prop::collection::vec(select(vec!["7", "1.50", "true", "null", r#""low""#, "{}"]), 8),
     ) {
-        use crate::wire::api::{Fields, Purpose};
-        use crate::wire::document::Document;
-
-        let empty = Document::parse("{}").unwrap();
-        let path_of = |name: &str| {
-            Fields { api, json: empty.root() }.path_of(&name.to_owned().try_into().unwrap(), Purpose::Turn)
-        };
-        // A tree would respell each of these, so they show that the bytes around a field are copied.
-        const ODD: &str = r#""odd" : [ 1.50, 123456789012345678901, "\u00e9" ]"#;
-        let mut own = json!({api.layout().conversation: [{"role": "user"}]});
-        for (path, value) in given.iter().filter_map(|it| path_of(it.0)).zip(values) {
-            let (last, holders) = path.split_last().unwrap();
-            let holder = holders.iter().fold(&mut own, |json, key| &mut json[key]);
-            (holder[last], holder["odd"]) = (value.parse().unwrap(), 0.into());
-        }
-        let body = own.to_string().replace(r#""odd":0"#, ODD);
-        let host = host(&String::from_iter(actions.iter().map(|it| format!("[[request]]\n{}\n", it.1))));
-        let options = ApplyOptions::new(api).model("m");
-        let sent = host.apply(&body, &options).unwrap().body;
-
-        prop_assert_eq!(sent.matches(ODD).count(), body.matches(ODD).count());
-        let named = Vec::from_iter(actions.iter().filter_map(|it| path_of(it.0)));
-        let named = Vec::from_iter(named.iter().map(Vec::as_slice));
-        let [before, after] = [&body, &sent].map(|it| without(&it.parse().unwrap(), &named).unwrap().to_string());
-        prop_assert_eq!(before, after);
-        prop_assert_eq!(host.apply(&sent, &options).unwrap().body, sent);
+        check_only_named_fields_change(api, &actions, &given, &values);
     }
 }
