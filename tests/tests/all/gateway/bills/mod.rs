@@ -159,7 +159,7 @@ fn figures_match_the_bills(api: Api) {
          models.'*' = {{ cache-minimum = {MINIMUM}, cache-lifetime = {} }}\nplugin-dirs = []",
         LIFETIME.as_secs()
     );
-    dir.write("host.toml", config).write("plugins/house.md", format!("+++\n+++\n{}", prose(1, 40)));
+    dir.write("host.toml", config).write("plugins/house.md", format!("+++\n+++\n{}", prose(1, 120)));
     let servers = ROUTES.map(|flags| dir.serve(&format!("--upstream {}/v1 {flags}", upstream.url)));
 
     let mut reported = HashMap::<String, [f64; 4]>::new();
