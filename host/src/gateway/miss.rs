@@ -34,11 +34,14 @@ pub(super) fn judge(
     let tokens = due.saturating_sub(cached);
     let is_rounding = cached > 0 && tokens <= ROUNDING_TOKENS.min(due / 10);
     let minimum = facts.cache_minimum().map(|it| it as u64);
-    if tokens == 0 || is_rounding || (cached == 0 && minimum.is_some_and(|it| due < it)) {
+    let held = before.cached.unwrap_or(0).saturating_add(before.written);
+    if tokens == 0 || is_rounding {
         return None;
+    } else if held == 0 && cached == 0 && minimum.is_some_and(|it| due < it) {
+        // It was too short to be cached, so a change costs nothing yet.
+        return finding.map(|finding| (finding.miss, 0));
     }
 
-    let held = before.cached.unwrap_or(0).saturating_add(before.written);
     let is_unmarked = facts.is_claude()
         && previous.sent.leaves_history_unmarked()
         && cached + ROUNDING_TOKENS >= held;
@@ -49,7 +52,7 @@ pub(super) fn judge(
         _ if lifetime.is_some_and(|kept| idle >= kept) => expired(idle, facts),
         Some(finding) => finding.miss,
         None if tokens <= ROUNDING_TOKENS.max(facts.cache_block()) => return None,
-        None if held == 0 && due < minimum.unwrap_or(USUAL_MINIMUM) => return None,
+        None if held == 0 && minimum.is_none() && due < USUAL_MINIMUM => return None,
         None if left.is_some_and(|it| it.passing > 0 && cached + ROUNDING_TOKENS >= it.lasting) => {
             tail_moved()
         }

@@ -44,6 +44,36 @@ fn processed(turns: &[Completion]) -> u64 {
     turns.iter().map(|turn| turn.processed).sum()
 }
 
+#[test]
+#[ignore = "needs llama-server and the model of .ci/tools/llama.sh"]
+fn the_figures_agree_with_the_servers_own_counts() {
+    let (llama, dir) = (LlamaServer::for_counting(), Scratch::new());
+    for change in
+        [Change::Nothing, Change::Clock, Change::RetrievedLast, Change::Memory, Change::Commands]
+    {
+        let [(without, off), (with, on)] = ["", "--append-only"].map(|flags| {
+            llama.clear_cache();
+            let gateway = llama.behind_gateway(&dir, flags);
+            let (turns, status) = (play(&gateway.url, change), gateway.get("/api/cache").json());
+            let missed = turns.windows(2).filter(|_| change != Change::Commands);
+            let missed = missed.map(|it| {
+                it[0].input_tokens().min(it[1].input_tokens()).saturating_sub(it[1].reused)
+            });
+            let (missed, lost) =
+                (missed.sum::<u64>() as f64, status["lost"]["tokens"].as_f64().unwrap());
+            let input = turns.iter().map(Completion::input_tokens).sum::<u64>() as f64;
+            println!("{change:?} `{flags}`: lost {lost}, truly {missed}, of {input}");
+            // A miss of under a tenth of a request is not reported.
+            assert!(lost <= missed && missed - lost < 0.1 * input);
+            (processed(&turns) as f64, status["append-only"].clone())
+        });
+        let estimates =
+            [&off["savable-tokens"], &on["saved-tokens"]].map(|it| it.as_f64().unwrap());
+        println!("{change:?}: savable and saved {estimates:?}, truly {}", without - with);
+        assert!(estimates.iter().all(|it| (it - (without - with)).abs() <= 0.1 * without));
+    }
+}
+
 macro_rules! share_is_under {
     ($name:ident, $change:ident, $limit:expr) => {
         #[test]

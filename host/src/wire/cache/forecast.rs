@@ -117,7 +117,9 @@ impl Shape {
                 Place::System(end) => {
                     let whole = end.checked_sub(1)? / STRETCH_BYTES;
                     let part = &prefix.system.as_bytes()[whole * STRETCH_BYTES..end];
-                    Some(entry(system_start + whole, stretch(part)))
+                    // A block that has grown is another block, even if this stretch is as it was.
+                    let part = stretch(part);
+                    Some(entry(system_start + whole, Piece { digest: !part.digest, ..part }))
                 }
                 _ => None,
             });

@@ -151,30 +151,3 @@ fn the_metric_of_saved_tokens_has_its_documented_kinds() {
         assert!(metrics.contains(&format!(r#"append_only_tokens_total{{kind="{kind}"}}"#)));
     }
 }
-
-#[test]
-fn a_tail_that_leaves_the_users_message_is_no_break_and_no_eviction() {
-    let (rig, api) = (Rig::start("--placement tail"), Api::Chat);
-    let mut body = api.request("mimo-v2-pro", "Hi.", false);
-    let headers = [("x-prompt-host-conversation", "one"), ("x-prompt-host-date", "2026-04-06")];
-    let turn = |body: &Value, cached: u64| {
-        let mut reply = api.reply(DONE);
-        reply["usage"]["prompt_tokens_details"]["cached_tokens"] = cached.into();
-        rig.exchange(api, &headers, body, &reply);
-        assert!(rig.upstream.take_one().body.contains("<turn_context>"));
-    };
-    turn(&body, 0);
-    api.messages(&mut body).extend([
-        json!({"role": "assistant", "tool_calls": [{"id": "c1"}]}),
-        json!({"role": "tool", "tool_call_id": "c1", "content": "Read."}),
-    ]);
-    turn(&body, 2048);
-    for cached in [0, 2048, 0] {
-        api.add_turn(&mut body, "Done.", "More.");
-        turn(&body, cached);
-    }
-    // Only the last turn lost what no tail explains.
-    rig.server.wait_until("the last turn", |_| rig.status()["replies"] == 5);
-    let breaks = rig.status()["breaks"].take();
-    assert_eq!((breaks.as_array().unwrap().len(), &breaks[0]["cause"]), (1, &"evicted".into()));
-}

@@ -15,6 +15,7 @@ mod diagnosis;
 mod encodings;
 mod errors;
 mod failures;
+mod figures;
 mod forwarding;
 mod gemini;
 mod identity;

@@ -144,7 +144,7 @@ fn plugins_get_the_local_date_and_the_provider_and_the_log_goes_to_its_file() {
     let body = rig.upstream.take_one().body;
     assert!(Regex::new(r"It is \d{4}-\d\d-\d\d\.").unwrap().is_match(&body), "{body}");
     assert!(body.contains("The house rules.") && body.contains("provider is acme."), "{body}");
-    assert!(run.stderr.starts_with("\ncache hit rate") && !run.stderr.contains("listening"));
+    assert!(run.stderr.starts_with("\nspent: ") && !run.stderr.contains("listening"));
     assert!(rig.dir.read("log").contains("listening"));
 
     let line = "--upstream URL/given --provider other -- agent";

@@ -244,19 +244,3 @@ fn tools_are_sorted_though_no_plugin_applies() {
         }
     }
 }
-
-#[test]
-fn the_status_says_what_was_saved_or_what_would_have_been() {
-    for (rig, key, line) in [
-        (Rig::start(""), "savable-tokens", "append-only: off; it would have saved up to"),
-        (start(), "saved-tokens", "turns: new x1, updated x1"),
-    ] {
-        let mut talk = rig.editor(Api::Chat, PLAIN_MODEL, "# Rules\n- One.");
-        talk.send();
-        let second = talk.system("# Rules\n- One.\n- Two.").say("More.").send();
-        assert_eq!(second.cache.is_empty(), key == "savable-tokens");
-        let tokens = rig.status()["append-only"][key].as_u64().unwrap();
-        assert!((1000..=2000).contains(&tokens), "{tokens}");
-        rig.dir.run(&format!("status --url {}", rig.server.url)).succeeds().prints(&[line]);
-    }
-}

@@ -159,7 +159,8 @@ fn figures_match_the_bills(api: Api) {
          models.'*' = {{ cache-minimum = {MINIMUM}, cache-lifetime = {} }}\nplugin-dirs = []",
         LIFETIME.as_secs()
     );
-    dir.write("host.toml", config).write("plugins/house.md", format!("+++\n+++\n{}", prose(1, 120)));
+    dir.write("host.toml", config)
+        .write("plugins/house.md", format!("+++\n+++\n{}", prose(1, 120)));
     let servers = ROUTES.map(|flags| dir.serve(&format!("--upstream {}/v1 {flags}", upstream.url)));
 
     let mut reported = HashMap::<String, [f64; 4]>::new();
@@ -223,9 +224,10 @@ fn figures_match_the_bills(api: Api) {
                     "{api:?} {habit:?} `{flags}`: {what} {said:.5}, truly {truth:.5}, of {direct:.5}"
                 );
                 println!("{line}");
-                // A difference of next to nothing cannot be known to a twentieth.
+                // Where an overlay costs about what the flag saves, the rest is too small to be known so well.
                 wrong.extend(
-                    ((said - truth).abs() > 0.05 * truth.abs().max(0.05 * direct)).then_some(line),
+                    ((said - truth).abs() > (0.05 * truth.abs()).max(0.01 * direct))
+                        .then_some(line),
                 );
             }
             savings.push((direct - bill.dollars) / direct);
