@@ -189,7 +189,10 @@ impl Shape {
             let is_whole = |it: &Entry| {
                 self.pieces.get(it.index).is_some_and(|piece| piece.digest == it.digest)
             };
-            let serves = |it: &&Entry| it.index <= *count && (is_whole(it) || own.contains(it));
+            let is_within = |it: &Entry| it.index < *count && *count >= self.starts[1];
+            let serves = |it: &&Entry| {
+                is_within(it) || it.index <= *count && (is_whole(it) || own.contains(it))
+            };
             entries.extend(earlier.entries.iter().filter(serves));
         }
         let last = own.last().map_or(0, |it| it.size);

@@ -249,6 +249,6 @@ fn a_mistake_in_prices_gets_its_key() {
     ] {
         let dir = Scratch::new();
         dir.write("host.toml", format!("[prices.\"acme-*\"]\n{line}"));
-        dir.run("render --model x").exits(2).says(&["prices", "acme-*", key]);
+        dir.run("render --model x").exits(1).says(&["prices", "acme-*", key]);
     }
 }
