@@ -70,7 +70,8 @@ fn the_figures_agree_with_the_servers_own_counts() {
         let estimates =
             [&off["savable-tokens"], &on["saved-tokens"]].map(|it| it.as_f64().unwrap());
         println!("{change:?}: savable and saved {estimates:?}, truly {}", without - with);
-        assert!(estimates.iter().all(|it| (it - (without - with)).abs() <= 0.1 * without));
+        // An update's tag has more tokens than its bytes suggest.
+        assert!(estimates.iter().all(|it| (it - (without - with)).abs() <= 50.0 * TURNS as f64));
     }
 }
 
