@@ -44,7 +44,7 @@ fn read_as(framing: Framing, bytes: &[u8], chunk_size: usize) -> Vec<String> {
     if let Ok(body) = Document::from_bytes(bytes) {
         whole.iter_mut().for_each(|reply| reply.read_body(&body));
     }
-    for usage in summaries.iter().chain(&whole).filter_map(Reply::usage) {
+    for usage in summaries.iter().chain(&whole).flat_map(Reply::usage) {
         assert!(usage.cached <= Some(usage.input));
     }
     data
