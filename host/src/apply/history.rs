@@ -137,20 +137,26 @@ struct Answer {
     is_distinct: bool,
 }
 
-/// The keys by which a request may find an earlier turn, each list with the likeliest first.
+/// The keys by which a request may find the turn before it, each list with the likeliest first.
 pub(crate) struct Lookups {
     /// Keys of ids that no other conversation has.
     pub ids: Vec<Key>,
     /// Keys of ids such as `call_0`, which some servers give in every conversation.
     pub counters: Vec<Key>,
-    /// Keys of each earlier request that this one may extend or repeat.
+    /// Keys of the requests that this one may extend or repeat.
     pub prefixes: Vec<Key>,
     /// The same in a session, where the system text differs at most in its digits.
     pub alike: Vec<Key>,
-    /// Keys of replies that say by themselves which conversation they are from.
-    pub replies: Vec<Key>,
-    /// Keys of each reply together with the message before it.
-    pub pairs: Vec<Key>,
+}
+
+/// The keys of turns that an edited history may share with a line, or what those led to.
+pub(crate) struct SharedTurns<T> {
+    /// Of the requests before the one that it would extend.
+    pub prefixes: Vec<T>,
+    /// Of replies that say by themselves which conversation they are from.
+    pub replies: Vec<T>,
+    /// Of each reply together with the message before it.
+    pub pairs: Vec<T>,
 }
 
 impl Answer {
@@ -242,39 +248,38 @@ impl History {
         self.starts_with(other) && self.answers.get(1).is_some_and(|it| it.start >= other.0)
     }
 
-    /// Unless it `is_edited`, only those that may lead to the turn which it extends or repeats.
-    pub fn lookups(&self, is_edited: bool) -> Lookups {
-        let shared = if is_edited { &self.answers[..] } else { &[] };
+    pub fn lookups(&self) -> Lookups {
         let ids = |are_counters: bool| {
             let alike = self.ids.iter().filter(|id| is_counter(id) == are_counters);
             alike.map(|id| self.base.with_upstream_id(id)).collect()
         };
-        let mut prefixes = Vec::new();
-        if let Some(latest) = self.answers.first() {
-            prefixes.extend(self.prefix_keys(self.digests.len(), None));
-            prefixes.extend(self.prefix_keys(latest.start, Some(latest.words)));
-            for answer in shared.iter().skip(1) {
-                // A history that was edited must share a turn of the model's, and not just its opening.
-                let bare = self.base.with_digest("history", self.chains[answer.start]);
-                match self.is_opening(answer.start) {
-                    true => prefixes.extend(self.narrowed(bare.with_digest("reply", answer.words))),
-                    false => prefixes.push(bare),
-                }
-            }
-        }
+        let ends = self
+            .answers
+            .first()
+            .map(|latest| [(self.digests.len(), None), (latest.start, Some(latest.words))]);
+        let ends = || ends.into_iter().flatten();
         Lookups {
             ids: ids(false),
             counters: ids(true),
+            prefixes: ends().flat_map(|(length, reply)| self.prefix_keys(length, reply)).collect(),
+            alike: ends().filter_map(|(length, reply)| self.alike_key(length, reply)).collect(),
+        }
+    }
+
+    pub fn shared_turns(&self) -> SharedTurns<Key> {
+        let mut prefixes = Vec::new();
+        for answer in self.answers.iter().skip(1) {
+            // A history that was edited must share a turn of the model's, and not just its opening.
+            let bare = self.base.with_digest("history", self.chains[answer.start]);
+            match self.is_opening(answer.start) {
+                true => prefixes.extend(self.narrowed(bare.with_digest("reply", answer.words))),
+                false => prefixes.push(bare),
+            }
+        }
+        SharedTurns {
             prefixes,
-            alike: self.answers.first().map_or_else(Vec::new, |latest| {
-                let repeated = self.alike_key(self.digests.len(), None);
-                repeated
-                    .into_iter()
-                    .chain(self.alike_key(latest.start, Some(latest.words)))
-                    .collect()
-            }),
-            replies: shared.iter().filter_map(|it| self.reply_key(it)).collect(),
-            pairs: shared.iter().map(|it| self.pair_key(it)).collect(),
+            replies: self.answers.iter().filter_map(|it| self.reply_key(it)).collect(),
+            pairs: self.answers.iter().map(|it| self.pair_key(it)).collect(),
         }
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::store::{Found, Turn};
-use crate::apply::history::{History, Keys, Lookups};
+use super::store::{Found, Store, Turn};
+use crate::apply::history::{History, Keys, Lookups, SharedTurns};
 use crate::apply::key::Key;
 
 /// A request's keys, or what they led to, by what each kind says. See [`Lookups`] for the history's.
@@ -15,8 +16,6 @@ pub(super) struct Groups<T> {
     counters: Vec<T>,
     prefixes: Vec<T>,
     alike: Vec<T>,
-    replies: Vec<T>,
-    pairs: Vec<T>,
     pub session: Vec<T>,
     /// The turn before it, under any credential.
     renewed: Vec<T>,
@@ -27,17 +26,14 @@ pub(super) struct Groups<T> {
 }
 
 impl Groups<Key> {
-    pub fn of(keys: &Keys, clockless: Option<Key>, opening: Option<Key>, is_edited: bool) -> Self {
-        let Lookups { ids, counters, prefixes, alike, replies, pairs } =
-            keys.history.lookups(is_edited);
+    pub fn of(keys: &Keys, clockless: Option<Key>, opening: Option<Key>) -> Self {
+        let Lookups { ids, counters, prefixes, alike } = keys.history.lookups();
         Self {
             follows: keys.follows.clone(),
             ids,
             counters,
             prefixes,
             alike,
-            replies,
-            pairs,
             session: Vec::from_iter(keys.session),
             renewed: Vec::from_iter(keys.renewed()),
             recent: Vec::from_iter(clockless),
@@ -67,8 +63,6 @@ impl Groups<Key> {
             counters: each(&self.counters),
             prefixes: each(&self.prefixes),
             alike: each(&self.alike),
-            replies: each(&self.replies),
-            pairs: each(&self.pairs),
             session: each(&self.session),
             renewed: each(&self.renewed),
             recent: each(&self.recent),
@@ -108,14 +102,26 @@ fn is_newest(found: &Found) -> bool {
 }
 
 impl Groups<Found> {
-    pub fn ancestry(&self, history: &History) -> Option<Ancestry> {
-        let child = self.followed(history).map(Ancestry::child_of);
-        child.or_else(|| self.edited_line(history).map(Ancestry::after))
-    }
-
-    /// The turn that the request directly follows.
-    pub fn followed(&self, history: &History) -> Option<&Found> {
-        self.follows.first().or_else(|| self.parent(history))
+    /// `None` if the store fails. The request has waited `since` then.
+    pub async fn ancestry(
+        &self,
+        history: &History,
+        store: &Store,
+        since: Instant,
+    ) -> Option<Option<Ancestry>> {
+        if let Some(followed) = self.follows.first().or_else(|| self.parent(history)) {
+            return Some(Some(Ancestry::child_of(followed)));
+        }
+        // The usual turn is found above, and is spared these keys, which are ten times as many.
+        let SharedTurns { prefixes, replies, pairs } = history.shared_turns();
+        let mut answers =
+            store.find(&[&*prefixes, &replies, &pairs].concat(), since).await?.into_iter();
+        let [prefixes, replies, pairs] = [prefixes, replies, pairs]
+            .map(|keys| answers.by_ref().take(keys.len()).flatten().collect());
+        Some(
+            self.edited_line(history, &SharedTurns { prefixes, replies, pairs })
+                .map(Ancestry::after),
+        )
     }
 
     /// The request that this one extends by a turn, or repeats.
@@ -139,16 +145,21 @@ impl Groups<Found> {
     }
 
     /// The end of the line that an edited history shares a turn with, and the most messages.
-    fn edited_line(&self, history: &History) -> Option<&Arc<Turn>> {
+    fn edited_line<'a>(
+        &'a self,
+        history: &History,
+        shared: &'a SharedTurns<Found>,
+    ) -> Option<&'a Arc<Turn>> {
         let counters = self.counters.iter().filter(|it| it.newest.filed.system == history.system);
         // One short exchange may be in many conversations. It counts with a second of the same
         // line, or if the history is that line's with its start dropped.
-        let pairs = self.pairs.iter().filter(|it| {
+        let pairs = shared.pairs.iter().filter(|it| {
             let later = it.newest.sent.messages.get(1..).unwrap_or_default();
-            self.pairs.iter().filter(|other| other.newest.line == it.newest.line).count() > 1
+            shared.pairs.iter().filter(|other| other.newest.line == it.newest.line).count() > 1
                 || history.digests.first().is_some_and(|first| later.contains(first))
         });
-        let sure = self.ids.iter().chain(&self.prefixes).chain(&self.replies);
+        let sure =
+            self.ids.iter().chain(&self.prefixes).chain(&shared.prefixes).chain(&shared.replies);
         let mut lines = HashSet::new();
         let ends = sure.chain(counters).chain(pairs).map(|found| &found.newest);
         let ends: Vec<&Arc<Turn>> = ends.filter(|turn| lines.insert(turn.line)).collect();
@@ -156,8 +167,8 @@ impl Groups<Found> {
             return ends.first().copied();
         }
         let own: HashSet<_> = history.digests.iter().collect();
-        let shared =
+        let in_common =
             |turn: &&Arc<Turn>| turn.sent.messages.iter().filter(|it| own.contains(it)).count();
-        ends.into_iter().rev().max_by_key(shared)
+        ends.into_iter().rev().max_by_key(in_common)
     }
 }

@@ -113,24 +113,19 @@ impl Conversations {
     ) -> (Position, Arc<Host>) {
         let clockless = self.is_append_only.then(|| call.clockless_key(keys.scope)).flatten();
         let opening = self.opening_key(&keys).filter(|_| keys.history.has_answers());
-        let (since, mut is_edited) = (Instant::now(), false);
-        // The usual turn follows another, and is found by a tenth of its keys.
-        let (found, lost) = loop {
-            let wanted = Groups::of(&keys, clockless, opening, is_edited);
-            let Some(answers) = self.store.find(&wanted.all(), since).await else {
-                break (wanted.answered_by(Vec::new()), RebaseReason::StoreFailed);
-            };
-            let found = wanted.answered_by(answers);
-            if is_edited || !keys.history.has_answers() || found.followed(&keys.history).is_some() {
-                break (found, RebaseReason::NoRecord);
-            }
-            is_edited = true;
-        };
+        let (wanted, since) = (Groups::of(&keys, clockless, opening), Instant::now());
+        let answers = self.store.find(&wanted.all(), since).await;
+        let has_failed = answers.is_none();
+        let found = wanted.answered_by(answers.unwrap_or_default());
+        let ancestry =
+            if has_failed { None } else { found.ancestry(&keys.history, &self.store, since).await };
+        let lost =
+            if ancestry.is_some() { RebaseReason::NoRecord } else { RebaseReason::StoreFailed };
 
         // A first reply is what links a second turn whose system text has changed. With none on
         // record, the opening has to do.
         let opened = found.opened.first().filter(|_| !self.reads_replies);
-        let ancestry = found.ancestry(&keys.history).or_else(|| opened.map(Ancestry::child_of));
+        let ancestry = ancestry.flatten().or_else(|| opened.map(Ancestry::child_of));
         let session = found.session.first().map(|it| &it.newest);
         let known = ancestry.as_ref().map(|it| &it.relative).or(session);
         let mut conversation = known.map_or_else(

@@ -51,6 +51,9 @@ impl Boundary {
     /// `breakpoint` is the end of the last block that has one.
     fn find(text: &str, breakpoint: Option<usize>) -> Self {
         let unmarked = Self::at(breakpoint.unwrap_or(text.len()));
+        if !has_marker(text) {
+            return unmarked;
+        }
         let [boundaries, ends] = [BOUNDARY, STABLE_END]
             .map(|marker| memmem::find_iter(text.as_bytes(), marker).collect::<Vec<_>>());
         if boundaries.is_empty() && ends.is_empty() {

@@ -278,7 +278,10 @@ fn comment_in(line: &str, was_open: bool) -> Option<bool> {
     let (mut rest, mut state) = (line, was_open.then_some(true));
     loop {
         let is_open = state == Some(true);
-        let Some((before, after)) = rest.split_once(if is_open { "-->" } else { "<!--" }) else {
+        let sign = if is_open { "-->" } else { "<!--" };
+        // Few lines have it, and `contains` is many times as quick to say so.
+        let Some((before, after)) = rest.contains(sign).then(|| rest.split_once(sign)).flatten()
+        else {
             return state;
         };
         let in_code = !is_open && before.matches('`').count() % 2 == 1;

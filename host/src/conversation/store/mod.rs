@@ -174,6 +174,11 @@ pub(crate) trait Backend: Send + Sync {
         since: Instant,
     ) -> BoxFuture<'a, Option<Vec<Option<Record>>>>;
 
+    /// A guess at the line that `key` is linked to, so that one call can get both.
+    fn likely_line(&self, _key: Key) -> Option<Key> {
+        None
+    }
+
     fn put(&self, batch: Batch, since: Instant) -> BoxFuture<'_, ()>;
 
     /// It takes no longer with more conversations.
@@ -193,19 +198,24 @@ impl Store {
 
     /// One answer for each key, or `None` if the store failed. The request has waited `since` then.
     pub async fn find(&self, keys: &[Key], since: Instant) -> Option<Vec<Option<Found>>> {
-        let records = self.0.get(keys, since).await?;
-        let links = Vec::from_iter(records.into_iter().map(|record| record?.into_link()));
+        if keys.is_empty() {
+            return Some(Vec::new());
+        }
+        let likely = BTreeSet::from_iter(keys.iter().filter_map(|key| self.0.likely_line(*key)));
+        let asked = Vec::from_iter(keys.iter().chain(&likely).copied());
+        let mut records = self.0.get(&asked, since).await?.into_iter();
+        let links = Vec::from_iter(records.by_ref().take(keys.len()).map(|it| it?.into_link()));
+        let mut lines = BTreeMap::from_iter(likely.into_iter().zip(records));
         // Most of a request's keys lead to the same line.
-        let wanted = BTreeSet::from_iter(links.iter().flatten().map(|link| link.line));
-        let wanted = Vec::from_iter(wanted);
-        let records =
-            if wanted.is_empty() { Vec::new() } else { self.0.get(&wanted, since).await? };
-        let lines: BTreeMap<Key, Arc<Line>> = std::iter::zip(wanted, records)
-            .filter_map(|(key, record)| Some((key, record?.into_line()?)))
-            .collect();
+        let wanted = links.iter().flatten().map(|link| link.line);
+        let wanted =
+            Vec::from_iter(BTreeSet::from_iter(wanted.filter(|it| !lines.contains_key(it))));
+        if !wanted.is_empty() {
+            lines.extend(wanted.iter().copied().zip(self.0.get(&wanted, since).await?));
+        }
         let follow = |link: Option<Arc<Link>>| {
             let Link { line, turn, filed } = *link?;
-            let line = lines.get(&line)?;
+            let Some(Record::Line(line)) = lines.get(&line)? else { return None };
             let turn = line.turns().find(|it| it.id == turn).cloned();
             Some(Found { filed, turn, newest: Arc::clone(&line.newest) })
         };

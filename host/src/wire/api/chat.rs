@@ -77,7 +77,10 @@ impl Dialect for Chat {
 
     fn tool_name<'d>(&self, tool: Json<'d>) -> Option<Cow<'d, str>> {
         let name_in = |kind: &str| tool.at(&[kind, "name"]);
-        name_in("function").or(name_in("custom")).or(tool.get("name")).text()
+        name_in("function")
+            .if_set()
+            .unwrap_or_else(|| name_in("custom").or(tool.get("name")))
+            .text()
     }
 
     /// OpenRouter and vLLM have these fields, and routers pass on Anthropic's.

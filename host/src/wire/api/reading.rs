@@ -58,12 +58,12 @@ pub(crate) trait Reader: Sized {
 impl<'d> Message<'d> {
     /// The pieces that a cache can end between: the message without its content, then each block.
     pub fn pieces<R: Reader>(self) -> impl Iterator<Item = R> {
-        let key = self.read_key();
+        let (key, content) = self.read_content();
         let holder = if self.json.is_text() { PLAIN_ENVELOPE.root() } else { self.json };
         let envelope = unmarked_fields(holder).filter(|(name, value)| {
             value.is_set() && !name.is(key) && !(name.is("type") && value.is("message"))
         });
-        let blocks = self.blocks().map(|block| {
+        let blocks = blocks_of(content).map(|block| {
             let is_plain = block.get("text").is_text()
                 && unmarked_fields(block).all(|(key, _)| key.is_any_of(&["type", "text"]));
             unmarked(if is_plain { block.get("text") } else { block })
@@ -86,17 +86,22 @@ impl<'d> Message<'d> {
     }
 
     fn blocks(self) -> impl Iterator<Item = Json<'d>> {
-        let Self { json, .. } = self;
-        let content = if json.is_text() { json } else { json.get(self.read_key()) };
-        content.if_set().filter(|content| !content.is_array()).into_iter().chain(content.items())
+        blocks_of(self.read_content().1)
     }
 
-    /// The key of its content, or of the result that stands in the place of that.
-    fn read_key(self) -> &'static str {
-        Some(self.api.layout().content)
-            .filter(|key| self.json.get(key).is_set())
-            .unwrap_or("output")
+    /// Its content, or the result that stands in the place of that, with its key.
+    fn read_content(self) -> (&'static str, Json<'d>) {
+        let key = self.api.layout().content;
+        match self.json.get(key).if_set() {
+            Some(content) => (key, content),
+            None if self.json.is_text() => ("output", self.json),
+            None => ("output", self.json.get("output")),
+        }
     }
+}
+
+fn blocks_of(content: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    content.if_set().filter(|content| !content.is_array()).into_iter().chain(content.items())
 }
 
 impl Tool<'_> {

@@ -85,10 +85,12 @@ impl<'d> Body<'d> {
         };
         // A block or a tool takes far more memory here than its smallest JSON does.
         let blocks = body.system_contents().flat_map(|it| it.json.items().chain([it.json]));
-        if blocks.chain(body.tools().map(|tool| tool.json)).nth(MAX_TOOLS_AND_BLOCKS).is_some() {
+        let mut all = blocks.chain(body.tools().map(|tool| tool.json));
+        if root.size() > MAX_TOOLS_AND_BLOCKS && all.nth(MAX_TOOLS_AND_BLOCKS).is_some() {
             let limit = MAX_TOOLS_AND_BLOCKS;
             return Err(invalid(format!("it has more than {limit} tools and system blocks")));
         }
+        drop(all);
         body.blocks = body.read_blocks();
         Ok(body)
     }

@@ -168,7 +168,7 @@ impl<'d> Body<'d> {
     fn sort_tools(&self, splices: &mut Splices<'d>, list: Json<'d>) {
         // A group with no name is only how the API lists its functions.
         let entries = self.api.items(list).map(|json| Tool { api: self.api, json });
-        for members in entries.filter(|it| it.name().is_none()).filter_map(Tool::members) {
+        for members in entries.filter_map(|it| it.members().filter(|_| it.name().is_none())) {
             self.sort_tools(splices, members);
         }
         let kind = Breakpoint::Anthropic;

@@ -149,5 +149,9 @@ impl SystemDigests {
 }
 
 fn setting_digest(value: &serde_json::Value) -> Digest {
+    if value.is_null() {
+        // Nearly all are, and this is what the general case would give.
+        return text_digest("null");
+    }
     Document::parse(&value.to_string()).map_or(0, |document| unmarked(document.root()))
 }

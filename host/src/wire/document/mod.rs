@@ -131,6 +131,11 @@ impl<'d> Json<'d> {
         self.document.splices()
     }
 
+    /// How many keys and values it is, with all that it holds.
+    pub fn size(self) -> usize {
+        self.span().map_or(0, |span| span.size as usize)
+    }
+
     /// Whether a tree of it would take far more memory than its text.
     pub fn is_too_large_for_tree(self) -> bool {
         self.span().is_some_and(|span| span.size > MAX_TREE_VALUES)

@@ -238,17 +238,28 @@ impl<'d> Splices<'d> {
         }
         out.push_str(&text[start..first]);
         let reordered = members.order.iter().flatten().copied().map(of_item);
+        // Members that stay side by side are copied at once.
+        let mut run: Option<Range<usize>> = None;
         for (range, place) in original.filter(|_| members.order.is_none()).chain(reordered) {
+            let stays = !members.removed.contains(&place);
+            let follows =
+                stays && members.order.is_none() && !members.inserted.contains_key(&place);
+            if let Some(run) = run.as_mut().filter(|_| follows) {
+                run.end = range.end;
+                continue;
+            }
+            self.copy(run.take().unwrap_or_default(), out);
             for item in inserted_at(place) {
                 separate(&usual, out);
                 out.push_str(item);
             }
-            if !members.removed.contains(&place) {
+            if stays {
                 let own = (range.start != first).then(|| separator_before(range.start));
                 separate(own.as_ref().unwrap_or(&usual), out);
-                self.copy(range, out);
+                run = Some(range);
             }
         }
+        self.copy(run.unwrap_or_default(), out);
         for item in inserted_at(END).filter(|_| !is_wrapped) {
             separate(&usual, out);
             out.push_str(item);

@@ -9,6 +9,7 @@ mod health;
 mod sqlite;
 #[cfg(feature = "redis")]
 mod valkey;
+mod written;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,6 +26,7 @@ use encoding::{Encoded, FORMAT_VERSION, decode};
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzz::fuzz_stored_entry;
 use health::{Cause, Failure, Health, Result};
+use written::Written;
 
 /// The longest that a request waits to find its conversation, or to store its turn.
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -86,6 +88,7 @@ pub(super) fn open_server(
 struct External<D> {
     shared: Arc<Shared<D>>,
     max_batch_bytes: usize,
+    written: Written,
     /// Runs the upkeep and the connection. The store opens before the server has a runtime.
     runtime: Option<Runtime>,
 }
@@ -106,7 +109,8 @@ impl<D: Database> External<D> {
             runtime.spawn(Arc::clone(&shared).keep_up(is_untidy));
         }
         let max_batch_bytes = bounds.bytes_per_credential.min(MAX_BATCH_BYTES);
-        let backend = Self { shared, max_batch_bytes, runtime: Some(runtime) };
+        let backend =
+            Self { shared, max_batch_bytes, written: Written::new(), runtime: Some(runtime) };
         started.map(|_| Store(Box::new(backend)))
     }
 
@@ -126,7 +130,9 @@ impl<D: Database> External<D> {
         let Shared { database, health, clock } = &*self.shared;
         let mut records = Vec::new();
         for (key, value) in keys.iter().zip(database.get(keys, clock()).await?) {
-            let record = value.map(|value| decode(FORMAT_VERSION, *key, &value));
+            let record = value.map(|value| {
+                self.written.decoded(*key, &value).or_else(|| decode(FORMAT_VERSION, *key, &value))
+            });
             if let Some(None) = record {
                 let damage = Failure::new(Cause::DamagedRecord, "a damaged record was dropped");
                 health.note(&damage);
@@ -139,12 +145,13 @@ impl<D: Database> External<D> {
     }
 
     async fn write(&self, batch: Batch) -> Result<()> {
-        let batch = batch.encode();
-        if batch.records().map(|(_, value)| value.len()).sum::<usize>() > self.max_batch_bytes {
+        let encoded = batch.encode();
+        if encoded.records().map(|(_, value)| value.len()).sum::<usize>() > self.max_batch_bytes {
             let limit = byte_size(self.max_batch_bytes);
             return Err(Failure::new(Cause::Full, format!("a record of over {limit} is not kept")));
         }
-        self.shared.database.put(batch, (self.shared.clock)()).await
+        self.written.add(batch, &encoded);
+        self.shared.database.put(encoded, (self.shared.clock)()).await
     }
 }
 
@@ -155,6 +162,10 @@ impl<D: Database> Backend for External<D> {
         since: Instant,
     ) -> BoxFuture<'a, Option<Vec<Option<Record>>>> {
         Box::pin(self.attempt(since, self.read(keys)))
+    }
+
+    fn likely_line(&self, key: Key) -> Option<Key> {
+        self.written.line_of(key)
     }
 
     fn put(&self, batch: Batch, since: Instant) -> BoxFuture<'_, ()> {

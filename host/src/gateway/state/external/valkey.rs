@@ -1,11 +1,13 @@
 //! The store in a Valkey or Redis server, which replicas share. Each record is a plain key with a
 //! lifetime, so the server's own eviction is the bound.
 
+use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, FromRedisValue, Pipeline, RedisError, RedisResult};
 use redis::{cmd, pipe};
+use tokio::runtime::{Handle, Id};
 
 use super::encoding::{Encoded, FORMAT_VERSION, newer};
 use super::health::{Cause, Failure, Result};
@@ -27,7 +29,8 @@ const PAGE_LENGTH: usize = 200;
 
 pub(super) struct Valkey {
     client: Client,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    /// One for the upkeep's runtime and one for the server's, so that a request wakes no other thread.
+    connections: Mutex<HashMap<Id, MultiplexedConnection>>,
     ttl: u64,
     /// The conversations that this process has served. The server could count only by a scan.
     served: Mutex<Ledger>,
@@ -47,7 +50,7 @@ impl Valkey {
             )
         })?;
         let (ttl, served) = (millis(bounds.idle).min(MAX_TTL_MILLIS), Ledger::new(bounds).into());
-        Ok(Self { client, connection: Mutex::default(), ttl, served })
+        Ok(Self { client, connections: Mutex::default(), ttl, served })
     }
 
     async fn run<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T> {
@@ -56,7 +59,8 @@ impl Valkey {
     }
 
     async fn send<T: FromRedisValue>(&self, commands: &Pipeline) -> RedisResult<T> {
-        let kept = lock(&self.connection).clone();
+        let runtime = Handle::current().id();
+        let kept = lock(&self.connections).get(&runtime).cloned();
         if let Some(mut kept) = kept {
             match commands.query_async(&mut kept).await {
                 // A server closes idle connections.
@@ -68,7 +72,7 @@ impl Valkey {
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let mut fresh = self.client.get_multiplexed_async_connection_with_config(&config).await?;
-        *lock(&self.connection) = Some(fresh.clone());
+        lock(&self.connections).insert(runtime, fresh.clone());
         commands.query_async(&mut fresh).await
     }
 
@@ -143,7 +147,7 @@ impl Database for Valkey {
 
     async fn connect(&self, now: u64) -> Result<()> {
         // After a failover, the old connection may be silent or read-only for good.
-        *lock(&self.connection) = None;
+        lock(&self.connections).clear();
         let (version, fields): (Option<Vec<u8>>, usize) =
             self.run(pipe().hget(FORMAT_KEY, "version").hlen(FORMAT_KEY)).await?;
         match (parse_version(version)?, fields) {

@@ -60,7 +60,9 @@ fn a_turn_comes_back_whole(kind: Kind) {
     (given.filed.history, given.filed.system) = ((7, u64::MAX - 1), u64::MAX - 2);
     store.insert(given.clone(), &[9]);
     let found = store.find(9).unwrap();
-    for kept in [found.turn.unwrap(), found.newest] {
+    // The process that wrote a line does not parse it again.
+    let parsed = serde_json::from_str(&serde_json::to_string(&given).unwrap()).unwrap();
+    for kept in [found.turn.unwrap(), found.newest, parsed] {
         assert_eq!(serde_json::to_string(&kept).unwrap(), serde_json::to_string(&given).unwrap());
         assert_eq!(kept.size(), given.size());
     }
