@@ -68,7 +68,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json { document: self, index: Some(0) }
+        Json { document: self, span: &self.index.spans[0] }
     }
 
     /// An empty list of changes to this document.
@@ -97,29 +97,25 @@ impl Reread {
 #[derive(Clone, Copy)]
 pub(crate) struct Json<'d> {
     document: &'d Document<'d>,
-    index: Option<u32>,
+    span: &'d Span,
 }
 
 impl<'d> Json<'d> {
-    fn with_index(self, index: Option<usize>) -> Self {
-        Self { index: index.map(|index| index as u32), ..self }
-    }
-
     /// The lack of a value, in the same document.
     pub fn missing(self) -> Self {
-        self.with_index(None)
-    }
-
-    fn span(self) -> Option<Span> {
-        self.index.map(|index| self.document.index.spans[index as usize])
-    }
-
-    fn kind(self) -> Option<Kind> {
-        self.span().map(|span| span.kind)
+        Self { span: &Span::MISSING, ..self }
     }
 
     fn range(self) -> Range<usize> {
-        self.span().map_or(0..0, Span::range)
+        self.span.range()
+    }
+
+    /// The spans of all that it holds, if it is of this `kind`.
+    #[inline]
+    fn inside(self, kind: Kind) -> &'d [Span] {
+        let index = &self.document.index;
+        let own = (self.span.kind == kind).then(|| index.spans.element_offset(self.span)).flatten();
+        own.map_or(&[], |own| &index.spans[index.inside(own)])
     }
 
     pub fn document(self) -> &'d Document<'d> {
@@ -133,27 +129,28 @@ impl<'d> Json<'d> {
 
     /// How many keys and values it is, with all that it holds.
     pub fn size(self) -> usize {
-        self.span().map_or(0, |span| span.size as usize)
+        self.span.size as usize
     }
 
     /// Whether a tree of it would take far more memory than its text.
     pub fn is_too_large_for_tree(self) -> bool {
-        self.span().is_some_and(|span| span.size > MAX_TREE_VALUES)
+        self.span.size > MAX_TREE_VALUES
     }
 
     /// As it was written. Empty if it is missing.
+    #[inline]
     pub fn raw(self) -> &'d str {
         &self.document.text[self.range()]
     }
 
     /// Whether it is there, even as null.
     pub fn is_present(self) -> bool {
-        self.index.is_some()
+        self.span.kind != Kind::Missing
     }
 
     /// Whether it is there, and not null.
     pub fn is_set(self) -> bool {
-        self.kind().is_some_and(|kind| kind != Kind::Null)
+        self.span.kind > Kind::Null
     }
 
     /// `None` unless it [is set](Self::is_set).
@@ -167,20 +164,20 @@ impl<'d> Json<'d> {
     }
 
     pub fn is_object(self) -> bool {
-        self.kind() == Some(Kind::Object)
+        self.span.kind == Kind::Object
     }
 
     pub fn is_array(self) -> bool {
-        self.kind() == Some(Kind::Array)
+        self.span.kind == Kind::Array
     }
 
     pub fn is_text(self) -> bool {
-        self.kind() >= Some(Kind::Plain)
+        self.span.kind >= Kind::Plain
     }
 
     /// Whether it is a string with an escape that another writer of JSON might not use.
     pub fn is_respellable(self) -> bool {
-        self.kind() == Some(Kind::Respellable)
+        self.span.kind == Kind::Respellable
     }
 
     pub fn is_true(self) -> bool {
@@ -198,9 +195,8 @@ impl<'d> Json<'d> {
 
     /// Its text, or a start of that which has at least `enough` bytes.
     pub fn text_start(self, enough: usize) -> Option<Cow<'d, str>> {
-        let span = self.span().filter(|span| span.kind >= Kind::Plain)?;
-        let raw = &self.document.text[span.range()];
-        Some(match span.kind {
+        let raw = self.raw();
+        self.is_text().then(|| match self.span.kind {
             Kind::Plain => raw[1..raw.len() - 1].into(),
             _ => string::unescape(raw, enough).into(),
         })
@@ -219,15 +215,13 @@ impl<'d> Json<'d> {
     /// Whether it is this string, however that is escaped.
     #[inline(always)]
     pub fn is(self, word: &str) -> bool {
-        match self.span() {
-            Some(span @ Span { kind: Kind::Plain, .. }) => {
-                let Range { start, end } = span.range();
-                end - start == word.len() + 2
-                    && self.document.text.as_bytes()[start + 1..end - 1] == *word.as_bytes()
-            }
-            Some(Span { kind: Kind::Escaped | Kind::Respellable, .. }) => self.unescapes_to(word),
-            _ => false,
+        let Range { start, end } = self.range();
+        if self.span.kind > Kind::Plain {
+            return self.unescapes_to(word);
         }
+        end - start == word.len() + 2
+            && self.span.kind == Kind::Plain
+            && self.document.text.as_bytes()[start + 1..][..word.len()] == *word.as_bytes()
     }
 
     #[cold]
@@ -235,6 +229,7 @@ impl<'d> Json<'d> {
         self.text_start(word.len() + 1).is_some_and(|text| text == word)
     }
 
+    #[inline(always)]
     pub fn is_any_of(self, words: &[&str]) -> bool {
         words.iter().any(|word| self.is(word))
     }
@@ -242,17 +237,8 @@ impl<'d> Json<'d> {
     /// Where a key is given twice the last one counts, as it does for most servers.
     #[inline]
     pub fn get(self, key: &str) -> Self {
-        // It runs several times for each message, and a fold over `fields` is far slower.
-        let (index, mut found) = (&*self.document.index, None);
-        let own = self.index.filter(|_| self.is_object());
-        let Range { mut start, end } = own.map_or(0..0, |own| index.inside(own as usize));
-        while start < end {
-            if self.with_index(Some(start)).is(key) {
-                found = Some(start + 1);
-            }
-            start += 1 + index.spans[start + 1].size as usize;
-        }
-        self.with_index(found)
+        let values = self.fields().filter(|(name, _)| name.is(key));
+        values.fold(self.missing(), |_, (_, value)| value)
     }
 
     pub fn at(self, path: &[&str]) -> Self {
@@ -260,25 +246,24 @@ impl<'d> Json<'d> {
     }
 
     /// Empty unless this is an array.
+    #[inline]
     pub fn items(self) -> impl Iterator<Item = Self> + Clone {
-        self.children(Kind::Array, 0)
+        let mut rest = self.inside(Kind::Array);
+        std::iter::from_fn(move || {
+            let span = rest.first()?;
+            rest = &rest[span.size as usize..];
+            Some(Self { span, ..self })
+        })
     }
 
     /// Each key and its value. Empty unless this is an object.
+    #[inline]
     pub fn fields(self) -> impl Iterator<Item = (Self, Self)> + Clone {
-        let key_of = |value: Self| Self { index: value.index.map(|index| index - 1), ..value };
-        self.children(Kind::Object, 1).map(move |value| (key_of(value), value))
-    }
-
-    /// The values in a container of this `kind`, each of which follows so many `keys`.
-    fn children(self, kind: Kind, keys: usize) -> impl Iterator<Item = Self> + Clone {
-        let (index, spans) = (&*self.document.index, &self.document.index.spans[..]);
-        let own = self.index.filter(|_| self.kind() == Some(kind));
-        let mut rest = own.map_or(0..0, |own| index.inside(own as usize));
+        let mut rest = self.inside(Kind::Object);
         std::iter::from_fn(move || {
-            let value = Some(rest.start + keys).filter(|value| *value < rest.end)?;
-            rest.start = value + spans[value].size as usize;
-            Some(self.with_index(Some(value)))
+            let [key, value] = rest.first_chunk()?;
+            rest = &rest[1 + value.size as usize..];
+            Some((Self { span: key, ..self }, Self { span: value, ..self }))
         })
     }
 
@@ -335,6 +320,7 @@ pub(crate) fn is_same_value(a: &Value, b: &Value) -> bool {
 /// The same place in a document, and not merely an equal value.
 impl PartialEq for Json<'_> {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.document, other.document) && self.index == other.index
+        let place = |it: &Self| (it.span.start, it.span.kind);
+        std::ptr::eq(self.document, other.document) && place(self) == place(other)
     }
 }

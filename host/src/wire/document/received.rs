@@ -84,7 +84,7 @@ impl<'a> Document<'a> {
 impl Json<'_> {
     /// An item of a top-level list keeps its digest, so every caller must `compute` the same of it.
     pub fn digest(self, compute: impl FnOnce() -> u64) -> u64 {
-        let kept = self.span().and_then(|span| self.document.index.digest_of(span));
+        let kept = self.document.index.digest_of(*self.span);
         kept.map(|it| it.load(Ordering::Relaxed)).filter(|it| *it != 0).unwrap_or_else(|| {
             let digest = compute();
             kept.inspect(|it| it.store(digest, Ordering::Relaxed));

@@ -16,9 +16,10 @@ pub(super) struct Span {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
+    Missing,
+    Null,
     Object,
     Array,
-    Null,
     /// A number, `true` or `false`.
     Scalar,
     /// A string with no escape.
@@ -30,6 +31,8 @@ pub(super) enum Kind {
 }
 
 impl Span {
+    pub const MISSING: Self = Self { start: 0, end: 0, size: 0, kind: Kind::Missing, digest: None };
+
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
