@@ -28,6 +28,8 @@ const CALENDAR: &str = "am pm t z utc gmt st nd rd th monday tuesday wednesday t
     saturday sunday mon tue wed thu fri sat sun january february march april may june july august \
     september october november december jan feb mar apr jun jul aug sep oct nov dec";
 
+static CALENDAR_WORDS: LazyLock<Vec<&str>> = LazyLock::new(|| CALENDAR.split(' ').collect());
+
 /// The lines that are clocks at the start and at the end of a client's text.
 pub(super) fn clocks(text: &str) -> [Option<&str>; 2] {
     let lines = text.trim().lines().map(str::trim);
@@ -62,7 +64,7 @@ fn leading_clock<'t>(mut lines: impl Iterator<Item = &'t str>) -> Option<&'t str
 
 fn other_words(line: &str) -> usize {
     let words = line.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
-    let others = words.filter(|it| !CALENDAR.split(' ').any(|own| own.eq_ignore_ascii_case(it)));
+    let others = words.filter(|it| !CALENDAR_WORDS.iter().any(|own| own.eq_ignore_ascii_case(it)));
     // Chinese and Japanese have no spaces, and about two characters to a word.
     let count = |word: &str| match word.chars().filter(|c| *c >= '\u{2e80}').count() {
         0 => 1,

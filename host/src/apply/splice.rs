@@ -26,6 +26,8 @@ pub(crate) struct Found<'a> {
     pub plugins: &'a [String],
     /// Under append-only: the request's keys, and the layout that they led to.
     pub append_only: Option<(&'a Keys, Earlier<'a>)>,
+    /// Whether append-only is only being tried. Where it would change nothing, no body is written.
+    pub is_trial: bool,
 }
 
 /// Which thinking blocks of a history our edits have parted from the prefix that they were signed
@@ -88,6 +90,21 @@ pub(crate) struct Spliced {
 }
 
 impl Spliced {
+    fn unchanged(prompt: Prompt, facts: ModelFacts) -> Self {
+        Self {
+            body: None,
+            header: None,
+            changed: Vec::new(),
+            prompt,
+            facts,
+            diagnostics: Vec::new(),
+            stored_overlay: Vec::new(),
+            binding: Binding::after(None, None, 0, 0),
+            appended: None,
+            is_closed: false,
+        }
+    }
+
     /// As `name@version`.
     pub fn plugins(&self) -> Vec<String> {
         let applied = self.prompt.applied_plugins().filter(|_| !self.is_closed);
@@ -131,18 +148,28 @@ impl Host {
             edits.hints = prompt.given_hints();
             edits.hints.retain(|hint| body.api.dialect().takes_hint(hint.key, call.purpose));
         }
-        let mut added = Vec::new();
-        edits.tools = self.edit_tools(&prompt, body, &mut added)?;
         let (messages, has_tail) = (body.history().len(), !edits.insertions.is_empty());
-        let mut binding =
-            Binding::after(found.binding, overlay_digest, digest_of_tools(&edits.tools), messages);
-
         let mut laying = laying.filter(|_| !has_tail).and_then(|(keys, earlier)| {
             let fixed = self.fixed_length(call.client, call.system_text());
             let merged =
                 Merged::new(call.system_text(), fixed, edits.system.get_or_insert_default());
             Some((lay_out(call, &facts, &merged, keys, earlier)?, merged))
         });
+        // Beside its layout, append-only sorts tools, adds breakpoints and spares thinking blocks.
+        if let Some((laid, _)) = laying.as_ref().filter(|_| found.is_trial)
+            && laid.is_as_merged()
+            && edits.sorts_tools
+            && call.placement != Placement::Tail
+            && !(body.lacks_breakpoints(&facts) || facts.binds_thinking())
+        {
+            let appended = Some(laid.appended.clone());
+            return Ok(Spliced { appended, ..Spliced::unchanged(prompt, facts) });
+        }
+
+        let mut added = Vec::new();
+        edits.tools = self.edit_tools(&prompt, body, &mut added)?;
+        let mut binding =
+            Binding::after(found.binding, overlay_digest, digest_of_tools(&edits.tools), messages);
         let mut appended = None;
         if let Some((laid, merged)) = &mut laying {
             binding = binding.after_layout(found.binding, laid, messages);
@@ -193,18 +220,9 @@ impl Host {
         let message = format!("the request goes without its overlay: {why}");
         let added = is_closed.then(|| report(Code::OVERLAY_NOT_SENT, message));
         self.enforce_strict(added.iter())?;
-        Ok(Spliced {
-            body: None,
-            header: None,
-            changed: Vec::new(),
-            facts: self.model_facts(call.model(), &prompt, Some(call.body.api)),
-            diagnostics: diagnostics_of(call, &prompt).chain(added).collect(),
-            prompt,
-            stored_overlay: Vec::new(),
-            binding: Binding::after(None, None, 0, 0),
-            appended: None,
-            is_closed,
-        })
+        let facts = self.model_facts(call.model(), &prompt, Some(call.body.api));
+        let diagnostics = diagnostics_of(call, &prompt).chain(added).collect();
+        Ok(Spliced { diagnostics, is_closed, ..Spliced::unchanged(prompt, facts) })
     }
 }
 

@@ -100,6 +100,7 @@ impl Conversations {
             binding: previous.and_then(|turn| turn.binding),
             plugins: previous.map_or(&[], |turn| &turn.plugins),
             append_only: appending.map(|it| (&it.keys, it.earlier_layout())),
+            is_trial: false,
         }
     }
 

@@ -226,7 +226,8 @@ impl<R: Renderer> Incoming<'_, R> {
         Ok(outgoing)
     }
 
-    /// The body that append-only would send. It is for an estimate, so nothing is reported of it.
+    /// The body that append-only would send, unless that is known to be the same. It is for an
+    /// estimate, so nothing is reported of it.
     fn try_append_only(
         &self,
         host: &Host,
@@ -240,10 +241,14 @@ impl<R: Renderer> Incoming<'_, R> {
             copies * self.bytes.len() + SYSTEM_TEXT_COPIES * call.system_text().as_str().len();
         let room = self.gateway.budget.charge(bytes).ok()?;
         let append_only = Some((&position.keys, estimate.earlier_layout(position)));
-        let found = Found { append_only, ..self.gateway.conversations.before(Some(position)) };
+        let found = Found {
+            append_only,
+            is_trial: true,
+            ..self.gateway.conversations.before(Some(position))
+        };
         let tried = self.unblocked(|| host.splice_call(call, &found, prompt.clone())).ok()?;
         estimate.layout = tried.appended.map(|it| it.layout);
-        tried.body.map_or_else(|| Some(self.bytes.clone()), |body| room.attach(body).ok())
+        room.attach(tried.body?).ok()
     }
 
     fn options(&self, endpoint: &Endpoint) -> ApplyOptions {

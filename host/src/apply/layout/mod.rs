@@ -146,3 +146,11 @@ pub(super) struct Laid<'d> {
     /// Whether the client may yet go on from a reply that this very history had under another text.
     pub has_other_replies: bool,
 }
+
+impl Laid<'_> {
+    /// Whether the system text goes just as it was merged.
+    pub fn is_as_merged(&self) -> bool {
+        let Layout { is_whole, is_announced, .. } = *self.appended.layout;
+        is_whole && !is_announced && self.insertions.is_empty()
+    }
+}
