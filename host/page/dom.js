@@ -1,13 +1,20 @@
 // Building the document. Strings only ever become text nodes and attribute values.
 
-import { LEVELS } from "./state.js";
+/** @type {Record<string, string>} */
+export const LEVELS = {
+  applied: "good",
+  loaded: "good",
+  listed: "good",
+  failed: "error",
+  skipped: "info",
+  missing: "info",
+  "left-out": "info",
+  hidden: "info",
+  ineligible: "info",
+};
 
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-export const form = /** @type {HTMLFormElement} */ (byId("request"));
-
-/** @param {string} name */
-export const control = (name) => /** @type {HTMLInputElement} */ (form.elements.namedItem(name));
 
 /**
  * @param {string} selector A tag and its classes, such as `p.quiet`.
@@ -34,7 +41,7 @@ function setAttribute(element, name, value) {
  * Gives `parent` these children by editing the nodes that it has, so that focus, selection, scroll
  * and open details survive. Nodes pair up by id, or else by their place among those of their tag.
  * @param {HTMLElement} parent
- * @param {(Node | false | null)[]} children
+ * @param {Child[]} children
  */
 export function patch(parent, children) {
   const old = keyed([...parent.childNodes]);
@@ -81,8 +88,16 @@ function update(node, wanted) {
 /** @param {number} value */
 export const figure = (value) => value.toLocaleString("en-US");
 
-/** @type {(count: number, noun: string) => string} */
-export const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** @type {(count: number, noun: string, plural?: string) => string} */
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${figure(count)} ${count === 1 ? noun : plural}`;
+
+/** In dollars, to the cent or to two digits, or in tokens where there is no price. @param {Amount} it */
+export function amount({ tokens, dollars }) {
+  if (dollars === null) return counted(tokens, "token");
+  const digits = dollars && Math.abs(dollars) < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return (dollars || 0).toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
+}
 
 /** @type {(part: number, whole: number) => string} */
 export const percent = (part, whole) => `${Math.round((100 * part) / (whole || 1))}%`;
@@ -114,6 +129,33 @@ export function facts(pairs) {
 /** @type {(title: string, note: Child) => HTMLElement} */
 export const cardHead = (title, note) =>
   el("header.card-head", {}, el("h2", {}, title), el("span.quiet", {}, note));
+
+/** @type {(id: string, title: string, note: string, items: Child[]) => Node} */
+export const listCard = (id, title, note, items) =>
+  el(
+    "section.card",
+    { id, tabindex: "-1", "aria-label": title },
+    cardHead(title, note),
+    el("ul.items", {}, ...items),
+  );
+
+/** The first line of an item. @type {(title: string, note: string, value: string) => Node} */
+export const row = (title, note, value) =>
+  el("div.row", {}, el("h3", {}, title), el("span.quiet", {}, note), el("b.figure", {}, value));
+
+/**
+ * It also offers what the address has chosen, which the server may no longer know.
+ * @type {(place: Place, name: string, label: string, none: string, values: string[]) => Node}
+ */
+export function picker(place, name, label, none, values) {
+  const all = [...new Set(["", place[name] ?? "", ...values])].sort();
+  const options = all.map((value) => el("option", { value }, value || none));
+  return el("label.field", {}, label, el("select", { name }, ...options));
+}
+
+/** A sentence of the server's, with what is in backticks as code. @param {string} text */
+export const prose = (text) =>
+  text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
 
 /** @param {DiffLine[]} lines */
 export function diff(lines) {

@@ -1,11 +1,11 @@
-// The token, the theme, and what each key and click does
+// The state, and what each key and click does to it. After each change the page asks, and draws.
 
-import { followLink, go, readAddress } from "./address.js";
-import { byId, control, form } from "./dom.js";
-import { drawPrompt } from "./panels.js";
-import { poll, showPlace } from "./server.js";
-import { state, TYPING_MILLIS } from "./state.js";
-import { drawStatus } from "./status.js";
+import { addressOf, placeOf } from "./address.js";
+import { byId } from "./dom.js";
+import { draw } from "./draw.js";
+import { askForPlace, poll, trafficPath } from "./server.js";
+
+const TYPING_MILLIS = 150;
 
 /**
  * Reads a remembered value, or sets it. A browser that blocks storage just forgets.
@@ -20,63 +20,80 @@ function remembered(store, key, value) {
   }
 }
 
-let refusals = 0;
+/** @type {State} */
+const state = {
+  place: placeOf(location.search),
+  typing: null,
+  firstShown: "",
+  preview: {},
+  conversation: {},
+  changes: {},
+  outage: "",
+  token: remembered("sessionStorage", "token"),
+  isLocked: false,
+  refusals: 0,
+  tokenFault: "",
+};
 
-/** Polling stops until the token's form is sent. */
-export function lock() {
-  refusals = state.token ? refusals + 1 : 0;
-  const again = refusals > 1 ? ` too (${refusals} tries)` : "";
-  byId("refusal").textContent = refusals > 0 ? `The server refused that token${again}.` : "";
-  state.token = remembered("sessionStorage", "token", "");
-  byId("app").hidden = true;
-  byId("gate").hidden = false;
-  byId("token").focus();
-  drawStatus();
+function update() {
+  remembered("sessionStorage", "token", state.token);
+  askForPlace(state, update);
+  draw(state);
 }
 
-function tryToken() {
-  const field = /** @type {HTMLInputElement} */ (byId("token"));
-  const token = field.value.trim();
-  field.value = "";
-  field.focus();
-  if (!/^[ -~]+$/.test(token)) {
-    byId("refusal").textContent = token ? "A token has only printable ASCII." : "Enter the token.";
-    return;
-  }
-  byId("refusal").textContent = "";
-  state.token = remembered("sessionStorage", "token", token);
-  poll();
-}
-
-export function unlock() {
-  const wasAsking = !byId("gate").hidden;
-  refusals = 0;
-  byId("gate").hidden = true;
-  byId("app").hidden = false;
-  drawStatus();
-  if (wasAsking) (state.place.view ? byId("view-traffic") : control("model")).focus();
-}
-
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-const systemTheme = () => (systemIsDark.matches ? "dark" : "light");
-const otherTheme = () =>
-  (document.documentElement.dataset.theme || systemTheme()) === "dark" ? "light" : "dark";
-
-/** @param {string} theme Empty to follow the system. */
-function useTheme(theme) {
-  document.documentElement.dataset.theme = theme;
-  byId("theme").textContent = otherTheme() === "dark" ? "Dark theme" : "Light theme";
-}
-
-function toggleTheme() {
-  const theme = otherTheme();
-  useTheme(remembered("localStorage", "theme", theme === systemTheme() ? "" : theme));
-}
+/** What made the newest entry of the history. @type {Element | null} */
+let lastMover = null;
+let typingTimer = 0;
 
 /**
- * A list of links is one stop for Tab, and the arrow keys move within it.
- * @param {KeyboardEvent} event
+ * @param {Place} place
+ * @param {Element | null} [mover] A field that is typed in, or a list that keys move through. A
+ *   run of its steps is one step for Back.
  */
+function go(place, mover = null) {
+  const address = addressOf(place);
+  if (address !== addressOf(placeOf(location.search))) {
+    history[mover && mover === lastMover ? "replaceState" : "pushState"](null, "", address);
+    lastMover = mover;
+  }
+  const hasOtherLists = trafficPath(place) !== trafficPath(state.place);
+  clearTimeout(typingTimer);
+  Object.assign(state, { place, typing: null });
+  if (hasOtherLists) {
+    // The lists on the page are the old ones until the poll's answer, which then opens the first.
+    state.firstShown = "";
+    poll(state, update);
+  }
+  update();
+}
+
+/** @param {Event} event */
+function takeControl({ type, target }) {
+  const control = /** @type {HTMLInputElement} */ (target);
+  if (!control.name) return;
+  const isText = ["text", "date"].includes(control.type);
+  const take = () => {
+    const value = control.type === "checkbox" && !control.checked ? "" : control.value;
+    const closed = control.closest("#filters") ? { conversation: "", request: "" } : {};
+    go({ ...state.place, ...closed, [control.name]: value }, isText ? control : null);
+  };
+  if (!isText || type === "change") return take();
+  clearTimeout(typingTimer);
+  [state.typing, typingTimer] = [control, setTimeout(take, TYPING_MILLIS)];
+}
+
+/** A click with a key held is the browser's, for a new tab. @param {MouseEvent} event */
+function followLink(event) {
+  const link = /** @type {Element} */ (event.target).closest("a[href^='?']");
+  if (!(link instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey)
+    return;
+  event.preventDefault();
+  go(placeOf(link.search));
+  // A link that leads away from itself hands the focus on.
+  if (link.dataset.focus) document.getElementById(link.dataset.focus)?.focus();
+}
+
+/** A list of links is one stop for Tab, and the arrow keys move within it. @param {KeyboardEvent} event */
 function moveInList(event) {
   const from = /** @type {HTMLAnchorElement} */ (event.target);
   const list = from.closest("[data-arrows]");
@@ -91,41 +108,53 @@ function moveInList(event) {
   event.preventDefault();
   const to = links[moves[event.key]];
   to?.focus();
-  if (to?.dataset.place) go(JSON.parse(to.dataset.place), list);
+  if (to && !to.hash) go(placeOf(to.search), list);
 }
 
-let typing = 0;
-form.addEventListener("input", ({ target }) => {
-  clearTimeout(typing);
-  const isText = target instanceof HTMLInputElement && target.type !== "radio";
-  typing = setTimeout(() => go({}, isText ? target : null), TYPING_MILLIS);
+function tryToken() {
+  const field = /** @type {HTMLInputElement} */ (byId("token"));
+  const token = field.value.trim();
+  field.value = "";
+  field.focus();
+  const fault = token ? "A token has only printable ASCII." : "Enter the token.";
+  state.tokenFault = /^[ -~]+$/.test(token) ? "" : fault;
+  if (!state.tokenFault) {
+    state.token = token;
+    poll(state, update);
+  }
+  update();
+}
+
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+const systemTheme = () => (systemIsDark.matches ? "dark" : "light");
+const otherTheme = () =>
+  (document.documentElement.dataset.theme || systemTheme()) === "dark" ? "light" : "dark";
+
+/** @param {string} theme Empty to follow the system. */
+function useTheme(theme) {
+  document.documentElement.dataset.theme = theme;
+  byId("theme").textContent = otherTheme() === "dark" ? "Dark theme" : "Light theme";
+}
+
+byId("theme").addEventListener("click", () => {
+  const theme = otherTheme();
+  useTheme(remembered("localStorage", "theme", theme === systemTheme() ? "" : theme));
 });
-byId("changes").addEventListener("input", () => {
-  go({});
-  drawPrompt();
-});
-byId("problems").addEventListener("click", () => {
-  go({ view: "" });
-  byId("diagnostics").focus();
-});
+systemIsDark.addEventListener("change", () => useTheme(remembered("localStorage", "theme")));
 byId("more").addEventListener("click", () => {
   const isHidden = byId("extras").toggleAttribute("hidden");
   byId("more").setAttribute("aria-expanded", String(!isHidden));
 });
 byId("gate").addEventListener("submit", tryToken);
-byId("theme").addEventListener("click", toggleTheme);
-systemIsDark.addEventListener("change", () => useTheme(remembered("localStorage", "theme")));
 document.addEventListener("submit", (event) => event.preventDefault());
+document.addEventListener("input", takeControl);
+document.addEventListener("change", takeControl);
 document.addEventListener("keydown", moveInList);
 document.addEventListener("click", followLink);
 window.addEventListener("popstate", () => {
-  clearTimeout(typing);
-  readAddress();
-  drawPrompt();
-  showPlace();
+  lastMover = null;
+  go(placeOf(location.search));
 });
 
-state.token = remembered("sessionStorage", "token");
 useTheme(remembered("localStorage", "theme"));
-readAddress();
-poll();
+poll(state, update);

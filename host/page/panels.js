@@ -1,55 +1,54 @@
-// The panels
+// The Prompt view: the request's form, the prompt, and the panels beside it.
 
-import { linkTo } from "./address.js";
 import {
   badge,
   byId,
-  cardHead,
   counted,
   el,
   facts,
   figure,
+  LEVELS,
+  listCard,
   patch,
-  percent,
+  picker,
+  row,
   tokensOf,
 } from "./dom.js";
 import { lossOf, outline, overview, partsOf, replacedBy, sections } from "./prompt.js";
-import { LEVELS, MODELS, PROVIDERS, state } from "./state.js";
-import { diagnosticsOf, isLastGood } from "./status.js";
-import { breakGroups } from "./traffic/totals.js";
 
-const BREAKS_IN_PANEL = 3;
+const MODELS = ["gpt-5.4", "mimo-v2-pro", "claude-sonnet-4-6"];
+const PROVIDERS = ["anthropic", "openai", "openrouter"];
+const EXTRAS = ["agent", "tools", "channel", "phase", "date"];
 
-/** @type {(id: string, title: string, note: string, items: Child[]) => Node} */
-const panel = (id, title, note, items) =>
-  el(
-    "section.card",
-    { id, tabindex: "-1", "aria-label": title },
-    cardHead(title, note),
-    el(`ul.items.${id}`, {}, ...items),
+/** @param {Diagnostic} found */
+export const isLastGood = (found) => found.code === "last-good-kept";
+
+/** Those of the set-up, and of the preview if it is in view. Each is there once, errors first. @param {State} state */
+export function diagnosticsOf({ polled, preview, place }) {
+  const render = preview.problem || place.view ? null : preview.value?.render;
+  const all = [...(polled?.listing.diagnostics ?? []), ...(render?.diagnostics ?? [])];
+  const distinct = [...new Map(all.map((each) => [`${each.code} ${each.message}`, each])).values()];
+  return ["error", "warning", "info"].flatMap((severity) =>
+    distinct.filter((each) => each.severity === severity),
   );
+}
 
-/** @type {(listing: Listing, preview: Preview | null, parts: Part[]) => Node} */
+/** A preview has the files of its variant. @type {(listing: Listing, preview: Preview | undefined, parts: Part[]) => Node} */
 function pluginsPanel(listing, preview, parts) {
-  const { plugins } = listing;
-  const outcomes = preview && haveSameFiles(listing, preview) ? preview.render.plugins : plugins;
+  const files = preview?.plugins ?? listing.plugins;
+  const outcomes = preview?.render.plugins ?? files;
   const samples = new Map(Object.entries(preview?.tools ?? {}));
-  const items = plugins.map((file, index) =>
+  const items = files.map((file, index) =>
     plugin(file, outcomes[index], parts, listing, samples.get(file.name) ?? []),
   );
   const applied = outcomes.filter(({ status }) => status === "applied").length;
-  const note = outcomes === plugins ? "" : `${applied} of ${plugins.length} applied`;
-  return panel("plugins", "Plugins", note, items);
+  return listCard(
+    "plugins",
+    "Plugins",
+    preview ? `${applied} of ${files.length} applied` : "",
+    items,
+  );
 }
-
-/**
- * A generation's number cannot tell: each replica, and each restart, counts from 1.
- * @type {(listing: Listing, preview: Preview) => boolean}
- */
-const haveSameFiles = ({ plugins }, { render }) => digests(plugins) === digests(render.plugins);
-
-/** @param {PluginOutcome[]} files */
-const digests = (files) => files.map(({ name, sha256 }) => `${name} ${sha256}`).join();
 
 /** @type {(name: string, title: string, lines: string[], isOpen: boolean) => Child} */
 const edits = (name, title, lines, isOpen) =>
@@ -65,13 +64,14 @@ const edits = (name, title, lines, isOpen) =>
  * @type {(file: PluginFile, outcome: Outcome, parts: Part[], listing: Listing,
  *   samples: string[]) => Node}
  */
-function plugin(file, { status, reason }, parts, { diagnostics }, samples) {
+function plugin(file, { status, reason }, parts, { diagnostics, plugins }, samples) {
+  const activity = plugins.find((it) => it.name === file.name && it.sha256 === file.sha256);
   // One that names no plugin is of a whole reload that failed.
   const held = diagnostics.filter(isLastGood).find((it) => (it.plugin ?? file.name) === file.name);
   const isHeld = held !== undefined && file.status === "loaded";
   const cause = diagnostics.find((it) => it.plugin === file.name && it.severity === "error");
   const own = parts.filter((part) => status === "applied" && part.source === `plugin:${file.name}`);
-  const failures = Object.entries(file.failures).map(
+  const failures = Object.entries(activity?.failures ?? {}).map(
     ([code, count]) => `${code} × ${figure(count)}`,
   );
   const settings = Object.entries(file.settings).map(([key, value]) => `${key} = ${value}`);
@@ -124,7 +124,7 @@ function plugin(file, { status, reason }, parts, { diagnostics }, samples) {
         ["Settings", settings.join(", ")],
         ["Sections", own.map((part) => part.id).join(", ")],
         ["Runs", file["turn-aware"] && "on every turn"],
-        ["Calls", figure(file.calls)],
+        ["Calls", activity && figure(activity.calls)],
       ]),
     ),
   );
@@ -137,9 +137,10 @@ const diagnostic = ({ severity = "error", code, message, hint }) => [
   hint && el("p.quiet", {}, `Hint: ${hint}`),
 ];
 
-function diagnosticsPanel() {
-  const items = diagnosticsOf().map((each) => el("li", {}, ...diagnostic(each)));
-  return panel(
+/** @param {State} state */
+function diagnosticsPanel(state) {
+  const items = diagnosticsOf(state).map((each) => el("li", {}, ...diagnostic(each)));
+  return listCard(
     "diagnostics",
     "Diagnostics",
     items.length > 0 ? figure(items.length) : "none",
@@ -163,35 +164,15 @@ function filesPanel({ costs }) {
     );
   });
   const note = `${all.length - rest.length} whole`;
-  return all.length > 0 && panel("files", "Files and skills", note, items);
+  return all.length > 0 && listCard("files", "Files and skills", note, items);
 }
 
 /** @param {Preview} preview */
 function hintsPanel({ render }) {
   const items = Object.entries(render.hints).map(([key, value]) =>
-    el("li", {}, el("div.row", {}, el("h3", {}, key), el("span.figure", {}, value))),
+    el("li", {}, row(key, "", value)),
   );
-  return items.length > 0 && panel("hints", "Request hints", "", items);
-}
-
-/** @type {(cache: CacheReport, traffic: Traffic) => Node} */
-function cachePanel(cache, traffic) {
-  const rate = cache["hit-rate"];
-  const totals = el(
-    "li",
-    {},
-    rate !== null && el("div.meter", { style: `--share: ${rate * 100}%;` }),
-    facts([
-      ["Requests", `${figure(cache.requests)} in ${counted(cache.conversations, "conversation")}`],
-      ["Input tokens", figure(cache["input-tokens"])],
-      ["Read from cache", figure(cache["cached-tokens"])],
-      ["Written to cache", figure(cache["written-tokens"])],
-    ]),
-  );
-  const breaks = breakGroups(traffic.breaks.slice(0, BREAKS_IN_PANEL));
-  const more = el("li", {}, linkTo({ view: "traffic" }, {}, "See each conversation's turns"));
-  const note = rate === null ? "no usage reported yet" : `${percent(rate, 1)} hit rate`;
-  return panel("cache", "Provider cache", note, [totals, ...breaks, more]);
+  return items.length > 0 && listCard("hints", "Request hints", "", items);
 }
 
 /** @type {(id: string, values: string[]) => void} */
@@ -200,39 +181,49 @@ function suggest(id, values) {
   patch(byId(id), options);
 }
 
-export function drawPrompt() {
-  const { preview, failure } = state;
+/** @type {(state: State, polled: Polled) => void} */
+export function drawPromptView(state, { listing }) {
+  const { value: shown, problem } = state.preview;
   // An outage has a notice of its own.
-  const problems = failure && !state.outage ? [failure, ...(failure.causes ?? [])] : [];
+  const problems = problem && !state.outage ? [problem, ...(problem.causes ?? [])] : [];
   patch(
     byId("failure"),
     problems.map((each) => el("div.card", {}, ...diagnostic(each))),
   );
-  if (!preview) return;
-  const parts = partsOf(preview);
-  const replaced = parts.filter((part) => replacedBy(preview, part));
-  byId("replaced").textContent = `(${counted(replaced.length, "section")})`;
-  patch(byId("overview"), overview(preview, parts));
-  patch(byId("outline"), outline(parts));
-  patch(byId("sections"), sections(preview, parts));
-}
-
-export function drawPanels() {
-  const { listing, cache, traffic } = state;
-  if (!listing) return;
-  const preview = state.failure ? null : state.preview;
+  // After a failure the last prompt stays, dimmed, but the panels say nothing of it.
+  const parts = shown ? partsOf(shown) : [];
+  if (shown) {
+    const replaced = parts.filter((part) => replacedBy(shown, part));
+    patch(byId("replaced"), [new Text(`(${counted(replaced.length, "section")})`)]);
+    patch(byId("overview"), overview(shown, parts));
+    patch(byId("outline"), outline(parts));
+    patch(byId("sections"), sections(shown, parts, state.place.changes !== ""));
+  }
+  const preview = problem ? undefined : shown;
+  byId("overlay-only").hidden = !preview?.["overlay-only"];
   patch(byId("panels"), [
-    pluginsPanel(listing, preview, preview ? partsOf(preview) : []),
-    diagnosticsPanel(),
-    cache && traffic && cache.gateway && cachePanel(cache, traffic),
+    pluginsPanel(listing, preview, parts),
+    diagnosticsPanel(state),
     preview && filesPanel(preview),
     preview && hintsPanel(preview),
   ]);
+  drawForm(state.place, listing, shown);
+}
+
+/** @type {(place: Place, listing: Listing, preview: Preview | undefined) => void} */
+function drawForm(place, listing, preview) {
+  const variants = preview?.variants.filter((name) => name !== "default") ?? [];
+  patch(byId("pickers"), [
+    picker(place, "client", "Client", "none", preview?.clients ?? []),
+    picker(place, "variant", "Variant", "default", variants),
+  ]);
+  const extras = EXTRAS.filter((name) => place[name]?.trim()).length;
+  patch(byId("extras-set"), [new Text(extras > 0 ? `${extras} set` : "")]);
   // A glob without its last star is a model id that it matches.
   const stems = listing.plugins.flatMap(({ models }) =>
     models.map((glob) => glob.replace(/\*$/, "")),
   );
   const ids = stems.filter((stem) => /^[^*?[{]+$/.test(stem));
-  suggest("models", [...MODELS, ...(state.preview?.aliases ?? []), ...ids]);
+  suggest("models", [...MODELS, ...(preview?.aliases ?? []), ...ids]);
   suggest("providers", [...PROVIDERS, ...listing.plugins.flatMap(({ providers }) => providers)]);
 }

@@ -1,7 +1,8 @@
-// The prompt
+// The merged prompt, its outline and its costs.
 
-import { badge, control, counted, diff, el, figure, tokensOf } from "./dom.js";
-import { PLUGIN_TONES } from "./state.js";
+import { badge, counted, diff, el, figure, tokensOf } from "./dom.js";
+
+const PLUGIN_TONES = 6;
 
 /**
  * In the order first seen, so that a plugin keeps its colour when the request changes.
@@ -16,17 +17,23 @@ function toneOf(source) {
   return `plugin-${colouredPlugins.indexOf(source) % PLUGIN_TONES}`;
 }
 
+/** @param {Section} section */
+const anchorOf = ({ id, source }) => encodeURIComponent(`${id}-${source.replace(":", "-")}`);
+
 /** @type {(preview: Preview) => Part[]} */
-export const partsOf = ({ render, costs }) =>
-  render.sections.map((section, index) => ({
+export function partsOf({ render, costs }) {
+  // The two tags around an overlay have one id.
+  const anchors = render.sections.map(anchorOf);
+  return render.sections.map((section, index) => ({
     ...section,
     tokens: costs.sections[index].tokens,
-    anchor: encodeURIComponent(`${section.id}-${section.source.replace(":", "-")}`),
+    anchor: anchorOf(section) + (anchors.indexOf(anchorOf(section)) < index ? `-${index}` : ""),
     tone: toneOf(section.source),
     cut: costs.files.find(
       (file) => file.status === "cut" && section.source === `file:${file.name}`,
     ),
   }));
+}
 
 /** @type {(parts: Part[], draw: (part: Part) => Node, ...boundary: Node[]) => Node[]} */
 const aroundBoundary = (parts, draw, ...boundary) => [
@@ -115,8 +122,8 @@ export function outline(parts) {
   return aroundBoundary(parts, link, boundary);
 }
 
-/** @type {(preview: Preview, parts: Part[]) => Node[]} */
-export function sections(preview, parts) {
+/** @type {(preview: Preview, parts: Part[], showsChanges: boolean) => Node[]} */
+export function sections(preview, parts, showsChanges) {
   /** @type {(zone: string, title: string) => Node} */
   const head = (zone, title) => {
     const { tokens, chars } = preview.costs.totals[zone];
@@ -134,15 +141,15 @@ export function sections(preview, parts) {
     head("stable", "Stable half"),
     ...aroundBoundary(
       parts,
-      (part) => section(preview, part),
+      (part) => section(preview, part, showsChanges),
       boundary,
       head("dynamic", "Dynamic half"),
     ),
   ];
 }
 
-/** @type {(preview: Preview, part: Part) => Node} */
-function section(preview, part) {
+/** @type {(preview: Preview, part: Part, showsChanges: boolean) => Node} */
+function section(preview, part, showsChanges) {
   const isOverlay = part.source.startsWith("plugin:");
   const replaced = replacedBy(preview, part);
   return el(
@@ -158,7 +165,7 @@ function section(preview, part) {
       el("span.figure", {}, counted(part.tokens, "token")),
     ),
     part.cut && el("p.problem", { "data-level": "warning" }, lossOf(part.cut)),
-    replaced && control("changes").checked ? diff(replaced.diff) : el("pre", {}, part.text),
+    replaced && showsChanges ? diff(replaced.diff) : el("pre", {}, part.text),
   );
 }
 

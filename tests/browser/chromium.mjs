@@ -57,6 +57,13 @@ export const focused = (page) =>
 export const style = (page, selector, property) =>
   page.locator(selector).evaluate((element, name) => getComputedStyle(element)[name], property);
 
+/** Waits, since on a busy machine a late poll dims the page for a moment. */
+export const isDimmed = (page, selector, wanted = true) =>
+  page.waitForFunction(
+    ([it, dim]) => getComputedStyle(document.querySelector(it)).opacity < 1 === dim,
+    [selector, wanted],
+  );
+
 /** What a narrow screen cuts off, or pushes past its edge. Only the chart may scroll sideways. */
 export const clipped = (page) =>
   page.evaluate(() => {

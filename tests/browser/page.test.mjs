@@ -7,6 +7,7 @@ import {
   clipped,
   focused,
   gone,
+  isDimmed,
   launch,
   setting,
   shows,
@@ -123,11 +124,11 @@ pageTest("a refused request says why, until it is put right", async (page) => {
 
 pageTest("it works by keyboard", async (page) => {
   const stops = [];
-  for (const _ of Array(12)) {
+  for (const _ of Array(14)) {
     await page.keyboard.press("Tab");
     stops.push(await focused(page));
   }
-  const ofForm = ["model", "provider", "mode", "personality", "more"];
+  const ofForm = ["model", "provider", "client", "variant", "mode", "personality", "more"];
   const ofTop = ["view-prompt", "view-traffic", "problems", "theme"];
   assert.deepEqual(stops, [...ofTop, ...ofForm, "skip", "to-identity-core", "changes"]);
 
@@ -250,8 +251,8 @@ pageTest("a preview that is slow dims the one before it", async (page) => {
   await page.route("**/api/preview", (route) => held.promise.then(() => route.continue()));
   await page.getByLabel("Model").fill("mimo-v2-pro");
   await shows(page, "#connection", "Waiting for the preview");
-  assert.ok((await style(page, ".prompt", "opacity")) < 0.5);
+  await isDimmed(page, ".prompt");
   held.resolve();
   await shows(page, "#plugin-mimo-overlay .badge", "applied");
-  assert.equal(await style(page, ".prompt", "opacity"), "1");
+  await isDimmed(page, ".prompt", false);
 });

@@ -1,4 +1,5 @@
 // Takes docs/page.png, of scripted conversations through the gateway to a real inference server.
+// Its prices are made up.
 // With the variables that the scripts in .ci/tools export, start one, and then this:
 //
 //   "$LLAMA_SERVER" --model "$SMOLLM2_135M" --port 8080 --parallel 1 --cache-ram 0 &
@@ -34,6 +35,7 @@ await using host = new Host();
 host.write(
   "host.toml",
   `plugin-dirs = ["plugins"]
+prices."smollm2-*" = { input = 3, cached = 0.3, output = 15 }
 clients.assistant.user-agent = ["assistant/*"]
 clients.support-bot.user-agent = ["support-bot/*"]
 clients.triage.user-agent = ["triage/*"]
@@ -67,13 +69,13 @@ await play("assistant", [20, 20, 22, 23, 23, 26, 27, 29, 29, 32, 35, 35, 38, 41]
 const browser = await launch();
 await visit(
   browser,
-  { baseURL: host.url, viewport: { width: 1280, height: 900 } },
+  { baseURL: host.url, viewport: { width: 1280, height: 1062 } },
   async (page) => {
     await page.goto("/?view=traffic");
     await page.locator("#turns a").nth(12).click();
     await shows(page, "#request-changes details[open]", "The invoice search shipped");
     await page.mouse.move(0, 0);
-    await page.screenshot({ path: repo("docs/page.png"), fullPage: true });
+    await page.screenshot({ path: repo("docs/page.png") });
   },
 );
 await browser.close();

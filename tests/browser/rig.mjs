@@ -53,16 +53,18 @@ export class Host {
 /**
  * Chat Completions with a prefix cache, at four characters to a token. `usages` has what it has
  * reported. The model `no-details` does not say what was cached, and `no-usage` says nothing.
+ * Set `status` to make it fail.
  */
 export async function startUpstream() {
-  const [seen, usages] = [[], []];
+  const [seen, upstream] = [[], { usages: [], status: 200 }];
   const server = createServer(async (request, response) => {
     const { model, messages } = await json(request);
+    if (upstream.status !== 200) return response.writeHead(upstream.status).end();
     const text = model + messages.map((message) => JSON.stringify(message)).join();
     const input = Math.floor(text.length / 4);
     const cached = Math.floor(Math.max(0, ...seen.map((old) => sharedLength(old, text))) / 4);
     seen.push(text);
-    usages.push({ input, cached });
+    upstream.usages.push({ input, cached });
     const details = model === "no-details" ? undefined : { cached_tokens: cached };
     const usage = { prompt_tokens: input, completion_tokens: 2, prompt_tokens_details: details };
     const message = { role: "assistant", content: `Reply ${seen.length}.` };
@@ -71,7 +73,7 @@ export async function startUpstream() {
     response.end(JSON.stringify({ choices, usage: model === "no-usage" ? undefined : usage }));
   });
   await once(server.listen(0, "127.0.0.1").unref(), "listening");
-  return { url: `http://127.0.0.1:${server.address().port}/v1`, usages };
+  return Object.assign(upstream, { url: `http://127.0.0.1:${server.address().port}/v1` });
 }
 
 function sharedLength(one, other) {
@@ -84,7 +86,7 @@ function sharedLength(one, other) {
 export function converse(host, fields, headers = {}) {
   const history = [];
   const all = { "x-prompt-host-conversation": randomUUID(), ...headers };
-  return async (system, said = "Go on.") => {
+  return async (system, said = "Go on.", status = 200) => {
     history.push({ role: "user", content: said });
     const messages = [{ role: "system", content: system }, ...history];
     const reply = await fetch(`${host.url}/v1/chat/completions`, {
@@ -93,7 +95,8 @@ export function converse(host, fields, headers = {}) {
       body: JSON.stringify({ ...fields, messages }),
     });
     const body = await reply.text();
-    assert.equal(reply.status, 200, body);
+    assert.equal(reply.status, status, body);
+    if (status !== 200) return history.pop();
     history.push({ role: "assistant", content: JSON.parse(body).choices[0].message.content });
   };
 }

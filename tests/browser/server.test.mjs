@@ -1,7 +1,7 @@
 // The page while its server restarts, hangs, stops or holds a change back.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { focused, gone, launch, shows, style, visit } from "./chromium.mjs";
+import { focused, gone, isDimmed, launch, shows, texts, visit } from "./chromium.mjs";
 import { Host, startUpstream } from "./rig.mjs";
 
 const browser = await launch();
@@ -24,17 +24,16 @@ const serverTest = (name, flags, use) =>
   });
 
 serverTest("it follows a restart that no poll saw", [], async (page, host) => {
-  assert.equal(await page.locator("#cache, #project_context-file-SOUL\\.md").count(), 0);
+  assert.equal(await page.locator("#project_context-file-SOUL\\.md").count(), 0);
   host.write("ws/SOUL.md", "A new soul.");
   // Polls wait for the next process, as if it had started between two of them.
   const restarted = Promise.withResolvers();
   await page.route("**/api/*", (route) => restarted.promise.then(() => route.continue()));
-  await page.waitForRequest("**/api/traffic");
+  await page.waitForRequest("**/api/traffic?*");
   await host.serve("--workspace", "ws", "--upstream", upstream.url, "--provider", "openai");
   restarted.resolve();
 
   await shows(page, "#sections", "A new soul.");
-  await shows(page, "#cache", "no usage reported yet");
   assert.equal(await page.getByLabel("Provider", { exact: true }).inputValue(), "openai");
 });
 
@@ -58,14 +57,13 @@ serverTest("a server that hangs or stops dims the page", [], async (page, host) 
     await page.clock.runFor(5000);
     await shows(page, "#connection", "No answer");
     await shows(page, "#notices", "What you see is from");
-    for (const part of [".prompt", "#panels"])
-      assert.ok((await style(page, part, "opacity")) < 0.5);
+    for (const part of [".prompt", "#panels"]) await isDimmed(page, part);
 
     await page.clock.resume();
     await come();
     await shows(page, "#plugin-mimo-overlay .badge", status);
     await gone(page, "#notices p");
-    assert.equal(await style(page, ".prompt", "opacity"), "1");
+    await isDimmed(page, ".prompt", false);
   }
 });
 
@@ -86,12 +84,36 @@ serverTest("a broken file shows at the top, and on the card", [], async (page, h
     await shows(page, "#sections", "Good wording.");
 
     await page.getByRole("link", { name: "Traffic" }).click();
-    await page.getByRole("button", { name: "2 problems" }).click();
+    await page.getByRole("link", { name: "2 problems" }).click();
     assert.equal(await focused(page), "diagnostics");
     host.write(path, repaired);
     await shows(page, "#plugin-house .badge", "applied");
   }
 });
+
+serverTest(
+  "the preview is of the client and the variant that are picked",
+  [],
+  async (page, host) => {
+    const tables = 'variants.bare.disable = ["house"]\nclients.mine.disable = ["personality"]';
+    host.write("host.toml", `plugin-dirs = ["plugins"]\n${tables}`);
+    await page.getByLabel("Client").selectOption("mine");
+    await shows(page, "#plugin-personality .badge", "skipped");
+    await shows(page, ".prompt", "only the overlay is shown");
+    await shows(page, "#sections", "Good wording.");
+    await page.getByLabel("Variant").selectOption("bare");
+    await shows(page, "#plugin-house .badge", "skipped");
+    await page.reload();
+    await shows(page, "#plugin-house .badge", "skipped");
+    assert.deepEqual(await texts(page, "#pickers :checked"), ["mine", "bare"]);
+    assert.doesNotMatch((await texts(page, "#sections"))[0], /Good wording/);
+
+    await page.goto("/?variant=gone");
+    await shows(page, "#failure", "there is no variant `gone`");
+    await page.getByLabel("Variant").selectOption("");
+    await page.locator("#identity-core").waitFor();
+  },
+);
 
 serverTest(
   "the preview starts with the server's provider, which can be cleared",

@@ -1,11 +1,15 @@
 // One conversation: a bar for each turn
 
 import { linkTo } from "../address.js";
-import { counted, el, figure } from "../dom.js";
+import { amount, counted, el, figure } from "../dom.js";
 import { inputOf, MARKS, mark, marksOf, segments, TOKEN_KINDS, tokensInWords } from "./marks.js";
+import { callerOf } from "./reports.js";
 
 const GRID_LINES = 5;
 const short = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 });
+
+/** What append-only saved, where it applied. @param {Turn} turn */
+const savedBy = (turn) => (turn.outcome ? turn.saved : 0);
 
 /** The round step whose few multiples reach `most`. @param {number} most */
 function gridStep(most) {
@@ -14,8 +18,8 @@ function gridStep(most) {
   return [1, 2, 3, 4, 5, 10].map((it) => it * power).find((step) => step >= least) ?? least;
 }
 
-/** @type {(conversation: Conversation, turns: Turn[], shown: Turn | undefined) => Node} */
-export function chart(conversation, turns, shown) {
+/** @type {(place: Place, it: ConversationTurns, shown: Turn | undefined) => Node} */
+export function chart(place, { summary: conversation, turns }, shown) {
   const most = Math.max(1, ...turns.map(({ tokens }) => inputOf(tokens)));
   const step = gridStep(most);
   const steps = Math.ceil(most / step);
@@ -30,7 +34,7 @@ export function chart(conversation, turns, shown) {
     const label = `Turn ${turn.number}${line ? `, line ${line}` : ""}: ${names.join(", ")}`;
     const height = (100 * inputOf(turn.tokens)) / (step * steps);
     return linkTo(
-      { conversation: conversation.id, request: String(turn.request) },
+      { ...place, conversation: conversation.id, request: String(turn.request) },
       {
         id: `turn-${turn.request}`,
         title: label,
@@ -42,27 +46,23 @@ export function chart(conversation, turns, shown) {
         "span.column",
         {},
         ...marksOf(turn).map(mark),
-        el("span.stack", { style: `height: ${height}%;` }, ...segments(turn.tokens, turn.saved)),
+        el("span.stack", { style: `height: ${height}%;` }, ...segments(turn.tokens, savedBy(turn))),
       ),
       el("span.number", {}, String(turn.number)),
       line > 0 && el("span.number", {}, `L${line}`),
     );
   };
-  const left = conversation.turns > turns.length && turns.length > 0;
+  const left = conversation.turns > turns.length;
   const count = `${left ? `the last ${figure(turns.length)} of ` : ""}${counted(conversation.turns, "turn")}`;
+  const spent = conversation.spent.tokens > 0 ? `${amount(conversation.spent)} spent. ` : "";
   return el(
     "section.card",
-    { id: "conversation", tabindex: "-1", "aria-label": "Conversation" },
+    { id: "conversation", "aria-label": "Conversation" },
     el(
       "header.card-head",
       {},
-      el(
-        "h2.row",
-        {},
-        conversation.client,
-        el("code.quiet", {}, `${conversation.model} · ${conversation.id}`),
-      ),
-      el("span.quiet", {}, `Input tokens of ${count}`),
+      el("h2.row", {}, callerOf(conversation), el("code.quiet", {}, conversation.id)),
+      el("span.quiet", {}, `${spent}Input tokens of ${count}`),
     ),
     el(
       "div.plot",
@@ -78,7 +78,7 @@ export function chart(conversation, turns, shown) {
 function chartLegend(turns, lines) {
   /** @type {Record<string, boolean>} */
   const isLeftOut = {
-    saved: !turns.some((turn) => turn.saved > 0 && turn.tokens.cached > 0),
+    saved: !turns.some((turn) => savedBy(turn) > 0 && turn.tokens.cached > 0),
     unreported: !turns.some(({ tokens }) => tokens.unreported > 0),
   };
   const kinds = Object.entries(TOKEN_KINDS).filter(([kind]) => !isLeftOut[kind]);

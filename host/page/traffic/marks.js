@@ -54,7 +54,7 @@ export const mark = (kind) =>
 
 /** @type {(tokens: Tokens, saved?: number) => Node[]} */
 export function segments(tokens, saved = 0) {
-  const kept = Math.min(saved, tokens.cached);
+  const kept = Math.max(0, Math.min(saved, tokens.cached));
   /** @type {Record<string, number>} */
   const sizes = { ...tokens, cached: tokens.cached - kept, saved: kept };
   const drawn = Object.keys(TOKEN_KINDS).filter((kind) => sizes[kind] > 0);
@@ -70,13 +70,3 @@ export function tokensInWords({ cached, new: fresh, rebilled, unreported }) {
   if (cached + fresh + rebilled === 0) return "no usage reported";
   return `${figure(cached)} cached, ${figure(fresh)} new, ${lost}`;
 }
-
-/**
- * A rebase lets every change of the system text through at once. The first of them, such as a
- * clock, is then not what lost the cache.
- * @type {(lost: CacheBreak, rebaseReason: string | null) => {cause: string, place: string, fix: string}}
- */
-export const explain = (lost, rebaseReason) =>
-  rebaseReason && lost.place.startsWith("system")
-    ? { cause: `rebase (${rebaseReason})`, place: "the new head", fix: "" }
-    : lost;

@@ -1,8 +1,7 @@
 // One turn: what became of its cache, and what the gateway changed in its request
 
-import { cardHead, counted, diff, el, figure, moment } from "../dom.js";
-import { state } from "../state.js";
-import { explain, mark, OUTCOME_MARKS, REBASE_REASONS, tokensInWords } from "./marks.js";
+import { amount, cardHead, counted, diff, el, figure, moment, prose } from "../dom.js";
+import { mark, OUTCOME_MARKS, REBASE_REASONS, tokensInWords } from "./marks.js";
 
 const OUTCOMES = {
   new: ["New.", "This request set the head, the lines that stay in the system message."],
@@ -22,8 +21,15 @@ const event = (sign, title, ...text) =>
   el("li", {}, sign || el("span.mark", {}), el("p", {}, el("b", {}, title), " ", ...text));
 
 /** @param {Turn} turn */
-function events({ outcome, saved, break: found, "rebase-reason": reason }) {
-  const lost = found && explain(found, reason);
+function events({
+  outcome,
+  saved,
+  "saved-dollars": dollars,
+  break: lost,
+  "rebase-reason": reason,
+}) {
+  const net = amount({ tokens: Math.abs(saved), dollars: dollars && Math.abs(dollars) });
+  const sense = Math.sign(dollars ?? saved);
   const sign = outcome && OUTCOME_MARKS[outcome];
   return [
     outcome &&
@@ -32,20 +38,21 @@ function events({ outcome, saved, break: found, "rebase-reason": reason }) {
         OUTCOMES[outcome][0],
         OUTCOMES[outcome][1],
         reason && ` ${REBASE_REASONS[reason] ?? reason}`,
-        saved > 0 && ` Append-only saved about ${counted(saved, "token")}.`,
+        sense > 0 && ` The gateway saved about ${net}.`,
+        sense < 0 && ` The gateway made it cost about ${net} more.`,
       ),
     lost &&
       event(
         mark("break"),
         `Cache break: ${lost.cause}.`,
-        `Where: ${lost.place}.`,
-        lost.fix && el("span.quiet", {}, `Fix: ${lost.fix}`),
+        ...prose(`It lost ${amount(lost)}. Where: ${lost.place}.`),
+        lost.fix && el("span.quiet", {}, ...prose(`Fix: ${lost.fix}`)),
       ),
   ];
 }
 
-/** @param {Turn} turn */
-export function turnCard(turn) {
+/** `changes` is null without `--capture`. @type {(turn: Turn, changes: Kept<RequestChanges> | null) => Node} */
+export function turnCard(turn, changes) {
   const told = events(turn).filter(Boolean);
   return el(
     "section.card",
@@ -62,25 +69,24 @@ export function turnCard(turn) {
       el("span.quiet", {}, `${turn.model} · request ${turn.request} · ${moment(turn.time)}`),
     ),
     told.length > 0 && el("ul.events", {}, ...told),
-    el("div", { id: "request-changes" }, ...requestChanges(turn.request)),
+    el("div", { id: "request-changes" }, ...requestChanges(turn.request, changes)),
   );
 }
 
-/** @param {number} request */
-function requestChanges(request) {
+/** @type {(request: number, changes: Kept<RequestChanges> | null) => Child[]} */
+function requestChanges(request, changes) {
   /** @param {Child[]} text */
   const only = (...text) => [cardHead("What the gateway changed", ""), el("p.quiet", {}, ...text)];
-  if (!state.traffic?.capture) {
+  if (!changes) {
     return only(
       "Start the server with ",
       el("code", {}, "--capture 50"),
       " to see that here. It keeps the last 50 requests in memory.",
     );
   }
-  if (state.changes?.request !== request) return only("Comparing…");
-  const { found, problem } = state.changes;
+  const { value: found, problem } = changes;
   if (problem?.code === "not-captured") return only("This request is no longer kept.");
-  if (!found) return only(problem?.message);
+  if (!found) return only(problem?.message ?? "Comparing…");
   if (found.parts.length === 0) return only("Nothing. The request was forwarded unchanged.");
   // A turn's own update is in the last message that changed.
   const main =

@@ -1,40 +1,18 @@
-// The Traffic view
+// The Traffic view.
 
-import { byId, el, patch } from "../dom.js";
-import { state } from "../state.js";
+import { byId, el, patch, prose } from "../dom.js";
+import { shownTurn } from "../server.js";
 import { chart } from "./chart.js";
-import { conversationList } from "./list.js";
-import { reports, tiles } from "./totals.js";
+import { conversationList, filters } from "./list.js";
+import { gaps, reports, sources, tiles } from "./reports.js";
 import { turnCard } from "./turn.js";
-
-/** The one that the address names. Otherwise the latest, which then stays while it is read. */
-export function shownConversation() {
-  const all = state.traffic?.conversations ?? [];
-  if (state.place.conversation) return all.find(({ id }) => id === state.place.conversation);
-  const shown =
-    all.find(({ id }) => id === state.firstShown) ??
-    all.toSorted((one, other) => other.request - one.request)[0];
-  state.firstShown = shown?.id ?? "";
-  return shown;
-}
-
-const shownTurns = () =>
-  state.conversation && state.conversation.id === shownConversation()?.id
-    ? state.conversation.turns
-    : [];
-
-/** The one that the address names, or else the latest. */
-export function shownTurn() {
-  const { request } = state.place;
-  return request ? shownTurns().find((it) => String(it.request) === request) : shownTurns().at(-1);
-}
 
 /** @type {(title: string, ...content: Child[]) => Node} */
 const emptyState = (title, ...content) =>
   el("section.card.empty", { "aria-label": title }, el("h2", {}, title), ...content);
 
-/** @param {CacheReport} cache */
-function howToBegin({ gateway, requests, errors }) {
+/** @type {(cache: CacheReport, upstreams: string[]) => Node} */
+function howToBegin({ gateway, requests, errors }, upstreams) {
   if (!gateway) {
     return emptyState(
       "This server is not a gateway yet",
@@ -46,7 +24,7 @@ function howToBegin({ gateway, requests, errors }) {
       el("pre", {}, "host serve --upstream https://api.openai.com/v1 --append-only --capture 50"),
     );
   }
-  const bases = (state.traffic?.upstreams ?? []).map((name) =>
+  const bases = upstreams.map((name) =>
     new URL(name === "default" ? "v1" : `to/${name}/v1`, location.href).toString(),
   );
   const why =
@@ -61,23 +39,21 @@ function howToBegin({ gateway, requests, errors }) {
       "Give your agent this base URL, with its own API key. Each turn appears here when its reply ends.",
     ),
     el("pre", {}, bases.join("\n")),
-    requests > 0 &&
-      el("p.quiet", {}, `Requests have arrived. ${why}, and host status has the counts.`),
+    requests > 0 && el("p.quiet", {}, `Requests have arrived. ${why}.`),
   );
 }
 
-/** @param {Conversation | undefined} conversation */
-function conversationCards(conversation) {
-  const bound = el(
-    "p",
-    {},
-    "This process lists only its latest, and starts afresh after a restart.",
-  );
-  if (!conversation) return [emptyState("That conversation is not listed", bound)];
-  const [turns, turn] = [shownTurns(), shownTurn()];
+/** @type {(state: State, traffic: Traffic) => Child[]} */
+function conversationCards(state, { capture }) {
+  const { value, problem } = state.conversation;
+  const bound = el("p", {}, "A process keeps its latest and its costliest, until it restarts.");
+  if (problem?.code.startsWith("unknown-"))
+    return [emptyState("That conversation is not listed", bound)];
+  if (!value) return [];
+  const turn = shownTurn(state);
   return [
-    chart(conversation, turns, turn),
-    turn ? turnCard(turn) : turns.length > 0 && emptyState("That turn is not listed", bound),
+    chart(state.place, value, turn),
+    turn ? turnCard(turn, capture ? state.changes : null) : emptyState("That turn is not listed"),
   ];
 }
 
@@ -93,21 +69,31 @@ function scrollToShownTurn() {
   list.scrollLeft = Math.min(bar.offsetLeft, Math.max(list.scrollLeft, atRightEdge));
 }
 
-export function drawTraffic() {
-  const { cache, traffic } = state;
-  if (!cache || !traffic) return;
-  const shown = shownConversation();
+/** @type {(state: State, polled: Polled) => void} */
+export function drawTrafficView(state, polled) {
+  const [{ place }, { cache, traffic }] = [state, polled];
+  const shown = place.conversation || state.firstShown;
+  // A variant is listed from its first turn on, whatever the filters leave.
+  const hasTurns =
+    cache.variants.some(({ turns }) => turns > 0) || traffic.conversations.length > 0;
   patch(byId("traffic-view"), [
-    cache.gateway && tiles(cache),
-    traffic.conversations.length === 0
-      ? howToBegin(cache)
-      : el(
+    cache.requests > 0 && tiles(cache),
+    el("div.quiet", { id: "gaps" }, ...gaps(cache).map((text) => el("p", {}, ...prose(text)))),
+    cache.requests > 0 && filters(place, cache),
+    hasTurns
+      ? el(
           "div",
           { id: "browser" },
-          conversationList(traffic.conversations, shown),
-          el("div.cards", {}, ...conversationCards(shown)),
-        ),
-    el("div", { id: "reports" }, ...reports(cache, traffic)),
+          conversationList(place, polled, shown),
+          el(
+            "div.cards",
+            { id: "shown", tabindex: "-1" },
+            ...(shown ? conversationCards(state, traffic) : []),
+          ),
+        )
+      : howToBegin(cache, traffic.upstreams),
+    reports(place, polled),
+    cache.gateway && el("p.quiet", { id: "sources" }, sources(cache)),
   ]);
   scrollToShownTurn();
 }

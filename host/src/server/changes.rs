@@ -38,7 +38,8 @@ pub(super) struct RequestChanges {
 /// A field, a message or a tool.
 #[derive(Serialize, JsonSchema)]
 struct ChangedPart {
-    /// Such as `instructions` or `message 3`. It counts from 1, in the request as it was sent.
+    /// Such as `instructions` or `message 3`. It counts from 0 in the request as it was sent, as
+    /// the place of a cache break does.
     place: String,
     /// A message's role, or a tool's name.
     name: Option<String>,
@@ -87,7 +88,7 @@ impl RequestChanges {
             edited.entry(name(tool)).or_default().push_back(tool);
         }
         for (tool, number) in
-            reading::tools_in(after).zip(1..).filter(|it| !unchanged.contains(it.0.raw()))
+            reading::tools_in(after).zip(0..).filter(|it| !unchanged.contains(it.0.raw()))
         {
             let old = edited.get_mut(&name(tool)).and_then(VecDeque::pop_front);
             self.add_values(format!("tool {number}"), Some(name(tool)), old, Some(tool));
@@ -108,10 +109,10 @@ impl RequestChanges {
             for index in run.new_range() {
                 let name = name_of(new[index]);
                 let edited = left.next_if(|message| name_of(*message) == name);
-                self.add_values(format!("{noun} {}", index + 1), name, edited, Some(new[index]));
+                self.add_values(format!("{noun} {index}"), name, edited, Some(new[index]));
             }
             for removed in left {
-                let place = format!("after {noun} {}", run.new_range().end);
+                let place = format!("before {noun} {}", run.new_range().end);
                 self.add_values(place, name_of(removed), Some(removed), None);
             }
         }
@@ -205,11 +206,11 @@ mod tests {
         ];
         assert_eq!(
             shown(&json!({ "messages": received }), &json!({ "messages": sent })),
-            ["message 1 (system) -a|+A| b| c ...  f| g|+h", "message 3 (developer) +caf\u{e9}"]
+            ["message 0 (system) -a|+A| b| c ...  f| g|+h", "message 2 (developer) +caf\u{e9}"]
         );
         assert_eq!(
             shown(&json!({ "messages": sent[1..] }), &json!({ "messages": sent[1..2] })),
-            ["after message 1 (developer) -caf\u{e9}"]
+            ["before message 1 (developer) -caf\u{e9}"]
         );
         assert!(shown(&json!({ "messages": sent }), &json!({ "messages": sent })).is_empty());
     }
@@ -227,7 +228,7 @@ mod tests {
         let shown = shown(&received, &sent);
         assert_eq!(shown[0], r#"system (-)  Be brief.|+cache_control: {"type":"ephemeral"}"#);
         assert!(shown[1].starts_with("the order of the tools"), "{shown:?}");
-        assert_eq!(shown[2], r#"tool 2 (b)  name: "b"|+cache_control: {"type":"ephemeral"}"#);
+        assert_eq!(shown[2], r#"tool 1 (b)  name: "b"|+cache_control: {"type":"ephemeral"}"#);
         assert_eq!(shown[3..], ["temperature (-) +0.5"]);
     }
 
@@ -236,7 +237,7 @@ mod tests {
         let own = |label: &str| json!({ "type": "mcp", "server_label": label });
         let received = json!({ "tools": [own("b"), own("a"), { "name": "c" }] });
         let sent = json!({ "tools": [own("a"), own("b"), { "name": "c", "strict": true }] });
-        assert_eq!(shown(&received, &sent), [r#"tool 3 (c)  name: "c"|+strict: true"#]);
+        assert_eq!(shown(&received, &sent), [r#"tool 2 (c)  name: "c"|+strict: true"#]);
     }
 
     #[test]

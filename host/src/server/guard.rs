@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::api::HEALTH_PATH;
 use super::error::HttpError;
+use super::page::is_page_file;
 use super::proxy::refuse;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
@@ -26,7 +27,7 @@ pub(crate) async fn guard(
     let has_token = service.token.as_ref().is_none_or(|token| token.is_in(&request));
     let error = match check_site(request.headers(), &service.host().server_config().allowed_hosts) {
         Err(error) => Some(error),
-        Ok(()) if path == HEALTH_PATH || has_token => None,
+        Ok(()) if path == HEALTH_PATH || is_page_file(path) || has_token => None,
         Ok(()) => Some(Error::new(Code::TOKEN_REQUIRED, "the token is missing or wrong")),
     };
     let Some(error) = error else {

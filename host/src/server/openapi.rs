@@ -27,7 +27,7 @@ use crate::engine::config::Config;
 use crate::engine::plugin::Manifest;
 use crate::engine::request::Request;
 use crate::gateway::PROBLEM_HEADER;
-use crate::gateway::stats::ConversationTurns;
+use crate::gateway::stats::{ConversationTurns, LogQuery};
 use crate::gateway::status::{CacheStatus, CaptureListing, CapturedBodies};
 
 type MakeSchema = fn() -> Schema;
@@ -96,6 +96,9 @@ fn document() -> Value {
     let mut changes = operation("changes", "What the gateway changed in a kept request", changed);
     changes["parameters"] = capture["parameters"].clone();
     let traffic = json!({ JSON: { "schema": types.subschema_for::<TrafficAnswer>() } });
+    let mut traffic = operation("traffic", "Conversations, cache breaks and failures", traffic);
+    traffic["parameters"] =
+        json!([{ "name": "query", "in": "query", "schema": types.subschema_for::<LogQuery>() }]);
     let turns = json!({ JSON: { "schema": types.subschema_for::<ConversationTurns>() } });
     let mut conversation = operation("conversation", "The latest turns of a conversation", turns);
     conversation["parameters"] = json!([{ "name": "conversation", "in": "path", "required": true, "schema": { "type": "string" } }]);
@@ -120,7 +123,7 @@ fn document() -> Value {
             "/api/captures": { "get": operation("captures", "The requests that `--capture` kept", captures) },
             "/api/captures/{number}": { "get": capture },
             "/api/captures/{number}/changes": { "get": changes },
-            "/api/traffic": { "get": operation("traffic", "The latest conversations, and their cache breaks", traffic) },
+            "/api/traffic": { "get": traffic },
             "/api/traffic/{conversation}": { "get": conversation },
             HEALTH_PATH: { "get": health },
             "/metrics": {

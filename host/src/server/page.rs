@@ -1,52 +1,51 @@
-//! The page at `/`.
+//! The page at `/`, and its modules and style sheets below `/page/`.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use axum::Router;
+use axum::http::Uri;
 use axum::http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use regex::Regex;
 
-use super::api::answer;
+use super::api::{answer, unknown_route};
+use super::error::HttpError;
 use super::service::Service;
 use crate::base::random::random_bits;
 
-/// The whole document, with `{{nonce}}` still to fill in.
-static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
-    let sheets = [include_str!("../../page/page.css"), include_str!("../../page/traffic/view.css")];
-    let style = &["<style nonce=\"{{nonce}}\">\n", &sheets.concat(), "</style>"].concat();
-    // One module of them all, since no script could be fetched before the token is given.
-    let modules = [
-        include_str!("../../page/state.js"),
-        include_str!("../../page/dom.js"),
-        include_str!("../../page/prompt.js"),
-        include_str!("../../page/panels.js"),
-        include_str!("../../page/status.js"),
-        include_str!("../../page/address.js"),
-        include_str!("../../page/traffic/marks.js"),
-        include_str!("../../page/traffic/totals.js"),
-        include_str!("../../page/traffic/list.js"),
-        include_str!("../../page/traffic/chart.js"),
-        include_str!("../../page/traffic/turn.js"),
-        include_str!("../../page/traffic/view.js"),
-        include_str!("../../page/server.js"),
-        include_str!("../../page/page.js"),
-    ];
-    let imports = Regex::new(r"(?m)^import [^;]+;$").expect("the pattern is valid");
-    let code = modules.map(|module| imports.replace_all(module, "")).concat();
-    let script = &["<script type=\"module\" nonce=\"{{nonce}}\">\n", &code, "</script>"].concat();
-    include_str!("../../page/index.html")
-        .replace(r#"<link rel="stylesheet" href="page.css">"#, style)
-        .replace(r#"<script type="module" src="page.js"></script>"#, script)
-});
+macro_rules! files {
+    ($($name:literal)*) => {
+        &[$((concat!("/page/", $name), include_str!(concat!("../../page/", $name)))),*]
+    };
+}
+
+/// Each path, and its text.
+const FILES: &[(&str, &str)] = files! {
+    "address.js" "dom.js" "draw.js" "page.css" "page.js" "panels.js" "prompt.js" "server.js"
+    "traffic/chart.js" "traffic/list.js" "traffic/marks.js" "traffic/reports.js" "traffic/turn.js"
+    "traffic/view.css" "traffic/view.js"
+};
+
+/// These need no token: they hold no data, and they are what asks for it.
+pub(super) fn is_page_file(path: &str) -> bool {
+    FILES.iter().any(|(own, _)| *own == path)
+}
 
 pub(crate) fn routes() -> Router<Arc<Service>> {
-    Router::new().route("/", get(page))
+    Router::new().route("/", get(page)).route("/page/{*file}", get(file))
+}
+
+async fn file(uri: Uri) -> Result<Response, HttpError> {
+    let found = FILES.iter().find(|(path, _)| *path == uri.path());
+    let (path, text) = found.ok_or_else(|| unknown_route(&uri))?;
+    let is_script = path.ends_with(".js");
+    let kind = if is_script { "text/javascript; charset=utf-8" } else { "text/css; charset=utf-8" };
+    Ok(answer(kind, *text))
 }
 
 async fn page() -> impl IntoResponse {
     let nonce = format!("{:032x}", random_bits());
+    // A module hands its nonce on to those that it imports.
     // Trusted Types with no policy: the browser refuses to parse any string as markup.
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
@@ -54,6 +53,6 @@ async fn page() -> impl IntoResponse {
          frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
     );
     let headers = [(CONTENT_SECURITY_POLICY, policy), (REFERRER_POLICY, "same-origin".into())];
-    let html = DOCUMENT.replace("{{nonce}}", &nonce);
+    let html = include_str!("../../page/index.html").replace("{{nonce}}", &nonce);
     (headers, answer("text/html; charset=utf-8", html))
 }

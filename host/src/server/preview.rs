@@ -19,7 +19,8 @@ use super::line_diff::{DiffLine, diff_lines};
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::engine::answer::{Answer, to_json};
-use crate::engine::host::Host;
+use crate::engine::config::clients::Merge;
+use crate::engine::host::{Host, PluginListing};
 use crate::engine::live::Generation;
 use crate::engine::prompt::Prompt;
 use crate::engine::request::Request;
@@ -44,6 +45,15 @@ pub(crate) struct Preview<'a> {
     tools: BTreeMap<&'a str, Vec<String>>,
     /// The operator's names for models.
     aliases: Vec<&'a str>,
+    /// The plugin files of the request's variant, in the order of the render's.
+    plugins: Vec<PluginListing>,
+    /// The names that a request's `client` can have.
+    clients: Vec<&'a str>,
+    /// The names that its `variant` can have.
+    variants: Vec<String>,
+    /// Whether the client sends a prompt of its own, which this render lacks.
+    #[serde(rename = "overlay-only")]
+    is_overlay_only: bool,
 }
 
 /// A section that a plugin can replace.
@@ -81,13 +91,22 @@ async fn preview(State(service): State<Arc<Service>>, body: Body) -> Result<Resp
 
 impl<'a> Preview<'a> {
     fn new(generation: &'a Generation, request: &'a Request, prompt: &'a Prompt) -> Result<Self> {
+        let host = generation.host();
+        let variant = host.in_variant_of(request)?;
+        let client =
+            request.stable.client.as_deref().map(|it| host.client_named(it)).transpose()?;
         Ok(Self {
             generation: generation.number(),
             render: Answer::new(request, prompt)?,
             costs: ContextReport::estimate(request, prompt)?,
-            overridable: overridable(generation.host(), prompt),
-            tools: tool_samples(generation.host(), prompt),
-            aliases: generation.host().alias_names().collect(),
+            overridable: overridable(host, prompt),
+            tools: tool_samples(host, prompt),
+            aliases: host.alias_names().collect(),
+            plugins: variant.as_ref().unwrap_or(host).reported_plugins().collect(),
+            clients: host.client_names().collect(),
+            variants: host.in_each_variant().map(|it| it.variant().into()).collect(),
+            is_overlay_only: request.core.is_none()
+                && client.is_some_and(|it| it.merge == Merge::Add),
         })
     }
 }

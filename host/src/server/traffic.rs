@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
 use axum::http::Uri;
 use axum::response::Response;
 use axum::routing::get;
@@ -14,9 +15,11 @@ use super::api::{JSON, answer};
 use super::error::HttpError;
 use super::service::Service;
 use crate::base::diagnostic::{Code, Error};
+use crate::base::text::printable;
 use crate::engine::answer::to_json;
 use crate::gateway::Gateway;
-use crate::gateway::stats::{BreakGroup, ConversationLog, ConversationSummary};
+use crate::gateway::stats::{LogLists, LogQuery};
+use crate::gateway::status::seconds_since_1970;
 
 /// What this process has seen of conversations. It holds no text of theirs.
 #[derive(Default, Serialize, JsonSchema)]
@@ -27,21 +30,18 @@ pub(super) struct TrafficAnswer {
     provider: String,
     /// Whether `--capture` is on.
     capture: bool,
-    /// Those that had a turn most recently. The one that began last is first.
-    conversations: Vec<ConversationSummary>,
-    /// The costliest first.
-    breaks: Vec<BreakGroup>,
+    #[serde(flatten)]
+    lists: LogLists,
 }
 
 impl TrafficAnswer {
-    fn of(gateway: &Gateway) -> Self {
+    fn of(gateway: &Gateway, query: &LogQuery) -> Self {
         let upstreams = gateway.options.upstreams.all();
         Self {
             upstreams: upstreams.iter().map(|it| it.name.clone()).collect(),
             provider: upstreams.first().map(|it| it.provider.clone()).unwrap_or_default(),
             capture: gateway.captures.is_some(),
-            conversations: gateway.stats.read_log(ConversationLog::conversations),
-            breaks: gateway.stats.read_log(ConversationLog::breaks),
+            lists: gateway.stats.read_log(|log| log.lists(query, seconds_since_1970())),
         }
     }
 }
@@ -61,8 +61,16 @@ async fn cache_status(State(service): State<Arc<Service>>) -> Response {
     answer(JSON, to_json(&status))
 }
 
-async fn traffic(State(service): State<Arc<Service>>) -> Response {
-    answer(JSON, to_json(&service.gateway.as_deref().map(TrafficAnswer::of).unwrap_or_default()))
+async fn traffic(
+    State(service): State<Arc<Service>>,
+    query: Result<Query<LogQuery>, QueryRejection>,
+) -> Result<Response, HttpError> {
+    let query = query.map_err(|fault| {
+        Error::new(Code::INVALID_REQUEST, printable(&fault.body_text(), 200))
+            .with_hint("the query takes `order`, `client`, `model`, `variant` and `limit`")
+    })?;
+    let traffic = service.gateway.as_ref().map(|gateway| TrafficAnswer::of(gateway, &query));
+    Ok(answer(JSON, to_json(&traffic.unwrap_or_default())))
 }
 
 async fn turns(State(service): State<Arc<Service>>, uri: Uri) -> Result<Response, HttpError> {

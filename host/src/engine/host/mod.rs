@@ -336,6 +336,11 @@ impl Host {
         self.clients().named(name)
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn client_names(&self) -> impl Iterator<Item = &str> {
+        self.clients().all().map(|client| client.name.as_str())
+    }
+
     pub(crate) fn alias_names(&self) -> impl Iterator<Item = &str> {
         self.config().aliases.keys().map(String::as_str)
     }

@@ -14,9 +14,7 @@ use crate::wire::api::reply::{Unreported, Usage};
 use crate::wire::prices::table_credit;
 use advice::Losses;
 pub(crate) use advice::UPDATE_CAUSE;
-pub(crate) use conversations::{
-    BreakGroup, ConversationLog, ConversationSummary, ConversationTurns,
-};
+pub(crate) use conversations::{ConversationLog, ConversationTurns, LogLists, LogQuery};
 pub(crate) use event::{
     Attempt, Branch, Caller, Event, ReplyFigures, RetryOutcome, Treatment, TurnFigures,
 };

@@ -200,7 +200,7 @@ fn the_page_shows_a_note_on_its_own_tool() {
     body["tools"][0]["functionDeclarations"] = json!([{"name": "ask"}, {"name": "export"}]);
     generate(&rig, &body);
     let changes = rig.server.get("/api/captures/1/changes").has_status(200).json();
-    assert_eq!(column(&changes["parts"], "place"), ["systemInstruction", "tool 2"]);
+    assert_eq!(column(&changes["parts"], "place"), ["systemInstruction", "tool 1"]);
 }
 
 #[test]

@@ -34,6 +34,11 @@ fn turns_are_listed_without_their_text() {
     assert_eq!(turns.json()["turns"][2]["break"]["cause"], "timestamp");
     assert!(!listed.body.contains("Private") && !turns.body.contains("Private"));
 
+    let none = server.get("/api/traffic?limit=0&order=lost&model=a").json();
+    assert_eq!(none["omitted"], json!({ "conversations": 1, "breaks": 1, "failures": 0 }));
+    assert_eq!(server.get("/api/traffic?model=b").json()["breaks"], json!([]));
+    let refused = server.get("/api/traffic?order=cost").is_error(400, "invalid-request");
+    assert!(refused.body.contains("expected one of `latest`, `spent`, `lost`"), "{}", refused.body);
     server.get("/api/traffic/none").is_error(404, "unknown-conversation");
     server.get("/api/captures/1/changes").is_error(404, "not-captured");
 }
