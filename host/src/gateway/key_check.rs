@@ -4,6 +4,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::http::request::Parts;
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use regex::Regex;
 use reqwest::Url;
 
@@ -12,16 +14,22 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::config::gateway::known_provider;
 
 /// What each provider puts in its keys and its logins' tokens. `T3BlbkFJ` is "OpenAI" in Base64.
-const KEY_FORMS: [(&str, &str); 3] = [
+const KEY_FORMS: [(&str, &str); 4] = [
     ("anthropic", "^sk-ant-"),
     ("google", r"^(AIza|AQ\.|ya29\.)"),
     ("openai", "^(sk-(proj|svcacct|admin)-|sk-.*T3BlbkFJ|ek_)"),
+    ("openrouter", "^sk-or-"),
 ];
+/// OpenAI's logins give a JWT, whose claims name this.
+const OPENAI_AUDIENCE: &str = "\"https://api.openai.com/";
+/// Anthropic's clients get and renew a login's token here, before they have any key.
+const ANTHROPIC_LOGIN: &str = "/v1/oauth/token";
 /// These cover the providers' own headers, and those of routers, such as `Helicone-Auth`.
 const KEY_HEADER_ENDINGS: [&str; 4] = ["auth", "authorization", "api-key", "apikey"];
 
 pub(crate) struct KeyCheck {
     host: String,
+    provider: Option<&'static str>,
     form: Option<Regex>,
     own_keys: Vec<String>,
     has_refused: AtomicBool,
@@ -30,9 +38,11 @@ pub(crate) struct KeyCheck {
 impl KeyCheck {
     /// `own_keys` pass whatever their form.
     pub fn new(url: &Url, own_keys: Vec<String>) -> Self {
-        let form = KEY_FORMS.iter().find(|(name, _)| Some(*name) == known_provider(url.as_str()));
+        let provider = known_provider(url.as_str());
+        let form = KEY_FORMS.iter().find(|(name, _)| Some(*name) == provider);
         Self {
             host: url.host_str().unwrap_or_default().into(),
+            provider,
             form: form.map(|(_, pattern)| Regex::new(pattern).expect("the pattern is valid")),
             own_keys,
             has_refused: AtomicBool::new(false),
@@ -49,8 +59,10 @@ impl KeyCheck {
             CREDENTIAL_PARAMETERS.contains(&name).then_some(value.into())
         });
         let keys = Vec::from_iter(headers.chain(parameters).filter(|it| !it.is_empty()));
+        let is_login =
+            self.provider == Some("anthropic") && head.uri.path().ends_with(ANTHROPIC_LOGIN);
         // With no key, a prompt may have been meant for a server of the user's own.
-        let is_vouched_for = !keys.is_empty() || head.method.is_safe();
+        let is_vouched_for = !keys.is_empty() || head.method.is_safe() || is_login;
         if is_vouched_for && keys.iter().all(|it| self.is_own(it)) {
             return Ok(());
         }
@@ -69,6 +81,7 @@ impl KeyCheck {
         let key = bearer.map_or(credential, |(_, key)| key).trim();
         self.own_keys.iter().any(|own| own.trim() == key)
             || self.form.as_ref().is_some_and(|form| form.is_match(key))
+            || (self.provider == Some("openai") && is_token_for_openai(key))
     }
 
     fn message(&self) -> String {
@@ -78,4 +91,9 @@ impl KeyCheck {
             self.host
         )
     }
+}
+
+fn is_token_for_openai(key: &str) -> bool {
+    let claims = key.split('.').nth(1).and_then(|it| BASE64_URL_SAFE_NO_PAD.decode(it).ok());
+    claims.is_some_and(|it| String::from_utf8_lossy(&it).contains(OPENAI_AUDIENCE))
 }

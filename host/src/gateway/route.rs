@@ -70,6 +70,10 @@ impl Upstreams {
         // Ollama's command sends this first, to see whether its server is up.
         let is_served = is_forwarded(rest) || (rest.is_empty() && head.method == Method::HEAD);
         let found = self.0.iter().find(|it| it.name == name && (is_served || it.serves_any_path));
+        // For an upload's second request, Google's clients keep only their base URL's host and port.
+        let is_upload = name == DEFAULT_UPSTREAM && rest.starts_with("upload/");
+        let takes_it = |it: &&Arc<Upstream>| is_upload && it.serves_any_path && it.name == "google";
+        let found = found.or_else(|| self.0.iter().find(takes_it));
         let upstream = found.ok_or_else(|| {
             let hint = "`--upstream` is served at /v1, and `[upstreams.NAME]` at /to/NAME/v1";
             let message = format!("no upstream serves {}", printable(shown_path(head), 200));

@@ -98,6 +98,10 @@ impl Upstream {
             == Api::Anthropic
             && (unversioned == Some("") || self.name == DEFAULT_UPSTREAM);
         let (base, rest) = match path.strip_prefix("v1/") {
+            // `host wrap --upstream` was given a base URL as Anthropic's own clients take it.
+            Some(_) if self.serves_any_path && lacks_version && unversioned.is_none() => {
+                (base, path)
+            }
             Some(rest) if unversioned.is_some() || !is_whole => (base, rest),
             None if self.serves_any_path && lacks_version => (base, path),
             _ => (unversioned.unwrap_or(base), path),

@@ -182,9 +182,15 @@ fn host_asked_for(
 headers = dict(it.replace("+", " ").split(":") for it in sys.argv[2:])
 try: web.urlopen(web.Request(sys.argv[1], b"{}", headers))
 except web.HTTPError as error: print(error.code, error.read())"#;
-    rig.dir.write("repo/agent", format!("#!/bin/sh\npython3 -c '{post}' \"{url}\" {headers}"));
+    // A client that is written as `./NAME` is known by its program's name.
+    let (flag, program) = match client.starts_with("./") {
+        true => (String::new(), client),
+        false => (format!("--client {client}"), "./agent"),
+    };
+    let script = format!("#!/bin/sh\npython3 -c '{post}' \"{url}\" {headers}");
+    rig.dir.write(&format!("repo/{program}"), script);
     let line = format!(
-        "chmod +x agent; env -u OPENAI_API_KEY {setup} HTTPS_PROXY={} {} wrap --client {client} -- ./agent",
+        "chmod +x {program}; env -u OPENAI_API_KEY {setup} HTTPS_PROXY={} {} wrap {flag} -- {program}",
         rig.upstream.url,
         host_binary().display()
     );
@@ -199,10 +205,14 @@ except web.HTTPError as error: print(error.code, error.read())"#;
 
 const OPENAI: &str = "$OPENAI_BASE_URL/responses";
 const ANTHROPIC: &str = "$ANTHROPIC_BASE_URL/v1/messages";
+const CODEX_URL: &str = "${2#*=}/responses";
+/// Its claims are `{"aud":"https://api.openai.com/v1"}`.
+const OPENAI_LOGIN: &str =
+    "authorization:Bearer+e30.eyJhdWQiOiJodHRwczovL2FwaS5vcGVuYWkuY29tL3YxIn0.c2ln";
 const GEMINI: &str = "$GOOGLE_GEMINI_BASE_URL/v1beta/models/m:generateContent";
 
 pub fn default_upstreams() {
-    let (rig, codex) = (Rig::new(), "${2#*=}/responses");
+    let rig = Rig::new();
     let check = |setup, client, url, headers, host: &str| {
         let asked = host_asked_for(&rig, setup, client, url, headers);
         assert_eq!(asked, Some(format!("{host}:443")), "{client} {headers}");
@@ -218,11 +228,15 @@ pub fn default_upstreams() {
     check("", "claude-code", ANTHROPIC, "authorization:Bearer+sk-ant-oat01-dummy", anthropic);
     check("", "opencode", "$ANTHROPIC_BASE_URL/messages", "x-api-key:sk-ant-dummy", anthropic);
 
-    check("ANTHROPIC_API_KEY=dummy", "claude-code", ANTHROPIC, "x-api-key:dummy", anthropic);
+    check("", "other", OPENAI, OPENAI_LOGIN, openai);
+    check("", "other", "$ANTHROPIC_BASE_URL/v1/oauth/token", "", anthropic);
+
+    check("ANTHROPIC_API_KEY=dummy", "./claude", ANTHROPIC, "x-api-key:dummy", anthropic);
     check("OPENAI_BASE_URL=https://api.openai.com/v1", "other", OPENAI, "api-key:dummy", openai);
-    check("CODEX_API_KEY=dummy", "codex", codex, "", openai);
+    check("CODEX_API_KEY=dummy", "./codex", CODEX_URL, "", openai);
     rig.log_in_to_codex();
-    check("", "codex", codex, "", "chatgpt.com");
+    check("", "./codex", CODEX_URL, "", "chatgpt.com");
+    check("", "codex", CODEX_URL, OPENAI_LOGIN, "chatgpt.com");
 }
 
 pub fn no_default_upstream_gets_another_providers_key() {
@@ -236,9 +250,13 @@ pub fn no_default_upstream_gets_another_providers_key() {
         ("", "other", ANTHROPIC, "x-api-key:sk-ant-mine authorization:Bearer+dummy"),
         ("", "other", &with_key, ""),
         // An agent's tools inherit its variables.
-        ("ANTHROPIC_API_KEY=mine", "claude-code", ANTHROPIC, "x-api-key:dummy"),
+        ("ANTHROPIC_API_KEY=mine", "./claude", ANTHROPIC, "x-api-key:dummy"),
         ("", "opencode", OPENAI, "authorization:Bearer+dummy"),
         ("", "aider", "$OPENAI_API_BASE/responses", "authorization:Bearer+dummy"),
+        ("", "other", OPENAI, &format!("authorization:Bearer+{ID_TOKEN}")),
+        // A script may have its own default, or give the agent another home.
+        ("ANTHROPIC_API_KEY=dummy", "claude-code", ANTHROPIC, "x-api-key:dummy"),
+        ("CODEX_API_KEY=dummy", "codex", CODEX_URL, "authorization:Bearer+dummy"),
     ] {
         assert_eq!(host_asked_for(&rig, setup, client, url, headers), None, "{client} {headers}");
     }

@@ -108,7 +108,9 @@ impl Args {
 
         if ended.cache.requests > 0 {
             note(&format!("\n{}", summary(&ended.cache, false).trim_end()));
-        } else if warnings.is_empty() {
+        } else if warnings.is_empty()
+            && ended.diagnostics.iter().all(|it| it.code != Code::FOREIGN_KEY)
+        {
             report([&Diagnostic::warning(Code::NO_REQUEST, NO_REQUEST)]);
         } else {
             note("\nno model request came through the gateway");

@@ -43,6 +43,7 @@ pub(crate) struct RouteConfig {
     /// have another default, so only a key in the form that this provider issues is sent there.
     pub default_upstream: Option<String>,
     /// Templates for more keys that may go to the default, since the agent itself sends them there.
+    /// They do not count when a script starts the agent.
     pub own_keys: Vec<String>,
     /// Whether the agent puts the version, such as `/v1`, after the base URL itself.
     pub adds_version: bool,

@@ -39,6 +39,8 @@ pub(crate) struct Plan {
     words: Vec<OsString>,
     /// Where the agent's own arguments begin.
     first_argument: usize,
+    /// Whether a script starts the agent, and so may give it settings that we cannot see.
+    is_scripted: bool,
     routes: Vec<Route>,
 }
 
@@ -63,7 +65,8 @@ impl Plan {
         config: &Config,
     ) -> Result<Self> {
         let clients = Clients::new(&config.clients);
-        let (profile, first_argument) = match (client, recognise(&words, &clients)) {
+        let found = recognise(&words, &clients);
+        let (profile, first_argument) = match (client, found) {
             (None, Some(found)) => found,
             (client, found) => {
                 let named = clients.named(client.unwrap_or(OTHER))?;
@@ -79,6 +82,7 @@ impl Plan {
             warnings: Vec::new(),
             words: words.clone(),
             first_argument,
+            is_scripted: found.is_none() && !profile.commands.is_empty(),
             routes: Vec::new(),
         };
         for (label, routes) in &profile.routes {
@@ -115,9 +119,14 @@ impl Plan {
         let given = flags.upstream.as_ref().filter(|_| can_point);
         let (url, own_keys) = match (given, own_url, &route.default_upstream) {
             (Some(given), ..) => (given.clone(), None),
-            (None, Some(own), _) => (upstream_url(&own, route)?, None),
+            (None, Some(own), _) => {
+                // The profile named this URL, and the user did not.
+                let is_guess = self.is_scripted && route.upstream.as_ref() == Some(&own);
+                (upstream_url(&own, route)?, is_guess.then(Vec::new))
+            }
             (None, None, Some(default)) => {
-                let keys = route.own_keys.iter().filter_map(|it| settings.fill(it, &names).ok()?);
+                let keys = route.own_keys.iter().filter(|_| !self.is_scripted);
+                let keys = keys.filter_map(|it| settings.fill(it, &names).ok()?);
                 (upstream_url(default, route)?, Some(keys.collect()))
             }
             (None, None, None) => return route.reason.clone().map_or(Ok(()), |it| Err(Doubt(it))),

@@ -34,6 +34,8 @@ static NO_MODEL_CALL: LazyLock<Regex> = LazyLock::new(|| {
         // Changes to what a provider has stored.
         "threads|threads/thread_[^/]+|threads/[^/]+/messages(/[^/]+)?",
         "conversations/conv_[^/]+/items|chat/completions/chatcmpl-[^/]+",
+        // A login.
+        "oauth/token",
     ];
     Regex::new(&format!("^(?:{})$", paths.join("|"))).expect("the pattern is valid")
 });

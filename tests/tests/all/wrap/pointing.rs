@@ -94,6 +94,28 @@ fn any_path_under_a_base_url_goes_on() {
     }
     rig.run("OLLAMA_HOST=URL/a", "-- agent", "$OLLAMA_HOST", "/api/new");
     assert_eq!(rig.upstream.take_one().target, "POST /a/api/new");
+
+    // Google's JavaScript client drops the base URL's path here.
+    let (origin, upload) = ("${GOOGLE_GEMINI_BASE_URL%/to/*}", "/upload/v1beta/files?upload_id=1");
+    rig.run("GOOGLE_GEMINI_BASE_URL=URL/", "-- agent", origin, upload);
+    assert_eq!(rig.upstream.take_one().target, format!("POST {upload}"));
+}
+
+#[test]
+fn an_upstream_for_anthropics_api_may_have_its_version_or_not() {
+    let rig = Rig::new();
+    for line in ["--upstream URL/a -- claude", "--upstream URL/a/v1 -- claude"] {
+        let sent = rig.send("", line, "$ANTHROPIC_BASE_URL", "/v1/messages");
+        assert_eq!(sent.target, "POST /a/v1/messages");
+    }
+}
+
+#[test]
+fn a_required_plugin_lets_a_login_through() {
+    let rig = Rig::new();
+    rig.write("host.toml", "plugins.house.required = true");
+    rig.run("ANTHROPIC_BASE_URL=URL/", "-- agent", "$ANTHROPIC_BASE_URL", "/v1/oauth/token");
+    assert_eq!(rig.upstream.take_one().target, "POST /v1/oauth/token");
 }
 
 #[test]
@@ -121,6 +143,7 @@ fn a_command_that_would_go_without_a_required_plugin_is_not_started() {
         (".env", "ANTHROPIC_BASE_URL=URL/", "agent"),
         (".home/.claude/settings.json", r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}"#, "claude"),
         (".home/.codex/config.toml", "model_provider = 'ollama'", "codex"),
+        (".home/.local/share/opencode/auth.json", r#"{"openai": {"type": "oauth"}}"#, "opencode"),
     ] {
         let rig = Rig::new();
         rig.write("host.toml", "plugins.house.required = true").write(file, text);
