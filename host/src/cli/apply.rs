@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// The body as JSON, or - for standard input
     #[arg(value_name = "FILE", default_value = "-")]
     file: PathBuf,
-    /// `openai-chat`, `openai-responses`, `anthropic` or `gemini`
+    /// `openai-chat`, `openai-responses`, `anthropic`, `gemini` or `ollama`
     #[arg(long)]
     api: Api,
     /// The provider, such as openai [default: `provider` under [gateway]]

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use crate::base::diagnostic::Diagnostic;
+use crate::base::text::printable;
 use crate::engine::answer::to_json;
 use crate::engine::host::{LoadStatus, PluginListing};
 use crate::engine::request::Request;
@@ -11,6 +12,9 @@ use anyhow::Result;
 use crate::cli::args::{HostArgs, ReportFormat};
 use crate::cli::output::{BAD, DIM, GOOD, exit_code, print, print_styled, report};
 use crate::cli::table::{Cell, table};
+
+/// One long list of globs would make every row wrap. `--format json` has them all.
+const MODELS_CHARS: usize = 32;
 
 /// Show the plugins that are loaded, and where each is from
 #[derive(clap::Args)]
@@ -56,7 +60,7 @@ pub(crate) fn plugin_table(plugins: &[PluginListing]) -> String {
             Cell::text(plugin.version.as_deref().unwrap_or("-")),
             status_cell(plugin.status),
             Cell::number(plugin.priority),
-            Cell::text(plugin.models.join(" ")),
+            Cell::text(printable(&plugin.models.join(" "), MODELS_CHARS)),
             Cell::text(&plugin.source),
             Cell::text(plugin.reason.as_ref().unwrap_or(&plugin.description)),
         ]

@@ -15,6 +15,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::host::Host;
 use crate::gateway::{Codings, Renderer, is_gateway_path, likeliest_api, route_patterns};
 use crate::wire::api::reply::ErrorReply;
+use crate::wire::api::{Endpoint, RequestPath};
 
 pub(super) fn routes() -> Router<Arc<Service>> {
     route_patterns().fold(Router::new(), |router, pattern| router.route(&pattern, any(handle)))
@@ -22,8 +23,13 @@ pub(super) fn routes() -> Router<Arc<Service>> {
 
 /// For a path that has no route. The gateway says why, if it is a provider's.
 pub(super) async fn fallback(service: State<Arc<Service>>, request: Request) -> Response {
-    if is_gateway_path(request.uri().path()) {
+    let path = request.uri().path();
+    if is_gateway_path(path) {
         handle(service, request).await
+    } else if Endpoint::of(RequestPath::new(path.trim_start_matches('/'), "")).is_some() {
+        // Clients show only the message, so it has the remedy.
+        let message = "a model's endpoints are under /v1, so end the client's base URL with /v1";
+        HttpError(Error::new(Code::UNKNOWN_ROUTE, message)).into_response()
     } else {
         unknown_route(request.uri()).into_response()
     }

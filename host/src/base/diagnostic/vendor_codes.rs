@@ -10,7 +10,7 @@ super::code::codes! {
         => "see the build command's output for the cause";
     CASE_FAILED = "case-failed":
         "A plugin fails one of the test cases in its `[[cases]]`."
-        => "correct the plugin, or the test case; `host inspect FILE --model ID` shows the text";
+        => "correct the plugin, or the test case; `host inspect FILE --model ID` shows the text, and only a case with `api` and `body` sees rules and tool edits";
     NOT_DETERMINISTIC = "not-deterministic":
         "A plugin's text depends on the clock or on random numbers. Both are fixed during a render, so the text would be stale or always the same."
         => "build the text from the context alone; for the date, export the turn interface and read `turn.date`";

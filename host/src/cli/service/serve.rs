@@ -18,12 +18,14 @@ use crate::cli::output::print;
 
 /// Serve prompts over HTTP, and reload as files change
 #[derive(clap::Args)]
-#[command(after_help = "With PROMPT_HOST_TOKEN set, every route but /healthz needs that token.
+#[command(
+    after_help = "With PROMPT_HOST_TOKEN set, every route but /healthz and /page/ needs that token.
 
 Examples:
   host serve --plugins plugins --workspace workspace
   host serve --upstream https://api.openai.com/v1 --provider openai
-  PROMPT_HOST_TOKEN=... host serve --listen 0.0.0.0:7878")]
+  PROMPT_HOST_TOKEN=... host serve --listen 0.0.0.0:7878"
+)]
 pub(crate) struct Args {
     /// Address and port; a non-loopback address needs PROMPT_HOST_TOKEN [default: 127.0.0.1:7878]
     #[arg(long, value_name = "ADDR")]

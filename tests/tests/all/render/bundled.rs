@@ -95,6 +95,7 @@ fn each_plugin_is_bundled_and_passes_strict_validation() {
 fn the_families_overlays_are_listed_but_change_no_request_or_report_until_enabled() {
     let dir = Scratch::new();
     let listed = dir.run("list").succeeds().stdout;
+    assert!(listed.find("SOURCE").unwrap() < 100, "{listed}");
     for family in FAMILIES {
         assert!(listed.contains(&format!("pass `--enable {family}-overlay`")), "{listed}");
     }

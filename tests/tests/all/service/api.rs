@@ -48,6 +48,7 @@ fn every_error_has_one_shape() {
     }
     assert!(post(r#"{"modle": "a"}"#).is_error(400, "invalid-request").body.contains("modle"));
     server.get("/nowhere").is_error(404, "unknown-route");
+    assert!(server.get("/chat/completions").has_status(404).body.contains("base URL with /v1"));
     server.get("/schemas/..%2Fhost.toml").is_error(404, "unknown-route");
     server.get("/schemas/%FF").is_error(404, "unknown-route");
     let refused = server.get("/api/render").is_error(405, "method-not-allowed");
