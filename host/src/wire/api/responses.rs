@@ -9,8 +9,8 @@ use super::fields::{
 use super::reply::{ErrorReply, Replies, Reply};
 use super::view::is_message;
 use super::{
-    Api, Caching, Dialect, Fields, Layout, MisplacedSystem, Purpose, Reach, Role, Setting,
-    StoredHistory, SystemSlot, ToolDefinition,
+    Api, Caching, Dialect, Layout, MisplacedSystem, Purpose, Reach, Role, Setting, StoredHistory,
+    SystemSlot, ToolDefinition,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::{EFFORT, Effort, Hint, PARALLEL_TOOL_CALLS, TEMPERATURE, TOP_P, VERBOSITY};
@@ -125,9 +125,9 @@ impl Dialect for Responses {
     }
 
     fn system_slot(&self, params: Json<'_>, _: bool) -> SystemSlot {
-        // OpenAI keeps every message of a stored conversation, but not its `instructions`. The first
-        // turn of one has no id to show it.
-        let is_stored = Fields { api: Api::OpenAiResponses, json: params }.stores_history();
+        // OpenAI keeps every message of a stored conversation, but not its `instructions`. It stores
+        // by default, so any turn may be the first of one.
+        let is_stored = self.keeps_messages(params) || self.may_store(params);
         SystemSlot { in_message: !is_stored, in_parts: !is_stored }
     }
 

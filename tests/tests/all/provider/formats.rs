@@ -64,7 +64,9 @@ fn openai_gets_an_explicit_breakpoint_only_on_models_that_take_one() {
         for (model, count) in
             [("gpt-5.4", 0), ("mimo-v2-pro", 0), ("gpt-5.6-terra", 1), ("openai/gpt-6.2-sol", 1)]
         {
-            let sent = body(&scratch, format, &json!({"model": model, "messages": history(1)}));
+            let request =
+                json!({"model": model, "messages": history(1), "params": {"store": false}});
+            let sent = body(&scratch, format, &request);
             assert_eq!(sent.to_string().matches("prompt_cache_breakpoint").count(), count);
             let on_stable = &conversation(&sent)[0]["content"][0]["prompt_cache_breakpoint"];
             assert_eq!(on_stable == &json!({"mode": "explicit"}), count == 1, "{model}");
@@ -96,7 +98,9 @@ fn the_default_cache_key_is_the_agents() {
 fn a_stored_conversation_gets_instructions_which_do_not_pile_up() {
     let scratch = Scratch::new();
     for params in [
+        json!({}),
         json!({"store": true}),
+        json!({"store": false, "previous_response_id": "resp_1"}),
         json!({"previous_response_id": "resp_1"}),
         json!({"conversation": "conv_1"}),
     ] {

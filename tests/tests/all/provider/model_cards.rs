@@ -32,6 +32,7 @@ fn fields(scratch: &Scratch, format: &str, model: &str, params: &Value) -> Value
         "messages",
         "input",
         "system",
+        "instructions",
         "max_tokens",
         "prompt_cache_key",
         "cache_control",
