@@ -8,6 +8,15 @@ pub(crate) fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+#[cfg(all(feature = "cli", unix))]
+pub(crate) fn sha256_of_file(path: &std::path::Path) -> std::io::Result<String> {
+    let (mut file, mut digest, mut piece) = (std::fs::File::open(path)?, Sha256::new(), [0; 8192]);
+    while let length @ 1.. = std::io::Read::read(&mut file, &mut piece)? {
+        digest.update(&piece[..length]);
+    }
+    Ok(hex::encode(digest.finalize()))
+}
+
 pub(crate) fn fingerprint(text: &str) -> String {
     format!("sha256:{}", sha256_hex(text))
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::command::{Template, Values};
 use super::folder::{self, FAILURE, HANDOVER, INPUT, OUTPUT, STDERR, STDOUT, SYSTEM};
-use super::history::{Attempt, Cause, Failure, Step, last_passed};
+use super::history::{Attempt, Cause, Failure, Step, has_passed_work, last_passed};
 use super::job::Job;
 use super::process::{self, Stream, not_started};
 use super::store::Store;
@@ -93,6 +93,9 @@ impl<'a> Workplace<'a> {
 
     fn fill(&self, step: &Step, earlier: &[Attempt]) -> Result<()> {
         let task = &self.job.tasks[self.index];
+        if !has_passed_work(earlier) {
+            self.store.record_inputs(self.stage(), &task.inputs)?;
+        }
         let halves = [self.store.header.stable.as_str(), &task.renders[&step.phase].dynamic];
         let system = format!("{}\n", halves.join(PARAGRAPH).trim());
         for (name, text) in [(INPUT, self.job.brief(self.index, step)), (SYSTEM, system)] {

@@ -128,3 +128,7 @@ pub(super) fn last_passed(attempts: &[Attempt], phase: Option<Phase>) -> Option<
     let passed = |attempt: &&Attempt| attempt.phase == phase && attempt.failure.is_none();
     attempts.iter().rfind(passed).map(|attempt| attempt.number)
 }
+
+pub(super) fn has_passed_work(attempts: &[Attempt]) -> bool {
+    attempts.iter().any(|attempt| attempt.failure.is_none())
+}

@@ -8,8 +8,11 @@ use std::path::{Component, Path, PathBuf};
 use super::folder::is_reserved;
 use super::store::holds_a_run;
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::digest::sha256_of_file;
 use crate::base::suggest::nearest;
 use crate::base::text::printable;
+
+pub(super) type Digests = BTreeMap<String, String>;
 
 #[derive(Default)]
 pub(super) struct Inputs {
@@ -34,6 +37,14 @@ impl Inputs {
                 .push(name.iter().next().map_or(".".into(), |_| name.display().to_string()));
         }
         Ok(inputs)
+    }
+
+    /// Each file's digest, by its name in the folder. One that cannot be read has none.
+    pub fn digests(&self) -> Digests {
+        let each = self.files.iter().filter_map(|(name, source)| {
+            Some((name.to_string_lossy().into(), sha256_of_file(source).ok()?))
+        });
+        each.collect()
     }
 
     /// Follows links, so that no copy leads back to an original. `above` finds a circle of them.

@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::history::Attempt;
+use super::history::{Attempt, has_passed_work};
+use super::inputs::{Digests, Inputs};
 use super::plan::Plan;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::fingerprint;
 use crate::base::files::{read_text, write_atomically, write_failed};
 use crate::base::parse::from_json;
+use crate::base::text::printable;
 use crate::engine::request::Phase;
 
 /// Of the whole folder.
@@ -90,6 +92,33 @@ impl Store {
         let folder = self.dir.join(STAGES).join(stage);
         fs::create_dir_all(&folder).map_err(write_failed(&folder))?;
         write_atomically(&self.attempts_file(stage), to_json(&attempts).as_bytes())
+    }
+
+    /// What the stage's passed attempts were made from.
+    pub fn record_inputs(&self, stage: &str, inputs: &Inputs) -> Result<()> {
+        if inputs.names.is_empty() {
+            return Ok(());
+        }
+        write_atomically(&self.inputs_file(stage), to_json(&inputs.digests()).as_bytes())
+    }
+
+    /// Fails if the stage has passed work that was made from other files than `inputs`.
+    pub fn expect_inputs(&self, stage: &str, inputs: &Inputs) -> Result<()> {
+        let path = self.inputs_file(stage);
+        if !path.exists() || !has_passed_work(&self.attempts(stage)?) {
+            return Ok(());
+        }
+        let (old, new) = (read::<Digests>(&path)?, inputs.digests());
+        let changed = old.keys().chain(new.keys()).find(|name| old.get(*name) != new.get(*name));
+        changed.map_or(Ok(()), |name| {
+            let name = printable(name, 200);
+            let problem = format!("the input {name} has changed since the stage `{stage}` used it");
+            Err(Error::new(Code::PLAN_CHANGED, problem).at(self.dir.display()))
+        })
+    }
+
+    fn inputs_file(&self, stage: &str) -> PathBuf {
+        self.attempts_file(stage).with_file_name("inputs.json")
     }
 
     fn attempts_file(&self, stage: &str) -> PathBuf {

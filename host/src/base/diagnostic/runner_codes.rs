@@ -12,7 +12,7 @@ super::code::codes! {
         "A run's stored state is damaged, or has a later release's format."
         => "resume with the release that began it, or start again with another `--dir`";
     PLAN_CHANGED = "plan-changed":
-        "`--resume` was given a plan that differs from the one that the run began with."
+        "`--resume` was given a plan that differs from the one that the run began with, or an input has changed since a stage passed with it."
         => "undo the change, or start again with another `--dir`";
     RUN_PROMPT_KEPT = "run-prompt-kept":
         "The plugins or the workspace changed before a run was resumed. Its stages keep the stable half that it began with."

@@ -130,6 +130,25 @@ fn all_stages_share_a_stable_half_and_resuming_tries_a_failed_one_again() {
 }
 
 #[test]
+fn an_input_may_change_only_until_work_has_passed_with_it() {
+    let plan = stage("a", "inputs = ['data']") + &stage("b", "inputs = ['more']");
+    let dir = job("serial", &plan, "cat data/* 2>/dev/null || grep good more");
+    dir.write("data/one", "1").write("more", "bad").run("run plan.toml").exits(1);
+    let resume = || dir.run("run plan.toml --resume");
+    dir.write("more", "good");
+    assert_eq!(resume().succeeds().stdout, "good\n");
+
+    dir.write("more", "good again");
+    resume().exits(1).says(&["plan-changed", "input more", "stage `b`"]);
+    dir.write("more", "good").write("data/two", "2");
+    resume().exits(1).says(&["input data/two"]);
+    std::fs::remove_file(dir.path("data/two")).unwrap();
+    resume().succeeds();
+    std::fs::remove_file(dir.path("data/one")).unwrap();
+    resume().exits(1).says(&["input data/one"]);
+}
+
+#[test]
 fn a_folder_is_not_used_for_another_run_plan_or_format() {
     let dir = job("serial", &stages(&["s"]), r#"echo ran | tee -a "$TOP/log""#);
     dir.run("run plan.toml").succeeds();
