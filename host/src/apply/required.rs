@@ -42,6 +42,11 @@ impl Host {
         Err(Error::new(Code::UNEDITED_CALL, message))
     }
 
+    pub(super) fn applied_required(&self, prompt: &Prompt) -> impl Iterator<Item = &String> {
+        let required = self.required_plugins().iter();
+        required.filter(|name| prompt.applied_plugins().any(|it| it.name() == *name))
+    }
+
     /// Fails unless the call has each required plugin of every model that may answer it.
     pub(super) fn expect_required(
         &self,
@@ -56,8 +61,7 @@ impl Host {
         }
         let skipped = |message: String| Error::new(Code::REQUIRED_PLUGIN_SKIPPED, message);
         let is_applied = |name: &str| prompt.applied_plugins().any(|it| it.name() == name);
-        let mut required = self.required_plugins().iter();
-        if let Some(name) = required.find(|it| is_applied(it) && !found.delivers(call, it)) {
+        if let Some(name) = self.applied_required(prompt).find(|it| !found.delivers(call, it)) {
             if let Some(why) = call.why_closed() {
                 let message = format!("{name} is required, and the request cannot take it: {why}");
                 return Err(

@@ -180,6 +180,7 @@ impl Host {
             appended = Some((laid.appended.clone(), laid.has_other_replies));
         }
         edits.sorts_tools |= found.append_only.is_some() && !body.fields.inherits_prompt();
+        edits.is_required = self.applied_required(&prompt).next().is_some();
         edits.stale_thinking = binding.stale;
         let rules = prompt.given_rules(body.api);
         (edits.rules, edits.purpose) = (&rules, call.purpose);

@@ -388,6 +388,9 @@ pub(crate) trait Dialect: Replies {
     /// Whether the body lets the provider drop old messages, or put a summary in their place.
     fn may_drop_messages(&self, body: Json<'_>) -> bool;
 
+    /// Has the provider refuse a body that is too long, where it would drop messages.
+    fn forbid_dropping(&self, _draft: &mut Draft<'_>) {}
+
     /// Whether the provider keeps this body for a later one to go on from, unless it is told not to.
     fn may_store(&self, _body: Json<'_>) -> bool {
         false

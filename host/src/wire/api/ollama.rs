@@ -10,7 +10,7 @@ use super::{
     Api, Dialect, Endpoint, FieldName, Layout, Purpose, Reach, RequestPath, Role, Setting,
     SystemSlot, Target, ThinkingField, ToolDefinition,
 };
-use crate::wire::document::{Document, Fragment, Json};
+use crate::wire::document::{Document, Draft, Fragment, Json};
 use crate::wire::hint::{MIN_P, PRESENCE_PENALTY, TEMPERATURE, TOP_K, TOP_P};
 use crate::wire::stream::Framing;
 
@@ -168,6 +168,10 @@ impl Dialect for Ollama {
     /// It drops the oldest messages that do not fit the context, and does not say so.
     fn may_drop_messages(&self, _: Json<'_>) -> bool {
         true
+    }
+
+    fn forbid_dropping(&self, draft: &mut Draft<'_>) {
+        draft.set(&["truncate"], false.into());
     }
 
     fn system_slot(&self, _: Json<'_>, _: bool) -> SystemSlot {

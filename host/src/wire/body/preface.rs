@@ -1,5 +1,5 @@
-//! The preface: the overlay at the start of the first user message, on an API where a system message
-//! of ours would switch off the server's own.
+//! The preface: the overlay at the start of the last user message, on an API where a system message
+//! of ours would switch off the server's own. The server drops the oldest messages first.
 
 use super::Body;
 use crate::wire::api::{Message, Role};
@@ -21,16 +21,25 @@ pub(super) fn preface_end(text: &str) -> usize {
     text.len() - split_preface(text).1.len()
 }
 
+pub(super) fn holds_preface(message: Message<'_>) -> bool {
+    message.starts_with(OPEN)
+}
+
 impl<'d> Body<'d> {
     pub(super) fn takes_preface(&self) -> bool {
         self.api.layout().has_default_system && self.leading().next().is_none()
     }
 
     fn preface_holder(&self) -> Option<Message<'d>> {
-        self.history().find(|message| {
+        self.history().rfind(|message| {
             let content = message.content().json;
             message.role() == Role::User && (content.is_text() || !content.is_set())
         })
+    }
+
+    /// The server keeps only the last message for certain, and in a tool loop that is not the user's.
+    pub(super) fn may_lose_preface(&self) -> bool {
+        self.takes_preface() && self.preface_holder() != self.history().next_back()
     }
 
     /// What the preface says that the request has from an earlier host.

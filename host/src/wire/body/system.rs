@@ -69,7 +69,7 @@ pub(crate) struct SystemEdits<'a> {
 
 impl SystemEdits<'_> {
     /// The new system text, for one that is a single string.
-    fn applied_to(&self, text: &str) -> String {
+    pub(super) fn applied_to(&self, text: &str) -> String {
         let mut merged = text.to_owned();
         merged.truncate(self.moved_from.unwrap_or(usize::MAX));
         for (range, text) in self.edits.iter().rev() {

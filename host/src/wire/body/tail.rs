@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Body;
-use super::preface::split_preface;
+use super::preface::{holds_preface, split_preface};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::keyword::keywords;
 use crate::wire::api::{Message, PartKind, Role};
@@ -59,9 +59,10 @@ pub(crate) fn is_tail(message: Message<'_>) -> bool {
     message.starts_with(OPEN) && message.text().is_some_and(|text| without_tail(text).is_empty())
 }
 
-/// Which of `messages` is the user's last, if that holds a tail.
+/// Which of `messages` is the user's last, if that holds a tail, or a preface, which moves on too.
 pub(crate) fn holder_of_tail(messages: &[Message<'_>]) -> Option<usize> {
-    messages.iter().rposition(|it| is_from_user(*it)).filter(|index| holds_tail(&messages[*index]))
+    let last = messages.iter().rposition(|it| is_from_user(*it));
+    last.filter(|index| holds_tail(&messages[*index]) || holds_preface(messages[*index]))
 }
 
 /// Whether the user wrote a message, and it holds no tool's result.

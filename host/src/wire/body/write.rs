@@ -31,6 +31,8 @@ pub(crate) struct ToolChange<'d> {
 #[derive(Default)]
 pub(crate) struct Edits<'a, 'd> {
     pub system: Option<SystemEdits<'a>>,
+    /// Whether the request is to fail sooner than reach the model without that text.
+    pub is_required: bool,
     pub insertions: Vec<Insertion<'d>>,
     /// For a body that [lacks any](Body::lacks_breakpoints).
     pub adds_breakpoints: bool,
@@ -95,7 +97,14 @@ impl<'d> Body<'d> {
         let thinking = self.fields.thinking_mode().or(hinted.thinking);
         let rules = Rules::new(self.fields, edits.purpose, &mut draft, diagnostics);
         let changed = rules.apply(edits.rules, &hinted.fields, thinking);
-        // Last, so that no rule can undo it.
+        // These come last, so that no rule can undo them.
+        let has_text = |system: &SystemEdits<'_>| !system.applied_to("").is_empty();
+        if edits.is_required
+            && self.may_lose_preface()
+            && edits.system.as_ref().is_some_and(has_text)
+        {
+            self.api.dialect().forbid_dropping(&mut draft);
+        }
         let header =
             self.drop_thinking(splices, &mut draft, edits.stale_thinking, facts, diagnostics);
         draft.write(splices);

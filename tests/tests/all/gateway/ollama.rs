@@ -61,7 +61,7 @@ fn sent(rig: &Rig, body: &Value) -> Value {
 }
 
 #[test]
-fn the_overlay_joins_a_system_message_or_else_opens_the_first_user_message_once() {
+fn the_overlay_joins_a_system_message_or_else_opens_the_last_user_message_once() {
     let rig = Rig::start_in(set_up("", ""), "", &[]);
     let (go, image) = (said("user", "Go."), json!({"role": "user", "images": ["aGk="]}));
     let (opened, merged) = (said("user", &prefaced("Go.")), format!("{OVERLAY}\n\nOwn."));
@@ -69,7 +69,7 @@ fn the_overlay_joins_a_system_message_or_else_opens_the_first_user_message_once(
     for (messages, expected) in [
         (json!([said("system", "Own."), go]), json!([said("system", &merged), go])),
         (json!([said("System", "Own."), go]), json!([said("System", &merged), go])),
-        (json!([greeting, go, greeting, go]), json!([greeting, opened, greeting, go])),
+        (json!([greeting, go, greeting, go]), json!([greeting, go, greeting, opened])),
         (json!([developer, go]), json!([developer, opened])),
         (json!([greeting]), json!([said("user", &prefaced("")), greeting])),
         (json!([image]), json!([{"role": "user", "images": ["aGk="], "content": prefaced("")}])),
@@ -80,6 +80,34 @@ fn the_overlay_joins_a_system_message_or_else_opens_the_first_user_message_once(
         assert_eq!(sent(&rig, &once), once);
         let applied = rig.dir.run_with_input("apply --api ollama", &body.to_string());
         assert_eq!(applied.succeeds().json(), once);
+    }
+}
+
+#[test]
+fn a_preface_that_moves_on_is_no_break() {
+    let rig = Rig::start_in(set_up("", ""), "", &[]);
+    let mut messages = vec![said("user", &"Many words. ".repeat(900))];
+    for name in ["a.json", "b.json", "c.json"] {
+        rig.dir.write(name, sent(&rig, &request(&messages)).to_string());
+        messages.extend([said("assistant", "Done."), said("user", "More.")]);
+    }
+    rig.dir.run("diff b.json c.json").succeeds();
+    let status = rig.status();
+    assert!(!status["breaks"].to_string().contains("history-edited"), "{status}");
+}
+
+#[test]
+fn only_a_required_preface_before_a_tool_loop_forbids_dropping_messages() {
+    let (own, go, result) = (said("system", "Own."), said("user", "Go."), said("tool", "Read."));
+    for (config, messages, expected) in [
+        (REQUIRED, json!([go, result]), json!(false)),
+        (REQUIRED, json!([go, result, go]), Value::Null),
+        (REQUIRED, json!([own, go, result]), Value::Null),
+        ("", json!([go, result]), Value::Null),
+    ] {
+        let body = request(messages.as_array().unwrap()).to_string();
+        let applied = set_up("", config).run_with_input("apply --api ollama", &body);
+        assert_eq!(applied.succeeds().json()["truncate"], expected, "{body}");
     }
 }
 
@@ -279,7 +307,15 @@ fn the_real_server_gives_the_model_the_overlay_and_the_modelfiles_system_text() 
         );
 
         let go = said("user", "Go.");
+        // The model's context holds 512 tokens.
+        let long = "Many words. ".repeat(400);
+        let mut looping = request(&[go.clone(), said("assistant", &long), said("tool", "Read.")]);
+        looping["model"] = "smol".into();
+        let refusal = gateway.post(CHAT, &looping).has_status(400).body;
+        assert!(refusal.contains("context length"), "{refusal}");
+        let overflowing = json!([said("user", "First."), said("assistant", &long), go]);
         for (messages, system, user) in [
+            (overflowing, "Modelfile text.".into(), prefaced("Go.")),
             (json!([go]), "Modelfile text.".into(), prefaced("Go.")),
             (json!([said("system", "Own."), go]), format!("{OVERLAY}\n\nOwn."), "Go.".into()),
         ] {
