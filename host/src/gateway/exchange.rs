@@ -118,6 +118,14 @@ impl Exchange {
         }
     }
 
+    /// The request went a second time, so its next turn must give up the same thinking.
+    pub fn dropped_thinking(&mut self) {
+        self.event.note(Code::THINKING_DROPPED);
+        if let Some(turn) = &mut self.turn {
+            turn.binding = turn.binding.unrepeatable();
+        }
+    }
+
     /// For a stream, which its client may leave at any event.
     pub fn progressed(&mut self, reply: &Reply) {
         if self.given.ids.len() != reply.ids.len() {

@@ -10,12 +10,13 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
 
+use super::budget::Charge;
 use super::decode::Payload;
 use super::diagnosis::{LARGE_BODY_BYTES, Sent, unblocked};
 use super::exchange::{Exchange, PendingTurn, Stage};
 use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;
-use super::relay::{Outgoing, Relay, ReplyKind, pass_on, shutting_down};
+use super::relay::{Fallback, Outgoing, Relay, ReplyKind, pass_on, shutting_down};
 use super::route::Route;
 use super::savings::Estimate;
 use super::stats::{Branch, Event, Treatment};
@@ -111,6 +112,7 @@ impl Gateway {
         };
         headers.problems.extend(answer.as_ref().err().map(Error::code));
         let mut response = answer.unwrap_or_else(refuse);
+        headers.problems.extend(response.extensions_mut().remove::<Code>());
         headers.write(response.headers_mut());
         response
     }
@@ -183,7 +185,8 @@ impl<R: Renderer> Incoming<'_, R> {
         let found = gateway.conversations.before(position.as_ref());
         let (body, spliced) = self.apply(&host, &call, &found).await?;
         let plugins = found.delivered(&call, &spliced.prompt);
-        let outgoing = self.outgoing(&call, endpoint, &options, body, spliced.header);
+        let mut outgoing = self.outgoing(&call, endpoint, &options, body, spliced.header);
+        outgoing.fallback = self.fallback(&host, &call, &found, &spliced, &options);
         let mut estimate = position
             .as_ref()
             .filter(|it| call.purpose == Purpose::Turn && !it.keys.is_stored)
@@ -236,19 +239,51 @@ impl<R: Renderer> Incoming<'_, R> {
         position: &Position,
         estimate: &mut Estimate,
     ) -> Option<Bytes> {
-        let copies = 1 + if host.may_repair() { REPAIR_COPIES } else { 0 };
-        let bytes =
-            copies * self.bytes.len() + SYSTEM_TEXT_COPIES * call.system_text().as_str().len();
-        let room = self.gateway.budget.charge(bytes).ok()?;
         let append_only = Some((&position.keys, estimate.earlier_layout(position)));
         let found = Found {
             append_only,
             is_trial: true,
             ..self.gateway.conversations.before(Some(position))
         };
-        let tried = self.unblocked(|| host.splice_call(call, &found, prompt.clone())).ok()?;
+        let (tried, room) = self.splice_again(host, call, &found, prompt)?;
         estimate.layout = tried.appended.map(|it| it.layout);
         room.attach(tried.body?).ok()
+    }
+
+    /// With no record, a plugin that no longer applies may have been in the prefix of the history's
+    /// thinking. Far more often none was, so that thinking is given up only after a refusal.
+    fn fallback(
+        &self,
+        host: &Host,
+        call: &Call<'_>,
+        found: &Found<'_>,
+        first: &Spliced,
+        options: &ApplyOptions,
+    ) -> Option<Fallback> {
+        let drops =
+            |it: &Spliced| it.diagnostics.iter().any(|it| it.code == Code::THINKING_DROPPED);
+        if found.binding.is_some() || !first.facts.binds_thinking() || drops(first) {
+            return None;
+        }
+        let found = Found { binding: Some(first.binding.unrepeatable()), ..*found };
+        let (second, room) = self.splice_again(host, call, &found, &first.prompt)?;
+        let Spliced { body, header, .. } = Some(second).filter(drops)?;
+        Some(Fallback { body: room.attach(body?).ok()?, header: header_for(header, options) })
+    }
+
+    /// Gives room for the body too.
+    fn splice_again(
+        &self,
+        host: &Host,
+        call: &Call<'_>,
+        found: &Found<'_>,
+        prompt: &Prompt,
+    ) -> Option<(Spliced, Charge)> {
+        let copies = 1 + if host.may_repair() { REPAIR_COPIES } else { 0 };
+        let bytes =
+            copies * self.bytes.len() + SYSTEM_TEXT_COPIES * call.system_text().as_str().len();
+        let room = self.gateway.budget.charge(bytes).ok()?;
+        Some((self.unblocked(|| host.splice_call(call, found, prompt.clone())).ok()?, room))
     }
 
     fn options(&self, endpoint: &Endpoint) -> ApplyOptions {
@@ -350,14 +385,11 @@ impl<R: Renderer> Incoming<'_, R> {
             may_retry.then(|| read.latest_user_text()).flatten().filter(|said| asks_for_work(said))
         });
         self.exchange.event.may_retry = asked.is_some();
-        let header = header.and_then(|item| {
-            let (name, value) = options.header_with(item);
-            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
-        });
+        let header = header_for(header, options);
         let is_streamed = read.fields.target().is_streamed;
         let expected =
             if is_streamed { ReplyKind::Stream(endpoint.framing) } else { ReplyKind::Whole };
-        Outgoing { body, header, asked: asked.map(String::from), expected }
+        Outgoing { body, header, asked: asked.map(String::from), expected, fallback: None }
     }
 
     /// A body that we cannot read is the upstream's to answer, unless it must not go on bare.
@@ -416,6 +448,14 @@ impl<R: Renderer> Incoming<'_, R> {
     fn unblocked<T>(&self, work: impl FnOnce() -> T) -> T {
         unblocked(&self.bytes, work)
     }
+}
+
+fn header_for(
+    item: Option<HeaderItem>,
+    options: &ApplyOptions,
+) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = options.header_with(item?);
+    Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
 }
 
 /// What a reply's headers say of its request.

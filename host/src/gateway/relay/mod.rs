@@ -38,11 +38,18 @@ pub(crate) struct Outgoing {
     pub asked: Option<String>,
     /// The kind of reply that the body asks for.
     pub expected: ReplyKind,
+    pub fallback: Option<Fallback>,
+}
+
+/// The request without the thinking blocks that no longer fit, to send if the first is refused.
+pub(crate) struct Fallback {
+    pub body: Bytes,
+    pub header: Option<(HeaderName, HeaderValue)>,
 }
 
 impl Outgoing {
     pub fn unchanged(body: Bytes) -> Self {
-        Self { body, header: None, asked: None, expected: ReplyKind::Opaque }
+        Self { body, header: None, asked: None, expected: ReplyKind::Opaque, fallback: None }
     }
 }
 
@@ -61,10 +68,10 @@ impl Relay {
         mut exchange: Exchange,
         endpoint: Option<&Endpoint>,
         mut outbound: Outbound,
-        Outgoing { body, header, asked, expected }: Outgoing,
+        Outgoing { body, header, asked, expected, fallback }: Outgoing,
         payload: Payload,
     ) -> Result<Response> {
-        let retry = asked.map(|asked| (asked, body.clone()));
+        let mut retry = asked.map(|asked| (asked, body.clone()));
         let body = choose_body(body, payload, &mut outbound.headers);
         if let Some((name, value)) = header {
             outbound.headers.insert(name, value);
@@ -74,20 +81,40 @@ impl Relay {
             // The reply is read on its way. With no such header, any encoding would be allowed.
             outbound.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        let (sent, ()) = tokio::join!(biased; outbound.send(body), exchange.compare());
+        let (mut sent, ()) = tokio::join!(biased; outbound.send(body), exchange.compare());
+        let is_refused = sent.as_ref().is_ok_and(|it| it.status() == StatusCode::BAD_REQUEST);
+        let mut has_dropped = false;
+        if let Some(Fallback { body, header }) = fallback.filter(|_| is_refused) {
+            renew(&mut outbound.headers);
+            outbound.headers.extend(header);
+            let second = outbound.send(body.clone()).await;
+            // If the thinking was not the cause, the client gets the refusal of its own request.
+            if !second.as_ref().is_ok_and(|it| it.status() == StatusCode::BAD_REQUEST) {
+                exchange.dropped_thinking();
+                retry = retry.map(|(asked, _)| (asked, body));
+                (sent, has_dropped) = (second, true);
+            }
+        }
         exchange.received(&sent);
         let reply = sent?;
         let by_path = endpoint.filter(|it| it.is_streamed).map(|it| ReplyKind::Stream(it.framing));
         let kind = ReplyKind::of(&reply, by_path.unwrap_or(expected));
-        let Some(api) = turn_api.filter(|_| kind != ReplyKind::Opaque) else {
-            exchange.has_answered = true;
-            return Ok(pass_on(reply));
+        let mut response = match (turn_api, kind) {
+            (None, _) | (_, ReplyKind::Opaque) => {
+                exchange.has_answered = true;
+                pass_on(reply)
+            }
+            (Some(api), ReplyKind::Stream(framing)) => {
+                stream::respond(Self { api, outbound, exchange, retry }, reply, framing)
+            }
+            (Some(api), ReplyKind::Whole) => {
+                whole::respond(Self { api, outbound, exchange, retry }, reply).await?
+            }
         };
-        let relay = Self { api, outbound, exchange, retry };
-        match kind {
-            ReplyKind::Stream(framing) => Ok(stream::respond(relay, reply, framing)),
-            _ => whole::respond(relay, reply).await,
+        if has_dropped {
+            response.extensions_mut().insert(Code::THINKING_DROPPED);
         }
+        Ok(response)
     }
 
     fn new_reply(&self) -> Reply {
@@ -120,13 +147,18 @@ impl Relay {
     /// The head of a second reply, if the upstream gives one of this `kind`.
     async fn ask_again(&mut self, retry: &Retry, kind: ReplyKind) -> Option<reqwest::Response> {
         self.exchange.event.retry = Some(Attempt::default());
-        drop_stale(&mut self.outbound.headers);
-        // With the same key, the provider would give the first reply again.
-        self.outbound.headers.remove("idempotency-key");
+        renew(&mut self.outbound.headers);
         let sent = self.outbound.send(retry.body.clone()).await;
         self.exchange.received(&sent);
         sent.ok().filter(|reply| ReplyKind::of(reply, kind) == kind)
     }
+}
+
+/// Fits a request's headers to a second body.
+fn renew(headers: &mut HeaderMap) {
+    drop_stale(headers);
+    // With the same key, the provider would give the first reply again.
+    headers.remove("idempotency-key");
 }
 
 /// For a failure after the status was sent, which the caller of [`Relay::run`] does not see.

@@ -139,6 +139,44 @@ fn neither_a_tail_nor_a_retry_nor_a_removed_plugin_causes_a_refusal() {
 }
 
 #[test]
+fn a_restart_without_the_plugin_costs_thinking_only_if_that_is_refused() {
+    for (thinking, had_plugin) in
+        modes().into_iter().flat_map(|it| [(it.clone(), true), (it, false)])
+    {
+        let flags = if had_plugin { "" } else { "--disable acme" };
+        let mut talk = Talk::start(flags, "claude-opus-5-5", thinking.clone());
+        talk.say("One.", "plan");
+        talk.server = talk.dir.serve(&format!("--upstream {}/v1", talk.upstream.url));
+        for words in ["Two.", "Three."] {
+            let (sent, is_dropped) = talk.say(words, "plan");
+            let is_whole = thinking_in(&sent["messages"][1]).count() == 1;
+            assert_eq!(
+                (is_dropped, is_whole && sent["thinking"] == thinking),
+                (had_plugin, !had_plugin)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_refusal_with_another_cause_reaches_the_client_as_it_first_was() {
+    let refuse =
+        |request: &Received| Script::json(400, &json!({"error": request.json()["thinking"]}));
+    let (dir, upstream) = (Scratch::new(), Upstream::answering(refuse));
+    let server = dir.serve(&format!("--upstream {}/v1", upstream.url));
+    let said = json!({"role": "user", "content": "Go."});
+    for (kind, requests) in [("thinking", 2), ("text", 1)] {
+        let reply = json!({"role": "assistant", "content": [{"type": kind}]});
+        let body = json!({"model": "claude-opus-5-5", "messages": [said, reply, said]});
+        assert_eq!(
+            server.post("/v1/messages", &body).has_status(400).json(),
+            json!({"error": null})
+        );
+        assert_eq!(upstream.take().len(), requests);
+    }
+}
+
+#[test]
 fn a_changed_note_on_a_tool_counts_as_changed_text() {
     for flags in ["", "--append-only"] {
         let mut talk = Talk::start(flags, "claude-opus-5-5", json!({"type": "adaptive"}));
