@@ -67,6 +67,12 @@ impl Signature {
         let of_comment = from_base64(lines.next()?)?.try_into().ok()?;
         Some(Self { algorithm, key_id, of_contents, comment, of_comment })
     }
+
+    /// The name that the file had, which minisign signs unless it is given another comment.
+    pub fn file_name(&self) -> Option<String> {
+        let comment = String::from_utf8_lossy(&self.comment);
+        comment.split('\t').find_map(|field| field.strip_prefix("file:")).map(String::from)
+    }
 }
 
 /// A key and a signature both start with an algorithm and a key's id.

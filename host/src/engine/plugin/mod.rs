@@ -31,6 +31,7 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_hex;
 use crate::base::files::{decode, input_name, read_bytes};
 use crate::base::glob::Patterns;
+use crate::base::parse::line_of_key;
 use crate::engine::config::Limits;
 pub(crate) use crate::engine::config::Part;
 use crate::engine::sandbox::{Call, Failure, OnceVerdict, Program, Sandbox, Seed, wit};
@@ -212,6 +213,10 @@ impl Plugin {
 
     pub(crate) fn name(&self) -> &str {
         &self.head.name
+    }
+
+    pub(crate) fn is_named_by_file(&self) -> bool {
+        self.outline().is_none() && line_of_key(&self.manifest.source, "name").is_none()
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

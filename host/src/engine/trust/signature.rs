@@ -6,10 +6,10 @@ use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::minisign::Signature;
 use crate::base::text::printable;
 use crate::engine::config::TrustConfig;
-use crate::engine::plugin::Plugin;
+use crate::engine::plugin::{Plugin, default_name};
 
 /// The name that counts is the one that the plugin is loaded under, which for Markdown may be its
-/// file's: a signature does not cover that, so renaming a file must gain nothing.
+/// file's. Renaming a file must gain nothing, such as another plugin's place or grants.
 pub(crate) fn check(
     trust: &TrustConfig,
     path: &Path,
@@ -43,6 +43,13 @@ pub(crate) fn check(
     let signer = named
         .find(|key| key.verifies(plugin.bytes(), &signature))
         .ok_or_else(|| invalid("it or its signature has changed since signing"))?;
+    if let Some(signed) = signature.file_name()
+        && default_name(Path::new(&signed)) != plugin.name()
+        && plugin.is_named_by_file()
+    {
+        let problem = format!("it has no `name`, and was signed as {}", printable(&signed, 255));
+        return Err(invalid(&problem).with_hint("give the file that name, or sign it again"));
+    }
     trust.objection(signer, plugin.name()).map_or(Ok(()), |objection| {
         Err(invalid(&printable(&objection, 400)).with_hint(
             "get the plugin from its own publisher, or correct `plugins` under `[trust.publishers.NAME]`",

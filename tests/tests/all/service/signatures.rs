@@ -114,3 +114,24 @@ fn the_command_that_the_hint_gives_signs_a_plugin() {
     minisign("-Sm plugins/acme.wasm -s ours.key").succeeds();
     render().succeeds().prints(&["acme says 1.0.0."]);
 }
+
+#[test]
+#[ignore = "needs minisign"]
+fn a_plugin_with_no_name_is_trusted_only_under_the_name_that_was_signed() {
+    let scratch = set_up("");
+    let minisign = |line: &str| Run::of(scratch.command("minisign").args(line.split(' ')));
+    minisign("-G -W -p ours.pub -s ours.key").succeeds();
+    trust(&scratch, &["ours.pub"]);
+    for (manifest, name, code) in
+        [("", "Style-1.0.0", 0), ("", "policy", 1), ("name = 'own'", "policy", 0)]
+    {
+        let text = format!("+++\n{manifest}\n+++\nSigned text.");
+        let file = format!("plugins/{name}.md");
+        scratch.write("new/style.md", &text).write(&file, &text);
+        minisign(&format!("-Sm new/style.md -s ours.key -x {file}.minisig")).succeeds();
+        let run = scratch.run(&format!("render --model {MODEL} --strict")).exits(code);
+        assert_eq!(run.stderr.contains("was signed as style.md"), code == 1, "{run:?}");
+        assert_eq!(run.stdout.contains("Signed text."), code == 0, "{run:?}");
+        std::fs::remove_file(scratch.path(&file)).unwrap();
+    }
+}
