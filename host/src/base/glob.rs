@@ -13,7 +13,7 @@ use crate::base::text::printable;
 const MAX_GLOBS: usize = 128;
 const MAX_GLOB_BYTES: usize = 256;
 
-/// Globs of model ids. One matches if it fits any of the [`ModelId::names`].
+/// Globs of model ids. One matches if it fits any of the [`ModelId::names`], or has a slash and fits a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub(crate) struct Patterns(Vec<Pattern>);
@@ -43,7 +43,8 @@ impl Patterns {
     }
 
     pub fn matches(&self, model: &ModelId) -> bool {
-        model.names().any(|name| self.fits(name))
+        let fits_path = |path| self.0.iter().any(|it| it.glob.contains('/') && it.fits(path));
+        model.names().any(|name| self.fits(name)) || model.paths().any(fits_path)
     }
 
     /// Whether one fits the whole of `text`, which is in lower case.
@@ -141,6 +142,13 @@ mod tests {
 
     use super::*;
     use crate::base::testing::seeded;
+
+    #[test]
+    fn a_glob_with_a_slash_still_names_a_folder_of_another_family() {
+        let model = ModelId::new("/srv/qwen3/mistral-7b.gguf");
+        let matches = |glob: &str| Patterns::try_from(vec![glob.into()]).unwrap().matches(&model);
+        assert_eq!(["qwen3*", "mistral-*", "/srv/qwen3/*"].map(matches), [false, true, true]);
+    }
 
     proptest! {
         #![proptest_config(seeded(3000))]

@@ -6,12 +6,20 @@ use std::fmt;
 /// A local server's id may be a file's path, on Windows too.
 const SLASHES: [char; 2] = ['/', '\\'];
 
+/// What the names of each family's models hold. Mistral's are Devstral, Mixtral and so on.
+const FAMILIES: [&str; 13] = [
+    "claude", "deepseek", "gemini", "gemma", "glm", "gpt-", "granite", "kimi", "llama-", "mimo",
+    "minimax", "qwen", "tral",
+];
+
 /// The id that plugins are told, and that globs and model facts are matched against. The id that
 /// is sent to a provider is never this one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ModelId {
     /// Trimmed, lower-cased, without a trailing `[...]`, and with aliases resolved.
     id: String,
+    /// Where the parts start that may name the model.
+    start: usize,
     /// What the model's maker calls it, where a cloud or a router has added to that.
     other_spellings: Vec<String>,
 }
@@ -31,17 +39,24 @@ impl ModelId {
                 None => break,
             }
         }
-        let spellings = [without_cloud_affixes(&id).map(String::from), claude_family(&id)];
-        Self { other_spellings: spellings.into_iter().flatten().collect(), id }
+        let start = after_foreign_folders(&id);
+        let spellings = [without_cloud_affixes(&id).map(String::from), claude_family(&id[start..])];
+        Self { other_spellings: spellings.into_iter().flatten().collect(), id, start }
     }
 
     /// Every name that the model goes by: each run of parts between slashes and `:`, in each spelling.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        [&self.id].into_iter().chain(&self.other_spellings).flat_map(|spelling| runs(spelling))
+        let others = self.other_spellings.iter().map(String::as_str);
+        [&self.id[self.start..]].into_iter().chain(others).flat_map(runs)
+    }
+
+    /// The runs of parts of a path whose first folders [`Self::names`] leaves out.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        (self.start > 0).then_some(&*self.id).into_iter().flat_map(runs)
     }
 
     pub fn is_claude(&self) -> bool {
-        claude_name(&self.id).is_some()
+        claude_name(&self.id[self.start..]).is_some()
     }
 }
 
@@ -55,6 +70,29 @@ fn untagged(model: &str) -> String {
     let model = model.trim();
     let tagged = model.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
     tagged.map_or(model, |(id, _)| id.trim_end()).to_lowercase()
+}
+
+/// A folder often names the model, as in `/qwen3.5-9b/model.gguf`. It does not if a later part of the
+/// path names only other families, as in `/qwen3.5/mistral-7b.gguf`.
+fn after_foreign_folders(id: &str) -> usize {
+    if !(id.starts_with(['/', '.', '~'])
+        || id.contains('\\')
+        || id.contains(":/")
+        || id.ends_with(".gguf"))
+    {
+        return 0;
+    }
+    let (mut own, mut end) = (Vec::new(), id.len());
+    for part in id.rsplit(SLASHES) {
+        let named = Vec::from_iter(FAMILIES.into_iter().filter(|family| part.contains(family)));
+        if own.is_empty() {
+            own = named;
+        } else if named.iter().any(|family| !own.contains(family)) {
+            return end + 1;
+        }
+        end = end.saturating_sub(part.len() + 1);
+    }
+    0
 }
 
 /// Bedrock writes `REGION.MAKER.NAME-v1:0`, and Vertex AI `NAME@VERSION`. This gives `NAME`.
@@ -126,6 +164,24 @@ mod tests {
             ("openrouter/openai/gpt-5:free", "gpt-5"),
         ] {
             assert!(ModelId::new(id).names().any(|known| known == name), "{id}");
+        }
+    }
+
+    #[test]
+    fn a_folder_names_the_model_unless_a_later_part_names_another_family() {
+        for (id, folder, counts) in [
+            ("/models/qwen3.5/Mistral-7B-Q4_K_M.gguf", "qwen3.5", false),
+            (r"D:\kimi-k2.5\GLM-4.7-Flash\Q4_K_M.gguf", "kimi-k2.5", false),
+            (r"D:\kimi-k2.5\GLM-4.7-Flash\Q4_K_M.gguf", "glm-4.7-flash", true),
+            ("/srv/gpt-5/Qwen3-8B", "gpt-5", false),
+            ("/home/claude-user/gemma-4.gguf", "claude-user", false),
+            ("/models/Qwen3.5-9B/model.gguf", "qwen3.5-9b", true),
+            ("/models/mistral-small/Devstral.gguf", "mistral-small", true),
+            ("llama.cpp/qwen3-8b", "llama.cpp", true),
+        ] {
+            let id = ModelId::new(id);
+            assert_eq!(id.names().any(|name| name.starts_with(folder)), counts, "{id}");
+            assert!(!id.is_claude(), "{id}");
         }
     }
 
