@@ -17,8 +17,8 @@ pub(crate) fn sha256_of_file(path: &std::path::Path) -> std::io::Result<String> 
     Ok(hex::encode(digest.finalize()))
 }
 
-pub(crate) fn fingerprint(text: &str) -> String {
-    format!("sha256:{}", sha256_hex(text))
+pub(crate) fn fingerprint(bytes: impl AsRef<[u8]>) -> String {
+    format!("sha256:{}", sha256_hex(bytes))
 }
 
 /// Of all that `value` feeds a hasher. It may differ between builds, so it is not for storing.

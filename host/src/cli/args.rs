@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
+use serde::Serialize;
+
 use crate::base::files::{input_name, read_text};
 use crate::base::text::is_calendar_date;
+use crate::cli::output::{Usage, compile_watcher, print, print_styled};
+use crate::engine::answer::to_json;
 use crate::engine::host::{Host, HostBuilder};
 use crate::engine::request::{Mode, Personality, Phase, Request, Tool};
 use crate::engine::sandbox::CompileHooks;
-use anyhow::{Context, Result};
-
-use crate::cli::output::{Usage, compile_watcher};
 
 pub(super) const DEFAULT_CONFIG: &str = "host.toml";
 
@@ -214,4 +216,13 @@ impl RequestArgs {
 pub(crate) enum ReportFormat {
     Text,
     Json,
+}
+
+impl ReportFormat {
+    pub fn print<T: Serialize>(self, report: &T, to_text: impl FnOnce(&T) -> String) -> Result<()> {
+        match self {
+            Self::Json => print(&to_json(report)),
+            Self::Text => print_styled(&to_text(report)),
+        }
+    }
 }

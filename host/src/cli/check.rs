@@ -4,17 +4,17 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
+use anyhow::{Context, Result, ensure};
+
 use crate::base::files::read_text;
 use crate::base::text::counted;
+use crate::cli::args::{HostArgs, ReportFormat, RequestArgs};
+use crate::cli::output::{BAD, GOOD, exit_code, print, report};
+use crate::cli::table::{Cell, table};
+use crate::cli::vendor::edits_text;
 use crate::engine::answer::to_json;
 use crate::engine::request::Request;
 use crate::tools::check::{Check, CheckReport, Snapshot, check_subjects, snapshots};
-use anyhow::{Context, Result, ensure};
-
-use crate::cli::args::{HostArgs, ReportFormat, RequestArgs};
-use crate::cli::output::{BAD, GOOD, exit_code, print, print_styled, report};
-use crate::cli::table::{Cell, table};
-use crate::cli::vendor::edits_text;
 
 /// Check that the setup is deterministic, and that no turn changes the stable half
 #[derive(clap::Args)]
@@ -55,10 +55,7 @@ impl Args {
             replay_in_subprocess(&requests).context("the second process failed")?,
             self.setup.strict,
         );
-        match self.format {
-            ReportFormat::Json => print(&to_json(&found))?,
-            ReportFormat::Text => print_styled(&summary(&found))?,
-        }
+        self.format.print(&found, summary)?;
         report(&found.diagnostics);
         Ok(exit_code(found.passed))
     }

@@ -4,17 +4,16 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::base::files::{input_name, read_text};
-use crate::base::text::{counted, printable};
-use crate::engine::answer::to_json;
-use crate::engine::workspace::{FileStatus, SkillStatus};
-use crate::tools::context::{Basis, ContextReport};
 use anstyle::Style;
 use anyhow::{Context, Result};
 
+use crate::base::files::{input_name, read_text};
+use crate::base::text::{counted, printable};
 use crate::cli::args::{HostArgs, ReportFormat, RequestArgs};
-use crate::cli::output::{BAD, DIM, GOOD, WARN, print, print_styled, report};
+use crate::cli::output::{BAD, DIM, GOOD, WARN, report};
 use crate::cli::table::{Cell, table};
+use crate::engine::workspace::{FileStatus, SkillStatus};
+use crate::tools::context::{Basis, ContextReport};
 
 const BAR_CELLS: usize = 20;
 
@@ -57,10 +56,7 @@ impl Args {
             let prompt = host.render(&request)?;
             (ContextReport::estimate(&request, &prompt)?, prompt.diagnostics().cloned().collect())
         };
-        match self.format {
-            ReportFormat::Json => print(&to_json(&costs))?,
-            ReportFormat::Text => print_styled(&describe(&costs, self.view))?,
-        }
+        self.format.print(&costs, |costs| describe(costs, self.view))?;
         report(&diagnostics);
         Ok(ExitCode::SUCCESS)
     }

@@ -1,12 +1,12 @@
 //! What the fuzzer feeds, and what must hold for any input. `tests/fuzz/run.sh` drives it.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use crate::apply::{ApplyOptions, Call, Found, tests};
 use crate::base::model_id::ModelId;
 use crate::engine::host::Host;
-use crate::engine::plugin::{Candidate, Origin, Plugin};
+use crate::engine::plugin::Plugin;
 use crate::engine::request::Request;
 use crate::engine::sandbox::{Sandbox, Seed, wit};
 use crate::wire::api::Api;
@@ -47,11 +47,7 @@ const OVERLAY_BLOCK: &str = "<provider_overlay>\n\u{2460}\n\n## Interaction Styl
 const OVERLAY_MARKS: [char; 5] = ['\u{2460}', '\u{2461}', '\u{2462}', '\u{2463}', '\u{2464}'];
 
 /// One Markdown plugin that gives every part, for every model.
-static HOST: LazyLock<Host> = LazyLock::new(|| {
-    let plugin = Plugin::from_file(Path::new("all.md"), OVERLAY.into()).unwrap().unwrap();
-    let file = Candidate::new(String::new(), Origin::Bundled, Ok(Arc::new(plugin)));
-    Host::builder().build_with_only(file).unwrap()
-});
+static HOST: LazyLock<Host> = LazyLock::new(|| tests::host_with(&[("all", OVERLAY)], ""));
 
 fn manifest_section(bytes: &[u8]) {
     let Ok(Some(plugin)) = Plugin::from_file(Path::new("a.wasm"), bytes.into()) else {

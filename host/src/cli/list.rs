@@ -2,16 +2,15 @@
 
 use std::process::ExitCode;
 
-use crate::base::diagnostic::Diagnostic;
-use crate::base::text::printable;
-use crate::engine::answer::to_json;
-use crate::engine::host::{LoadStatus, PluginListing};
-use crate::engine::request::Request;
 use anyhow::Result;
 
+use crate::base::diagnostic::Diagnostic;
+use crate::base::text::printable;
 use crate::cli::args::{HostArgs, ReportFormat};
-use crate::cli::output::{BAD, DIM, GOOD, exit_code, print, print_styled, report};
+use crate::cli::output::{BAD, DIM, GOOD, exit_code, report};
 use crate::cli::table::{Cell, table};
+use crate::engine::host::{LoadStatus, PluginListing};
+use crate::engine::request::Request;
 
 /// One long list of globs would make every row wrap. `--format json` has them all.
 const MODELS_CHARS: usize = 32;
@@ -41,12 +40,8 @@ impl Args {
             self.model.map(|model| Request::new(model).provider(self.provider.unwrap_or_default()));
         let plugins = host.list_plugins(request.as_ref());
         let diagnostics = host.load_diagnostics();
-        match self.format {
-            ReportFormat::Json => print(&to_json(
-                &serde_json::json!({ "plugins": plugins, "diagnostics": diagnostics }),
-            ))?,
-            ReportFormat::Text => print_styled(&plugin_table(&plugins))?,
-        }
+        let json = serde_json::json!({ "plugins": plugins, "diagnostics": diagnostics });
+        self.format.print(&json, |_| plugin_table(&plugins))?;
         report(&diagnostics);
         let has_problems = diagnostics.iter().any(Diagnostic::is_problem);
         Ok(exit_code(!(self.setup.strict && has_problems)))

@@ -47,7 +47,7 @@ pub(super) struct Store {
 
 impl Store {
     pub fn open(dir: &Path, plan: &Plan, stable: &str, resume: bool) -> Result<Self> {
-        let (path, plan) = (dir.join(HEADER), fingerprint(&to_json(plan)));
+        let (path, plan) = (dir.join(HEADER), fingerprint(to_json(plan)));
         let taken = [STAGES, RESULTS].into_iter().find(|name| dir.join(name).exists());
         if let Some(name) = taken.filter(|_| !path.exists()) {
             let error =

@@ -47,7 +47,7 @@ impl Input<'_> {
 }
 
 /// A host with these Markdown plugins, each by its name, and this `host.toml`.
-fn host_with(plugins: &[(&str, &str)], config: &str) -> Host {
+pub(crate) fn host_with(plugins: &[(&str, &str)], config: &str) -> Host {
     let builder = Host::builder().isolated(true).config_text(config);
     let builder =
         plugins.iter().fold(builder, |it, (name, text)| it.plugin(format!("{name}.md"), *text));

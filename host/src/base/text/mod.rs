@@ -66,21 +66,8 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 /// Whether this is a day that exists, as YYYY-MM-DD.
 pub(crate) fn is_calendar_date(date: &str) -> bool {
-    let number = |range: std::ops::Range<usize>| {
-        let digits = date.get(range).filter(|d| d.bytes().all(|byte| byte.is_ascii_digit()));
-        digits?.parse::<u32>().ok()
-    };
-    let (Some(year), Some(month), Some(day)) = (number(0..4), number(5..7), number(8..10)) else {
-        return false;
-    };
-    let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    let days = match month {
-        2 => 28 + u32::from(leap),
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => 0,
-    };
-    matches!(date.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _]) && (1..=days).contains(&day)
+    matches!(date.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _])
+        && date.parse::<jiff::civil::Date>().is_ok()
 }
 
 /// Where two texts part.

@@ -2,23 +2,18 @@
 
 use std::process::ExitCode;
 
-use crate::base::text::printable;
-use crate::engine::answer::to_json;
-use crate::engine::plugin::Part;
-use crate::tools::vendor::{PluginDiff, PluginTester, TextChange};
 use anyhow::Result;
 
-use crate::cli::args::ReportFormat;
-use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, exit_code, print, print_styled, report};
+use crate::base::text::printable;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, exit_code, report};
 use crate::cli::vendor::{block, quoted};
+use crate::engine::plugin::Part;
+use crate::tools::vendor::{PluginDiff, PluginTester, TextChange};
 
 pub(super) fn run(args: &super::Args) -> Result<ExitCode> {
     let tester = PluginTester::new(&args.config.builder())?.with_tools(&args.tools)?;
     let diff = tester.compare(&args.before, &args.after)?;
-    match args.format {
-        ReportFormat::Json => print(&to_json(&diff))?,
-        ReportFormat::Text => print_styled(&to_text(&diff))?,
-    }
+    args.format.print(&diff, to_text)?;
     report(&diff.diagnostics);
     Ok(exit_code(diff.passed))
 }

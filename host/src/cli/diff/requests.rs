@@ -2,24 +2,19 @@
 
 use std::process::ExitCode;
 
-use crate::base::files::{input_name, read_text};
-use crate::base::text::counted;
-use crate::engine::answer::to_json;
-use crate::wire::cache::{CacheChange, CacheNote, CacheReport, RequestPart, compare_captures};
 use anyhow::Result;
 
-use crate::cli::args::ReportFormat;
-use crate::cli::output::{BAD, DIM, GOOD, WARN, exit_code, print, print_styled};
+use crate::base::files::{input_name, read_text};
+use crate::base::text::counted;
+use crate::cli::output::{BAD, DIM, GOOD, WARN, exit_code};
+use crate::wire::cache::{CacheChange, CacheNote, CacheReport, RequestPart, compare_captures};
 
 pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
     let limit = args.config.builder().load_config()?.limits.request_bytes;
     let (before, after) = (read_text(&args.before, limit)?, read_text(&args.after, limit)?);
     let names = [&args.before, &args.after].map(|path| input_name(path));
     let report = compare_captures([(&names[0], &before), (&names[1], &after)])?;
-    match args.format {
-        ReportFormat::Json => print(&to_json(&report))?,
-        ReportFormat::Text => print_styled(&describe(&report))?,
-    }
+    args.format.print(&report, describe)?;
     Ok(exit_code(report.holds))
 }
 

@@ -258,13 +258,6 @@ impl HostBuilder {
         self.build_from(config, candidates, Arc::clone(&host.shared.sandbox), &log)
     }
 
-    /// A host that has this plugin, and reads no file.
-    #[cfg(any(test, fuzzing))]
-    pub(crate) fn build_with_only(self, plugin: Candidate) -> Result<Host> {
-        let sandbox = Arc::new(Sandbox::new(Default::default(), None, Default::default()));
-        self.build_from(Config::default(), vec![plugin], sandbox, &ReadLog::default())
-    }
-
     pub(in crate::engine) fn build_from(
         &self,
         config: Config,

@@ -134,7 +134,7 @@ impl Host {
             }
             return Ok(stable);
         }
-        let stable = self.build_stable_half(inputs, core)?;
+        let stable = StableHalf::build(self, inputs, core)?;
         let key = (self.plugins.id, inputs.clone(), core.cloned().map(StableText::into_owned));
         Ok(self.shared.stable_halves.insert(key, stable))
     }

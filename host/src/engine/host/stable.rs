@@ -11,27 +11,27 @@ use crate::engine::request::{Facts, Mode, StableInputs};
 use crate::engine::sandbox::wit;
 use crate::engine::workspace::{HEARTBEAT, ProjectContext, SOUL};
 
-impl Host {
-    pub(super) fn build_stable_half(
-        &self,
+impl StableHalf {
+    pub(super) fn build(
+        host: &Host,
         inputs: &StableInputs,
         core: Option<&StableText<'_>>,
-    ) -> Result<StableHalf> {
-        let target = self.target(inputs)?;
-        check_brief_has_place(self, inputs, core.is_some())?;
-        let mut stable = StableHalf::new(
+    ) -> Result<Self> {
+        let target = host.target(inputs)?;
+        check_brief_has_place(host, inputs, core.is_some())?;
+        let mut stable = Self::new(
             target.model.clone(),
             target.context.provider.clone(),
             inputs.effective_mode(),
         );
-        stable.diagnostics.extend(self.config_diagnostics().cloned());
-        let agent = self.agent(&target.context.agent, &mut stable.diagnostics);
+        stable.diagnostics.extend(host.config_diagnostics().cloned());
+        let agent = host.agent(&target.context.agent, &mut stable.diagnostics);
         // Templates show the facts. Beside the caller's own prompt, the request's are not used.
         let facts = if core.is_some() { Facts::default() } else { inputs.facts.clone() };
         let facts = facts.or(&agent.facts);
-        stable.values = StableValues::new(&facts, &self.config().aliases);
+        stable.values = StableValues::new(&facts, &host.config().aliases);
         let personality = inputs.personality.or(agent.personality);
-        let applied = self.call_plugins(&mut stable, &target, personality)?;
+        let applied = host.call_plugins(&mut stable, &target, personality)?;
         let contributors = || applied.iter().map(|applied| &applied.contributor);
         let mut overlay = StableOverlay::of(contributors());
         stable.hints = Hints::of(contributors().map(|contributor| (contributor, None)));
@@ -39,15 +39,13 @@ impl Host {
         match core {
             Some(text) => stable.merge_into_caller(text, inputs, &overlay),
             None => {
-                stable.merge_into_core(self, agent, inputs, &facts, target.context, &overlay)?
+                stable.merge_into_core(host, agent, inputs, &facts, target.context, &overlay)?
             }
         }
         stable.applied = applied;
         Ok(stable)
     }
-}
 
-impl StableHalf {
     fn merge_into_caller(
         &mut self,
         text: &StableText<'_>,

@@ -1,13 +1,14 @@
 //! What a plugin declares about itself.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use semver::{Comparator, Op, Version, VersionReq};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use toml::de::DeTable;
 
 use super::case::Case;
 use super::hints::HintValue;
@@ -16,7 +17,7 @@ use crate::base::glob::Patterns;
 use crate::base::model_id::ModelId;
 use crate::base::parse::{from_toml, line_of_key};
 use crate::base::suggest::did_you_mean;
-use crate::base::text::{byte_size, printable};
+use crate::base::text::{byte_size, line_of, printable};
 use crate::engine::request::check_name;
 use crate::engine::sandbox::wit;
 use crate::wire::models::ModelFacts;
@@ -142,6 +143,10 @@ impl Manifest {
         Ok(manifest)
     }
 
+    pub(crate) fn is_template(&self) -> bool {
+        self.template == Some(true)
+    }
+
     /// A key such as `cases[0].body`, after its line if that is known.
     pub(crate) fn place(&self, key: &str) -> String {
         let line = line_of_key(&self.source, key).map(|line| format!("line {line}: "));
@@ -171,6 +176,39 @@ impl Manifest {
             })?;
         }
         Ok(())
+    }
+
+    /// Gives each rule its line, and checks it.
+    fn settle_rules(&mut self) -> Result<()> {
+        if self.request.is_empty() {
+            return Ok(());
+        }
+        let table = DeTable::parse(&self.source).ok();
+        let tables =
+            table.as_ref().and_then(|it| it.get_ref().get("request")?.get_ref().as_array());
+        for (index, own) in tables.into_iter().flatten().enumerate() {
+            self.request[index].line = line_of(&self.source, own.span().start);
+            self.check_rule(&self.request[index]).map_err(|(key, problem)| {
+                let place = self.place(format!("request[{index}].{key}").trim_end_matches('.'));
+                Error::new(Code::INVALID_MANIFEST, printable(&problem, 600)).at(place)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn check_rule(&self, rule: &Rule) -> Result<(), (&'static str, String)> {
+        self.settings_with(&rule.when.settings).map_err(|error| ("when", error.to_string()))?;
+        rule.check()
+    }
+
+    pub(crate) fn has_rule_on_setting(&self, key: &str) -> bool {
+        self.request.iter().any(|rule| rule.when.settings.contains_key(key))
+    }
+
+    /// The fields of its rules that need the operator's `allow-fields`.
+    pub(crate) fn fields_to_grant(&self) -> Vec<String> {
+        let others = self.request.iter().flat_map(Rule::fields).filter(|it| !it.is_built_in());
+        BTreeSet::from_iter(others.map(ToString::to_string)).into_iter().collect()
     }
 
     fn check_credits(&self) -> Result<()> {

@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
-use super::template::{Templates, parse_line};
-use super::tool_notes::{ToolNotes, tools_in_heading};
+use super::template::{Templates, ToolNotes, parse_line, tools_in_heading};
 use super::{Manifest, Part, hints};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::decode_lossy;
 use crate::base::suggest::did_you_mean;
 use crate::base::text::markdown::{Heading, Outline, hashed_heading, hashed_headings};
-use crate::base::text::{byte_size, line_of, normalize, printable};
-use crate::engine::sandbox::wit;
+use crate::base::text::{PARAGRAPH, byte_size, line_of, normalize, printable};
 use crate::engine::template::Template;
 
 const FENCE: &str = "+++";
@@ -30,13 +28,10 @@ const HEADINGS: [Part; 5] = [
 const MAX_TEMPLATE_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
-pub(super) enum Markdown {
-    Text {
-        contribution: wit::Contribution,
-        /// The first line that would hold a placeholder, were this a template.
-        placeholder_line: Option<usize>,
-    },
-    Template(Templates),
+pub(super) struct Markdown {
+    pub templates: Templates,
+    /// The text from the end of the front matter on, and the line of the file that it starts in.
+    pub body: (String, usize),
 }
 
 pub(super) fn has_front_matter(bytes: &[u8]) -> bool {
@@ -58,48 +53,65 @@ pub(super) fn parse(text: &str, default_name: &str) -> Result<(Manifest, Markdow
     let body_start = end + FENCE.len();
     check_heading_forms(&text, body_start)?;
     let (parts, noted) = split_body(&text, body_start)?;
-    let read = if manifest.template == Some(true) { as_template } else { as_text };
-    let markdown = read(&manifest, &text, &parts)?;
-    let mut notes = ToolNotes::default();
-    let spans = parts.iter().filter(|(part, _)| *part == Part::ToolEdits);
-    for ((names, start), (_, span)) in noted.iter().zip(spans) {
-        let added = notes.add(names, &text[span.clone()], manifest.template == Some(true));
-        added.map_err(|error| error.at(format_args!("line {}", line_of(&text, *start))))?;
+    let hints = hints_of(&manifest)?;
+    if manifest.is_template() {
+        check_template(&manifest, &text, &parts)?;
     }
-    Ok((manifest, markdown, notes))
+    let read = |text: &str, has_heading| match manifest.is_template() {
+        true => Template::parse(text, has_heading),
+        false => Ok(Template::literal(text)),
+    };
+    let (mut prefixes, mut templates) = (Vec::new(), Vec::new());
+    let (mut notes, mut noted) = (ToolNotes::default(), noted.into_iter());
+    for (part, span) in parts {
+        let own = text[span].trim();
+        match part {
+            Part::StablePrefix => prefixes.push(own),
+            Part::ToolEdits if let Some((names, start)) = noted.next() => {
+                let added = notes.add(&names, own, read(own, false)?);
+                added.map_err(|error| error.at(format_args!("line {}", line_of(&text, start))))?;
+            }
+            _ => {
+                // A heading with nothing left under it must not replace the section.
+                let has_heading =
+                    part != Part::DynamicSuffix && own.starts_with("## ") && own.contains('\n');
+                templates.push((part, read(own, has_heading)?));
+            }
+        }
+    }
+    templates.insert(0, (Part::StablePrefix, read(&prefixes.join(PARAGRAPH), false)?));
+    let body = (text[body_start..].into(), line_of(&text, body_start));
+    Ok((manifest, Markdown { templates: Templates::new(templates, hints), body }, notes))
 }
 
-/// Where each part's text is in the file. The text before any heading comes first.
-type Parts = [Span];
+/// A part, and where its text is in the file.
 type Span = (Part, Range<usize>);
 
 /// For each note on tools: their names, and where its heading is in the file.
 type Noted = Vec<(Vec<String>, usize)>;
 
-fn as_text(manifest: &Manifest, text: &str, parts: &Parts) -> Result<Markdown> {
-    let mut contribution = contribution_of(text, parts);
-    for (key, value) in &manifest.hints {
-        let checked = match value.choices().as_slice() {
-            [value] if !value.contains("{{") => {
-                hints::check(key, Some(value)).map(|()| value.clone())
-            }
-            _ => Err(Error::new(
-                Code::INVALID_MANIFEST,
-                "a list or a placeholder needs `template = true`",
-            )),
+/// Each hint, with the values of which the first that is not left out counts.
+fn hints_of(manifest: &Manifest) -> Result<Vec<(String, Vec<Template>)>> {
+    let read = |key: &str, choices: Vec<String>| {
+        if !manifest.is_template() && !matches!(&choices[..], [only] if !only.contains("{{")) {
+            let message = "a list or a placeholder needs `template = true`";
+            return Err(Error::new(Code::INVALID_MANIFEST, message));
+        }
+        hints::check(key, None)?;
+        let parse = |choice: &String| {
+            let template = parse_line(choice, Part::RequestHints, manifest)?;
+            hints::check(key, template.fixed_text().as_deref()).map(|()| template)
         };
-        let value = checked.map_err(|error| error.at(manifest.place(&format!("hints.{key}"))))?;
-        contribution.request_hints.push(wit::Entry { key: key.clone(), value });
-    }
-    let has_placeholder = |line: &str| {
-        line.contains("{{")
-            && Template::parse(line, false).is_ok_and(|it| it.queries().next().is_some())
+        choices.iter().map(parse).collect()
     };
-    let first = lines_of(text, parts).find(|(.., line)| has_placeholder(line));
-    Ok(Markdown::Text { contribution, placeholder_line: first.map(|(_, number, _)| number) })
+    let hints = manifest.hints.iter().map(|(key, value)| {
+        let in_place = |error: Error| error.at(manifest.place(&format!("hints.{key}")));
+        Ok((key.clone(), read(key, value.choices()).map_err(in_place)?))
+    });
+    hints.collect()
 }
 
-fn as_template(manifest: &Manifest, text: &str, parts: &Parts) -> Result<Markdown> {
+fn check_template(manifest: &Manifest, text: &str, parts: &[Span]) -> Result<()> {
     if text.len() > MAX_TEMPLATE_BYTES {
         let message =
             format!("the template is larger than the limit of {}", byte_size(MAX_TEMPLATE_BYTES));
@@ -107,30 +119,20 @@ fn as_template(manifest: &Manifest, text: &str, parts: &Parts) -> Result<Markdow
             Error::new(Code::INVALID_TEMPLATE, message).with_hint("split it into several plugins")
         );
     }
-    let mut all_hints = Vec::new();
-    for (key, value) in &manifest.hints {
-        let parse = |choice: &String| {
-            let template = parse_line(choice, Part::RequestHints, manifest)?;
-            hints::check(key, template.fixed_text().as_deref()).map(|()| template)
-        };
-        let choices =
-            hints::check(key, None).and_then(|()| value.choices().iter().map(parse).collect());
-        all_hints.push((
-            key.clone(),
-            choices.map_err(|error| error.at(manifest.place(&format!("hints.{key}"))))?,
-        ));
+    for (part, span) in parts {
+        for (number, line) in (line_of(text, span.start)..).zip(text[span.clone()].lines()) {
+            let checked =
+                parse_line(line, *part, manifest).and_then(|it| check_tested_heading(&it));
+            checked.map_err(|error| error.at(format_args!("line {number}")))?;
+        }
     }
-    for (part, number, line) in lines_of(text, parts) {
-        let checked = parse_line(line, part, manifest).and_then(|it| check_tested_heading(&it));
-        checked.map_err(|error| error.at(format_args!("line {number}")))?;
-    }
-    Templates::new(&contribution_of(text, parts), all_hints).map(Markdown::Template)
+    Ok(())
 }
 
 /// With a test beside it, a part's heading would pass as text.
 fn check_tested_heading(line: &Template) -> Result<()> {
     let text = line.queries().next().and_then(|_| line.fixed_text()).unwrap_or_default();
-    match hashed_headings(text.trim()).into_iter().find_map(|it| part_like(&id_of(&it), 0)) {
+    match hashed_headings(text.trim()).into_iter().find_map(|it| part_like(&id_of(it.title), 0)) {
         Some(part) => {
             let error =
                 Error::new(Code::INVALID_TEMPLATE, format!("`# {part}` cannot have a test"));
@@ -140,32 +142,7 @@ fn check_tested_heading(line: &Template) -> Result<()> {
     }
 }
 
-/// Each line of text, with its part and its number in the file.
-fn lines_of<'a>(text: &'a str, parts: &'a Parts) -> impl Iterator<Item = (Part, usize, &'a str)> {
-    parts.iter().flat_map(move |(part, span)| {
-        let lines = (line_of(text, span.start)..).zip(text[span.clone()].lines());
-        lines.map(move |(number, line)| (*part, number, line))
-    })
-}
-
-fn contribution_of(text: &str, parts: &Parts) -> wit::Contribution {
-    let mut contribution = wit::Contribution::empty();
-    let mut prefixes = Vec::new();
-    for (part, span) in parts {
-        let text = &text[span.clone()];
-        match part {
-            Part::StablePrefix => prefixes.push(text.trim()),
-            Part::DynamicSuffix => contribution.dynamic_suffix = Some(text.into()),
-            Part::ToolEdits => {}
-            section => contribution
-                .section_overrides
-                .push(wit::SectionOverride { section: section.to_string(), text: text.into() }),
-        }
-    }
-    contribution.stable_prefix = Some(prefixes.join("\n\n"));
-    contribution
-}
-
+/// The text before any heading comes first.
 fn split_body(text: &str, body_start: usize) -> Result<(Vec<Span>, Noted)> {
     let body = &text[body_start..];
     let (mut marks, mut noted) = (Vec::new(), Noted::new());
@@ -209,7 +186,7 @@ fn check_heading_forms(text: &str, body_start: usize) -> Result<()> {
     let doubtful = doubtful.collect::<Vec<_>>().join("\n");
     for heading in Outline::of(&doubtful).headings {
         let max_distance = if heading.level == 1 { MAX_EDIT_DISTANCE } else { 0 };
-        if let Some(part) = part_like(&id_of(&heading), max_distance) {
+        if let Some(part) = part_like(&id_of(heading.title), max_distance) {
             let form = if heading.underlined { "and no underline" } else { "with a space" };
             let line = line_of(text, body_start) + line_of(&doubtful, heading.span.start) - 1;
             return Err(bad_heading(format!("line {line}: write `# {part}`, {form}")));
@@ -220,7 +197,7 @@ fn check_heading_forms(text: &str, body_start: usize) -> Result<()> {
 
 /// The part that a heading opens, or `None` if it is just a heading in the text.
 fn part_of(heading: &Heading<'_>) -> Result<Option<Part>> {
-    let id = id_of(heading);
+    let id = id_of(heading.title);
     let snake_case = id.contains('_') && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let problem = match (part_like(&id, 0), heading.level) {
         (Some(part), 1) => return Ok(Some(part)),
@@ -234,9 +211,16 @@ fn part_of(heading: &Heading<'_>) -> Result<Option<Part>> {
     Err(bad_heading(problem))
 }
 
-fn id_of(heading: &Heading<'_>) -> String {
+/// The title of the heading on this line, if it opens a part or a note.
+pub(crate) fn part_title(line: &str) -> Option<&str> {
+    let (level, title) = hashed_heading(line)?;
+    let is_part = level == 1 && part_like(&id_of(title), 0).is_some();
+    (is_part || tools_in_heading(title, level).is_some()).then_some(title)
+}
+
+fn id_of(title: &str) -> String {
     // Formatters escape the underscore.
-    heading.title.to_lowercase().replace("\\_", "_")
+    title.to_lowercase().replace("\\_", "_")
 }
 
 fn part_like(id: &str, max_distance: usize) -> Option<Part> {

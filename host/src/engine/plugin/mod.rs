@@ -5,20 +5,16 @@ mod case;
 mod contribution;
 mod directory;
 mod edits;
-mod embedded;
 mod hints;
 mod manifest;
 mod markdown;
 mod outline;
 pub(crate) mod probe;
-mod request_rules;
 mod rules;
 mod set;
 mod template;
 mod tokens;
 mod tool_edit;
-mod tool_notes;
-mod variant;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -37,20 +33,21 @@ pub(crate) use crate::engine::config::Part;
 use crate::engine::sandbox::{Call, Failure, OnceVerdict, Program, Sandbox, Seed, wit};
 use crate::engine::template::{StableValues, Template};
 pub(crate) use bundled::bundled;
+pub(crate) use bundled::embedded;
 pub(crate) use case::Case;
 pub(crate) use contribution::Contribution;
 pub(crate) use directory::scan_directory;
 pub(crate) use edits::{PluginEdits, note_lines};
-pub(crate) use embedded::embedded;
 pub(crate) use manifest::{Build, Manifest, check_plugin_name};
 use markdown::Markdown;
+pub(crate) use markdown::part_title;
 pub(crate) use outline::{MANIFEST_SECTION, Outline};
 pub(crate) use rules::check_text;
 pub(crate) use set::{ActivePlugin, Candidate, Entry, Exclusion, PluginSet};
+use template::ToolNotes;
+pub(crate) use template::tools_in_heading;
 pub(crate) use tokens::first_possible_token;
 pub(crate) use tool_edit::ToolEdit;
-use tool_notes::ToolNotes;
-pub(crate) use tool_notes::tools_in_heading;
 
 /// The host's check of a schema burns no fuel, so it is priced.
 const FUEL_PER_SCHEMA_BYTE: u64 = 100;
@@ -243,8 +240,7 @@ impl Plugin {
     pub(crate) fn is_turn_aware(&self) -> bool {
         match &self.body {
             Body::Component { outline, .. } => outline.is_turn_aware(),
-            Body::Markdown(Markdown::Template(templates)) => templates.is_turn_aware(),
-            Body::Markdown(Markdown::Text { .. }) => false,
+            Body::Markdown(markdown) => markdown.templates.is_turn_aware(),
         }
     }
 
@@ -268,29 +264,17 @@ impl Plugin {
 
     /// Its parts, hints and notes, if it is a template.
     pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
-        let templates = match &self.body {
-            Body::Markdown(Markdown::Template(templates)) => Some(templates.all()),
-            _ => None,
-        };
-        templates.into_iter().flatten().chain(self.tool_notes.templates())
+        let parts = self.markdown().into_iter().flat_map(|it| it.templates.all());
+        parts.chain(self.tool_notes.templates()).filter(|_| self.manifest.is_template())
     }
 
-    /// What suggests that a Markdown plugin which does not say was meant as a template.
-    pub(crate) fn sign_of_template(&self) -> Option<String> {
-        let Body::Markdown(Markdown::Text { placeholder_line, .. }) = &self.body else {
-            return None;
-        };
-        let braces = placeholder_line
-            .map(|line| format!("the braces on line {line} reach the model as they are"));
-        let unread =
-            self.manifest.settings.keys().find(|key| !self.manifest.has_rule_on_setting(key));
-        let settings = unread.map(|key| {
-            format!(
-                "a setting changes nothing ({})",
-                self.manifest.place(&format!("settings.{key}"))
-            )
-        });
-        braces.or(settings).filter(|_| self.manifest.template.is_none())
+    /// The text below a Markdown plugin's front matter, and the line that it starts in. Code has none.
+    pub(crate) fn markdown_body(&self) -> (&str, usize) {
+        self.markdown().map_or(("", 1), |Markdown { body: (text, line), .. }| (text, *line))
+    }
+
+    fn markdown(&self) -> Option<&Markdown> {
+        if let Body::Markdown(markdown) = &self.body { Some(markdown) } else { None }
     }
 
     /// `context`, with those of the operator's facts that its templates use. Code gets none.
@@ -347,17 +331,14 @@ impl Plugin {
         turn: Option<&wit::Turn>,
         seed: Seed,
     ) -> Call<Contribution> {
-        let raw = match (self.program(sandbox), &self.body) {
-            (Ok(Some(program)), _) => program.call(context, turn, seed),
-            (Ok(None), Body::Markdown(Markdown::Text { contribution, .. })) if turn.is_none() => {
-                Call::without_code(Ok(contribution.clone()))
-            }
-            (Ok(None), Body::Markdown(Markdown::Template(templates))) => {
+        let raw = match self.program(sandbox) {
+            Ok(Some(program)) => program.call(context, turn, seed),
+            Ok(None) => {
+                let templates = &self.markdown().expect("it has no code").templates;
                 let text = templates.call(context, turn, sandbox.limits().text_bytes);
                 Call::without_code(text.map_err(Failure::Plugin))
             }
-            (Ok(None), _) => Call::without_code(Ok(wit::Contribution::empty())),
-            (Err(error), _) => Call::without_code(Err(error)),
+            Err(error) => Call::without_code(Err(error)),
         };
         let mut usage = raw.usage;
         let result = raw.result.and_then(|text| {

@@ -1,8 +1,10 @@
-//! From every plugin file that was found to the one in use for each name.
+//! From every plugin file that was found to the one in use for each name, in each variant.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+
+use semver::Version;
 
 use super::manifest::model_mismatch;
 use super::{Origin, Plugin};
@@ -10,10 +12,11 @@ use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::glob::Patterns;
 use crate::base::model_id::ModelId;
 use crate::base::suggest::did_you_mean;
-use crate::engine::config::Part;
-use crate::engine::config::PluginConfig;
+use crate::engine::config::variants::{DEFAULT_VARIANT, VariantConfig};
+use crate::engine::config::{Config, Part, PluginConfig};
 use crate::engine::sandbox::wit;
 use crate::wire::models::ModelFacts;
+use crate::wire::rule::Rule;
 
 /// A plugin file as it was read.
 #[derive(Clone)]
@@ -158,6 +161,19 @@ impl ActivePlugin {
         self.plugin.edits_tools() && !self.config.deny.contains(&Part::ToolEdits)
     }
 
+    /// Its rules for this provider and model, with the operator's settings, on any API.
+    pub fn rules(&self, provider: &str, model: &ModelId) -> Vec<&Rule> {
+        let is_denied = self.config.deny.contains(&Part::RequestRules);
+        let Some(settings) = self.settings().as_ref().ok().filter(|_| !is_denied) else {
+            return Vec::new();
+        };
+        let has = |key: &str, value: &str| {
+            settings.iter().any(|it| it.key == key && it.value.eq_ignore_ascii_case(value))
+        };
+        let rules = self.plugin.manifest.request.iter();
+        rules.filter(|rule| rule.when.is_for(provider, model, has)).collect()
+    }
+
     /// `None` for all models.
     pub fn models(&self) -> Option<&Patterns> {
         self.config.models.as_ref().or(self.plugin.head.models.as_ref())
@@ -287,6 +303,72 @@ impl Candidate {
         let file = format!("+++\nname = \"{name}\"\nversion = \"{version}\"\n+++\n{text}");
         let plugin = Plugin::from_file(&path, file.into()).transpose().unwrap();
         Self::new(name.into(), Origin::File(path), plugin.map(Arc::new))
+    }
+}
+
+impl PluginSet {
+    /// By the variant's name, with the default among them.
+    pub fn of_each_variant(candidates: &[Candidate], config: &Config) -> BTreeMap<String, Self> {
+        let default = Self::select(candidates.to_vec(), &config.plugins);
+        let others = config.variants.iter().map(|(name, variant)| {
+            (name.clone(), Self::of_variant(candidates.to_vec(), config, name, variant))
+        });
+        others.chain([(DEFAULT_VARIANT.into(), default)]).collect()
+    }
+
+    fn of_variant(
+        mut candidates: Vec<Candidate>,
+        config: &Config,
+        name: &str,
+        variant: &VariantConfig,
+    ) -> Self {
+        let (mut configs, mut unknown) = (variant.applied_to(name, &config.plugins), Vec::new());
+        let loaded = || candidates.iter().map(|file| file.name.as_str());
+        for plugin in variant.plugins().filter(|plugin| !loaded().any(|it| it == *plugin)) {
+            configs.remove(plugin);
+            let advice = did_you_mean(plugin, loaded());
+            let message = format!(
+                "host.toml: `variants.{name}` names {plugin}, which is not loaded; {advice}"
+            );
+            unknown.push(Diagnostic::warning(Code::UNKNOWN_PLUGIN, message));
+        }
+        for (plugin, version) in &variant.versions {
+            keep_version(&mut candidates, name, plugin, version);
+        }
+        let mut set = Self::select(candidates, &configs);
+        set.diagnostics.extend(unknown);
+        set
+    }
+}
+
+/// A version that cannot be had fails the plugin. Another in its place would spoil a comparison.
+fn keep_version(candidates: &mut Vec<Candidate>, variant: &str, plugin: &str, version: &Version) {
+    let has_version =
+        |file: &Candidate| file.plugin.as_ref().is_ok_and(|it| it.manifest.version == *version);
+    candidates.retain(|file| file.name != plugin || has_version(file));
+    let mut files = candidates.iter_mut().filter(|file| file.name == plugin).peekable();
+    if files.peek().is_none() {
+        let message = format!("the variant `{variant}` uses version {version}, and no file has it");
+        let error = Error::new(Code::VARIANT_VERSION_MISSING, message);
+        let origin = Origin::File("host.toml".into());
+        return candidates.push(Candidate::new(plugin.into(), origin, Err(error)));
+    }
+    for file in files {
+        let refusal = match &file.barred {
+            Some(Exclusion::Skipped(_)) if file.pinned_for.iter().any(|it| it == variant) => None,
+            Some(Exclusion::Skipped(reason)) => Some(reason.clone()),
+            Some(Exclusion::Failed(error)) if error.code() == Code::PLUGIN_NOT_PINNED => {
+                Some(error.to_string())
+            }
+            _ => continue,
+        };
+        file.barred = refusal.map(|reason| {
+            let message = format!("the variant `{variant}` cannot use version {version}: {reason}");
+            let hint = format!(
+                "if you have reviewed it, run `host lock --variant {variant} {plugin}@{version}`"
+            );
+            Exclusion::Failed(Error::new(Code::PLUGIN_NOT_PINNED, message).with_hint(hint))
+        });
     }
 }
 

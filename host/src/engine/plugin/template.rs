@@ -1,4 +1,4 @@
-//! A Markdown plugin's parts and hints as templates: what they may use, and what they give a call.
+//! A Markdown plugin's parts, hints and notes as templates: what they may use, and what they give a call.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::engine::request::{Facts, Phase, Turn};
 use crate::engine::sandbox::wit;
 use crate::engine::template::{Fact, Query, StableValues, Template, TurnValues};
 
-/// A Markdown plugin with `template = true`.
+/// Without `template = true`, each is literal.
 #[derive(Clone)]
 pub(crate) struct Templates {
     parts: Vec<(Part, Template)>,
@@ -20,25 +20,9 @@ pub(crate) struct Templates {
 }
 
 impl Templates {
-    /// Each line of `text` has passed [`parse_line`].
-    pub(super) fn new(
-        text: &wit::Contribution,
-        hints: Vec<(String, Vec<Template>)>,
-    ) -> Result<Self> {
-        let mut parts = Vec::new();
-        for (part, text) in
-            [(Part::StablePrefix, &text.stable_prefix), (Part::DynamicSuffix, &text.dynamic_suffix)]
-        {
-            parts.push((part, Template::parse(text.as_deref().unwrap_or_default(), false)?));
-        }
-        for section in &text.section_overrides {
-            // A heading with nothing left under it must not replace the section.
-            let text = section.text.trim();
-            let has_heading = text.starts_with("## ") && text.contains('\n');
-            parts.push((Part::section(&section.section)?, Template::parse(text, has_heading)?));
-        }
+    pub(super) fn new(parts: Vec<(Part, Template)>, hints: Vec<(String, Vec<Template>)>) -> Self {
         let is_turn_aware = parts.iter().any(|(_, part)| part.facts().any(Fact::is_dynamic));
-        Ok(Self { parts, hints, is_turn_aware })
+        Self { parts, hints, is_turn_aware }
     }
 
     pub fn is_turn_aware(&self) -> bool {
@@ -59,19 +43,8 @@ impl Templates {
     ) -> Result<wit::Contribution> {
         let (values, turn) = (values_of(context), turn.map(turn_of));
         let turn = turn.as_ref().map(|turn| TurnValues::new(turn, &values, false));
-        // A long setting may be shown many times, so the text is measured before it is written.
-        let mut bytes = 0;
-        let mut write = |template: &Template| {
-            bytes += template.text_bytes(&values, turn.as_ref());
-            if bytes > max_bytes {
-                let message =
-                    format!("its text is longer than the limit of {}", byte_size(max_bytes));
-                return Err(Error::new(Code::TEXT_LIMIT, message));
-            }
-            let mut text = String::new();
-            template.write(&mut text, &values, turn.as_ref());
-            Ok(text)
-        };
+        let mut room = Room { max_bytes, used: 0 };
+        let mut write = |template: &Template| room.write(template, &values, turn.as_ref());
         let mut contribution = wit::Contribution::empty();
         for (part, template) in &self.parts {
             let is_for_turn = *part == Part::DynamicSuffix && self.is_turn_aware;
@@ -96,7 +69,33 @@ impl Templates {
     }
 }
 
-pub(super) fn values_of(context: &wit::Context) -> StableValues {
+/// The text that one call may give.
+struct Room {
+    max_bytes: usize,
+    used: usize,
+}
+
+impl Room {
+    /// A long setting may be shown many times, so the text is measured before it is written.
+    fn write(
+        &mut self,
+        template: &Template,
+        values: &StableValues,
+        turn: Option<&TurnValues<'_>>,
+    ) -> Result<String> {
+        self.used += template.text_bytes(values, turn);
+        if self.used > self.max_bytes {
+            let message =
+                format!("its text is longer than the limit of {}", byte_size(self.max_bytes));
+            return Err(Error::new(Code::TEXT_LIMIT, message));
+        }
+        let mut text = String::new();
+        template.write(&mut text, values, turn);
+        Ok(text)
+    }
+}
+
+fn values_of(context: &wit::Context) -> StableValues {
     let mut values = StableValues::new(&Facts::default(), &BTreeMap::new());
     values.set_context(context.clone());
     values.settings =
@@ -154,4 +153,70 @@ fn never_holds(query: &Query, manifest: &Manifest) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// Notes on tools, each of which starts at a heading such as `# tool:read|view`.
+#[derive(Clone, Default)]
+pub(super) struct ToolNotes {
+    /// By the name in lower case: the name as it is written, and the index of its note.
+    names: BTreeMap<String, (String, usize)>,
+    notes: Vec<Template>,
+    /// Each note's tools and its text, for those who review it.
+    written: Vec<(String, String)>,
+}
+
+impl ToolNotes {
+    pub fn add(&mut self, names: &[String], text: &str, note: Template) -> Result<()> {
+        let index = self.notes.len();
+        for name in names {
+            if self.names.entry(name.to_lowercase()).or_insert((name.clone(), index)).1 != index {
+                let message = format!("the tool `{name}` has a note already");
+                let hint = "give each tool one note; letter case does not tell names apart";
+                return Err(Error::new(Code::GIVEN_TWICE, message).with_hint(hint));
+            }
+        }
+        self.written.push((names.join(", "), text.into()));
+        self.notes.push(note);
+        Ok(())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.values().map(|(name, _)| name.as_str())
+    }
+
+    pub fn as_written(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.written.iter().map(|(tools, text)| (tools.as_str(), text.as_str()))
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.notes.iter()
+    }
+
+    /// Which note the tool of this name gets, if any.
+    pub fn index_of(&self, tool: &str) -> Option<usize> {
+        self.names.get(&tool.to_lowercase()).map(|(_, index)| *index)
+    }
+
+    pub fn call(
+        &self,
+        context: &wit::Context,
+        tool: &str,
+        max_bytes: usize,
+    ) -> Result<wit::ToolContribution> {
+        let mut room = Room { max_bytes, used: 0 };
+        let note =
+            self.index_of(tool).map(|at| room.write(&self.notes[at], &values_of(context), None));
+        Ok(wit::ToolContribution { note: note.transpose()?, schema: None })
+    }
+}
+
+/// The tools whose note a heading starts. Any heading but exactly `# tool:NAME|NAME` is the text's own.
+pub(crate) fn tools_in_heading(title: &str, level: usize) -> Option<Vec<String>> {
+    // Formatters escape these.
+    let list = title.strip_prefix("tool:")?.replace("\\_", "_").replace("\\|", "|");
+    let names = Vec::from_iter(list.split('|').map(String::from));
+    let is_name = |name: &String| {
+        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.:/".contains(c))
+    };
+    (level == 1 && names.iter().all(is_name)).then_some(names)
 }

@@ -3,7 +3,6 @@
 mod brief;
 mod facts;
 mod json;
-mod nesting;
 mod tool;
 mod turn;
 mod wire_options;
@@ -19,7 +18,7 @@ use crate::base::text::{printable, unicode};
 use crate::wire::system_text::SystemText;
 pub use brief::Brief;
 pub use facts::{Facts, Reactions, Reasoning, SandboxAccess, TimeFormat};
-pub(crate) use nesting::check_nesting;
+pub(crate) use json::check_nesting;
 pub use tool::Tool;
 use tool::ToolNames;
 pub use turn::Phase;

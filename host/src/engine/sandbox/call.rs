@@ -8,8 +8,8 @@ use wasmtime::component::{
 };
 use wasmtime::{PoolConcurrencyLimitError, Store, Trap};
 
-use super::backstop;
 use super::contract::{self, Exports};
+use super::engine::arm_backstop;
 use super::environment::{Environment, Seed};
 use super::failure::Failure;
 use super::guest::Guest;
@@ -159,7 +159,7 @@ impl Program {
         let guest = Guest::new(&self.limits, Environment::new(seed));
         let mut store = Store::new(self.linked.engine(), guest);
         store.limiter(|guest| guest);
-        backstop::arm(&mut store, Duration::from_millis(self.limits.call_millis));
+        arm_backstop(&mut store, Duration::from_millis(self.limits.call_millis));
         store.set_hostcall_fuel(self.transfer_bytes());
         store.set_max_component_handles(4096);
         store

@@ -3,7 +3,6 @@
 //! Whoever can write here can run code in the host, so the folder must be this user's alone.
 
 use std::fs;
-use std::hash::{Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,7 +12,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::base::digest::sha256_hex;
+use crate::base::digest::sha256_of;
 use crate::base::files::write_atomically;
 use crate::engine::config::Limits;
 
@@ -38,9 +37,8 @@ impl CodeCache {
         let dir = open_private(&folder).ok()?;
         // A hit skips the scan before compiling, so what that scan depends on is in the key.
         let scan = (env!("CARGO_PKG_VERSION"), limits.functions, limits.function_bytes);
-        let mut key = KeyBytes(Vec::new());
-        (sha256, scan, engine.precompile_compatibility_hash()).hash(&mut key);
-        Some(Self { dir, folder, file: sha256_hex(key.0) })
+        let key = sha256_of((sha256, scan, engine.precompile_compatibility_hash()));
+        Some(Self { dir, folder, file: hex::encode(key) })
     }
 
     pub fn load(&self, engine: &Engine) -> Option<Component> {
@@ -90,19 +88,6 @@ impl CodeCache {
             }
         }
         Ok(())
-    }
-}
-
-/// Keeps all that it is fed, since wasmtime describes its settings only to a hasher.
-struct KeyBytes(Vec<u8>);
-
-impl Hasher for KeyBytes {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        0
     }
 }
 

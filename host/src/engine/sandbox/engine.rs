@@ -1,11 +1,15 @@
-//! Starts the engine, and the clock of its backstop.
+//! Starts the engine, and the backstop that ends a call by its processor time.
 
-use wasmtime::{Config, Engine};
+use std::time::Duration;
 
-use super::backstop::TICK;
+use wasmtime::{Config, Engine, Store, UpdateDeadline};
+
 use super::failure::Failure;
 use super::settings::{on_demand, pooled};
 use crate::engine::config::Limits;
+
+/// How often a running call is looked at.
+const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Started {
     pub engine: Engine,
@@ -32,6 +36,34 @@ pub(super) fn start(limits: &Limits, is_signal_free: bool) -> Result<Started, Fa
     });
     ticking.map_err(|error| Failure::of_machine(&error))?;
     Ok(Started { engine, is_pooled })
+}
+
+/// Ends a call that takes far longer than its fuel says. It counts only the processor time of the
+/// call's own thread, so a machine that is busy or stopped cannot make a plugin fail.
+pub(super) fn arm_backstop<T>(store: &mut Store<T>, limit: Duration) {
+    // Reading the clock is a system call, which most calls end too soon to need.
+    let mut first_tick = None;
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(move |_| {
+        let now = thread_time();
+        let spent = now.saturating_sub(*first_tick.get_or_insert(now));
+        Ok(if spent >= limit { UpdateDeadline::Interrupt } else { UpdateDeadline::Continue(1) })
+    });
+}
+
+/// The processor time that this thread has used.
+#[cfg(unix)]
+pub(crate) fn thread_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.try_into().unwrap_or_default()
+}
+
+/// With no such clock, each tick that the call sees counts as time that it ran.
+#[cfg(not(unix))]
+pub(crate) fn thread_time() -> Duration {
+    thread_local!(static TICKS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+    TICKS.set(TICKS.get().wrapping_add(1));
+    TICK * TICKS.get()
 }
 
 #[cfg(test)]

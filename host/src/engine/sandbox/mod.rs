@@ -2,9 +2,7 @@
 //!
 //! This is the only module that names wasmtime.
 
-mod backstop;
 mod call;
-mod clock;
 mod code_cache;
 mod compiler;
 mod contract;
@@ -19,13 +17,11 @@ mod settings;
 pub(crate) mod subprocess;
 mod wasi;
 pub(crate) mod wit;
-mod work;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use crate::engine::config::Limits;
-pub(crate) use backstop::thread_time;
 pub(crate) use call::{Call, Program, Usage};
 use code_cache::CodeCache;
 #[cfg_attr(not(unix), expect(unused_imports, reason = "only a child process compiles for us"))]
@@ -35,6 +31,7 @@ pub(crate) use contract::Interface;
 use engine::Started;
 #[cfg(test)]
 pub(crate) use engine::fail_next_start;
+pub(crate) use engine::thread_time;
 pub(crate) use environment::Seed;
 pub(crate) use failure::{Failure, OnceVerdict, Verdict, verdict};
 

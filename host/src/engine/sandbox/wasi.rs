@@ -10,9 +10,8 @@ use wasmtime::component::{
 };
 use wasmtime::{Result, StoreContextMut};
 
-use super::clock::Datetime;
 use super::contract::Interface;
-use super::environment::Environment;
+use super::environment::{Datetime, Environment};
 use super::guest::{Guest, charge};
 use crate::base::diagnostic::{Code, Error};
 use crate::base::text::printable;

@@ -49,6 +49,11 @@ impl Template {
         Ok(Self { heading, lines: lines.collect::<Result<_>>()? })
     }
 
+    /// Writes `text` as it is.
+    pub fn literal(text: &str) -> Self {
+        Self { heading: None, lines: vec![vec![Piece::Text(text.into())]] }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.lines.iter().all(Vec::is_empty)
     }

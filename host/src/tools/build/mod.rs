@@ -1,7 +1,6 @@
 //! `host build`: from a guest's WebAssembly and its `plugin.toml` to a plugin file.
 
 mod component;
-mod prerequisites;
 mod toolchain;
 
 use std::path::{Path, PathBuf};

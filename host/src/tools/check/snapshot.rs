@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::digest::sha256_hex;
+use crate::base::digest::fingerprint;
 use crate::base::text::{Difference, printable};
 use crate::engine::host::Host;
 use crate::engine::plugin::Part;
@@ -82,7 +82,7 @@ impl Snapshot {
     /// `None` if it has no rules and no tool edits.
     pub(super) fn edits_fingerprint(&self) -> Option<String> {
         let texts = self.edits.iter().flat_map(|field| [&*field.place, "\0", &field.text, "\0"]);
-        (!self.edits.is_empty()).then(|| format!("sha256:{}", sha256_hex(String::from_iter(texts))))
+        (!self.edits.is_empty()).then(|| fingerprint(String::from_iter(texts)))
     }
 
     /// The source, the field and the first byte that differ, in `zone` or in either.

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::oci::{self, Descriptor, Manifest, ManifestOrIndex};
-use super::repository::{Repository, digest_of, from_json};
+use super::repository::{Repository, from_json};
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::digest::fingerprint;
 use crate::base::text::printable;
 use crate::engine::plugin::Plugin;
 
@@ -38,7 +39,7 @@ impl<'a> Artifact<'a> {
                 "created": "1970-01-01T00:00:00Z",
                 "architecture": "wasm",
                 "os": "wasip2",
-                "layerDigests": [digest_of(plugin.bytes())],
+                "layerDigests": [fingerprint(plugin.bytes())],
                 "component": { "exports": outline.exports, "imports": outline.imports },
             })
         });
@@ -79,7 +80,7 @@ impl<'a> Artifact<'a> {
     }
 
     pub fn digest(&self) -> String {
-        digest_of(&self.json)
+        fingerprint(&self.json)
     }
 
     /// Stores it with no tag, and says whether the registry has listed it under its subject.
@@ -102,7 +103,7 @@ fn plain_file_name(plugin: &Plugin) -> String {
 fn descriptor(media_type: &str, bytes: &[u8]) -> Descriptor {
     Descriptor {
         media_type: media_type.into(),
-        digest: digest_of(bytes),
+        digest: fingerprint(bytes),
         size: bytes.len() as i64,
         ..Descriptor::default()
     }
@@ -121,7 +122,7 @@ pub(super) fn media_type_of(manifest: &[u8]) -> String {
 /// Whether the manifest's plugin is this very file.
 pub(super) fn holds(manifest: &[u8], plugin: &Plugin) -> bool {
     let layers = layers_of(manifest).unwrap_or_default();
-    plugin_layer(&layers).is_ok_and(|layer| layer.digest == digest_of(plugin.bytes()))
+    plugin_layer(&layers).is_ok_and(|layer| layer.digest == fingerprint(plugin.bytes()))
 }
 
 pub(super) fn layers_of(manifest: &[u8]) -> Result<Vec<Descriptor>> {

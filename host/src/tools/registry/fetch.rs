@@ -10,9 +10,10 @@ use super::artifact::{Artifact, holds, layers_of, plugin_layer, signature_layer}
 use super::http::{Http, Network, Request};
 use super::oci::Descriptor;
 use super::referrers;
-use super::repository::{Access, Repository, digest_of};
+use super::repository::{Access, Repository};
 use super::source::{Address, Source, version_of};
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::digest::fingerprint;
 use crate::base::files::read_bytes;
 use crate::base::minisign::SIGNATURE_BYTES;
 use crate::engine::plugin::{Plugin, default_name};
@@ -156,7 +157,7 @@ fn pull(repository: &Repository, reference: &str, plugin_bytes: usize) -> Result
 
 /// Those that were attached later come before the one that it was pushed with.
 fn signatures_of(repository: &Repository, manifest: &[u8]) -> Result<Vec<Vec<u8>>> {
-    let mut signatures = referrers::signatures(repository, &digest_of(manifest))?;
+    let mut signatures = referrers::signatures(repository, &fingerprint(manifest))?;
     if let Some(layer) = signature_layer(&layers_of(manifest)?) {
         signatures.push(repository.blob(layer, SIGNATURE_BYTES)?);
     }

@@ -6,9 +6,10 @@ use super::artifact::{Artifact, holds, media_type_of};
 use super::fetch::{Download, from_file};
 use super::http::Network;
 use super::referrers;
-use super::repository::{Access, Repository, digest_of, if_published};
+use super::repository::{Access, Repository, if_published};
 use super::source::{Address, tag_of, version_of};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::digest::fingerprint;
 use crate::base::minisign::Signature;
 use crate::engine::host::HostBuilder;
 use crate::engine::plugin::Plugin;
@@ -68,14 +69,14 @@ pub(crate) fn push(
         };
         if let Some(minisig) = &minisig {
             let signature = Artifact::of_signature(minisig, &plugin, &manifest);
-            referrers::attach(&repository, &signature, &digest_of(&manifest))?;
+            referrers::attach(&repository, &signature, &fingerprint(&manifest))?;
         }
         // Last, so that nobody finds the version without its signature. A tag that cannot be moved
         // refuses even the manifest that it has.
         if published_as.as_ref() != Some(&tag) {
             repository.put_manifest(&tag, &media_type_of(&manifest), &manifest)?;
         }
-        Ok((digest_of(&manifest), published_as.is_some()))
+        Ok((fingerprint(&manifest), published_as.is_some()))
     };
     let (digest, was_published) = publish().map_err(|error| error.at(&tagged))?;
     Ok(Pushed {

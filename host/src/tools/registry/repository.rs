@@ -14,7 +14,7 @@ use super::http::{Http, Network, Reply, Request, is_among, is_loopback};
 use super::oci::{self, Descriptor, Index};
 use super::source::{Address, api_host, version_of};
 use crate::base::diagnostic::{Code, Error, Result};
-use crate::base::digest::sha256_hex;
+use crate::base::digest::fingerprint;
 use crate::base::files::too_large;
 use crate::base::text::printable;
 
@@ -144,7 +144,7 @@ impl Repository {
         let mut url = location.ok_or_else(|| {
             Error::new(Code::REGISTRY_FAILED, "the registry did not say where to upload")
         })?;
-        url.query_pairs_mut().append_pair("digest", &digest_of(blob));
+        url.query_pairs_mut().append_pair("digest", &fingerprint(blob));
         let request = Request { body: blob.into(), ..Request::new(Method::PUT, url) };
         self.send(request.header(CONTENT_TYPE, "application/octet-stream")).map(drop)
     }
@@ -202,10 +202,6 @@ pub(super) fn from_json<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<
     })
 }
 
-pub(super) fn digest_of(bytes: &[u8]) -> String {
-    format!("sha256:{}", sha256_hex(bytes))
-}
-
 /// A digest from a registry, before it goes into a URL.
 pub(super) fn checked(digest: &str) -> Result<&str> {
     let bytes = digest.strip_prefix("sha256:").and_then(|digits| hex::decode(digits).ok());
@@ -216,7 +212,7 @@ pub(super) fn checked(digest: &str) -> Result<&str> {
 }
 
 fn check_digest(bytes: &[u8], expected: &str) -> Result<()> {
-    let found = digest_of(bytes);
+    let found = fingerprint(bytes);
     if found == expected {
         return Ok(());
     }
