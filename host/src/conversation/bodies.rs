@@ -8,6 +8,8 @@ use crate::engine::memo::{Memo, Weigh};
 use crate::wire::document::Indexed;
 
 pub(crate) const CACHE_BYTES: usize = 32 << 20;
+/// A body that takes about a millisecond to read.
+pub(crate) const LARGE_BODY_BYTES: usize = 2 << 20;
 const SAMPLE_BYTES: usize = 512;
 /// What a sample with no body counts as, so that few of them stay.
 const SEEN_BYTES: usize = 4 << 10;
@@ -62,5 +64,21 @@ impl SampledBodies {
         let read = read(seen.as_deref().and_then(Option::as_ref))?;
         self.0.insert(sample, seen.map(|_| to_keep(&read)));
         Ok(read)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_helps_its_own_scope_once_its_sample_has_come_twice() {
+        let (bodies, body) = (SampledBodies::new(), bytes::Bytes::from(r#"{"messages":[]}"#));
+        let is_helped = |scope| {
+            let read =
+                |earlier: Option<&_>| Ok((Indexed::new(body.clone(), earlier)?, earlier.is_some()));
+            bodies.index(Key(scope), &body, read, |it| it.0.clone()).unwrap().1
+        };
+        assert_eq!([1, 1, 1, 2].map(is_helped), [false, false, true, false]);
     }
 }

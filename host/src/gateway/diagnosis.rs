@@ -15,7 +15,7 @@ use crate::apply::key::Key;
 use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
 use crate::conversation::Turn;
-use crate::conversation::bodies::{CACHE_BYTES, SampledBodies};
+use crate::conversation::bodies::{CACHE_BYTES, LARGE_BODY_BYTES, SampledBodies};
 use crate::engine::config::clients::{ClientProfile, Merge};
 use crate::engine::memo::{Memo, Weigh};
 use crate::engine::prompt::{Prompt, Zone};
@@ -26,9 +26,6 @@ use crate::wire::cache::forecast::Shape;
 use crate::wire::cache::{Break, CacheCause, CacheChange, Comparison, Prefix, RequestPart};
 use crate::wire::document::{Document, Indexed};
 use crate::wire::models::ModelFacts;
-
-/// A body that takes about a millisecond to read.
-pub(super) const LARGE_BODY_BYTES: usize = 2 << 20;
 
 /// Runs `work` on `body`. For a large one, this thread first hands its other requests to another.
 pub(super) fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {

@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use super::Gateway;
-use super::diagnosis::{CacheMiss, Compared, LARGE_BODY_BYTES, Sent, Site};
+use super::diagnosis::{CacheMiss, Compared, Sent, Site};
 use super::miss::judge;
 use super::savings::Estimate;
 use super::stats::{Caller, Event, ReplyFigures, RetryOutcome, TurnFigures, UPDATE_CAUSE};
 use super::status::Amount;
 use crate::apply::{Appended, Binding, CacheOutcome};
 use crate::base::diagnostic::{Code, Result};
+use crate::conversation::bodies::LARGE_BODY_BYTES;
 use crate::conversation::store::LeftInCache;
 use crate::conversation::{Answered, Position, Turn};
 use crate::wire::api::reply::{Reply, Unreported, Usage};

@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use super::budget::Charge;
 use super::decode::Payload;
-use super::diagnosis::{LARGE_BODY_BYTES, Sent, unblocked};
+use super::diagnosis::{Sent, unblocked};
 use super::exchange::{Exchange, PendingTurn, Stage};
 use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;
@@ -28,6 +28,7 @@ use crate::apply::{ApplyOptions, Call, Found, Spliced, VARIANT_HEADER};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::text::printable;
 use crate::conversation::Position;
+use crate::conversation::bodies::LARGE_BODY_BYTES;
 use crate::engine::config::clients::OTHER;
 use crate::engine::host::Host;
 use crate::engine::live::Generation;

@@ -13,6 +13,7 @@ use crate::apply::headers::scope;
 use crate::apply::history::Scope;
 use crate::apply::{Applied, ApplyOptions, Call, Output, today};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::conversation::bodies::LARGE_BODY_BYTES;
 use crate::conversation::{Answered, Position, Turn};
 use crate::engine::config::gateway::DEFAULT_UPSTREAM;
 use crate::engine::host::{Host, HostBuilder};
@@ -23,9 +24,6 @@ use crate::wire::cache::digests::PrefixDigests;
 use crate::wire::document::Document;
 pub use http::{HttpRequest, Prepared, Refusal};
 use process::{PerProcess, State};
-
-/// A body that takes under a millisecond to read.
-const SHORT_BODY_BYTES: usize = 256 << 10;
 
 /// A host that does for its own program what the gateway does for its clients. It follows its
 /// files, keeps conversations in memory, and gives plugins today's date. Clones share one.
@@ -111,7 +109,7 @@ impl InProcessHost {
     /// As [`Self::apply`], for a thread that must not block, such as an event loop's. `None`, with
     /// nothing recorded, if the call would read files, run a plugin or read a long body.
     pub fn apply_at_once(&self, body: &[u8], options: &ApplyOptions) -> Option<Result<Applied>> {
-        let (state, generation) = self.0.ready().filter(|_| body.len() <= SHORT_BODY_BYTES)?;
+        let (state, generation) = self.0.ready().filter(|_| body.len() <= LARGE_BODY_BYTES)?;
         let admit = |host: &Host, call: &Call<'_>| {
             host.runs_no_code(&call.request, Some(&call.body)).then_some(()).ok_or(None)
         };

@@ -88,7 +88,7 @@ fn a_call_is_made_at_once_only_if_it_runs_no_code_and_its_body_is_short() {
     };
     assert!(host.apply_at_once(body("gpt-5.4", 0).as_bytes(), &options).is_none());
     assert!(is_made_at_once(body("gpt-5.4", 0)));
-    assert!(!is_made_at_once(body("gpt-5.4", 256 << 10)));
+    assert!(!is_made_at_once(body("gpt-5.4", 2 << 20)));
     assert!(!is_made_at_once(body("mimo-v2-pro", 0)));
 }
 
