@@ -97,7 +97,7 @@ fn expired(idle: Duration, facts: &ModelFacts) -> CacheMiss {
 
 fn tail_moved() -> CacheMiss {
     let fix = "a tool loop is billed again when the tail or the client's context before it moves on; \
-        if loops are long, do without `--placement tail`";
+        if loops are long, do without `--placement tail`, and send Ollama a system message";
     CacheMiss::new("tail-moved", Site::BehindTail, fix)
 }
 
