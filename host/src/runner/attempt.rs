@@ -93,8 +93,8 @@ impl<'a> Workplace<'a> {
 
     fn fill(&self, step: &Step, earlier: &[Attempt]) -> Result<()> {
         let task = &self.job.tasks[self.index];
-        if !has_passed_work(earlier) {
-            self.store.record_inputs(self.stage(), &task.inputs)?;
+        if !(task.inputs.names.is_empty() || has_passed_work(earlier)) {
+            self.store.record_inputs(self.stage(), &task.inputs.digests())?;
         }
         let halves = [self.store.header.stable.as_str(), &task.renders[&step.phase].dynamic];
         let system = format!("{}\n", halves.join(PARAGRAPH).trim());

@@ -6,13 +6,11 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::folder::is_reserved;
-use super::store::holds_a_run;
+use super::store::{Digests, holds_a_run};
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::sha256_of_file;
 use crate::base::suggest::nearest;
 use crate::base::text::printable;
-
-pub(super) type Digests = BTreeMap<String, String>;
 
 #[derive(Default)]
 pub(super) struct Inputs {

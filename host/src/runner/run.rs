@@ -33,7 +33,7 @@ pub(crate) trait Observer: Sync {
 pub(crate) fn run(job: &Job, options: Options, observer: &dyn Observer) -> Result<Report> {
     let mut store = Store::open(&job.dir, &job.plan, &job.stable, options.resume)?;
     for (stage, task) in job.plan.stages.iter().zip(&job.tasks) {
-        store.expect_inputs(&stage.name, &task.inputs)?;
+        store.expect_inputs(&stage.name, || task.inputs.digests())?;
     }
     signals::catch();
     let mut stages = Runner { job, store: &store, keep: options.keep, observer }.all_stages();

@@ -1,6 +1,7 @@
 //! The run's folder on disk. Each record is replaced in one step, and only after the files that it
 //! speaks of are whole, so a kill at any point leaves a state to go on from.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -9,7 +10,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::history::{Attempt, has_passed_work};
-use super::inputs::{Digests, Inputs};
 use super::plan::Plan;
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::digest::fingerprint;
@@ -27,6 +27,9 @@ const RESULTS: &str = "results";
 const MAX_RECORD_BYTES: usize = 256 << 20;
 /// A killed run's guards hold the lock until they have ended its agents.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Of input files, by name.
+pub(super) type Digests = BTreeMap<String, String>;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
@@ -95,20 +98,17 @@ impl Store {
     }
 
     /// What the stage's passed attempts were made from.
-    pub fn record_inputs(&self, stage: &str, inputs: &Inputs) -> Result<()> {
-        if inputs.names.is_empty() {
-            return Ok(());
-        }
-        write_atomically(&self.inputs_file(stage), to_json(&inputs.digests()).as_bytes())
+    pub fn record_inputs(&self, stage: &str, inputs: &Digests) -> Result<()> {
+        write_atomically(&self.inputs_file(stage), to_json(inputs).as_bytes())
     }
 
     /// Fails if the stage has passed work that was made from other files than `inputs`.
-    pub fn expect_inputs(&self, stage: &str, inputs: &Inputs) -> Result<()> {
+    pub fn expect_inputs(&self, stage: &str, inputs: impl FnOnce() -> Digests) -> Result<()> {
         let path = self.inputs_file(stage);
         if !path.exists() || !has_passed_work(&self.attempts(stage)?) {
             return Ok(());
         }
-        let (old, new) = (read::<Digests>(&path)?, inputs.digests());
+        let (old, new) = (read::<Digests>(&path)?, inputs());
         let changed = old.keys().chain(new.keys()).find(|name| old.get(*name) != new.get(*name));
         changed.map_or(Ok(()), |name| {
             let name = printable(name, 200);
