@@ -86,34 +86,26 @@ pub(super) fn compose(
             body.cache_history(splices);
         }
         diagnostics.extend(body.fit_effort_to_tools(splices, facts));
-        Ok(())
     })?;
-    let rules = &prompt.given_rules(api);
-    let text = edited(api, &text, |body, splices| {
-        let timeline = Timeline::of(body);
-        let place = timeline.place(timeline.end, facts).filter(|_| in_tail);
-        let tail = place.and_then(|place| Insertion::tail(dynamic, place));
-        diagnostics.extend(tail.as_ref().and_then(|_| body.tail_warning()));
-        let (insertions, hints) = (Vec::from_iter(tail), prompt.given_hints());
-        let tools = host.edit_tools(prompt, body, diagnostics)?;
-        let edits =
-            Edits { insertions, sorts_tools: true, tools, hints, rules, ..Edits::default() };
-        body.write(splices, &edits, facts, diagnostics);
-        Ok(())
-    })?;
-    let mut repaired = None;
-    if rules.iter().flat_map(|given| &given.rules).any(|rule| !rule.repair.is_empty()) {
-        let document = Document::parse_wrapped(&text)?;
-        Body::new(api, document.root())?.repair(&mut repaired, rules, facts, diagnostics)?;
-    }
-    let text = repaired.unwrap_or(text);
+
+    let document = Document::parse_wrapped(&text)?;
+    let body = Body::new(api, document.root())?;
+    let timeline = Timeline::of(&body);
+    let place = timeline.place(timeline.end, facts).filter(|_| in_tail);
+    let tail = place.and_then(|place| Insertion::tail(dynamic, place));
+    diagnostics.extend(tail.as_ref().and_then(|_| body.tail_warning()));
+    let (insertions, hints) = (Vec::from_iter(tail), prompt.given_hints());
+    let (tools, rules) = (host.edit_tools(prompt, &body, diagnostics)?, &prompt.given_rules(api));
+    let edits = Edits { insertions, sorts_tools: true, tools, hints, rules, ..Edits::default() };
+    let mut splices = document.splices().indented();
+    body.write(&mut splices, &edits, facts, diagnostics);
+    let mut text = Some(splices.apply());
+    body.repair(&mut text, rules, facts, diagnostics)?;
+    let text = text.unwrap_or_default();
     if !is_explicit || stable.trim().is_empty() {
         return Ok(text);
     }
-    edited(api, &text, |body, splices| {
-        diagnostics.extend(body.cache_stable_half(splices));
-        Ok(())
-    })
+    edited(api, &text, |body, splices| diagnostics.extend(body.cache_stable_half(splices)))
 }
 
 impl Host {
@@ -163,11 +155,11 @@ fn remarks(messages: &[Message<'_>], params: Fields<'_>, in_tail: bool) -> Vec<D
 fn edited(
     api: Api,
     text: &str,
-    edit: impl for<'d> FnOnce(&Body<'d>, &mut Splices<'d>) -> Result<()>,
+    edit: impl for<'d> FnOnce(&Body<'d>, &mut Splices<'d>),
 ) -> Result<String> {
     let document = Document::parse_wrapped(text)?;
     let mut splices = document.splices().indented();
-    edit(&Body::new(api, document.root())?, &mut splices)?;
+    edit(&Body::new(api, document.root())?, &mut splices);
     Ok(splices.apply())
 }
 

@@ -15,6 +15,7 @@ pub(crate) mod model_id;
 pub(crate) mod parse;
 pub(crate) mod random;
 pub(crate) mod suggest;
+pub(crate) mod sync;
 #[cfg(test)]
 pub(crate) mod testing;
 pub(crate) mod text;

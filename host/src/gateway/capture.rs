@@ -1,10 +1,11 @@
 //! The latest requests, as received and as sent, for `--capture`. No header is kept.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use super::budget::{Budget, Charge};
 use super::status::{CaptureListing, CapturedBodies};
+use crate::base::sync::Mutex;
 use crate::wire::api::redact::without_secrets;
 
 /// Past this the oldest go, however few are kept. The newest always stays.
@@ -35,7 +36,7 @@ impl Captures {
         let Some((received, sent)) = without_secrets(received).zip(without_secrets(sent)) else {
             return;
         };
-        let mut kept = self.lock();
+        let mut kept = self.by_number.lock();
         let bodies = Arc::new(CapturedBodies { received, sent });
         kept.insert(listing.number, Capture { listing, bodies, _charge });
         let size = |it: &Capture| it.bodies.received.len() + it.bodies.sent.len();
@@ -47,15 +48,11 @@ impl Captures {
 
     /// Oldest first.
     pub fn list(&self) -> Vec<CaptureListing> {
-        self.lock().values().map(|capture| capture.listing.clone()).collect()
+        self.by_number.lock().values().map(|capture| capture.listing.clone()).collect()
     }
 
     pub fn bodies(&self, number: u64) -> Option<Arc<CapturedBodies>> {
-        self.lock().get(&number).map(|capture| Arc::clone(&capture.bodies))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Capture>> {
-        self.by_number.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_number.lock().get(&number).map(|capture| Arc::clone(&capture.bodies))
     }
 }
 

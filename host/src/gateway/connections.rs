@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::http::{Method, Uri, Version};
@@ -15,6 +14,7 @@ use tower::util::MapResponseLayer;
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::http::{causes, http_client, root_cause};
+use crate::base::sync::Mutex;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Each holds a descriptor and its buffers, which a burst to one upstream must not keep from the others.
@@ -84,7 +84,7 @@ impl Connections {
         request: impl Fn(Bytes) -> Request,
         body: Bytes,
     ) -> reqwest::Result<Response> {
-        let version = *self.version();
+        let version = *self.version.lock();
         let sent = match version {
             Some(Version::HTTP_2) => self.http2.execute(request(body)).await,
             Some(_) => self.send_http1(&request, body).await,
@@ -95,7 +95,7 @@ impl Connections {
                 sent => sent,
             },
         };
-        *self.version() = sent.as_ref().ok().map(Response::version);
+        *self.version.lock() = sent.as_ref().ok().map(Response::version);
         sent
     }
 
@@ -104,10 +104,6 @@ impl Connections {
     async fn lacks_http1(&self) -> bool {
         let asking = self.fresh.request(Method::OPTIONS, &self.origin).timeout(CONNECT_TIMEOUT);
         asking.send().await.is_err_and(|error| may_lack_http1(&error))
-    }
-
-    fn version(&self) -> MutexGuard<'_, Option<Version>> {
-        self.version.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A server may close a kept connection just as a request sets out on it. That request is sent

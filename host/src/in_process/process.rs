@@ -2,11 +2,12 @@
 //! may find any of its locks held for good, so it starts again.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crate::apply::history::Scope;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::sync::Mutex;
 use crate::conversation::Conversations;
 use crate::conversation::bodies::SampledBodies;
 use crate::conversation::store::{Store, system_clock};
@@ -56,12 +57,12 @@ impl PerProcess {
     /// The state and its generation, unless the files have yet to be read or looked at.
     pub fn ready(&self) -> Option<(Arc<State>, Arc<Generation>)> {
         let state = self.slot().state.get()?;
-        let is_due = state.looked.try_lock().is_ok_and(|it| it.elapsed() >= POLL_INTERVAL);
+        let is_due = state.looked.try_lock().is_some_and(|it| it.elapsed() >= POLL_INTERVAL);
         (!is_due).then(|| (Arc::clone(state), state.live.current()))
     }
 
     pub fn is_first_report(&self, problem: &Diagnostic) -> bool {
-        let mut reported = self.slot().reported.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reported = self.slot().reported.lock();
         if reported.len() == MAX_REPORTED {
             reported.clear();
         }
@@ -131,7 +132,7 @@ impl State {
     /// The generation for one request. The call that finds the files changed reloads them, and
     /// other calls go on meanwhile. So a host that is not in use does no work and holds no lock.
     pub fn generation(&self) -> Arc<Generation> {
-        if let Ok(mut looked) = self.looked.try_lock()
+        if let Some(mut looked) = self.looked.try_lock()
             && looked.elapsed() >= POLL_INTERVAL
         {
             self.live.reload_when_settled();

@@ -11,7 +11,7 @@ use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
@@ -19,6 +19,7 @@ use tokio::time::timeout;
 
 use super::host_fault;
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::sync::Mutex;
 use crate::engine::config::server::ServerConfig;
 use crate::engine::host::Host;
 use crate::engine::request::Request;
@@ -68,7 +69,7 @@ impl Admission {
     /// Waits for a place in the lane of this name, unless its queue is both long and slow.
     async fn enter(&self, name: String, width: usize, config: &ServerConfig) -> Result<Place> {
         let lane = {
-            let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut lanes = self.lanes.lock();
             lanes.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
                 lanes.retain(|_, lane| lane.strong_count() > 0);
                 let places = Arc::new(Semaphore::new(width));

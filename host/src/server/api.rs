@@ -25,6 +25,7 @@ use crate::base::random::random_bits;
 use crate::base::text::printable;
 use crate::engine::answer::to_json;
 use crate::engine::host::PluginListing;
+use crate::engine::live::Watcher;
 use crate::engine::request::{Format, Request, check_nesting};
 use crate::gateway::{PROBLEM_HEADER, set_list};
 
@@ -66,8 +67,9 @@ pub(crate) struct PluginActivity {
     pub failures: BTreeMap<String, u64>,
 }
 
-pub(crate) fn routes() -> Router<Arc<Service>> {
+pub(crate) fn routes(watcher: Arc<Watcher>) -> Router<Arc<Service>> {
     Router::new()
+        .route(HEALTH_PATH, get(move || std::future::ready(health(&watcher))))
         .route("/api/render", post(render))
         .route("/api/plugins", get(plugins))
         .route("/metrics", get(metrics))
@@ -81,6 +83,15 @@ pub(crate) fn answer(content_type: &'static str, body: impl IntoResponse) -> Res
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
     (headers, body).into_response()
+}
+
+/// With no reloads, a plugin that is withdrawn would go on being served.
+fn health(watcher: &Watcher) -> Response {
+    if watcher.is_running() {
+        return answer(TEXT, "ok\n");
+    }
+    let message = "the reload thread has died, so changes to files are not loaded";
+    HttpError(Error::new(Code::HOST_FAULT, message).with_hint("restart the server")).into_response()
 }
 
 async fn render(State(service): State<Arc<Service>>, body: Body) -> Result<Response, HttpError> {
@@ -146,4 +157,35 @@ pub(crate) fn unknown_route(uri: &Uri) -> HttpError {
 pub(crate) async fn wrong_method(method: Method) -> HttpError {
     let message = format!("this path does not accept {}", printable(method.as_str(), 20));
     Error::new(Code::METHOD_NOT_ALLOWED, message).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::engine::host::Host;
+    use crate::engine::live::LiveHost;
+
+    #[tokio::test]
+    async fn a_dead_reload_thread_is_reported() {
+        let dir = tempfile::tempdir().unwrap();
+        let bundled = ["personality", "mimo-overlay", "openai-gpt5-overlay"];
+        let builder = bundled.into_iter().fold(Host::builder(), |it, name| it.disable(name));
+        let builder = builder.plugin_dir(dir.path()).cache_dir(dir.path().join(".cache"));
+        let watcher = LiveHost::new(builder).unwrap().watch(|_| panic!("on purpose")).unwrap();
+        assert_eq!(health(&watcher).status(), 200);
+
+        std::fs::write(dir.path().join("new.md"), "+++\n+++\nNew.").unwrap();
+        let death = async {
+            while watcher.is_running() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(90), death).await.unwrap();
+        let response = health(&watcher);
+        assert_eq!(response.status(), 503);
+        let body = axum::body::to_bytes(response.into_body(), 4096).await.unwrap();
+        assert!(String::from_utf8_lossy(&body).contains("the reload thread has died"));
+    }
 }

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -58,19 +58,15 @@ impl IntoResponse for HttpError {
 /// `body`, with the headers that go with `status`.
 pub(super) fn error_response(status: u16, code: Code, body: impl IntoResponse) -> Response {
     let status = StatusCode::from_u16(status).expect("each status has three digits");
-    let mut response = (status, body).into_response();
-    if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-        response.headers_mut().insert(header::RETRY_AFTER, 1.into());
-    }
-    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+    let headers: &[_] = match status {
+        StatusCode::SERVICE_UNAVAILABLE => &[("retry-after", "1")],
         // The rest of the body is not read, so the connection cannot take another request.
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    }
-    if response.status() == StatusCode::UPGRADE_REQUIRED {
+        StatusCode::PAYLOAD_TOO_LARGE => &[("connection", "close")],
         // This status must name the protocol to use.
-        response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("HTTP/1.1"));
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-    }
+        StatusCode::UPGRADE_REQUIRED => &[("upgrade", "HTTP/1.1"), ("connection", "upgrade")],
+        _ => &[],
+    };
+    let mut response = (status, AppendHeaders(headers.iter().copied()), body).into_response();
     // For the log, which must not see the message.
     response.extensions_mut().insert(code);
     response

@@ -2,7 +2,7 @@
 //! fields hold only codes, routes, numbers and plugin names.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::{MatchedPath, Request, State};
@@ -15,6 +15,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::sync::Mutex;
 use crate::engine::host::{Event, PluginListing};
 use crate::engine::live::Generation;
 use crate::engine::plugin::PluginId;
@@ -98,12 +99,8 @@ impl Metrics {
         }
     }
 
-    fn tallies(&self) -> MutexGuard<'_, HashMap<PluginId, Tally>> {
-        self.tallies.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn tally_of(&self, listing: &PluginListing) -> Tally {
-        id_of(listing).and_then(|id| self.tallies().get(&id).cloned()).unwrap_or_default()
+        id_of(listing).and_then(|id| self.tallies.lock().get(&id).cloned()).unwrap_or_default()
     }
 
     /// Text and provider formats have no place for diagnostics, so this is where they show.
@@ -139,7 +136,7 @@ impl Metrics {
             self.in_use.get_or_create(&labels).set(1);
         }
         let listed: HashSet<PluginId> = host.plugins().iter().filter_map(id_of).collect();
-        self.tallies().retain(|id, _| listed.contains(id));
+        self.tallies.lock().retain(|id, _| listed.contains(id));
 
         let mut diagnostics = [&host.load_diagnostics(), generation.problems()].concat();
         diagnostics.retain(Diagnostic::is_problem);
@@ -150,13 +147,7 @@ impl Metrics {
             tracing::warn!(code = code.as_str(), plugin, "load problem; `host status` explains it");
         }
     }
-}
 
-fn id_of(listing: &PluginListing) -> Option<PluginId> {
-    Some(PluginId { name: listing.name.clone(), sha256: listing.sha256.clone()? })
-}
-
-impl Metrics {
     pub fn record(&self, event: Event<'_>) {
         match event {
             Event::PluginCall { plugin, sha256, fuel, duration, failure } => {
@@ -179,13 +170,17 @@ impl Metrics {
             self.failures.get_or_create(&[of_plugin, ("code", code.to_string())]).inc();
             tracing::warn!(code = code.as_str(), plugin = plugin.name, "plugin call failed");
         }
-        let mut tallies = self.tallies();
+        let mut tallies = self.tallies.lock();
         let tally = tallies.entry(plugin).or_default();
         tally.calls += 1;
         if let Some(code) = failure {
             *tally.failures.entry(code.to_string()).or_default() += 1;
         }
     }
+}
+
+fn id_of(listing: &PluginListing) -> Option<PluginId> {
+    Some(PluginId { name: listing.name.clone(), sha256: listing.sha256.clone()? })
 }
 
 pub(crate) async fn observe_request(

@@ -3,13 +3,11 @@
 mod admission;
 mod allocator;
 mod api;
-mod body;
 mod captures;
 mod changes;
 mod client;
 mod error;
 mod guard;
-mod health;
 mod line_diff;
 mod log;
 mod metrics;
@@ -152,8 +150,7 @@ fn serve_until<F: Future, T>(
 
 /// Every route goes in before the layers, so that none escapes the guard.
 fn routers(service: &Arc<Service>, watcher: Watcher) -> Routers {
-    let routes = api::routes()
-        .merge(health::routes(Arc::new(watcher)))
+    let routes = api::routes(Arc::new(watcher))
         .merge(openapi::routes())
         .merge(proxy::routes())
         .merge(captures::routes())

@@ -20,11 +20,6 @@ pub(crate) enum Framing {
 }
 
 impl Framing {
-    /// Bytes that a client skips between two events. Ollama's clients fail on an empty line.
-    pub fn filler(self) -> Bytes {
-        Bytes::from_static(if self == Self::Events { b": waiting\n\n" } else { b" " })
-    }
-
     /// A server-sent error event, in this framing. An array is left open, since some clients skip an
     /// object that they do not know, and would take the reply as whole.
     pub fn error(self, event: Event, is_first: bool) -> Event {

@@ -94,69 +94,38 @@ pub(crate) fn lay_out<'d>(
         timeline,
     };
     let (draft, reason) = planner.decide(previous);
-
-    let is_same_head =
-        |it: &Layout| it.head == draft.entries && it.is_announced == draft.is_announced;
-    let is_ignored = reason == Some(RebaseReason::UpdatesIgnored);
-    let has_news = draft.kept < draft.updates.len();
-    let has_dropped = previous.is_some_and(|it| draft.kept < it.updates.len());
-    let (outcome, rebase) = match earlier {
-        Earlier::None { reason: None, .. } => (CacheOutcome::New, None),
-        Earlier::None { reason, .. } => (CacheOutcome::Rebased, reason),
-        Earlier::Turn(layout)
-            if layout.is_suspended && is_ignored && planner.first_change.is_none() =>
-        {
-            (CacheOutcome::Extended, None)
-        }
-        Earlier::Turn(layout) if !is_same_head(layout) => (CacheOutcome::Rebased, reason),
-        Earlier::Turn(_) if has_news || has_dropped => (CacheOutcome::Updated, None),
-        Earlier::Turn(_) => (CacheOutcome::Extended, None),
-    };
+    let (outcome, rebase) = planner.outcome(earlier, &draft, reason);
     let before = previous.and_then(|it| it.history.first().copied());
     let is_repeat = before == Some(keys.history.whole());
     let is_next = before.is_some_and(|it| keys.history.directly_follows(it));
     let changes_prefix = outcome == CacheOutcome::Rebased
-        || has_dropped
-        || previous.is_some_and(|it| it.is_suspended)
+        || previous.is_some_and(|it| it.is_suspended || draft.kept < it.updates.len())
         || draft.updates[draft.kept..].iter().any(|(_, _, place)| !place.is_last)
         || !(is_next || is_repeat || draft.updates.is_empty());
-
     let (insertions, announced) = (planner.insertions(&draft), draft.announces());
-    // A block that could not leave the head has to show again that it keeps changing.
-    let habits = planner.habits.iter().zip(planner.left_out(&draft.head));
-    let habits = habits.map(|(habit, is_out)| match habit {
-        Habit::Restless if !is_out => Habit::Changed,
-        habit => *habit,
-    });
-    let seen = planner.text.blocks.iter().zip(habits);
+
     let mut layout = Layout {
         suffix: planner.suffix,
         is_whole: draft.updates.is_empty() && draft.head.texts == merged.texts(),
         is_suspended: false,
         is_announced: draft.is_announced,
+        blocks: planner.seen_blocks(&draft.head),
         head: draft.entries,
         updates: draft.updates.into_iter().map(|it| it.0).collect(),
-        blocks: seen.map(|(it, habit)| SeenBlock(it.key as u32, it.digest as u32, habit)).collect(),
         stretches,
         history: keys.history.checkpoints(),
         user_turn,
     };
     // The conversation's own model may come back while its cache is warm.
-    if let Some(own) = previous.filter(|it| is_ignored && (it.is_announced || !it.is_whole)) {
-        let Layout { is_announced, head, updates, blocks, .. } = own.clone();
-        layout = Layout {
-            is_announced,
-            head,
-            updates,
-            blocks,
-            is_whole: false,
-            is_suspended: true,
-            ..layout
-        };
+    if reason == Some(RebaseReason::UpdatesIgnored)
+        && let Some(own) = previous.filter(|it| it.is_announced || !it.is_whole)
+    {
+        let Layout { stretches, history, .. } = layout;
+        layout = Layout { stretches, history, user_turn, ..own.clone() };
+        (layout.is_whole, layout.is_suspended) = (false, true);
     }
-    let layout = Arc::new(layout);
     Some(Laid {
-        appended: Appended { layout, outcome, rebase },
+        appended: Appended { layout: Arc::new(layout), outcome, rebase },
         head: with_announcement(draft.head.texts, announced.then_some(planner.suffix)),
         insertions,
         changes_prefix,
@@ -202,7 +171,7 @@ fn bar(
     } else if !facts.heeds_updates() {
         Some(RebaseReason::UpdatesIgnored)
     } else if tags.any(|at| merged.text[..at].ends_with(['<', '/']))
-        || body.is_told(&format!("{:012x}", suffix))
+        || body.is_told(&format!("{suffix:012x}"))
     {
         Some(RebaseReason::TagInText)
     } else {
@@ -307,6 +276,40 @@ impl<'d> Planner<'_, 'd> {
             }
             _ => (whole(), reason),
         }
+    }
+
+    /// What to report of a draft, and of the `reason` that [`Self::decide`] gave with it.
+    fn outcome(
+        &self,
+        earlier: Earlier<'_>,
+        draft: &Draft<'_>,
+        reason: Option<RebaseReason>,
+    ) -> (CacheOutcome, Option<RebaseReason>) {
+        let previous = match earlier {
+            Earlier::None { reason: None, .. } => return (CacheOutcome::New, None),
+            Earlier::None { reason, .. } => return (CacheOutcome::Rebased, reason),
+            Earlier::Turn(layout) => layout,
+        };
+        let is_ignored = reason == Some(RebaseReason::UpdatesIgnored);
+        if previous.is_suspended && is_ignored && self.first_change.is_none() {
+            (CacheOutcome::Extended, None)
+        } else if previous.head != draft.entries || previous.is_announced != draft.is_announced {
+            (CacheOutcome::Rebased, reason)
+        } else if draft.kept < draft.updates.len().max(previous.updates.len()) {
+            (CacheOutcome::Updated, None)
+        } else {
+            (CacheOutcome::Extended, None)
+        }
+    }
+
+    /// A block that could not leave the head has to show again that it keeps changing.
+    fn seen_blocks(&self, head: &Part) -> Vec<SeenBlock> {
+        let blocks = self.text.blocks.iter().zip(&self.habits).zip(self.left_out(head));
+        let seen = blocks.map(|((block, &habit), is_out)| {
+            let habit = if habit == Habit::Restless && !is_out { Habit::Changed } else { habit };
+            SeenBlock(block.key as u32, block.digest as u32, habit)
+        });
+        seen.collect()
     }
 
     fn with_head(&self, chosen: &[bool], is_announced: bool) -> Draft<'d> {

@@ -7,11 +7,12 @@ use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, MutexGuard, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use super::fault::{is_of_machine, read_error};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
+use crate::base::sync::Mutex;
 
 /// Two changes this close together may leave a folder with one time stamp.
 const TIME_STAMP_RESOLUTION: Duration = Duration::from_secs(2);
@@ -75,7 +76,7 @@ impl ReadLog {
     }
 
     fn reads(&self) -> Option<MutexGuard<'_, Reads>> {
-        self.0.reads.as_ref().map(|reads| reads.lock().unwrap_or_else(PoisonError::into_inner))
+        self.0.reads.as_ref().map(Mutex::lock)
     }
 
     /// Fails if the machine has made any read fail.
@@ -91,14 +92,14 @@ impl ReadLog {
 
     /// Notes a file or folder that gave nothing, though its user may think that it does.
     pub fn pass_over(&self, note: Diagnostic) {
-        let mut notes = self.0.passed_over.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut notes = self.0.passed_over.lock();
         if !notes.contains(&note) {
             notes.push(note);
         }
     }
 
     pub fn passed_over(&self) -> Vec<Diagnostic> {
-        self.0.passed_over.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.passed_over.lock().clone()
     }
 
     /// With every link resolved. `None` if it leads nowhere.

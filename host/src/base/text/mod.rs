@@ -59,6 +59,19 @@ pub(crate) fn byte_size(bytes: usize) -> String {
     }
 }
 
+/// A `%` without two hex digits after it stays as it is.
+pub(crate) fn percent_decoded(text: &str) -> String {
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        match piece.get(..2).and_then(|digits| hex::decode(digits).ok()) {
+            Some(byte) => bytes.extend(byte.iter().chain(&piece.as_bytes()[2..])),
+            None => bytes.extend(b"%".iter().chain(piece.as_bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
 /// `1 file`, `2 files`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use crate::base::sync::Mutex;
 use crate::base::text::printable;
 use crate::cli::output::{BAD, GOOD, note};
 use crate::runner::folder::status_line;
@@ -49,7 +50,7 @@ impl Progress {
 
     /// `change` may print, since the live lines are off the screen while it runs.
     fn redraw(&self, change: impl FnOnce(&mut Screen)) {
-        let mut screen = self.screen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut screen = self.screen.lock();
         if screen.lines_drawn > 0 {
             write!(io::stderr(), "\r\x1b[{}A\x1b[J", screen.lines_drawn).ok();
         }

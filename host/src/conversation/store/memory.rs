@@ -1,7 +1,7 @@
 //! The backend that keeps records in this process's memory.
 
 use std::future::ready;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
 
 use foldhash::{HashMap, HashMapExt};
@@ -11,6 +11,7 @@ use super::{
     Backend, Batch, Bounds, BoxFuture, Clock, Counts, MAX_LINES, MAX_LINKS, Record, StoreStatus,
 };
 use crate::apply::key::Key;
+use crate::base::sync::Mutex;
 
 /// A link and its place in its line's list, with their tables' spare room.
 const LINK_BYTES: usize = 100;
@@ -41,13 +42,13 @@ struct LineKeys {
 impl Memory {
     pub fn new(bounds: Bounds, clock: Clock) -> Self {
         let ledger = Ledger::new(bounds);
-        let maps = Maps { records: HashMap::new(), lines: HashMap::new(), ledger }.into();
+        let maps = Mutex::new(Maps { records: HashMap::new(), lines: HashMap::new(), ledger });
         Self { max_line_bytes: bounds.bytes_per_credential, clock, maps }
     }
 
     /// Without what has expired.
     fn maps(&self) -> MutexGuard<'_, Maps> {
-        let mut maps = self.maps.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut maps = self.maps.lock();
         maps.evict(None, (self.clock)());
         maps
     }

@@ -11,11 +11,12 @@ mod plan;
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::keyword::keywords;
+use crate::base::sync::Mutex;
 use crate::engine::host::{Host, HostBuilder};
 #[cfg(unix)]
 use crate::engine::sandbox::thread_time;
@@ -94,18 +95,18 @@ impl LiveHost {
 
     /// Reads the files again, and gives the generation that is then served. Renders go on meanwhile.
     pub fn reload(&self) -> Arc<Generation> {
-        self.reload_with(&mut self.loader(), Compiles::Awaited, |_| ())
+        self.reload_with(&mut self.loader.lock(), Compiles::Awaited, |_| ())
     }
 
     /// As [`Self::reload`], if a file that the last load read, or looked for, has changed.
     pub fn reload_if_changed(&self) -> Option<Arc<Generation>> {
-        let mut loader = self.loader();
+        let mut loader = self.loader.lock();
         loader.changes().map(|_| self.reload_with(&mut loader, Compiles::Awaited, |_| ()))
     }
 
     /// As [`Self::reload_if_changed`], but first waits for the files to hold still.
     pub(crate) fn reload_when_settled(&self) -> Option<Arc<Generation>> {
-        let mut loader = self.loader();
+        let mut loader = self.loader.lock();
         let mut last = loader.changes()?;
         for _ in 1..MAX_POLLS_TO_SETTLE {
             std::thread::sleep(POLL_INTERVAL);
@@ -157,14 +158,10 @@ impl LiveHost {
         self.current().host_for(lease)
     }
 
-    fn loader(&self) -> MutexGuard<'_, Loader> {
-        self.loader.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn poll_until(&self, stopped: &Receiver<Infallible>, mut on_reload: impl FnMut(&Generation)) {
         let (mut last, mut polls, mut pace) = (None, 0, Pace::default());
         while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let mut loader = self.loader();
+            let mut loader = self.loader.lock();
             if polls == 0 && !pace.is_due() && !loader.has_compile_to_take_up() {
                 continue;
             }

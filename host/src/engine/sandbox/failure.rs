@@ -1,11 +1,12 @@
 //! Whose fault a failure is, and what follows from that.
 
 use std::fmt::Display;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use wasmtime::{OutOfMemory, PoolConcurrencyLimitError};
 
 use crate::base::diagnostic::{Code, Error, Result};
+use crate::base::sync::Mutex;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
@@ -96,7 +97,7 @@ impl<T> OnceVerdict<T> {
         let known = match self.verdict.get() {
             Some(known) => known,
             None => {
-                let _turn = self.making.lock().unwrap_or_else(PoisonError::into_inner);
+                let _turn = self.making.lock();
                 match self.verdict.get() {
                     Some(known) => known,
                     None => {

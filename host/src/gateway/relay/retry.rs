@@ -34,7 +34,7 @@ impl Retry {
         let room = budget.charge(sent.len() + Document::max_index_bytes(sent)).ok()?;
         let document = Document::from_bytes(sent).ok()?;
         let mut splices = document.splices();
-        let mut added = first.as_history(api);
+        let mut added = first.as_history();
         added.push(api.message(Role::User, NUDGE));
         Body::new(api, document.root()).ok()?.insert_messages(&mut splices, None, added);
         Some(Self { asked, body: room.attach(splices.apply()).ok()? })

@@ -7,9 +7,9 @@ pub(crate) mod metrics;
 mod variants;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::status::{CacheBreak, CacheStatus, TrafficStatus, Unknown, seconds_since_1970};
+use crate::base::sync::Mutex;
 use crate::wire::api::reply::{Unreported, Usage};
 use crate::wire::prices::table_credit;
 use advice::Losses;
@@ -57,7 +57,7 @@ impl Stats {
             conversation: branch.conversation.label(),
             request: event.number,
         });
-        let mut totals = self.lock();
+        let mut totals = self.0.lock();
         count_in_row(totals.row(&event.caller), event);
         if let Some(miss) = miss {
             totals.losses.count(&event.caller.client, miss);
@@ -77,13 +77,13 @@ impl Stats {
     /// `usage` with `cached` filled in, if this caller's upstream is known to report that. One that
     /// does, such as vLLM, may still be silent on a full miss.
     pub fn complete(&self, caller: &Caller, usage: Usage) -> Usage {
-        let reports = || self.lock().row(caller).hit_rate.is_some();
+        let reports = || self.0.lock().row(caller).hit_rate.is_some();
         Usage { cached: usage.cached.or_else(|| reports().then_some(0)), ..usage }
     }
 
     /// The figures of requests. Those of the store are left at their defaults.
     pub fn status(&self, is_append_only: bool) -> CacheStatus {
-        let totals = self.lock();
+        let totals = self.0.lock();
         let rows = || totals.rows.values();
         let sum = |count: fn(&TrafficStatus) -> u64| rows().map(count).sum::<u64>();
         let cached_tokens = sum(|row| row.cached_tokens);
@@ -120,11 +120,7 @@ impl Stats {
     }
 
     pub fn read_log<T>(&self, read: impl FnOnce(&ConversationLog) -> T) -> T {
-        read(&self.lock().log)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Totals> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        read(&self.0.lock().log)
     }
 }
 

@@ -5,16 +5,18 @@
 
 use std::io::{IoSlice, Result};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
-use hyper::body::{Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Body;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+
+use crate::base::sync::Mutex;
 
 /// An idle connection gives up its buffers after this long.
 const REST_TIME: Duration = Duration::from_secs(1);
@@ -56,30 +58,36 @@ impl Activity {
         })))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn begin_request(&self) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         (state.phase, state.has_rested) = (Phase::Request, false);
     }
 
     /// The request lasts until the body of this is dropped.
-    pub fn reply_with(self, response: Response) -> Response<WatchedBody> {
-        self.state().has_refused = !response.status().is_success();
-        response.map(|body| WatchedBody { body, activity: self })
+    pub fn reply_with(
+        self,
+        response: Response,
+    ) -> Response<impl Body<Data = Bytes, Error = axum::Error>> {
+        self.0.lock().has_refused = !response.status().is_success();
+        let replying = Replying(self);
+        // This adapter keeps the body's length, as one that maps its frames would not.
+        response.map(|body| {
+            body.map_err(move |error| {
+                let _owned = &replying;
+                error
+            })
+        })
     }
 
     /// Whether a request is running, or some of its reply is still to be written.
     pub fn is_busy(&self) -> bool {
-        let state = self.state();
+        let state = self.0.lock();
         matches!(state.phase, Phase::Request) || state.blocked_since.is_some()
     }
 
     /// Whether the last reply was an error, which may have gone out before the body was read.
     pub fn has_refused(&self) -> bool {
-        self.state().has_refused
+        self.0.lock().has_refused
     }
 
     /// Ends when the client has stalled for too long, and names the limit.
@@ -100,7 +108,7 @@ impl Activity {
     pub async fn rest(&self) {
         loop {
             tokio::time::sleep(REST_TIME).await;
-            let mut state = self.state();
+            let mut state = self.0.lock();
             if let State { phase: Phase::Idle(since), blocked_since: None, .. } = *state
                 && since.elapsed() >= REST_TIME
                 && !std::mem::replace(&mut state.has_rested, true)
@@ -111,7 +119,7 @@ impl Activity {
     }
 
     fn time_left(&self, timeouts: Timeouts) -> Option<(&'static str, Duration)> {
-        let (limit, allowed, since) = match *self.state() {
+        let (limit, allowed, since) = match *self.0.lock() {
             State { blocked_since: Some(since), .. } => ("send", timeouts.send, since),
             State { phase: Phase::Header(since), .. } => ("header", timeouts.header, since),
             State { phase: Phase::Idle(since), .. } => ("idle", timeouts.idle, since),
@@ -121,14 +129,14 @@ impl Activity {
     }
 
     fn note_read(&self) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         if let Phase::Idle(_) = state.phase {
             state.phase = Phase::Header(Instant::now());
         }
     }
 
     fn note_write(&self, written: Poll<Result<usize>>) -> Poll<Result<usize>> {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         if written.is_pending() {
             state.blocked_since.get_or_insert_with(Instant::now);
         } else if state.blocked_since.take().is_some()
@@ -141,34 +149,12 @@ impl Activity {
     }
 }
 
-pub(super) struct WatchedBody {
-    body: Body,
-    activity: Activity,
-}
+/// Ends a request when it is dropped.
+struct Replying(Activity);
 
-impl Drop for WatchedBody {
+impl Drop for Replying {
     fn drop(&mut self) {
-        self.activity.state().phase = Phase::Idle(Instant::now());
-    }
-}
-
-impl hyper::body::Body for WatchedBody {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<std::result::Result<Frame<Bytes>, axum::Error>>> {
-        Pin::new(&mut self.body).poll_frame(context)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.0.0.lock().phase = Phase::Idle(Instant::now());
     }
 }
 

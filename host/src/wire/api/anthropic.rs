@@ -49,6 +49,7 @@ impl Dialect for Anthropic {
             // It also governs the answer and the tool calls.
             effort_is_for_thinking: false,
             prefix_settings: PREFIX_SETTINGS,
+            input_excludes_cache: true,
             ..Layout::USUAL
         }
     }
@@ -106,7 +107,7 @@ impl Dialect for Anthropic {
         self.role(message) == Role::System && !message.get("output_config").is_set()
     }
 
-    fn field_path(&self, name: &str, _: Json<'_>) -> Option<Vec<String>> {
+    fn field_path(&self, name: &str) -> Option<Vec<String>> {
         with_limit(name, "max_tokens")
     }
 
@@ -231,10 +232,6 @@ impl Replies for Anthropic {
         let all = blocks.iter().cloned().map(Fragment::from).chain([api.text_part(text)]);
         let content = if blocks.is_empty() { text.into() } else { Fragment::Array(all.collect()) };
         vec![api.message(Role::Assistant, content)]
-    }
-
-    fn input_excludes_cache(&self) -> bool {
-        true
     }
 
     fn error_body(&self, ErrorReply { status, code, message }: &ErrorReply) -> Value {

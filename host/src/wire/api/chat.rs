@@ -2,13 +2,11 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 use super::fields::{
     CACHE_SALT, PARALLEL_CALLS, SERVICE_TIER, TEMPLATE_ARGUMENTS, first_in_use, first_set,
 };
-use super::reply::{ErrorReply, Replies, Reply};
-use super::{Dialect, Layout, Purpose, Reach, Role, Setting, SystemSlot, ToolDefinition};
+use super::reply::{Replies, Reply};
+use super::{Dialect, Layout, Purpose, Reach, Role, Setting};
 use crate::wire::document::{Fragment, Json, Splices};
 use crate::wire::hint::{
     EFFORT, Hint, MIN_P, PARALLEL_TOOL_CALLS, PRESENCE_PENALTY, TEMPERATURE, TOP_K, TOP_P,
@@ -53,6 +51,9 @@ impl Dialect for Chat {
                 (PARALLEL_TOOL_CALLS, &["parallel_tool_calls"]),
             ],
             prefix_settings: PREFIX_SETTINGS,
+            streams_usage_on_request: true,
+            // Some servers leave `[DONE]` out.
+            may_end_unclosed: true,
             ..Layout::USUAL
         }
     }
@@ -91,11 +92,6 @@ impl Dialect for Chat {
             || body.get("context_management").is_set()
     }
 
-    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
-        let function = tool.add_to(Fragment::object([]), "parameters");
-        Fragment::object([("type", "function".into()), ("function", function)])
-    }
-
     /// Moonshot takes an empty string for none. Padding must not hide what a router calls `reasoning`.
     fn pad_reasoning<'d>(&self, message: Json<'d>, splices: &mut Splices<'d>) {
         const KEY: &str = "reasoning_content";
@@ -104,11 +100,6 @@ impl Dialect for Chat {
             let routed = said("reasoning").filter(|it| it.is_text());
             splices.set(message, KEY, routed.map_or(" ".into(), Fragment::from));
         }
-    }
-
-    fn system_slot(&self, _: Json<'_>, has_breakpoints: bool) -> SystemSlot {
-        // Many compatible servers take only a string here.
-        SystemSlot { in_message: true, in_parts: has_breakpoints }
     }
 
     fn hint_rival(&self, hint: Hint, body: Json<'_>) -> Option<&'static str> {
@@ -132,19 +123,6 @@ impl Replies for Chat {
     fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {
         read_choices(event, "delta", reply);
     }
-
-    /// Some servers leave `[DONE]` out.
-    fn streams_usage_on_request(&self) -> bool {
-        true
-    }
-
-    fn may_end_unclosed(&self) -> bool {
-        true
-    }
-
-    fn error_body(&self, failure: &ErrorReply) -> Value {
-        failure.in_openai_shape()
-    }
 }
 
 fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
@@ -155,14 +133,16 @@ fn read_choices(holder: Json<'_>, key: &str, reply: &mut Reply) {
             let value = said.get(key);
             value.is_set() && (!value.is_array() || value.items().next().is_some())
         };
-        // With several choices there is no one reply to judge.
-        let is_another = choice.get("index").as_u64().is_some_and(|index| index > 0);
-        reply.has_choices |= is_another;
-        reply.acts |= has("tool_calls") || has("function_call") || has("audio") || is_another;
+        reply.acts |= has("tool_calls") || has("function_call") || has("audio");
         said.get("tool_calls").items().for_each(|call| reply.read_item_id(call.get("id")));
         reply.add_text(said.get("content"));
         reply.extend_reasoning(said, &["reasoning_content", "reasoning"]);
-        reply.read_stop(choice.get("finish_reason"));
+        let reason = choice.get("finish_reason");
+        reply.read_stop(reason);
+        reply.read_choice(
+            choice.get("index").as_u64().unwrap_or(0),
+            reason.is_text() && !reason.is(""),
+        );
     }
     reply.read_usage(holder);
 }

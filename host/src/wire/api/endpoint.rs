@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Api;
+use crate::base::text::percent_decoded;
 use crate::wire::document::Document;
 use crate::wire::stream::Framing;
 
@@ -92,18 +93,6 @@ impl<'a> RequestPath<'a> {
         let of_endpoint = Endpoint::of(self).map(|endpoint| endpoint.api);
         of_endpoint.or_else(|| Api::ALL.into_iter().find(|api| api.has_route(self.whole)))
     }
-}
-
-fn percent_decoded(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece.bytes().skip(2))),
-            None => bytes.extend(b"%".iter().chain(piece.as_bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into()
 }
 
 /// A path of a model API whose body holds a prompt.

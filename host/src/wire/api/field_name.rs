@@ -152,6 +152,14 @@ fn built_in(name: &str) -> Option<(&'static str, Holds, Option<&'static str>)> {
     BUILT_IN.iter().copied().find(|(known, ..)| is_it(known))
 }
 
+fn output_limits() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.iter().filter(|(_, holds, _)| *holds == Holds::OutputLimit).map(|it| it.0)
+}
+
+pub(super) fn is_output_limit(name: &str) -> bool {
+    output_limits().any(|limit| limit == name)
+}
+
 impl FieldName {
     pub fn as_str(&self) -> &str {
         &self.0
@@ -181,16 +189,12 @@ impl FieldName {
     /// A granted spelling of the output limit is still the limit.
     fn holds(&self) -> Holds {
         let last = self.0.rsplit('.').next().unwrap_or_default();
-        let is_limit = Self::output_limits().any(|limit| is_same_key(limit, last));
+        let is_limit = output_limits().any(|limit| is_same_key(limit, last));
         match built_in(&self.0) {
             Some((_, holds, _)) => holds,
             None if is_limit && !self.0.starts_with("reasoning.") => Holds::OutputLimit,
             None => Holds::Anything,
         }
-    }
-
-    pub(super) fn output_limits() -> impl Iterator<Item = &'static str> {
-        BUILT_IN.iter().filter(|(_, holds, _)| *holds == Holds::OutputLimit).map(|it| it.0)
     }
 
     /// Whether it is the spelling of the output limit that most servers take.
@@ -263,7 +267,7 @@ pub(super) fn as_named(name: &str) -> Option<Vec<String>> {
 
 /// As [`as_named`], on such an API that has one field, `limit`, for the output limit.
 pub(super) fn with_limit(name: &str, limit: &str) -> Option<Vec<String>> {
-    as_named(if FieldName::output_limits().any(|it| it == name) { limit } else { name })
+    as_named(if is_output_limit(name) { limit } else { name })
 }
 
 impl Fields<'_> {
@@ -279,17 +283,15 @@ impl Fields<'_> {
         let hinted = hint.filter(|_| in_settings(&field.0).is_none());
         let path = match hinted.and_then(|key| self.api.hint_field(key)) {
             Some(path) => Some(path.iter().map(|key| key.to_string()).collect()),
-            None => dialect.field_path(&field.0, self.json),
+            None => dialect.field_path(&field.0),
         };
         path.filter(|_| is_taken).map(|path: Vec<String>| self.spelt(&path))
     }
 
     /// Each place in which this request may give its output limit.
     pub fn output_limit_paths(self) -> impl Iterator<Item = Vec<String>> {
-        let limits = FieldName::output_limits();
-        limits.filter_map(move |name| {
-            Some(self.spelt(&self.api.dialect().field_path(name, self.json)?))
-        })
+        output_limits()
+            .filter_map(move |name| Some(self.spelt(&self.api.dialect().field_path(name)?)))
     }
 
     /// The tokens that thinking may take, which the output limit must exceed.

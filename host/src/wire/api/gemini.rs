@@ -6,12 +6,12 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::field_name::{FieldName, is_same_key};
+use super::field_name::{is_output_limit, is_same_key};
 use super::fields::THINKING_BUDGET;
 use super::reply::{Ending, ErrorReply, Replies, Reply};
 use super::{
     Api, Dialect, Endpoint, FieldPath, Layout, PartKind, Purpose, Reach, RequestPath, Role,
-    Setting, SystemSlot, Target, ThinkingField, ToolDefinition,
+    Setting, Target, ThinkingField,
 };
 use crate::wire::document::{Fragment, Json};
 use crate::wire::hint::{EFFORT, Effort, Hint, PRESENCE_PENALTY, TEMPERATURE, TOP_K, TOP_P};
@@ -53,6 +53,7 @@ impl Dialect for Gemini {
                 (PRESENCE_PENALTY, &[SETTINGS, "presencePenalty"]),
             ],
             prefix_settings: PREFIX_SETTINGS,
+            may_end_unclosed: true,
             ..Layout::USUAL
         }
     }
@@ -173,12 +174,6 @@ impl Dialect for Gemini {
         get(tool, "functionDeclarations").if_set()
     }
 
-    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
-        let tool = ToolDefinition { strict: None, ..tool };
-        let function = tool.add_to(Fragment::object([]), "parametersJsonSchema");
-        Fragment::object([("functionDeclarations", Fragment::Array(vec![function]))])
-    }
-
     fn forbids_tools(&self, body: Json<'_>) -> bool {
         let mode = get(get(body, "toolConfig"), "functionCallingConfig").get("mode");
         mode.is_any_of(&["NONE", "none"])
@@ -190,20 +185,12 @@ impl Dialect for Gemini {
             .then_some("it has `cachedContent`, beside which Gemini refuses system text and tools")
     }
 
-    fn may_drop_messages(&self, _: Json<'_>) -> bool {
-        false
-    }
-
-    fn system_slot(&self, _: Json<'_>, _: bool) -> SystemSlot {
-        SystemSlot { in_message: false, in_parts: true }
-    }
-
     /// The API refuses a field that it does not know, so any other name has no meaning here.
-    fn field_path(&self, name: &str, _: Json<'_>) -> Option<Vec<String>> {
+    fn field_path(&self, name: &str) -> Option<Vec<String>> {
         let own = match name.split_once('.') {
             Some((first, rest)) if is_same_key(first, SETTINGS) => rest,
             Some(("thinkingConfig", _)) => name,
-            _ if FieldName::output_limits().any(|limit| limit == name) => "maxOutputTokens",
+            _ if is_output_limit(name) => "maxOutputTokens",
             _ if name == "thinking_budget" => "thinkingConfig.thinkingBudget",
             _ if ["frequency_penalty", "seed"].contains(&name) => name,
             _ => return None,
@@ -252,8 +239,6 @@ impl Replies for Gemini {
         reply.read_own_id(get(body, "responseId"));
         for candidate in Api::Gemini.items(body.get("candidates")) {
             let index = candidate.get("index").as_u64().unwrap_or(0);
-            // With several candidates there is no one reply to judge.
-            reply.acts |= index > 0;
             for part in candidate.at(&["content", "parts"]).items().filter(|_| index == 0) {
                 match self.part_kind(part) {
                     PartKind::Text => reply.add_text(part.get("text")),
@@ -289,10 +274,6 @@ impl Replies for Gemini {
         );
     }
 
-    fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {
-        self.read_body(event, reply);
-    }
-
     fn history_of<'a>(
         &self,
         api: Api,
@@ -304,10 +285,6 @@ impl Replies for Gemini {
             part = part.with("thoughtSignature", signature.clone());
         }
         vec![api.message(Role::Assistant, Fragment::Array(vec![part]))]
-    }
-
-    fn may_end_unclosed(&self) -> bool {
-        true
     }
 
     /// Google's clients fail on a comment.

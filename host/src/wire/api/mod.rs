@@ -156,6 +156,12 @@ pub(crate) struct Layout {
     pub prefix_settings: &'static [Setting],
     /// Whether a reply may hold [`commentary`].
     pub has_commentary: bool,
+    /// Whether a reply's count of input tokens leaves out those read from the cache and written to it.
+    pub input_excludes_cache: bool,
+    /// Whether a stream has usage only if its request asks for that.
+    pub streams_usage_on_request: bool,
+    /// Whether a stream is whole once it has given its reason to stop.
+    pub may_end_unclosed: bool,
     /// The API whose signs this one's bodies have too.
     pub passes_for: Option<Api>,
 }
@@ -186,6 +192,9 @@ impl Layout {
         effort_is_for_thinking: true,
         prefix_settings: &[],
         has_commentary: false,
+        input_excludes_cache: false,
+        streams_usage_on_request: false,
+        may_end_unclosed: false,
         passes_for: None,
     };
 }
@@ -364,8 +373,6 @@ pub(crate) trait Dialect: Replies {
         tool.get("name").text()
     }
 
-    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a>;
-
     fn stored_history<'d>(&self, _body: Json<'d>) -> Option<StoredHistory<'d>> {
         None
     }
@@ -386,7 +393,9 @@ pub(crate) trait Dialect: Replies {
     }
 
     /// Whether the body lets the provider drop old messages, or put a summary in their place.
-    fn may_drop_messages(&self, body: Json<'_>) -> bool;
+    fn may_drop_messages(&self, _body: Json<'_>) -> bool {
+        false
+    }
 
     /// Has the provider refuse a body that is too long, where it would drop messages.
     fn forbid_dropping(&self, _draft: &mut Draft<'_>) {}
@@ -412,8 +421,17 @@ pub(crate) trait Dialect: Replies {
         DropRequest::Needless
     }
 
+    /// This method and the next two compose a body, which is done for neither Gemini nor Ollama.
+    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
+        let function = tool.add_to(Fragment::object([]), "parameters");
+        Fragment::object([("type", "function".into()), ("function", function)])
+    }
+
     /// `params` are the fields that the caller gave.
-    fn system_slot(&self, params: Json<'_>, has_breakpoints: bool) -> SystemSlot;
+    fn system_slot(&self, _params: Json<'_>, has_breakpoints: bool) -> SystemSlot {
+        // Many servers that copy Chat Completions take only a string here.
+        SystemSlot { in_message: true, in_parts: has_breakpoints }
+    }
 
     /// Fields that the API requires, for a caller who left them out.
     fn required_fields(&self, _params: Json<'_>) -> Vec<(&'static str, Value)> {
@@ -422,7 +440,7 @@ pub(crate) trait Dialect: Replies {
 
     /// The keys that lead to the field that a rule calls `name`, unless a hint's field is that.
     /// `None` if the API has no such field.
-    fn field_path(&self, name: &str, _body: Json<'_>) -> Option<Vec<String>> {
+    fn field_path(&self, name: &str) -> Option<Vec<String>> {
         field_name::as_named(name)
     }
 

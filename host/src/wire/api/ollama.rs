@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::chat::Chat;
+use super::field_name::is_output_limit;
 use super::reply::{Ending, ErrorReply, Replies, Reply};
 use super::{
-    Api, Dialect, Endpoint, FieldName, Layout, Purpose, Reach, RequestPath, Role, Setting,
-    SystemSlot, Target, ThinkingField, ToolDefinition,
+    Api, Dialect, Endpoint, Layout, Purpose, Reach, RequestPath, Role, Setting, Target,
+    ThinkingField,
 };
-use crate::wire::document::{Document, Draft, Fragment, Json};
+use crate::wire::document::{Document, Draft, Json};
 use crate::wire::hint::{MIN_P, PRESENCE_PENALTY, TEMPERATURE, TOP_K, TOP_P};
 use crate::wire::stream::Framing;
 
@@ -161,10 +162,6 @@ impl Dialect for Ollama {
         Chat.tool_name(tool)
     }
 
-    fn new_tool<'a>(&self, tool: ToolDefinition<'a>) -> Fragment<'a> {
-        Chat.new_tool(tool)
-    }
-
     /// It drops the oldest messages that do not fit the context, and does not say so.
     fn may_drop_messages(&self, _: Json<'_>) -> bool {
         true
@@ -174,17 +171,13 @@ impl Dialect for Ollama {
         draft.set(&["truncate"], false.into());
     }
 
-    fn system_slot(&self, _: Json<'_>, _: bool) -> SystemSlot {
-        SystemSlot { in_message: true, in_parts: false }
-    }
-
-    fn field_path(&self, name: &str, _: Json<'_>) -> Option<Vec<String>> {
+    fn field_path(&self, name: &str) -> Option<Vec<String>> {
         if OWN_FIELDS.contains(&name) || SHARED_FIELDS.contains(&name) {
             return Some(vec![name.into()]);
         }
         let option = match name.strip_prefix("options.").unwrap_or(name) {
             "repetition_penalty" => "repeat_penalty",
-            own if FieldName::output_limits().any(|limit| limit == own) => "num_predict",
+            own if is_output_limit(own) => "num_predict",
             // Other servers' switches for thinking have no meaning here.
             own if [".", "think", "reasoning"].iter().any(|it| own.contains(it)) => return None,
             own => own,
@@ -214,10 +207,6 @@ impl Replies for Ollama {
         reply.read_stop(body.get("done_reason"));
         let inputs = ["prompt_eval_count", "prompt_eval_cached_count"].map(|key| body.get(key));
         reply.set_counts(inputs, &[body.get("eval_count")], None);
-    }
-
-    fn read_event(&self, _: &str, event: Json<'_>, reply: &mut Reply) {
-        self.read_body(event, reply);
     }
 
     fn error_body(&self, failure: &ErrorReply) -> Value {

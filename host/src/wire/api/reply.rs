@@ -23,7 +23,9 @@ pub(crate) trait Replies: Sync {
     fn read_body(&self, body: Json<'_>, reply: &mut Reply);
 
     /// `kind` is the event's `type`, or else its name.
-    fn read_event(&self, kind: &str, event: Json<'_>, reply: &mut Reply);
+    fn read_event(&self, _kind: &str, event: Json<'_>, reply: &mut Reply) {
+        self.read_body(event, reply);
+    }
 
     /// What a client would add to its history for a reply of `text`, whose reading kept `reasoning`.
     /// By default, that is one object of fields that stand beside the text.
@@ -35,27 +37,16 @@ pub(crate) trait Replies: Sync {
         vec![message]
     }
 
-    /// Whether its count of input tokens leaves out those read from the cache and written to it.
-    fn input_excludes_cache(&self) -> bool {
-        false
-    }
-
-    /// Whether a stream has usage only if its request asks for that.
-    fn streams_usage_on_request(&self) -> bool {
-        false
-    }
-
-    /// Whether a stream is whole once it has given its reason to stop.
-    fn may_end_unclosed(&self) -> bool {
-        false
-    }
-
-    /// Bytes that its clients skip between two events.
+    /// Bytes that its clients skip between two events. Ollama's fail on an empty line.
     fn filler(&self, framing: Framing) -> Bytes {
-        framing.filler()
+        Bytes::from_static(if framing == Framing::Events { b": waiting\n\n" } else { b" " })
     }
 
-    fn error_body(&self, failure: &ErrorReply) -> Value;
+    /// By default, in OpenAI's shape.
+    fn error_body(&self, ErrorReply { status, code, message }: &ErrorReply) -> Value {
+        let kind = if *status < 500 { "invalid_request_error" } else { "server_error" };
+        json!({ "error": { "message": message, "type": kind, "param": null, "code": code } })
+    }
 
     /// The last event of a stream that failed after its status was sent. The number is its place in
     /// the stream, for an API that numbers its events.
@@ -92,11 +83,6 @@ impl ErrorReply {
     pub fn retry_header(&self) -> Option<(&'static str, &'static str)> {
         (self.status < 500 && self.code != Code::REQUEST_TIMEOUT)
             .then_some(("x-should-retry", "false"))
-    }
-
-    pub(super) fn in_openai_shape(&self) -> Value {
-        let kind = if self.status < 500 { "invalid_request_error" } else { "server_error" };
-        json!({ "error": { "message": self.message, "type": kind, "param": null, "code": self.code } })
     }
 }
 
@@ -213,7 +199,7 @@ fn count(json: Json<'_>) -> Option<u64> {
 }
 
 pub(crate) struct Reply {
-    api: &'static dyn Replies,
+    api: Api,
     /// The start of its text: a little more than `max_chars`.
     pub text: String,
     max_chars: usize,
@@ -227,8 +213,6 @@ pub(crate) struct Reply {
     has_own_id: bool,
     /// It holds a tool call, or something else that is neither text nor reasoning.
     pub acts: bool,
-    /// The reply has several choices, so the end of one is not the end of all.
-    pub has_choices: bool,
     /// A bit for each choice that has begun, and one for each that has ended.
     choices: (u64, u64),
     pub ending: Ending,
@@ -245,7 +229,7 @@ impl Reply {
     /// Of its text, only enough is kept to tell whether it is longer than `max_chars`.
     pub fn new(api: Api, max_chars: usize) -> Self {
         Self {
-            api: api.dialect(),
+            api,
             text: String::new(),
             max_chars,
             reasoning: None,
@@ -254,7 +238,6 @@ impl Reply {
             is_error: false,
             has_own_id: false,
             acts: false,
-            has_choices: false,
             choices: (0, 0),
             ending: Ending::NotYet,
             closed: false,
@@ -270,7 +253,7 @@ impl Reply {
 
     pub fn read_body(&mut self, body: &Document<'_>) {
         self.is_error = body.root().get("error").is_set();
-        self.api.read_body(body.root(), self);
+        self.api.dialect().read_body(body.root(), self);
     }
 
     pub fn read_event(&mut self, event: &Event) {
@@ -287,7 +270,7 @@ impl Reply {
         } else if kind == "error" || json.is_some_and(|json| json.get("error").is_set()) {
             (self.ending, self.closed, self.is_error) = (Ending::Stopped, true, true);
         } else if let Some(json) = json {
-            self.api.read_event(&kind, json, self);
+            self.api.dialect().read_event(&kind, json, self);
         }
     }
 
@@ -361,6 +344,8 @@ impl Reply {
 
     /// A stream with no last event is whole only once each of its choices has ended.
     pub(super) fn read_choice(&mut self, index: u64, has_ended: bool) {
+        // With several choices there is no one reply to judge.
+        self.acts |= index > 0;
         let bit = 1 << index.min(63);
         self.choices.0 |= bit;
         self.choices.1 |= if has_ended { bit } else { 0 };
@@ -425,8 +410,9 @@ impl Reply {
     }
 
     /// The entries that stand for it in the next request. Some providers refuse them without their reasoning.
-    pub fn as_history(&self, api: Api) -> Vec<Fragment<'_>> {
-        self.api.history_of(api, self.text.trim(), self.reasoning.as_deref().unwrap_or_default())
+    pub fn as_history(&self) -> Vec<Fragment<'_>> {
+        let reasoning = self.reasoning.as_deref().unwrap_or_default();
+        self.api.dialect().history_of(self.api, self.text.trim(), reasoning)
     }
 
     pub fn is_long(&self) -> bool {
@@ -440,10 +426,12 @@ impl Reply {
             [cached, written, written_for_hour, output].map(|it| it.unwrap_or(0));
         let in_cache = read.saturating_add(written);
         let input = match (input, evaluated.filter(|_| cached.is_some())) {
-            (Some(input), _) if self.api.input_excludes_cache() => input.saturating_add(in_cache),
+            (Some(input), _) if self.api.layout().input_excludes_cache => {
+                input.saturating_add(in_cache)
+            }
             (Some(input), _) => input,
             (None, Some(evaluated)) => evaluated.saturating_add(read),
-            _ if self.has_events && self.api.streams_usage_on_request() => {
+            _ if self.has_events && self.api.layout().streams_usage_on_request => {
                 return Err(Unreported::NotAsked);
             }
             _ => return Err(Unreported::NoUsage),
@@ -458,9 +446,8 @@ impl Reply {
     /// Whether a stream that ends here is whole.
     pub fn may_end(&self) -> bool {
         self.closed
-            || (self.api.may_end_unclosed()
+            || (self.api.layout().may_end_unclosed
                 && self.ending != Ending::NotYet
-                && !self.has_choices
                 && self.choices.0 == self.choices.1)
     }
 }

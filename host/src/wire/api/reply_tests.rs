@@ -53,6 +53,14 @@ fn each_api_gives_its_own_id_and_then_its_calls() {
 }
 
 #[test]
+fn a_chat_stream_without_done_is_whole_once_each_choice_has_ended() {
+    let events = [(0, ""), (1, ""), (0, "stop"), (1, "length")]
+        .map(|(index, reason)| json!({"choices": [{"index": index, "finish_reason": reason}]}));
+    let may_end = [1, 2, 3, 4].map(|count| streamed(Api::OpenAiChat, &events[..count]).may_end());
+    assert_eq!(may_end, [false, false, false, true]);
+}
+
+#[test]
 fn ids_are_bounded_and_its_own_always_has_room() {
     let lengths = (0..=MAX_ID_BYTES + 1).rev();
     let calls = lengths.map(|length| json!({"type": "function_call", "id": "x".repeat(length)}));

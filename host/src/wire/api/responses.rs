@@ -138,7 +138,7 @@ impl Dialect for Responses {
         (is_message(item) && self.role(item) != Role::Assistant).then(|| item.get("content"))
     }
 
-    fn field_path(&self, name: &str, _: Json<'_>) -> Option<Vec<String>> {
+    fn field_path(&self, name: &str) -> Option<Vec<String>> {
         with_limit(name, "max_output_tokens")
     }
 
@@ -213,10 +213,6 @@ impl Replies for Responses {
     fn history_of<'a>(&self, api: Api, text: &'a str, items: &'a [Value]) -> Vec<Fragment<'a>> {
         let items = items.iter().cloned().map(Fragment::from);
         items.chain([api.message(Role::Assistant, text)]).collect()
-    }
-
-    fn error_body(&self, failure: &ErrorReply) -> Value {
-        failure.in_openai_shape()
     }
 
     fn error_event(&self, failure: &ErrorReply, number: u64) -> Event {

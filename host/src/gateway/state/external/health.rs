@@ -1,6 +1,5 @@
 //! How a store fails, whether it is in use, and the account of its failures.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
@@ -9,6 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 
+use crate::base::sync::Mutex;
 use crate::conversation::store::StoreStatus;
 use crate::gateway::metrics::{Labels, add};
 
@@ -68,18 +68,18 @@ impl Health {
 
     /// The cause of the outage, if there is one.
     pub fn check(&self) -> Result<()> {
-        self.state().outage.clone().map_or(Ok(()), Err)
+        self.state.lock().outage.clone().map_or(Ok(()), Err)
     }
 
     /// For a read or a write that was lost.
     pub fn count(&self, failure: &Failure) {
         self.failures.get_or_create(&[("cause", failure.cause.label().into())]).inc();
-        self.state().failures += 1;
+        self.state.lock().failures += 1;
     }
 
     /// For a failure that the store has just shown.
     pub fn note(&self, failure: &Failure) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.last_failure = Some(failure.to_string());
         if failure.is_outage() && state.outage.replace(failure.clone()).is_none() {
             self.up.set(0);
@@ -98,7 +98,7 @@ impl Health {
     }
 
     pub fn end_outage(&self) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.outage = None;
         self.up.set(1);
         if std::mem::take(&mut state.is_logged_as_out) {
@@ -108,17 +108,13 @@ impl Health {
     }
 
     pub fn status(&self, kind: &str) -> StoreStatus {
-        let state = self.state();
+        let state = self.state.lock();
         StoreStatus {
             kind: kind.into(),
             unavailable: state.outage.is_some(),
             failures: state.failures,
             last_failure: state.last_failure.clone(),
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

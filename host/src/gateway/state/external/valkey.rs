@@ -2,7 +2,6 @@
 //! lifetime, so the server's own eviction is the bound.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, FromRedisValue, Pipeline, RedisError, RedisResult};
@@ -14,6 +13,7 @@ use super::health::{Cause, Failure, Result};
 use super::{CONNECT_TIMEOUT, Database, format_1, within};
 use crate::apply::key::Key;
 use crate::base::http::choose_tls_provider;
+use crate::base::sync::Mutex;
 use crate::conversation::store::ledger::Ledger;
 use crate::conversation::store::{Bounds, Counts, millis};
 use crate::gateway::state::URL_FORM;
@@ -49,7 +49,8 @@ impl Valkey {
                 format!("its URL is not {URL_FORM}, with the password percent-encoded"),
             )
         })?;
-        let (ttl, served) = (millis(bounds.idle).min(MAX_TTL_MILLIS), Ledger::new(bounds).into());
+        let (ttl, served) =
+            (millis(bounds.idle).min(MAX_TTL_MILLIS), Mutex::new(Ledger::new(bounds)));
         Ok(Self { client, connections: Mutex::default(), ttl, served })
     }
 
@@ -60,7 +61,7 @@ impl Valkey {
 
     async fn send<T: FromRedisValue>(&self, commands: &Pipeline) -> RedisResult<T> {
         let runtime = Handle::current().id();
-        let kept = lock(&self.connections).get(&runtime).cloned();
+        let kept = self.connections.lock().get(&runtime).cloned();
         if let Some(mut kept) = kept {
             match commands.query_async(&mut kept).await {
                 // A server closes idle connections.
@@ -72,7 +73,7 @@ impl Valkey {
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let mut fresh = self.client.get_multiplexed_async_connection_with_config(&config).await?;
-        lock(&self.connections).insert(runtime, fresh.clone());
+        self.connections.lock().insert(runtime, fresh.clone());
         commands.query_async(&mut fresh).await
     }
 
@@ -147,7 +148,7 @@ impl Database for Valkey {
 
     async fn connect(&self, now: u64) -> Result<()> {
         // After a failover, the old connection may be silent or read-only for good.
-        lock(&self.connections).clear();
+        self.connections.lock().clear();
         let (version, fields): (Option<Vec<u8>>, usize) =
             self.run(pipe().hget(FORMAT_KEY, "version").hlen(FORMAT_KEY)).await?;
         match (parse_version(version)?, fields) {
@@ -178,7 +179,7 @@ impl Database for Valkey {
             commands.pset_ex(name(*key), value, self.ttl);
         }
         self.run::<()>(&commands).await?;
-        let mut served = lock(&self.served);
+        let mut served = self.served.lock();
         served.enter(&batch.newest, 0, now);
         served.evict(Some(batch.newest.conversation.scope), now);
         Ok(())
@@ -194,7 +195,7 @@ impl Database for Valkey {
     }
 
     async fn count(&self, now: u64) -> Result<Counts> {
-        let mut served = lock(&self.served);
+        let mut served = self.served.lock();
         served.evict(None, now);
         Ok(served.count())
     }
@@ -225,8 +226,4 @@ fn unless_full(written: Result<()>) -> Result<()> {
         Err(failure) if failure.cause == Cause::Full => Ok(()),
         written => written,
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
+use crate::base::text::percent_decoded;
+
 /// Real schemas take a few hundred. References can make a small one take any number.
 const MAX_STEPS: usize = 200_000;
 pub(super) const BYTES_PER_STEP: usize = 64;
@@ -397,7 +399,7 @@ impl<'a> Schema<'a> {
     /// What a reference within this schema leads to.
     pub fn find(&self, reference: &str) -> Option<&'a Value> {
         let pointer = reference.strip_prefix('#')?;
-        self.root.pointer(pointer).or_else(|| self.root.pointer(&percent_decoded(pointer)?))
+        self.root.pointer(pointer).or_else(|| self.root.pointer(&percent_decoded(pointer)))
     }
 }
 
@@ -409,17 +411,6 @@ fn size_of_top(value: &Value) -> usize {
         Value::Object(fields) => fields.keys().map(|key| key.len() / BYTES_PER_STEP).sum(),
         _ => 0,
     }
-}
-
-fn percent_decoded(text: &str) -> Option<String> {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next()?);
-    for piece in pieces {
-        let (code, rest) = piece.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(code, 16).ok()?);
-        bytes.extend(rest.bytes());
-    }
-    String::from_utf8(bytes).ok()
 }
 
 /// `None` unless `value` names one type or several, in any letter case.
