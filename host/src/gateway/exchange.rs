@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::Gateway;
 use super::diagnosis::{CacheMiss, Compared, Sent, Site};
-use super::miss::judge;
+use super::miss::{Previous, judge};
 use super::savings::Estimate;
 use super::stats::{Caller, Event, ReplyFigures, RetryOutcome, TurnFigures, UPDATE_CAUSE};
 use super::status::Amount;
@@ -236,7 +236,11 @@ impl PendingTurn {
         };
         let Compared { digests, finding, shapes, lifetime } = *compared;
         let previous = self.position.previous.as_deref();
-        let miss = previous.and_then(|turn| judge(finding, turn, usage, self.arrived, &self.facts));
+        let miss = previous.and_then(|turn| {
+            let is_unmarked = self.facts.is_claude() && turn.sent.leaves_history_unmarked(&digests);
+            let previous = Previous { usage: turn.usage, left: turn.left, is_unmarked };
+            judge(finding, previous, usage, self.arrived, &self.facts)
+        });
         let miss = miss.map(|(miss, tokens)| {
             tracing::info!(cause = miss.cause, tokens, "cache break");
             let paid = usage.unwrap_or(Usage { input: tokens, ..Usage::default() });

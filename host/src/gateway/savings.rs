@@ -8,7 +8,7 @@ use crate::apply::{Call, Earlier, Layout};
 use crate::conversation::Position;
 use crate::engine::memo::{Memo, Weigh};
 use crate::wire::api::reply::Usage;
-use crate::wire::cache::forecast::{Cached, Forecast, Shape};
+use crate::wire::cache::forecast::{Cached, Forecast, Grain, Shape};
 use crate::wire::digest::text_digest;
 use crate::wire::models::ModelFacts;
 
@@ -34,6 +34,8 @@ struct Left {
     /// What append-only would have made of it.
     layout: Option<Arc<Layout>>,
     reads_tools_last: bool,
+    /// The fewest tokens to a byte that its branch has had.
+    per_byte: f64,
 }
 
 impl Weigh for Arc<Left> {
@@ -93,11 +95,21 @@ impl Caches {
     ) -> Estimated {
         let Estimate { keys, earlier, at, layout } = estimate;
         let is_warm = |it: &&Arc<Left>| it.lifetime.is_none_or(|kept| *at - it.at < kept);
-        let input = usage.map_or(shapes[SENT].size() / BYTES_PER_TOKEN as u64, |it| it.input);
+        let previous = earlier[0].as_deref();
+        // Append-only gives many conversations one head, so any of them may have cached a new one.
+        let head = shapes[TRIAL].new_head(previous.map(|it| &*it.forms[TRIAL].shape));
+        let head = head.zip(keys[2]).map(|(head, model)| model.with_digest("head", head));
+        let same_head = head.and_then(|key| self.0.get(&key));
+        let size = shapes[SENT].size() as f64;
+        let input = usage.map_or(size / BYTES_PER_TOKEN as f64, |it| it.input as f64);
+        // The forms differ in prose, which has fewer tokens to a byte than tool results or images.
+        let per_byte = previous.map_or(1.0, |it| it.per_byte).min(input / size).max(0.125);
+        let grain = Grain::of(facts, usage.and_then(|it| it.cached).unwrap_or(0));
         let mut forecasts = [SENT, RECEIVED, TRIAL].map(|form| {
-            let warm = earlier.iter().flatten().filter(is_warm).map(|it| &it.forms[form]);
-            let input = shapes[form].tokens_beside(&shapes[SENT], input);
-            Arc::clone(&shapes[form]).forecast(input, &Vec::from_iter(warm), facts)
+            let warm = same_head.as_deref().into_iter().chain(earlier.iter().flatten());
+            let warm = warm.filter(is_warm).map(|it| &it.forms[form]);
+            let input = (input + (shapes[form].size() as f64 - size) * per_byte).max(0.0);
+            Arc::clone(&shapes[form]).forecast(input, &Vec::from_iter(warm), grain)
         });
         let shown = usage.and_then(|it| forecasts[SENT].shows_tools_last(it.cached?));
         let reads_tools_last =
@@ -111,9 +123,9 @@ impl Caches {
 
         let forms = forecasts.map(|forecast| forecast.left);
         let lasting_and_passing = forms[SENT].lasting_and_passing();
-        let left =
-            Arc::new(Left { forms, at: *at, lifetime, layout: layout.clone(), reads_tools_last });
-        for key in keys.iter().flatten() {
+        let (layout, per_byte) = (layout.clone(), usage.map_or(1.0, |_| per_byte));
+        let left = Arc::new(Left { forms, at: *at, lifetime, layout, reads_tools_last, per_byte });
+        for key in keys.iter().flatten().chain(&head) {
             self.0.insert(*key, Arc::clone(&left));
         }
         Estimated { instead, lasting_and_passing }

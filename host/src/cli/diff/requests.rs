@@ -7,7 +7,9 @@ use anyhow::Result;
 use crate::base::files::{input_name, read_text};
 use crate::base::text::counted;
 use crate::cli::output::{BAD, DIM, GOOD, WARN, exit_code};
-use crate::wire::cache::{CacheChange, CacheNote, CacheReport, RequestPart, compare_captures};
+use crate::wire::cache::{
+    CacheCause, CacheChange, CacheNote, CacheReport, RequestPart, compare_captures,
+};
 
 pub(crate) fn run(args: &super::Args) -> Result<ExitCode> {
     let limit = args.config.builder().load_config()?.limits.request_bytes;
@@ -37,7 +39,9 @@ fn describe(report: &CacheReport) -> String {
         rows.push(("cause", change.cause.to_string()));
         let excerpt = &change.excerpt;
         rows.extend(excerpt.source.clone().map(|source| ("source", source)));
-        rows.extend([("before", excerpt.before.clone()), ("after", excerpt.after.clone())]);
+        if change.cause != CacheCause::BreakpointTooFar {
+            rows.extend([("before", excerpt.before.clone()), ("after", excerpt.after.clone())]);
+        }
         if change.messages_lost > 0 {
             let lost = counted(change.messages_lost, "message");
             rows.push(("history", format!("its cache was lost: {lost}")));

@@ -71,6 +71,15 @@ impl<'d> Message<'d> {
         [read_fields(envelope)].into_iter().chain(blocks)
     }
 
+    /// How far its first `blocks` take Claude's search for a cache entry. A run of tool calls, or of
+    /// their results, is one step.
+    pub fn look_back_steps(self, blocks: usize) -> usize {
+        let run = |it: Json<'_>| ["tool_use", "tool_result"].map(|kind| it.get("type").is(kind));
+        let mut runs = Vec::from_iter(self.blocks().take(blocks).map(run));
+        runs.dedup_by(|a, b| a == b && a.contains(&true));
+        runs.len()
+    }
+
     /// The index of each of its [pieces](Self::pieces) that ends at a breakpoint.
     pub fn marked_pieces(self) -> Vec<usize> {
         if !Breakpoint::any_within(self.json) {

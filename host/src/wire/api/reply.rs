@@ -191,11 +191,14 @@ struct Counts {
     written: Option<u64>,
     written_for_hour: Option<u64>,
     output: Option<u64>,
+    /// Some servers count their reasoning here, and not in `output`.
+    total: Option<u64>,
 }
 
 /// What is no count of tokens reads as one that is too large.
 fn count(json: Json<'_>) -> Option<u64> {
-    json.if_set().map(|it| it.as_u64().unwrap_or(u64::MAX))
+    let number = json.if_set()?.raw().parse::<f64>().ok();
+    Some(number.filter(|it| *it >= 0.0 && it.fract() == 0.0).map_or(u64::MAX, |it| it as u64))
 }
 
 pub(crate) struct Reply {
@@ -298,8 +301,9 @@ impl Reply {
             let first = given.peek().copied();
             *known = given.find(|it| *it > 0).or(first).or(*known);
         };
-        let Counts { input, evaluated, cached, written, written_for_hour, output } =
+        let Counts { input, evaluated, cached, written, written_for_hour, output, total } =
             &mut self.counts;
+        read(total, &[usage.get("total_tokens")]);
         read(input, &[usage.get("input_tokens"), usage.get("prompt_tokens")]);
         read(evaluated, &[timings.get("prompt_n")]);
         read(
@@ -421,7 +425,8 @@ impl Reply {
 
     /// Counts that cannot all be true are none.
     pub fn usage(&self) -> Result<Usage, Unreported> {
-        let Counts { input, evaluated, cached, written, written_for_hour, output } = self.counts;
+        let Counts { input, evaluated, cached, written, written_for_hour, output, total } =
+            self.counts;
         let [read, written, written_for_hour, output] =
             [cached, written, written_for_hour, output].map(|it| it.unwrap_or(0));
         let in_cache = read.saturating_add(written);
@@ -436,6 +441,7 @@ impl Reply {
             }
             _ => return Err(Unreported::NoUsage),
         };
+        let output = output.max(total.unwrap_or(0).saturating_sub(input));
         let is_possible = (in_cache.max(1)..=MAX_TOKENS).contains(&input)
             && written_for_hour <= written
             && output <= MAX_TOKENS;

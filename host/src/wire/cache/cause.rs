@@ -18,6 +18,8 @@ keywords! {
         CacheKeyChanged = "cache-key-changed",
         /// The earlier request had a cache breakpoint, and the later has none.
         NoBreakpoint = "no-breakpoint",
+        /// The later request adds so much that no breakpoint finds the earlier one's entry.
+        BreakpointTooFar = "breakpoint-too-far",
         /// A field that the provider writes into the prompt, such as the reasoning effort.
         SettingChanged = "setting-changed",
         /// The same tools in another order.
@@ -59,6 +61,9 @@ impl CacheCause {
             Self::CacheKeyChanged => "send the same prompt_cache_key on every turn",
             Self::NoBreakpoint => {
                 "send a breakpoint on every turn; nothing is read from the cache without one"
+            }
+            Self::BreakpointTooFar => {
+                "Claude looks back 20 blocks from a breakpoint: keep one where the last turn's was, or add fewer blocks at once"
             }
             Self::SettingChanged => {
                 "keep the setting for the whole conversation, or change it seldom"

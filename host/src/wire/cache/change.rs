@@ -6,11 +6,11 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::digests::PrefixDigests;
-use super::prefix::{Place, Prefix};
+use super::prefix::{LOOK_BACK_STEPS, Place, Prefix};
 use super::{CacheCause, CacheChange, CacheExcerpt, RequestPart};
 use crate::base::text::{Difference, line_of, printable};
-use crate::wire::api::Fields;
 use crate::wire::api::reading::{READ_IN_ORDER, Reader};
+use crate::wire::api::{Api, Fields, Message};
 use crate::wire::digest::{Digest, chain};
 use crate::wire::document::Json;
 
@@ -51,7 +51,40 @@ impl Comparison<'_, '_> {
             |it: &CacheChange| it.part == RequestPart::Message && self.earlier_text.is_none();
         let change =
             content.into_iter().chain(self.setting()).min_by_key(|it| (it.place, is_vague(it)));
-        change.map(|it| it.because(self.is_compaction().then_some(CacheCause::Compaction)))
+        match change.map(|it| it.because(self.is_compaction().then_some(CacheCause::Compaction))) {
+            Some(change) if change.place <= self.earlier.cached_to => Some(change),
+            harmless => self.distant_breakpoint().or(harmless),
+        }
+    }
+
+    /// The first breakpoint after the earlier cache's end, if that is too far on to find it.
+    fn distant_breakpoint(self) -> Option<CacheChange> {
+        let Self { earlier, later_text: later, .. } = self;
+        let end = match earlier.cached_to {
+            Place::Message(index, _) => index,
+            Place::End if !earlier.lacks_breakpoint => earlier.messages.len().checked_sub(1)?,
+            _ => return None,
+        };
+        let added = later.messages.get(end + 1..).filter(|_| later.api == Some(Api::Anthropic))?;
+        let steps = |messages: &[Message<'_>]| -> usize {
+            messages.iter().map(|it| it.look_back_steps(usize::MAX)).sum()
+        };
+        if steps(added) < LOOK_BACK_STEPS || !later.has_look_back() {
+            return None;
+        }
+        let mut marks = later.breakpoints();
+        marks.extend(later.is_automatic.then(|| Place::Message(end + added.len(), usize::MAX)));
+        let (before, after) =
+            marks.split_at(marks.partition_point(|it| *it < Place::Message(end, 0)));
+        let Place::Message(index, piece) = *after.first()? else { return None };
+        let (marked, between) = added[..index - end].split_last()?;
+        let place = match before.last() {
+            Some(Place::Message(index, piece)) => Place::Message(*index, piece + 1),
+            _ => Place::Message(0, 0),
+        };
+        let change = CacheChange::new(CacheCause::BreakpointTooFar, place);
+        (steps(between) + marked.look_back_steps(piece) >= LOOK_BACK_STEPS)
+            .then(|| CacheChange { index: Some(later.index_in_body(index)), ..change })
     }
 
     /// Whether something new stands for several messages. A user who goes back and writes another

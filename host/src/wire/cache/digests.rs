@@ -117,10 +117,11 @@ impl PrefixDigests {
         }
     }
 
-    /// Whether a provider that caches only up to a breakpoint leaves its last message out.
-    pub fn leaves_history_unmarked(&self) -> bool {
-        let last = self.messages.len().saturating_sub(1 + usize::from(self.tail_holder.is_some()));
-        self.lacks_breakpoint || self.cached_to < Place::Message(last, 0)
+    /// Whether a provider that caches only up to a breakpoint leaves out a message that `later` repeats.
+    pub fn leaves_history_unmarked(&self, later: &Self) -> bool {
+        let repeated = self.messages.iter().zip(&later.messages).take_while(|(a, b)| a == b);
+        self.lacks_breakpoint
+            || self.cached_to < Place::Message(repeated.count().saturating_sub(1), 0)
     }
 
     /// Roughly the memory that it takes.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::prefix::{Place, Prefix};
+use super::prefix::{LOOK_BACK_STEPS, Place, Prefix};
 use crate::wire::api::Message;
 use crate::wire::api::reading::{OPAQUE_KEYS, Reader};
 use crate::wire::api::reply::Usage;
@@ -23,10 +23,12 @@ const ROUNDING: f64 = ROUNDING_TOKENS as f64;
 const STRETCH_BYTES: usize = 64;
 
 /// A tool, a stretch of the system text or a message. Its size is in bytes that the model reads.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Piece {
     digest: u32,
     size: u32,
+    /// For a message, what it takes of the provider's look-back, if that is limited.
+    steps: u8,
 }
 
 /// Where a cache entry ends: in the piece at `index`, after the part of it that has this digest.
@@ -72,6 +74,24 @@ pub(crate) struct Forecast {
     pub left: Cached,
 }
 
+/// The fewest tokens that a provider caches, and what it rounds their count down to.
+#[derive(Clone, Copy)]
+pub(crate) struct Grain {
+    minimum: u64,
+    block: u64,
+}
+
+impl Grain {
+    /// The model's facts, but for one that the count of `cached` tokens disproves.
+    pub fn of(facts: &ModelFacts, cached: u64) -> Self {
+        let (minimum, block) = (facts.cache_minimum().unwrap_or(0) as u64, facts.cache_block());
+        Self {
+            minimum: if (1..minimum).contains(&cached) { 0 } else { minimum },
+            block: if cached.is_multiple_of(block) { block } else { 1 },
+        }
+    }
+}
+
 impl Shape {
     /// `prefix` is that of `body`. A piece that is in one of `known` is not measured again.
     pub fn of(body: &Body<'_>, prefix: &Prefix<'_>, facts: &ModelFacts, known: &[&Self]) -> Self {
@@ -79,29 +99,37 @@ impl Shape {
             let here = prefix.settings.iter().filter(|it| it.2 == place && !it.1.is_null());
             here.map(|it| text_digest(&it.1.to_string())).fold(0, chain)
         };
-        let measured = |digest: Digest, at: &dyn Fn(&Self) -> usize, measure: &dyn Fn() -> Size| {
-            let digest = digest as u32;
-            let mut same = known.iter().filter_map(|it| it.pieces.get(at(it)).copied());
-            same.find(|it| it.digest == digest)
-                .unwrap_or_else(|| Piece { digest, size: measure().0 })
-        };
-        let unsized_piece = |digest: Digest| Piece { digest: digest as u32, size: 0 };
+        let measured =
+            |digest: Digest, at: &dyn Fn(&Self) -> usize, measure: &dyn Fn() -> Piece| {
+                let digest = digest as u32;
+                let mut same = known.iter().filter_map(|it| it.pieces.get(at(it)).copied());
+                same.find(|it| it.digest == digest).unwrap_or_else(|| Piece { digest, ..measure() })
+            };
+        let unsized_piece = |digest: Digest| Piece { digest: digest as u32, ..Piece::default() };
         let key = prefix.cache_key.as_deref().unwrap_or_default();
         let root = [settings_at(Place::Start), settings_at(Place::Tool(0)), text_digest(key)];
         let mut pieces =
             vec![unsized_piece(root.into_iter().fold(text_digest(&prefix.model), chain))];
         let tools = prefix.tools.iter().zip(1..);
-        pieces
-            .extend(tools.map(|(tool, at)| measured(tool_digest(*tool), &|_| at, &|| tool.read())));
+        pieces.extend(tools.map(|(tool, at)| {
+            measured(tool_digest(*tool), &|_| at, &|| tool.read::<Size>().piece())
+        }));
         pieces.push(unsized_piece(settings_at(Place::System(0))));
         let system_start = pieces.len();
-        let stretch = |text: &[u8]| Piece { digest: xxh3_64(text) as u32, size: text.len() as u32 };
+        let stretch =
+            |text: &[u8]| Piece { digest: xxh3_64(text) as u32, size: text.len() as u32, steps: 0 };
         pieces.extend(prefix.system.as_bytes().chunks(STRETCH_BYTES).map(stretch));
         pieces.push(unsized_piece(settings_at(Place::Message(0, 0))));
-        let history_start = pieces.len();
+        let (history_start, has_look_back) = (pieces.len(), prefix.has_look_back());
         let messages = Vec::from_iter(body.plain_input().into_iter().chain(body.history()));
         pieces.extend(messages.iter().enumerate().map(|(at, message)| {
-            let measure = || Size::list(message.pieces());
+            let measure = || {
+                let steps = if has_look_back { message.look_back_steps(usize::MAX) } else { 0 };
+                Piece {
+                    steps: steps.min(LOOK_BACK_STEPS) as u8,
+                    ..Size::list(message.pieces()).piece()
+                }
+            };
             measured(message_digest(*message), &|it| it.starts[1] + at, &measure)
         }));
 
@@ -149,11 +177,23 @@ impl Shape {
         }
     }
 
-    /// Its tokens, where `other` has `tokens` and differs from it only in some text.
-    pub fn tokens_beside(&self, other: &Self, tokens: u64) -> f64 {
-        // An image has tokens and no size, so the ratio is held to what text can have.
-        let per_byte = (tokens as f64 / other.size.max(1) as f64).clamp(0.125, 1.0);
-        (tokens as f64 + (self.size as f64 - other.size as f64) * per_byte).max(0.0)
+    /// What comes before its history.
+    fn head(&self) -> &[Piece] {
+        &self.pieces[..self.starts[1]]
+    }
+
+    /// The digest of that, unless `earlier` has the same.
+    pub fn new_head(&self, earlier: Option<&Self>) -> Option<Digest> {
+        let digest = || self.head().iter().map(|it| Digest::from(it.digest)).fold(0, chain);
+        earlier.is_none_or(|it| it.head() != self.head()).then(digest)
+    }
+
+    /// Whether one of `breakpoints` looks back as far as `entry`.
+    fn finds(&self, breakpoints: &[Entry], entry: &Entry) -> bool {
+        breakpoints.iter().find(|it| it.size >= entry.size).is_some_and(|next| {
+            let between = self.pieces.iter().take(next.index + 1).skip(entry.index + 1);
+            between.map(|it| usize::from(it.steps)).sum::<usize>() < LOOK_BACK_STEPS
+        })
     }
 
     pub fn size(&self) -> u64 {
@@ -166,7 +206,7 @@ impl Shape {
     }
 
     /// How it fares with `input` tokens, where the cache holds `warm`.
-    pub fn forecast(self: Arc<Self>, input: f64, warm: &[&Cached], facts: &ModelFacts) -> Forecast {
+    pub fn forecast(self: Arc<Self>, input: f64, warm: &[&Cached], grain: Grain) -> Forecast {
         let shared = Vec::from_iter(warm.iter().map(|it| {
             let pairs = self.pieces.iter().zip(&it.shape.pieces);
             (pairs.take_while(|(a, b)| a == b).count(), *it)
@@ -195,11 +235,11 @@ impl Shape {
             };
             entries.extend(earlier.entries.iter().filter(serves));
         }
-        let last = own.last().map_or(0, |it| it.size);
+        entries.sort_by_key(|it: &Entry| it.size);
         let (read, cacheable) = match self.breakpoints {
             Some(_) => {
-                let sizes = entries.iter().map(|it: &Entry| it.size);
-                (sizes.filter(|size| *size <= last).max().unwrap_or(0), last)
+                let found = entries.iter().rfind(|it| self.finds(own, it));
+                (found.map_or(0, |it| it.size), own.last().map_or(0, |it| it.size))
             }
             None => (shared_size, self.size),
         };
@@ -212,7 +252,7 @@ impl Shape {
         entries.dedup();
 
         let left = Cached { shape: self, entries, scale };
-        let (minimum, block) = (facts.cache_minimum().unwrap_or(0), facts.cache_block() as f64);
+        let (minimum, block) = (grain.minimum, grain.block as f64);
         let if_cached = |size| Some(left.tokens_to(size)).filter(|it| *it >= minimum as f64);
         let [read, cacheable] = [read, cacheable].map(|size| if_cached(size).unwrap_or(0.0));
         let read = (read.round() / block).floor() * block;
@@ -227,7 +267,7 @@ fn size_of_all(pieces: &[Piece]) -> u64 {
 /// A message up to its piece `last`. All of it has the message's own digest.
 fn start_of(message: Message<'_>, last: usize) -> Piece {
     let digest = message.pieces().take(last + 1).fold(0, chain) as u32;
-    Piece { digest, size: Size::list(message.pieces().take(last + 1)).0 }
+    Piece { digest, ..Size::list(message.pieces().take(last + 1)).piece() }
 }
 
 impl Cached {
@@ -298,6 +338,12 @@ impl Forecast {
 
 /// The bytes of text that a model reads, which go with its tokens better than those of the JSON.
 struct Size(u32);
+
+impl Size {
+    fn piece(self) -> Piece {
+        Piece { size: self.0, ..Piece::default() }
+    }
+}
 
 impl Reader for Size {
     fn scalar(json: Json<'_>) -> Self {

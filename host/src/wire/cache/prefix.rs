@@ -23,6 +23,9 @@ use crate::wire::system_text::SystemText;
 /// Longer than any model's id. Matching an id takes time by the square of its length.
 const MAX_MODEL_BYTES: usize = 256;
 
+/// Claude finds only an entry that is fewer than so many steps before a breakpoint.
+pub(super) const LOOK_BACK_STEPS: usize = 20;
+
 /// A place in a request. Places sort in the order that a provider reads them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -224,6 +227,11 @@ impl<'a> Prefix<'a> {
     /// However a cloud or a router spells it.
     pub fn is_claude(&self) -> bool {
         ModelId::new(&self.model).is_claude()
+    }
+
+    /// Whether [`LOOK_BACK_STEPS`] is known to hold. Another API's blocks are not those that Claude gets.
+    pub(super) fn has_look_back(&self) -> bool {
+        self.api == Some(Api::Anthropic) && self.is_claude()
     }
 
     /// The kind of breakpoint that its model takes.

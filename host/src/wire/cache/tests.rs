@@ -156,6 +156,26 @@ fn claude_caches_only_to_its_last_breakpoint_in_any_api() {
 }
 
 #[test]
+fn claude_looks_back_twenty_blocks_and_a_run_of_tool_results_is_one() {
+    let cause = |kind: &str, blocks: usize, keeps_mark: bool| {
+        let mark = json!({"type": "text", "text": "Hi.", "cache_control": {}});
+        let user = |content: Value| json!({"role": "user", "content": content});
+        let mut added = vec![json!({"type": kind}); blocks];
+        added[blocks - 1]["cache_control"] = json!({});
+        let first = user(if keeps_mark { json!([mark]) } else { json!("Hi.") });
+        let bodies = [vec![user(json!([mark]))], vec![first, user(added.into())]]
+            .map(|it| json!({"model": "claude-opus-5", "system": "S", "messages": it}));
+        breaks(Api::Anthropic, bodies).map(|it| it.map(|it| it.cause))
+    };
+    assert_eq!(cause("image", 20, false), [Some(CacheCause::BreakpointTooFar); 2]);
+    for (kind, blocks, keeps_mark) in
+        [("image", 19, false), ("image", 20, true), ("tool_result", 40, false)]
+    {
+        assert_eq!(cause(kind, blocks, keeps_mark), [None; 2], "{kind} {blocks}");
+    }
+}
+
+#[test]
 fn the_tool_after_a_removed_one_is_not_blamed() {
     let bodies = [&["a", "b", "c"][..], &["a", "c"]].map(|names| {
         let tools = Value::from_iter(names.iter().map(|name| json!({"name": name})));

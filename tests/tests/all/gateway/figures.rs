@@ -108,6 +108,44 @@ fn claude_with_no_breakpoint_on_its_history_is_told_so_whatever_else_changes() {
 }
 
 #[test]
+fn what_stands_after_the_last_breakpoint_and_is_not_sent_again_is_no_miss() {
+    for is_own_message in [false, true] {
+        let mut session = Session::start("", "", Api::Anthropic, "claude-sonnet-4-6");
+        for (turn, usage) in [claude(900, 0, 3000), claude(900, 3000, 1000)].into_iter().enumerate()
+        {
+            let mut body = session.body.clone();
+            let messages = session.api.messages(&mut session.body);
+            let last = &mut messages.last_mut().unwrap()["content"];
+            let marked = json!({"type": "text", "text": last, "cache_control": {}});
+            let context = json!({"type": "text", "text": format!("Open files: {turn}")});
+            *last = if is_own_message { json!([marked]) } else { json!([marked, context]) };
+            messages.extend(is_own_message.then(|| json!({"role": "user", "content": [context]})));
+            session.send(session.reply(usage));
+            session.api.add_turn(&mut body, REPLY, "More.");
+            session.body = body;
+        }
+        assert!(session.causes().is_empty(), "{:?}", session.causes());
+    }
+}
+
+#[test]
+fn a_turn_that_outruns_the_look_back_is_not_blamed_on_the_provider() {
+    let mut session = Session::start("", "", Api::Anthropic, "claude-sonnet-4-6");
+    session.body["cache_control"] = json!({"type": "ephemeral"});
+    session.turn(claude(0, 0, 3000));
+    (0..9).for_each(|_| session.api.add_turn(&mut session.body, REPLY, "More."));
+    session.turn(claude(0, 0, 4000));
+    assert_eq!(session.causes(), ["breakpoint-too-far"]);
+}
+
+#[test]
+fn reasoning_that_is_only_in_the_total_is_output_and_a_count_may_end_in_point_zero() {
+    let mut session = Session::start("", "", Api::Chat, "acme-1");
+    session.turn(json!({"prompt_tokens": 3000.0, "completion_tokens": 10, "total_tokens": 3510}));
+    assert_eq!(session.rig.status()["traffic"][0]["output-tokens"], 510);
+}
+
+#[test]
 fn a_compaction_is_named_as_one_and_gets_no_advice() {
     let mut session = Session::start("", "", Api::Chat, "acme-1");
     session.user_agent = "opencode/1.19.5";
@@ -185,6 +223,20 @@ fn status_advises_the_flag_and_owns_up_to_a_loss() {
     assert!(session.rig.status()["append-only"]["saved-tokens"].as_i64().unwrap() < 0);
     let text = session.text();
     assert!(text.contains("it cost $") && text.contains("do without `--append-only`"), "{text}");
+}
+
+#[test]
+fn a_server_that_caches_less_than_the_models_minimum_is_believed() {
+    let saved = ["", "models.'gpt-*' = { cache-minimum = 1, cache-block = 1 }"].map(|config| {
+        let mut session = Session::start(config, "", Api::Chat, "gpt-5.4");
+        for (minute, cached) in [(10, 0), (15, 406), (20, 406)] {
+            let system = format!("It is 09:{minute}.\n\n{}", "Work with care.\n".repeat(30));
+            session.api.set_system(&mut session.body, &system);
+            session.turn(chat(600, cached));
+        }
+        session.rig.status()["saved"]["tokens"].as_i64().unwrap()
+    });
+    assert!(saved[0] < 0 && saved[0] == saved[1], "{saved:?}");
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn doubt_lines(cache: &CacheStatus) -> Vec<String> {
     if !cache.unpriced.is_empty() {
         let models = printable(&listed(&cache.unpriced), 200);
         lines.push(format!(
-            "no price for {models}: give `input` and `output` under [prices] in host.toml"
+            "no price for {models}, which the dollars leave out: give `input` and `output` under [prices] in host.toml"
         ));
     }
     if cache.spent.dollars.is_some() {

@@ -39,6 +39,8 @@ enum Habit {
     Clock,
     /// A clock, and each turn is a conversation of its own.
     Commands,
+    /// A clock at the end, and each conversation has two turns.
+    Errands,
     Retrieved,
     Notes,
     /// A line of the system text is another on every third turn.
@@ -47,9 +49,9 @@ enum Habit {
     Unmarked,
 }
 
-const HABITS: [Habit; 7] = {
+const HABITS: [Habit; 8] = {
     use Habit::*;
-    [Steady, Clock, Commands, Retrieved, Notes, Edited, Unmarked]
+    [Steady, Clock, Commands, Errands, Retrieved, Notes, Edited, Unmarked]
 };
 
 /// The same lines for the same seed.
@@ -73,6 +75,7 @@ impl Session {
         match self.habit {
             Habit::Steady | Habit::Unmarked => rules,
             Habit::Clock | Habit::Commands => format!("Time: 09:{turn:02}\n\n{rules}"),
+            Habit::Errands => format!("{rules}\n\nTime: 09:{turn:02}"),
             Habit::Retrieved => {
                 format!("{rules}\n\n<context>\n{}\n</context>", prose(seed + 50 + turn, 6))
             }
@@ -85,9 +88,17 @@ impl Session {
         prose(self.seed + 30 + turn, 2)
     }
 
+    /// The turn that opened the conversation of `turn`.
+    fn first(&self, turn: usize) -> usize {
+        match self.habit {
+            Habit::Commands => turn,
+            Habit::Errands => turn - turn % 2,
+            _ => 0,
+        }
+    }
+
     fn request(&self, turn: usize) -> (&'static str, Value) {
-        let first = if self.habit == Habit::Commands { turn } else { 0 };
-        let said = (first..=turn).flat_map(|it| {
+        let said = (self.first(turn)..=turn).flat_map(|it| {
             let lines = 5 + (self.seed + 7 * it) % 40;
             [("user", prose(self.seed + 10 + it, lines)), ("assistant", self.answer(it))]
         });
@@ -181,7 +192,7 @@ fn figures_match_the_bills(api: Api) {
             for turn in turns.clone() {
                 let mut all = accounts.lock().unwrap();
                 let account = all.entry(key.clone()).or_default();
-                if habit == Habit::Commands {
+                if session.first(turn) == turn {
                     account.open_conversation();
                 }
                 drop(all);
@@ -205,6 +216,11 @@ fn figures_match_the_bills(api: Api) {
     for habit in HABITS {
         let bills = [0, 1, 2, 3].map(|route| &accounts[&key(habit, route)]);
         let direct = bills[3].dollars;
+        // So little is at stake in these that half a block of 128 tokens on each turn shows.
+        let rounding = match (api, habit) {
+            (Api::Responses, Habit::Errands) => TURNS[1].end as f64 * 64.0 * (input - cached) / 1e6,
+            _ => 0.0,
+        };
         for (route, flags) in ROUTES.into_iter().enumerate() {
             let [spent, lost, saved, savable] = reported[&key(habit, route)];
             let bill = bills[route];
@@ -225,10 +241,8 @@ fn figures_match_the_bills(api: Api) {
                 );
                 println!("{line}");
                 // Where an overlay costs about what the flag saves, the rest is too small to be known so well.
-                wrong.extend(
-                    ((said - truth).abs() > (0.05 * truth.abs()).max(0.01 * direct))
-                        .then_some(line),
-                );
+                let allowed = (0.05 * truth.abs()).max(0.01 * direct).max(rounding);
+                wrong.extend(((said - truth).abs() > allowed).then_some(line));
             }
             savings.push((direct - bill.dollars) / direct);
         }

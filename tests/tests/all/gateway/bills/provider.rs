@@ -59,7 +59,7 @@ impl Prompt {
 #[derive(Default)]
 pub struct Account {
     cache: Vec<Prompt>,
-    /// The input of the conversation's previous request.
+    /// The input of the conversation's previous request, up to its last breakpoint.
     previous: usize,
     pub dollars: f64,
     /// What it paid above a read from the cache, for tokens of the previous request.
@@ -98,7 +98,9 @@ impl Account {
         let counts = [input - cached - written, cached, written, OUTPUT];
         self.dollars +=
             counts.iter().zip(PRICES).map(|(n, price)| *n as f64 * price).sum::<f64>() / 1e6;
-        let missed = std::mem::replace(&mut self.previous, input).min(input).saturating_sub(cached);
+        let readable = if written > 0 { last_breakpoint } else { input };
+        let missed =
+            std::mem::replace(&mut self.previous, readable).min(input).saturating_sub(cached);
         let missed_price = if written > 0 { PRICES[2] } else { PRICES[0] };
         // Less is the provider's rounding, and no miss.
         if missed > 128 {
