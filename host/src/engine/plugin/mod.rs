@@ -147,7 +147,7 @@ impl Parsed {
         let mut manifest = Manifest::parse(&outline.manifest_text(bytes)?)?;
         manifest.source = String::new();
         outline.check_interfaces()?;
-        let body = Body::Component { outline, program: OnceVerdict::new() };
+        let body = Body::Component { outline, program: Box::new(OnceVerdict::new()) };
         Ok(Self { manifest, body, tool_notes: ToolNotes::default() })
     }
 }
@@ -161,7 +161,7 @@ impl std::ops::Deref for Plugin {
 }
 
 enum Body {
-    Component { outline: Outline, program: OnceVerdict<Program> },
+    Component { outline: Outline, program: Box<OnceVerdict<Program>> },
     Markdown(Markdown),
 }
 
@@ -314,7 +314,7 @@ impl Plugin {
     pub(crate) fn uncompiled(&self) -> Self {
         let body = match &self.body {
             Body::Component { outline, .. } => {
-                Body::Component { outline: outline.clone(), program: OnceVerdict::new() }
+                Body::Component { outline: outline.clone(), program: Box::new(OnceVerdict::new()) }
             }
             Body::Markdown(text) => Body::Markdown(text.clone()),
         };
