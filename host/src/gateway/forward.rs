@@ -16,7 +16,7 @@ use super::diagnosis::{Sent, unblocked};
 use super::exchange::{Exchange, PendingTurn, Stage};
 use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;
-use super::relay::{Fallback, Outgoing, Relay, ReplyKind, pass_on, shutting_down};
+use super::relay::{Fallback, FellBack, Outgoing, Relay, ReplyKind, pass_on, shutting_down};
 use super::route::Route;
 use super::savings::Estimate;
 use super::stats::{Branch, Event, Treatment};
@@ -113,7 +113,8 @@ impl Gateway {
         };
         headers.problems.extend(answer.as_ref().err().map(Error::code));
         let mut response = answer.unwrap_or_else(refuse);
-        headers.problems.extend(response.extensions_mut().remove::<Code>());
+        let has_fallen_back = response.extensions().get::<FellBack>().is_some();
+        headers.problems.extend(has_fallen_back.then_some(Code::THINKING_DROPPED));
         headers.write(response.headers_mut());
         response
     }

@@ -47,6 +47,10 @@ pub(crate) struct Fallback {
     pub header: Option<(HeaderName, HeaderValue)>,
 }
 
+/// Marks a response that answers the [`Fallback`].
+#[derive(Clone)]
+pub(crate) struct FellBack;
+
 impl Outgoing {
     pub fn unchanged(body: Bytes) -> Self {
         Self { body, header: None, asked: None, expected: ReplyKind::Opaque, fallback: None }
@@ -112,7 +116,7 @@ impl Relay {
             }
         };
         if has_dropped {
-            response.extensions_mut().insert(Code::THINKING_DROPPED);
+            response.extensions_mut().insert(FellBack);
         }
         Ok(response)
     }
