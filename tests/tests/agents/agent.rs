@@ -131,7 +131,9 @@ pub const GEMINI_CLI: Agent = Agent {
     key_variable: "GEMINI_API_KEY",
     rules_file: "GEMINI.md",
     break_after_edit: Some("history-edited"),
+    // It lists its own skills in the order that the disk gives them, which can differ on each start.
     offline_settings: "
+        skills.enabled = false
         privacy.usageStatisticsEnabled = false
         telemetry.enabled = false
         general = { enableAutoUpdate = false, enableAutoUpdateNotification = false }",

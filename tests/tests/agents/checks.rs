@@ -83,7 +83,9 @@ pub fn status_and_diff_find_the_same_breaks(story: &Story) {
     assert_eq!(diffed, expected, "the breaks that `host diff` finds");
 
     let status = story.setup.status();
-    let breaks = status["cache"]["breaks"].as_array().unwrap();
+    let mut breaks = status["cache"]["breaks"].as_array().unwrap().clone();
+    // The stand-in has no cache, and on Gemini's API its silence means that nothing was read.
+    breaks.retain(|it| it["cause"] != "evicted" || story.agent.client != "gemini-cli");
     let reported =
         breaks.iter().rev().map(|it| (it["request"].as_u64().unwrap(), it["cause"].clone()));
     assert_eq!(reported.collect::<Vec<_>>(), diffed, "{breaks:#?}");
