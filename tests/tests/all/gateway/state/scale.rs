@@ -40,6 +40,6 @@ fn ten_thousand_conversations_with_a_long_system_text_stay_within_the_bound() {
     let kept = server.get("/api/cache").json()["conversations"].as_u64().unwrap();
     let peak = server.peak_memory_kib() / 1024;
     println!("{kept} are kept, in {idle} MiB when idle and {peak} MiB at the peak");
-    // The guide allows twice one credential's 64 MiB, and the recent bodies have 32.
-    assert!(kept > 3000 && peak - idle < 2 * 64 + 32);
+    // The guide allows twice one credential's 64 MiB, and gives 64 to recent bodies and 32 to estimates.
+    assert!(kept > 3000 && peak - idle < 2 * 64 + 64 + 32);
 }
