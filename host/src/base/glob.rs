@@ -3,6 +3,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobSet};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,13 +36,6 @@ impl PartialEq for Pattern {
 }
 
 impl Patterns {
-    /// For tables whose keys are globs.
-    pub fn keyed<T>(
-        tables: impl IntoIterator<Item = (String, T)>,
-    ) -> Result<Vec<(Self, T)>, String> {
-        tables.into_iter().map(|(glob, table)| Ok((vec![glob].try_into()?, table))).collect()
-    }
-
     pub fn matches(&self, model: &ModelId) -> bool {
         let fits_path = |path| self.0.iter().any(|it| it.glob.contains('/') && it.fits(path));
         model.names().any(|name| self.fits(name)) || model.paths().any(fits_path)
@@ -72,6 +66,33 @@ impl Pattern {
                 matcher.as_ref().is_some_and(|matcher| matcher.is_match(text))
             }
         }
+    }
+}
+
+/// Tables whose keys are globs of model ids, in the order in which they were written.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "IndexMap<String, T>")]
+#[schemars(inline)]
+pub(crate) struct ByModel<T>(Vec<(Patterns, T)>);
+
+impl<T> ByModel<T> {
+    /// The tables that match any of `ids`.
+    pub fn matching(&self, ids: &[&ModelId]) -> impl Iterator<Item = &T> {
+        let tables = self.0.iter().filter(|(glob, _)| ids.iter().any(|id| glob.matches(id)));
+        tables.map(|(_, table)| table)
+    }
+
+    pub fn globs(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|(patterns, _)| patterns.globs())
+    }
+}
+
+impl<T> TryFrom<IndexMap<String, T>> for ByModel<T> {
+    type Error = String;
+
+    fn try_from(tables: IndexMap<String, T>) -> Result<Self, String> {
+        let tables = tables.into_iter().map(|(glob, table)| Ok((vec![glob].try_into()?, table)));
+        tables.collect::<Result<_, _>>().map(Self)
     }
 }
 

@@ -5,14 +5,13 @@ use std::num::NonZeroU32;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::api::{Api, Caching, FieldPath, ThinkingField};
 use super::hint::{Effort, Hint};
 use crate::base::diagnostic::Code;
-use crate::base::glob::Patterns;
+use crate::base::glob::ByModel;
 use crate::base::layered::layered;
 use crate::base::model_id::ModelId;
 use crate::base::parse::from_toml;
@@ -22,7 +21,7 @@ use crate::base::words::words;
 #[serde(rename_all = "kebab-case")]
 struct Table {
     as_of: String,
-    models: ModelOverrides,
+    models: ByModel<ModelFacts>,
 }
 
 static BUILT_IN: LazyLock<Table> = LazyLock::new(|| {
@@ -51,19 +50,6 @@ impl TryFrom<f64> for Temperature {
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
         (0.0..=2.0).contains(&number).then_some(Self(number)).ok_or("expected a number from 0 to 2")
-    }
-}
-
-/// Facts about models, by glob of their ids. For each key, the first table that has it wins.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(try_from = "IndexMap<String, ModelFacts>")]
-pub(crate) struct ModelOverrides(Vec<(Patterns, ModelFacts)>);
-
-impl TryFrom<IndexMap<String, ModelFacts>> for ModelOverrides {
-    type Error = String;
-
-    fn try_from(tables: IndexMap<String, ModelFacts>) -> Result<Self, String> {
-        Patterns::keyed(tables).map(Self)
     }
 }
 
@@ -133,13 +119,11 @@ layered! {
 
 impl ModelFacts {
     /// `aliases` and `overrides` are the operator's, whose tables may also name an alias.
-    pub fn of(model: &str, aliases: &BTreeMap<String, String>, overrides: &ModelOverrides) -> Self {
+    pub fn of(model: &str, aliases: &BTreeMap<String, String>, overrides: &ByModel<Self>) -> Self {
         let (id, unaliased) = (ModelId::with_aliases(model, aliases), ModelId::new(model));
-        let own = overrides.0.iter();
-        let own = own.filter(|(glob, _)| glob.matches(&id) || glob.matches(&unaliased));
-        let ours = BUILT_IN.models.0.iter().filter(|(glob, _)| glob.matches(&id));
         let by_id = Self { is_claude: Some(id.is_claude()), ..Self::default() };
-        own.chain(ours).map(|(_, facts)| facts).fold(by_id, Self::or)
+        let own = overrides.matching(&[&id, &unaliased]).fold(by_id, Self::or);
+        BUILT_IN.models.matching(&[&id]).fold(own, Self::or)
     }
 
     /// The same with a plugin's table. Its `apis` limit that table alone.
@@ -283,7 +267,7 @@ impl ModelFacts {
 
 /// The globs of the models that our table knows.
 pub(crate) fn known_globs() -> impl Iterator<Item = &'static str> {
-    BUILT_IN.models.0.iter().flat_map(|(patterns, _)| patterns.globs())
+    BUILT_IN.models.globs()
 }
 
 /// The month that our table is of.

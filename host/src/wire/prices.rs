@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::api::reply::Usage;
 use crate::base::diagnostic::Code;
-use crate::base::glob::Patterns;
+use crate::base::glob::ByModel;
 use crate::base::layered::layered;
 use crate::base::model_id::ModelId;
 use crate::base::parse::from_toml;
@@ -58,7 +57,7 @@ layered! {
     /// US dollars for a million tokens. A model has a price once `input` and `output` are known.
     #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
     #[serde(deny_unknown_fields)]
-    struct Price {
+    pub(crate) struct Price {
         /// Input that is neither read from the cache nor written to it.
         input: Option<Dollars>,
         /// Input that is read from the cache. Default: `input`.
@@ -66,19 +65,6 @@ layered! {
         /// Input that is written to the cache. Default: `input`.
         written: Option<Dollars>,
         output: Option<Dollars>,
-    }
-}
-
-/// Prices, by glob of the models' ids. For each key, the first table that has it wins.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(try_from = "IndexMap<String, Price>")]
-pub(crate) struct PriceOverrides(Vec<(Patterns, Price)>);
-
-impl TryFrom<IndexMap<String, Price>> for PriceOverrides {
-    type Error = String;
-
-    fn try_from(tables: IndexMap<String, Price>) -> Result<Self, String> {
-        Patterns::keyed(tables).map(Self)
     }
 }
 
@@ -91,12 +77,10 @@ pub(crate) struct Prices {
 
 impl Prices {
     /// `aliases` and `overrides` are the operator's, whose tables may also name an alias.
-    pub fn of(model: &str, aliases: &BTreeMap<String, String>, overrides: &PriceOverrides) -> Self {
+    pub fn of(model: &str, aliases: &BTreeMap<String, String>, overrides: &ByModel<Price>) -> Self {
         let (id, unaliased) = (ModelId::with_aliases(model, aliases), ModelId::new(model));
-        let own = overrides.0.iter();
-        let own = own.filter(|(glob, _)| glob.matches(&id) || glob.matches(&unaliased));
         Self {
-            own: own.map(|(_, price)| price).fold(Price::default(), Price::or),
+            own: overrides.matching(&[&id, &unaliased]).fold(Price::default(), Price::or),
             tiers: id.names().find_map(|name| TIERS.get(undated(name))).map_or(&[], Vec::as_slice),
         }
     }

@@ -19,13 +19,15 @@ use serde::Deserialize;
 
 use crate::base::diagnostic::{Code, Error, Result};
 use crate::base::files::{Location, ReadLog, input_name, too_large};
-use crate::base::glob::Patterns;
+use crate::base::glob::{ByModel, Patterns};
 use crate::base::keyword::keywords;
 use crate::base::layered::layered;
 use crate::base::parse::from_toml;
 use crate::base::text::{VARIABLE_HINT, has_variable};
 use crate::engine::request::{Facts, Personality};
 use crate::wire::api::FieldName;
+use crate::wire::models::ModelFacts;
+use crate::wire::prices::Price;
 pub(crate) use limits::{CompileBudget, Limits};
 pub(crate) use part::Part;
 pub(crate) use trust::TrustConfig;
@@ -58,8 +60,10 @@ pub(crate) struct Config {
     pub sections: SectionsConfig,
     pub facts: Facts,
     pub limits: Limits,
-    pub models: crate::wire::models::ModelOverrides,
-    pub prices: crate::wire::prices::PriceOverrides,
+    /// Facts about models, by glob of their ids. For each key, the first table that has it wins.
+    pub models: ByModel<ModelFacts>,
+    /// Prices, by glob of the models' ids. For each key, the first table that has it wins.
+    pub prices: ByModel<Price>,
     pub trust: TrustConfig,
     pub server: server::ServerConfig,
     pub gateway: gateway::GatewayConfig,

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::{Api, Breakpoint, Caching, Content};
-use crate::base::glob::Patterns;
+use crate::base::glob::ByModel;
 use crate::base::keyword::keywords;
 use crate::base::model_id::ModelId;
 use crate::wire::document::Json;
@@ -31,11 +30,8 @@ const THINKING_SWITCHES: [FieldPath; 8] = [
 ];
 
 /// The values that settings have when they are left out, by glob of model ids.
-static MODEL_DEFAULTS: LazyLock<Vec<(Patterns, Map<String, Value>)>> = LazyLock::new(|| {
-    let tables: IndexMap<_, _> =
-        toml::from_str(include_str!("defaults.toml")).expect("the table is valid");
-    Patterns::keyed(tables).expect("its globs are valid")
-});
+static MODEL_DEFAULTS: LazyLock<ByModel<Map<String, Value>>> =
+    LazyLock::new(|| toml::from_str(include_str!("defaults.toml")).expect("the table is valid"));
 
 /// The keys that lead from the top of a request to one field.
 pub(crate) type FieldPath = &'static [&'static str];
@@ -352,8 +348,7 @@ impl Setting {
 
     fn default_for(&self, model: &ModelId) -> Option<&'static Value> {
         let name = self.name();
-        let mut tables = MODEL_DEFAULTS.iter();
-        tables.find_map(|(glob, defaults)| defaults.get(&name).filter(|_| glob.matches(model)))
+        MODEL_DEFAULTS.matching(&[model]).find_map(|defaults| defaults.get(&name))
     }
 }
 
