@@ -1,20 +1,20 @@
 //! The one aggregate of finished requests. `host status`, the metrics and the page all read it.
 
 mod advice;
-mod conversations;
 mod event;
+mod log;
 pub(crate) mod metrics;
 mod variants;
 
 use std::collections::BTreeMap;
 
-use super::status::{CacheBreak, CacheStatus, TrafficStatus, Unknown, seconds_since_1970};
+pub(crate) use self::log::{ConversationLog, ConversationTurns, LogLists, LogQuery};
+use super::status::{Amount, CacheBreak, CacheStatus, TrafficStatus, Unknown, seconds_since_1970};
 use crate::base::sync::Mutex;
 use crate::wire::api::reply::{Unreported, Usage};
 use crate::wire::prices::table_credit;
 use advice::Losses;
 pub(crate) use advice::UPDATE_CAUSE;
-pub(crate) use conversations::{ConversationLog, ConversationTurns, LogLists, LogQuery};
 pub(crate) use event::{
     Attempt, Branch, Caller, Event, ReplyFigures, RetryOutcome, Treatment, TurnFigures,
 };
@@ -57,8 +57,9 @@ impl Stats {
             conversation: branch.conversation.label(),
             request: event.number,
         });
+        let spent = event.spent();
         let mut totals = self.0.lock();
-        count_in_row(totals.row(&event.caller), event);
+        count_in_row(totals.row(&event.caller), event, spent);
         if let Some(miss) = miss {
             totals.losses.count(&event.caller.client, miss);
         }
@@ -67,7 +68,7 @@ impl Stats {
         }
         count_overall(&mut totals.status, event);
         totals.variants.count(event);
-        totals.log.add(event, cache_break.as_ref());
+        totals.log.add(event, spent, cache_break.as_ref());
         if let Some(latest) = cache_break {
             totals.status.breaks.insert(0, latest);
             totals.status.breaks.truncate(MAX_BREAKS);
@@ -165,7 +166,7 @@ fn count_overall(status: &mut CacheStatus, event: &Event) {
     }
 }
 
-fn count_in_row(row: &mut TrafficStatus, event: &Event) {
+fn count_in_row(row: &mut TrafficStatus, event: &Event, spent: Amount) {
     for attempt in event.attempts() {
         row.requests += 1;
         if let Some(error) = &attempt.error {
@@ -181,7 +182,7 @@ fn count_in_row(row: &mut TrafficStatus, event: &Event) {
             row.hit_rate = is_reported.then(|| row.cached_tokens as f64 / row.input_tokens as f64);
         }
     }
-    row.spent += event.spent();
+    row.spent += spent;
     if row.user_agents.len() < MAX_USER_AGENTS {
         row.user_agents.extend(event.user_agent.clone());
     }
