@@ -39,9 +39,11 @@ fn a_reply_says_which_plugins_applied_and_why_none_did() {
         ["other", "", "no-plugin-applied"]
     );
     assert_eq!(told(api, Script::head(400, &[]), "x", "{"), ["other", "", "invalid-body"]);
-    rig.dir
-        .run(&format!("status --url {}", rig.server.url))
-        .prints(&["section-replaced x6", "429 x6"]);
+    let status =
+        rig.dir.run(&format!("status --url {}", rig.server.url)).prints(&["429 x6"]).stdout;
+    let column = |text| status.lines().find_map(|line| line.find(text)).unwrap();
+    assert_eq!(column("section-replaced x6"), column("PROBLEMS"));
+    assert_eq!(column("no-plugin-applied x1"), column("NO OVERLAY"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::base::diagnostic::Code;
 use crate::base::text::{counted, printable};
 use crate::cli::table::{Cell, table};
 use crate::engine::config::variants::DEFAULT_VARIANT;
@@ -12,6 +13,8 @@ use crate::gateway::status::{
 };
 
 const BREAKS_SHOWN: usize = 3;
+/// These say why a request got no overlay when nothing was wrong.
+const NO_OVERLAY: [Code; 2] = [Code::NO_PLUGIN_APPLIED, Code::SIDE_CALL];
 
 pub fn summary(cache: &CacheStatus, verbose: bool) -> String {
     let CacheStatus { input_tokens, cached_tokens, written_tokens, .. } = cache;
@@ -180,13 +183,15 @@ fn traffic_table(traffic: &[TrafficStatus]) -> String {
             row.breaks.to_string(),
             row.rebilled_tokens.to_string(),
         ];
-        let notes = [tally(&row.errors), tally(&row.problems), listed(&row.user_agents)];
+        let is_bare = |(code, _): &(String, u64)| NO_OVERLAY.iter().any(|it| it.as_str() == code);
+        let (bare, problems) = row.problems.clone().into_iter().partition(is_bare);
+        let notes = [tally(&row.errors), tally(&problems), tally(&bare), listed(&row.user_agents)];
         let names = [&row.upstream, &row.client, &row.model].map(Cell::text);
         names.into_iter().chain(figures.map(Cell::number)).chain(notes.map(Cell::text)).collect()
     };
     let figures = ["REQUESTS", "SPENT", "CACHED", "BREAKS", "RE-BILLED"];
-    let headings =
-        [&["UPSTREAM", "CLIENT", "MODEL"], &figures[..], &["ERRORS", "PROBLEMS", "USER AGENT"]];
+    let notes = ["ERRORS", "PROBLEMS", "NO OVERLAY", "USER AGENT"];
+    let headings = [&["UPSTREAM", "CLIENT", "MODEL"], &figures[..], &notes];
     let mut rows = Vec::from_iter(traffic);
     rows.sort_by_key(|row| Reverse(row.spent.rank()));
     table(&headings.concat(), rows.into_iter().map(row).collect())
