@@ -74,6 +74,12 @@ test("an error has its code and hint", async () => {
   }
 });
 
+test("an option's error spells it as the program does", () => {
+  const unknown = /`apendOnly`.*`openclawConfig`.*`cacheDir`.*`appendOnly`/;
+  assert.throws(() => new Host({ apendOnly: true }), { message: unknown });
+  assert.throws(() => new Host({ cacheDir: 1 }), { message: /^cacheDir: / });
+});
+
 test("an argument of the wrong type is named", async () => {
   for (const [name, call] of [
     ["options", () => new Host("plugins")],

@@ -40,17 +40,26 @@ function jsonOf(value) {
   });
 }
 
+/** The options that the native module spells in another way. */
+const NATIVE_NAMES = new Map([
+  ["appendOnly", "append-only"],
+  ["cacheDir", "cache-dir"],
+  ["openclawConfig", "openclaw-config"],
+]);
+
 function open(options) {
-  const kebab = (name) => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
-  const named = Object.entries(options).map(([name, value]) => [kebab(name), value]);
+  const named = Object.entries(options).map(([name, it]) => [NATIVE_NAMES.get(name) ?? name, it]);
   const compiler = join(__dirname, "prompt-host");
   const json = reading("options", () => jsonOf({ ...Object.fromEntries(named), compiler }));
   try {
     return new native.Host(json);
   } catch (error) {
-    throw error.message.startsWith("{")
-      ? new PromptHostError(JSON.parse(error.message).error)
-      : error;
+    if (!error.message.startsWith("{")) throw error;
+    const found = JSON.parse(error.message).error;
+    for (const [ours, theirs] of NATIVE_NAMES) {
+      found.message = found.message.replace(new RegExp(`(?<=^|\`)${theirs}(?=[:\`])`, "g"), ours);
+    }
+    throw new PromptHostError(found);
   }
 }
 
