@@ -4,6 +4,7 @@
 mod command_line;
 mod formats;
 mod formats_0_2;
+mod formats_0_3;
 mod lock_format_2;
 mod machine;
 
