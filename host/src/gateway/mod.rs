@@ -44,7 +44,7 @@ use diagnosis::RecentBodies;
 pub(crate) use fuzz::fuzz_event_stream;
 pub(crate) use headers::{PROBLEM_HEADER, set_list};
 pub(crate) use options::GatewayOptions;
-pub(crate) use route::{is_gateway_path, likeliest_api, route_patterns};
+pub(crate) use route::{is_gateway_path, keep_upload_on_route, likeliest_api, route_patterns};
 use savings::Caches;
 #[cfg(all(any(test, fuzzing), any(feature = "sqlite", feature = "redis")))]
 pub(crate) use state::fuzz_stored_entry;

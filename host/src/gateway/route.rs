@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use axum::http::Method;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method};
 
 use super::headers::{asks_for_websocket, is_signed};
 use super::upstream::{Outbound, Upstream};
@@ -16,6 +16,8 @@ use crate::wire::api::{Api, Endpoint, RequestPath, may_call_model};
 
 /// Google serves a request as if it had the method in this header.
 const METHOD_OVERRIDE: &str = "x-http-method-override";
+/// Where Google tells a client to send a file's bytes.
+const UPLOAD_URL: &str = "x-goog-upload-url";
 const MAX_PATH_CHARS: usize = 120;
 /// A segment such as `resp_8f3a91c2d7` is an id if it has at least this much after its `_`.
 const MIN_ID_CHARS: usize = 10;
@@ -70,10 +72,6 @@ impl Upstreams {
         // Ollama's command sends this first, to see whether its server is up.
         let is_served = is_forwarded(rest) || (rest.is_empty() && head.method == Method::HEAD);
         let found = self.0.iter().find(|it| it.name == name && (is_served || it.serves_any_path));
-        // For an upload's second request, Google's clients keep only their base URL's host and port.
-        let is_upload = name == DEFAULT_UPSTREAM && rest.starts_with("upload/");
-        let takes_it = |it: &&Arc<Upstream>| is_upload && it.serves_any_path && it.name == "google";
-        let found = found.or_else(|| self.0.iter().find(takes_it));
         let upstream = found.ok_or_else(|| {
             let hint = "`--upstream` is served at /v1, and `[upstreams.NAME]` at /to/NAME/v1";
             let message = format!("no upstream serves {}", printable(shown_path(head), 200));
@@ -87,6 +85,22 @@ impl Upstreams {
             upstream: Arc::clone(upstream),
             endpoint: posted_path(head).and_then(Endpoint::of),
         })
+    }
+}
+
+/// Google's libraries send a file to their base URL's host, at the path that the reply names. Without
+/// `/to/NAME` in that path, the file and the key would go to the default upstream.
+pub(crate) fn keep_upload_on_route(head: &Parts, reply: &mut HeaderMap) {
+    let sent = |name| head.headers.get(name)?.to_str().ok();
+    let url = reply.get(UPLOAD_URL).and_then(|url| {
+        let (name, _) = head.uri.path().strip_prefix("/to/")?.split_once('/')?;
+        sent("x-goog-api-client").filter(|client| client.contains("google-genai-sdk/"))?;
+        let (_, rest) = url.to_str().ok()?.split_once("/upload/v")?;
+        let scheme = sent("x-forwarded-proto").filter(|it| *it == "https").unwrap_or("http");
+        format!("{scheme}://{}/to/{name}/upload/v{rest}", sent("host")?).try_into().ok()
+    });
+    if let Some(url) = url {
+        reply.insert(UPLOAD_URL, url);
     }
 }
 

@@ -13,7 +13,9 @@ use super::error::{HttpError, error_response};
 use super::service::Service;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::engine::host::Host;
-use crate::gateway::{Codings, Renderer, is_gateway_path, likeliest_api, route_patterns};
+use crate::gateway::{
+    Codings, Renderer, is_gateway_path, keep_upload_on_route, likeliest_api, route_patterns,
+};
 use crate::wire::api::reply::ErrorReply;
 use crate::wire::api::{Endpoint, RequestPath};
 
@@ -53,7 +55,10 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
             Some(codings) => service.decode_body(body, codings).await?,
             None => body.into(),
         };
-        Ok(gateway.forward(&*service, &head, route, payload, |error| refusal(&head, &error)).await)
+        let refuse = |error| refusal(&head, &error);
+        let mut response = gateway.forward(&*service, &head, route, payload, refuse).await;
+        keep_upload_on_route(&head, response.headers_mut());
+        Ok(response)
     };
     forwarding.await.unwrap_or_else(|error| refusal(&head, &error))
 }

@@ -100,6 +100,27 @@ fn googles_and_ollamas_paths_go_whole_to_the_url_less_its_version() {
 }
 
 #[test]
+fn an_upload_stays_with_the_upstream_that_began_it() {
+    let (dir, google, other) = (Scratch::new(), Upstream::start(), Upstream::start());
+    dir.write("host.toml", format!("upstreams.gemini.url = '{}/v1'", google.url));
+    let server = dir.serve(&format!("--upstream {}/v1", other.url));
+    let path = "/upload/v1beta/files?upload_id=1";
+    let own = format!("{}{path}", google.url);
+    let begin = |client| {
+        google.then(Script::head(200, &[("x-goog-upload-url", &own)]));
+        let headers = [("x-goog-api-client", client)];
+        let reply = server.send("POST", "/to/gemini/upload/v1beta/files", &headers, "{}");
+        google.take_one();
+        reply.header("x-goog-upload-url").to_owned()
+    };
+    let url = begin("google-genai-sdk/2.32.0 gl-node/v24");
+    server.send("POST", url.strip_prefix(&server.url).unwrap(), &[], "A file.").has_status(418);
+    assert_eq!((google.take_one().target, other.take().len()), (format!("POST {path}"), 0));
+    // Any other client goes straight to the address that it is given.
+    assert_eq!(begin("other"), own);
+}
+
+#[test]
 fn the_guards_stand_before_every_forwarded_path() {
     let rig = Rig::start_in(Scratch::new(), "", &[("PROMPT_HOST_TOKEN", "ours")]);
     let token = ("x-prompt-host-token", "ours");

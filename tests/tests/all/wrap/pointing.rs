@@ -94,11 +94,6 @@ fn any_path_under_a_base_url_goes_on() {
     }
     rig.run("OLLAMA_HOST=URL/a", "-- agent", "$OLLAMA_HOST", "/api/new");
     assert_eq!(rig.upstream.take_one().target, "POST /a/api/new");
-
-    // Google's JavaScript client drops the base URL's path here.
-    let (origin, upload) = ("${GOOGLE_GEMINI_BASE_URL%/to/*}", "/upload/v1beta/files?upload_id=1");
-    rig.run("GOOGLE_GEMINI_BASE_URL=URL/", "-- agent", origin, upload);
-    assert_eq!(rig.upstream.take_one().target, format!("POST {upload}"));
 }
 
 #[test]
