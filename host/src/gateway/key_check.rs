@@ -1,8 +1,10 @@
 //! For an upstream that `host wrap` chose by default. The program may have had another provider in
-//! mind, so a request goes on only if its keys show that they are this provider's.
+//! mind, so a request goes on only if its keys show that they are this provider's. Any header may
+//! hold a key, so only those that the providers are known to take go with it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -26,6 +28,11 @@ const OPENAI_AUDIENCE: &str = "\"https://api.openai.com/";
 const ANTHROPIC_LOGIN: &str = "/v1/oauth/token";
 /// These cover the providers' own headers, and those of routers, such as `Helicone-Auth`.
 const KEY_HEADER_ENDINGS: [&str; 4] = ["auth", "authorization", "api-key", "apikey"];
+/// The starts of the other headers' names that HTTP, the providers and their own agents define.
+const KNOWN_HEADERS: &str = "accept content- cache-control if- range user-agent idempotency-key \
+    traceparent x-request-id x-client-request-id x-stainless- anthropic- x-anthropic- x-app x-claude- \
+    openai- x-openai- chatgpt- x-codex- originator session-id thread-id version x-session- x-goog- \
+    x-gemini- x-server-timeout x-http-method-override http-referer x-title x-openrouter-";
 
 pub(crate) struct KeyCheck {
     host: String,
@@ -49,22 +56,27 @@ impl KeyCheck {
         }
     }
 
-    pub fn allow(&self, head: &Parts) -> Result<()> {
-        let headers = head.headers.iter().filter_map(|(name, value)| {
-            let is_key = KEY_HEADER_ENDINGS.iter().any(|it| name.as_str().ends_with(it));
-            is_key.then(|| String::from_utf8_lossy(value.as_bytes()))
-        });
-        let parameters = head.uri.query().unwrap_or_default().split('&').filter_map(|pair| {
+    /// Gives those of `sent`, the headers for the upstream, that may go there.
+    pub fn allow(&self, head: &Parts, sent: &HeaderMap) -> Result<HeaderMap> {
+        let is_key = |name: &str| KEY_HEADER_ENDINGS.iter().any(|it| name.ends_with(it));
+        let headers = head.headers.iter().filter(|(name, _)| is_key(name.as_str()));
+        let headers = headers.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()));
+        let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
+        let parameters = query.split('&').filter_map(|pair| {
             let (name, value) = pair.split_once('=')?;
             CREDENTIAL_PARAMETERS.contains(&name).then_some(value.into())
         });
         let keys = Vec::from_iter(headers.chain(parameters).filter(|it| !it.is_empty()));
-        let is_login =
-            self.provider == Some("anthropic") && head.uri.path().ends_with(ANTHROPIC_LOGIN);
-        // With no key, a prompt may have been meant for a server of the user's own.
-        let is_vouched_for = !keys.is_empty() || head.method.is_safe() || is_login;
+        let is_login = self.provider == Some("anthropic") && path.ends_with(ANTHROPIC_LOGIN);
+        // Google's Python client sends a file with no key, under the id that the upstream gave it.
+        let is_upload = path.contains("/upload/") && query.contains("upload_id=");
+        // With no key, a body or a query may have been meant for a server of the user's own.
+        let says_nothing = head.method.is_safe() && query.is_empty();
+        let is_vouched_for = !keys.is_empty() || says_nothing || is_login || is_upload;
         if is_vouched_for && keys.iter().all(|it| self.is_own(it)) {
-            return Ok(());
+            let is_known = |name: &str| KNOWN_HEADERS.split(' ').any(|it| name.starts_with(it));
+            let kept = sent.iter().filter(|it| is_key(it.0.as_str()) || is_known(it.0.as_str()));
+            return Ok(kept.map(|(name, value)| (name.clone(), value.clone())).collect());
         }
         self.has_refused.store(true, Ordering::Relaxed);
         Err(Error::new(Code::FOREIGN_KEY, self.message()))

@@ -86,7 +86,10 @@ impl Upstream {
 
     /// Only `path`, which has no leading `/`, and the query come from the client.
     pub fn prepare(&self, head: &Parts, path: &str, token: Option<&str>) -> Result<Outbound> {
-        self.key_check.as_ref().map_or(Ok(()), |check| check.allow(head))?;
+        let mut headers = request_headers(&head.headers, token);
+        if let Some(check) = &self.key_check {
+            headers = check.allow(head, &headers)?;
+        }
         let base = self.base.path().trim_end_matches('/');
         let unversioned =
             base.rsplit_once('/').filter(|it| VERSIONS.contains(&it.1)).map(|it| it.0);
@@ -121,7 +124,7 @@ impl Upstream {
             connections: Arc::clone(&self.connections),
             method: head.method.clone(),
             url,
-            headers: request_headers(&head.headers, token),
+            headers,
         })
     }
 }

@@ -274,6 +274,30 @@ fn an_operators_profile_counts_only_from_a_file_that_was_named() {
 }
 
 #[test]
+fn a_default_upstream_gets_nothing_that_could_be_another_partys_key() {
+    let rig = Rig::new();
+    let profile = "[clients.mine.wrap]\ncommands = ['mine']\n[[clients.mine.wrap.routes.acme]]\n\
+        default-upstream = 'URL/v1'\nown-keys = ['own']\nargs = ['<url>']";
+    script(&rig.write("host.toml", profile).dir, "mine", "echo $1; cat");
+    let (child, url) = start(&mut wrap(&rig.dir, "--config host.toml -- mine"));
+    let client = Server::client();
+
+    let post = client.post(format!("{url}/embeddings")).header("authorization", "Bearer own");
+    post.header("x-router-pass", "secret").header("openai-project", "p").send("{}").unwrap();
+    client.get(format!("{url}/models")).header("cookie", "secret").call().unwrap();
+    let refused = client.get(format!("{url}/models?pass=secret")).call().unwrap();
+    let upload = url.replace("/v1", "/upload/v1beta/files?upload_id=1");
+    client.post(upload).header("x-goog-upload-offset", "0").send("A file.").unwrap();
+    Run::from(child.wait_with_output().unwrap()).succeeds().says(&["foreign-key"]);
+
+    let sent = rig.upstream.take();
+    assert_eq!((refused.status().as_u16(), sent.len()), (400, 3));
+    assert!(!format!("{sent:?}").contains("secret"), "{sent:?}");
+    let kept = [(0, "authorization"), (0, "openai-project"), (2, "x-goog-upload-offset")];
+    assert_eq!(kept.map(|(at, name)| sent[at].header(name).unwrap()), ["Bearer own", "p", "0"]);
+}
+
+#[test]
 fn a_proxy_is_told_to_leave_the_gateway_alone() {
     let rig = Rig::new();
     for (env, expected) in [
