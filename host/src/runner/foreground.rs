@@ -11,7 +11,7 @@ use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -52,6 +52,7 @@ static PENDING: AtomicU32 = AtomicU32::new(0);
 
 /// A command that can be started, and what it would have inherited before the server changed that.
 pub(crate) struct Foreground {
+    pub program: PathBuf,
     descriptors: Rlimit,
 }
 
@@ -61,12 +62,12 @@ impl Foreground {
             true => vec![".".into()],
             false => env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect(),
         };
-        executable_in(folders, program, "is not found").map_err(|problem| {
+        let program = executable_in(folders, program, "is not found").map_err(|problem| {
             let name = printable(&program.to_string_lossy(), 200);
             Error::new(Code::COMMAND_MISSING, format!("the command \"{name}\" {problem}"))
                 .with_hint("give a program in PATH, or its path; a shell's alias is no program")
         })?;
-        Ok(Self { descriptors: getrlimit(Resource::Nofile) })
+        Ok(Self { program, descriptors: getrlimit(Resource::Nofile) })
     }
 
     /// Returns when the command and all that it started have ended. `this_program` is `host`.

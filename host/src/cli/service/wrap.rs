@@ -73,7 +73,13 @@ impl Args {
         }
         let mut gateway = GatewayConfig::from(self.gateway);
         gateway.single_user.get_or_insert(true);
-        let plan = Plan::new(self.command, self.client.as_deref(), &gateway, &config)?;
+        let plan = Plan::new(
+            &foreground.program,
+            self.command,
+            self.client.as_deref(),
+            &gateway,
+            &config,
+        )?;
         report(&plan.warnings);
         if let Some((name, _)) = config.plugins.iter().find(|(_, it)| it.is_required()) {
             if !plan.warnings.is_empty() {

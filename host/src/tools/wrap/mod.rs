@@ -23,7 +23,7 @@ use crate::engine::config::gateway::{
     DEFAULT_UPSTREAM, GatewayConfig, UpstreamConfig, known_provider, upstream_of,
 };
 use crate::engine::config::wrap::{RouteConfig, WrapConfig, WrappedUpstream};
-use settings::{Doubt, Names, Settings, variable};
+use settings::{Doubt, Names, Settings, moves_settings, variable};
 
 /// Programs that run the package that they are given.
 const LAUNCHERS: [&str; 8] = ["npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "bun", "uvx"];
@@ -56,9 +56,10 @@ struct Route {
 const URL_MARK: &str = "\0";
 
 impl Plan {
-    /// `words` is the program and its arguments. `client` names a profile, for a command that hides
-    /// which agent it runs.
+    /// `words` is the program and its arguments, and `program` its file. `client` names a profile, for
+    /// a command that hides which agent it runs.
     pub fn new(
+        program: &Path,
         words: Vec<OsString>,
         client: Option<&str>,
         flags: &GatewayConfig,
@@ -82,7 +83,8 @@ impl Plan {
             warnings: Vec::new(),
             words: words.clone(),
             first_argument,
-            is_scripted: found.is_none() && !profile.commands.is_empty(),
+            is_scripted: (found.is_none() || moves_settings(program, profile))
+                && !profile.commands.is_empty(),
             routes: Vec::new(),
         };
         for (label, routes) in &profile.routes {
@@ -120,6 +122,13 @@ impl Plan {
         let (url, own_keys) = match (given, own_url, &route.default_upstream) {
             (Some(given), ..) => (given.clone(), None),
             (None, Some(own), _) => {
+                // Ours would overrule the base URL in the files that the agent really reads.
+                let is_from_file = |it: &String| !settings.gives_without_files(it, &names, &own);
+                if self.is_scripted && route.upstream.as_ref().is_some_and(is_from_file) {
+                    let reason = "a script starts the agent, and may give it other settings than \
+                                  those that name its base URL";
+                    return Err(Doubt(reason.into()));
+                }
                 // The profile named this URL, and the user did not.
                 let is_guess = self.is_scripted && route.upstream.as_ref() == Some(&own);
                 (upstream_url(&own, route)?, is_guess.then(Vec::new))

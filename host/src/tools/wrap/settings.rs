@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::base::files::read_text;
@@ -106,6 +107,12 @@ impl<'a> Settings<'a> {
         Ok(Some(outer.join("<")))
     }
 
+    /// Whether the variables and the flags alone fill `template` as `value`.
+    pub fn gives_without_files(&self, template: &str, names: Names<'_>, value: &str) -> bool {
+        let bare = Self { arguments: self.arguments, layers: Vec::new() };
+        bare.fill(template, names).is_ok_and(|filled| filled.as_deref() == Some(value))
+    }
+
     /// The keys of a table, in any layer.
     pub fn keys(&self, table: &str) -> BTreeSet<&str> {
         let tables =
@@ -157,6 +164,20 @@ impl<'a> Settings<'a> {
         }
         Ok(None)
     }
+}
+
+/// Whether `program` is a shell script that sets a variable by which the agent finds its settings.
+pub(super) fn moves_settings(program: &Path, profile: &WrapConfig) -> bool {
+    let text = read_text(program, CONFIG_BYTES).unwrap_or_default();
+    let is_shell = |line: &str| line.starts_with("#!") && line.contains("sh");
+    let assigned = Regex::new(r"\b(\w+)=").expect("the pattern is valid");
+    let locates = |name: &str| {
+        let uses = [format!("<${name}|"), format!("<${name}>")];
+        name == "HOME"
+            || profile.settings.iter().any(|path| uses.iter().any(|it| path.contains(it)))
+    };
+    text.lines().next().is_some_and(is_shell)
+        && assigned.captures_iter(&text).any(|found| locates(&found[1]))
 }
 
 /// An empty variable counts as unset, as it does to most clients.

@@ -190,7 +190,7 @@ fn an_agents_own_settings_name_the_upstream() {
         ("-- codex exec", "$*", CHAT, "/codex"),
         ("-- bin/codex -p work", "$*", CHAT, "/work"),
         ("-- npx -y @openai/codex@1.0 exec", "$4", CHAT, "/codex"),
-        ("--client codex -- mine", "$2", CHAT, "/codex"),
+        ("--client codex --upstream URL/given -- mine", "$2", CHAT, "/given"),
         ("-- claude", "$*", "/v1/messages", "/claude"),
         ("-- qwen", "$OPENAI_BASE_URL", CHAT, "/qwen"),
         ("-- bunx opencode-ai", "$OPENCODE_CONFIG_CONTENT", CHAT, "/opencode"),
@@ -202,6 +202,28 @@ fn an_agents_own_settings_name_the_upstream() {
     let (printed, _) = rig.run(env, "-- opencode", "$OPENCODE_CONFIG_CONTENT", "");
     let provider = &serde_json::from_str::<Value>(&printed).unwrap()[0]["provider"]["a"];
     assert!(provider["name"] == "A" && provider["options"]["baseURL"].is_string(), "{printed}");
+}
+
+#[test]
+fn a_script_may_give_the_agent_other_settings_so_ours_do_not_overrule_them() {
+    let rig = Rig::new();
+    rig.write(".home/.codex/config.toml", "openai_base_url = 'URL/home'")
+        .write(".home/.claude/settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "URL/home"}}"#);
+    for (line, setup) in [
+        ("--client codex -- mine", ". ./work"),
+        ("--client claude-code -- mine", ". ./work"),
+        ("-- codex", "export CODEX_HOME=work"),
+        ("-- claude", "CLAUDE_CONFIG_DIR=work"),
+        ("-- claude", "HOME=work"),
+    ] {
+        let program = line.rsplit(' ').next().unwrap();
+        script(rig.dir.write("work", ""), program, &format!("{setup}; echo \"[$*]\""));
+        let run = Run::of(&mut wrap(&rig.dir, line)).succeeds();
+        assert_eq!(run.says(&["not-wrapped", "a script starts"]).stdout, "[]\n", "{line}");
+    }
+    // A variable is replaced in place, so whatever would have beaten it still does.
+    let (env, line) = ("OPENAI_BASE_URL=URL/own", "--client qwen-code -- mine");
+    assert_eq!(rig.send(env, line, "$OPENAI_BASE_URL", CHAT).target, format!("POST /own{CHAT}"));
 }
 
 #[test]
