@@ -30,6 +30,16 @@ pub(crate) struct Found<'a> {
     pub is_trial: bool,
 }
 
+impl Found<'_> {
+    /// What to splice with again, for a request to send if `first` gets a 400. With no record, a plugin
+    /// that no longer applies may have been in the prefix of the history's thinking. Far more often
+    /// none was, so that thinking is given up only after a refusal.
+    pub fn after_refusal(&self, first: &Spliced) -> Option<Self> {
+        (self.binding.is_none() && first.facts.binds_thinking() && !first.drops_thinking())
+            .then(|| Self { binding: Some(first.binding.unrepeatable()), ..*self })
+    }
+}
+
 /// Which thinking blocks of a history our edits have parted from the prefix that they were signed
 /// behind. The gateway's stores keep it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +113,10 @@ impl Spliced {
             appended: None,
             is_closed: false,
         }
+    }
+
+    pub fn drops_thinking(&self) -> bool {
+        self.diagnostics.iter().any(|it| it.code == Code::THINKING_DROPPED)
     }
 
     /// As `name@version`.

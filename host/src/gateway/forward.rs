@@ -252,8 +252,6 @@ impl<R: Renderer> Incoming<'_, R> {
         room.attach(tried.body?).ok()
     }
 
-    /// With no record, a plugin that no longer applies may have been in the prefix of the history's
-    /// thinking. Far more often none was, so that thinking is given up only after a refusal.
     fn fallback(
         &self,
         host: &Host,
@@ -262,14 +260,9 @@ impl<R: Renderer> Incoming<'_, R> {
         first: &Spliced,
         options: &ApplyOptions,
     ) -> Option<Fallback> {
-        let drops =
-            |it: &Spliced| it.diagnostics.iter().any(|it| it.code == Code::THINKING_DROPPED);
-        if found.binding.is_some() || !first.facts.binds_thinking() || drops(first) {
-            return None;
-        }
-        let found = Found { binding: Some(first.binding.unrepeatable()), ..*found };
+        let found = found.after_refusal(first)?;
         let (second, room) = self.splice_again(host, call, &found, &first.prompt)?;
-        let Spliced { body, header, .. } = Some(second).filter(drops)?;
+        let Spliced { body, header, .. } = Some(second).filter(Spliced::drops_thinking)?;
         Some(Fallback { body: room.attach(body?).ok()?, header: header_for(header, options) })
     }
 
