@@ -189,6 +189,26 @@ test("fetch takes each kind of input and body", async (context) => {
   assert.equal(received.at(-1).headers["content-type"], "application/json");
 });
 
+test("thinking is given up once it is refused", async () => {
+  for (const [signature, statuses, expected] of [
+    ["good", [200], "1"],
+    ["stale", [400, 200], "2"],
+    ["wrong", [400, 400], "1"],
+  ]) {
+    const asked = [];
+    const fetch = async (_, { body, headers }) => {
+      asked.push(body.includes("drop_block") && headers.has("anthropic-beta"));
+      return new Response(`${asked.length}`, { status: statuses[asked.length - 1] });
+    };
+    const thought = { role: "assistant", content: [{ type: "thinking", thinking: "", signature }] };
+    const history = [...messages, thought, ...messages];
+    const body = JSON.stringify({ model: "claude-opus-5-5", messages: history });
+    const bare = new Host({ plugins: ["plugins"], disable: ["house"] }).createFetch({ fetch });
+    const reply = await bare("/v1/messages", { method: "POST", body });
+    assert.deepEqual([await reply.text(), asked], [expected, statuses.map((_, at) => at > 0)]);
+  }
+});
+
 test("neither a reply nor an upload is held back", { timeout: 120_000 }, async (context) => {
   const end = Promise.withResolvers();
   const { server, url, chat, received } = await provider(context, end.promise);

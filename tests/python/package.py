@@ -62,7 +62,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         data = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.received.append((self.path, [it.lower() for it in self.headers], data))
-        self.send_response(200)
+        is_stale = b"stale" in data and b"drop_block" not in data
+        self.send_response(400 if is_stale or b"wrong" in data else 200)
         self.end_headers()
         self.wfile.write(b"first\n")
         self.wfile.write(b"last\n" if self.server.may_end.wait(60) else b"held back\n")
@@ -190,6 +191,24 @@ class Clients(unittest.TestCase):
             self.assertEqual(next(lines), "first")
             self.provider.may_end.set()
             self.assertEqual(list(lines), ["last"])
+
+    def test_thinking_is_given_up_once_it_is_refused(self) -> None:
+        url = self.provider.url + "/v1/messages"
+
+        def post(signature: str, is_async: bool) -> int:
+            host = Host(["plugins"], disable=["house"])
+            thought = {"type": "thinking", "thinking": "", "signature": signature}
+            messages = [*HELLO, {"role": "assistant", "content": [thought]}, *HELLO]
+            data = {"model": "claude-opus-5-5", "messages": messages}
+            if is_async:
+                return asyncio.run(host.async_http_client().post(url, json=data)).status_code
+            return host.http_client().post(url, json=data).status_code
+
+        for signature, expected in [("good", (200, 1)), ("stale", (200, 2)), ("wrong", (400, 2))]:
+            for is_async in [False, True]:
+                self.provider.received.clear()
+                self.assertEqual((post(signature, is_async), len(self.provider.received)), expected)
+        self.assertIn("anthropic-beta", self.provider.received[1][1])
 
     def test_the_environments_proxy_is_used(self) -> None:
         with mock.patch.dict(os.environ, {"HTTP_PROXY": self.provider.url}, clear=True):

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{InProcessHost, PendingTurn, edit, scope_of};
+use super::{Edited, InProcessHost, PendingTurn, edit, scope_of};
 use crate::apply::headers::{
     OF_THE_BYTES, OUR_HEADERS, PROBLEM_HEADER, SIGNATURE_START, api_by_headers,
 };
@@ -39,6 +39,9 @@ pub struct Prepared {
     pub diagnostics: Vec<Diagnostic>,
     /// To be recorded if the reply's status is 2xx.
     pub turn: Option<PendingTurn>,
+    /// To be sent once if the reply's status is 400. It gives up thinking blocks that may have been
+    /// signed behind an overlay which no longer applies. If it gets a 400 too, use the first reply.
+    pub fallback: Option<Box<Prepared>>,
 }
 
 /// The gateway's answer to a request that must not be sent. A provider's client shows its message,
@@ -177,10 +180,13 @@ impl InProcessHost {
             true => Err(Error::new(Code::SIGNED_REQUEST, "its SigV4 signature covers its body")),
             false => state.index(host, scope, body),
         };
-        let cause = match indexed
-            .map(|it| edit(&state, &generation, &it, options, scope, |_, _| Ok::<_, Error>(())))
-        {
-            Ok(Ok((applied, turn))) => return Ok(prepared.with(applied, turn)),
+        let cause = match indexed.map(|it| {
+            edit(&state, &generation, &it, options, scope, true, |_, _| Ok::<_, Error>(()))
+        }) {
+            Ok(Ok((first, second))) => {
+                let fallback = second.map(|it| Box::new(Prepared::unchanged(request).with(it)));
+                return Ok(Prepared { fallback, ..prepared.with(first) });
+            }
             Ok(Err(error)) if error.code() != Code::INVALID_BODY => return Err(error),
             Ok(Err(cause)) | Err(cause) => cause,
         };
@@ -198,10 +204,17 @@ impl Prepared {
     fn unchanged(request: &HttpRequest) -> Self {
         let mut headers = request.headers.clone();
         headers.retain(|(name, _)| !name.to_ascii_lowercase().starts_with(OUR_HEADERS));
-        Self { body: None, headers, plugins: Vec::new(), diagnostics: Vec::new(), turn: None }
+        Self {
+            body: None,
+            headers,
+            plugins: Vec::new(),
+            diagnostics: Vec::new(),
+            turn: None,
+            fallback: None,
+        }
     }
 
-    fn with(self, applied: Applied, turn: Option<PendingTurn>) -> Self {
+    fn with(self, (applied, turn): Edited) -> Self {
         let is_changed = !applied.body.is_empty();
         let stale = OF_THE_BYTES.into_iter().chain(["content-length", "transfer-encoding"]);
         let replaced = applied.headers.iter().map(|(name, _)| name.as_str());
@@ -210,7 +223,8 @@ impl Prepared {
         headers.retain(|(name, _)| !dropped.iter().any(|it| it.eq_ignore_ascii_case(name)));
         headers.extend(applied.headers);
         let body = is_changed.then_some(applied.body);
-        Self { body, headers, plugins: applied.plugins, diagnostics: applied.diagnostics, turn }
+        let Applied { plugins, diagnostics, .. } = applied;
+        Self { body, headers, plugins, diagnostics, turn, fallback: None }
     }
 }
 

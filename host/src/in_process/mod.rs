@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::apply::headers::scope;
 use crate::apply::history::Scope;
-use crate::apply::{Applied, ApplyOptions, Call, Output, today};
+use crate::apply::{Applied, ApplyOptions, Call, Output, Spliced, today};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::conversation::bodies::LARGE_BODY_BYTES;
 use crate::conversation::{Answered, Position, Turn};
@@ -47,7 +47,7 @@ pub struct InProcessHost(Arc<PerProcess>);
 #[must_use = "the conversation has this turn only once it is recorded"]
 pub struct PendingTurn {
     state: Arc<State>,
-    position: Position,
+    position: Arc<Position>,
     turn: Turn,
 }
 
@@ -174,41 +174,53 @@ fn apply<E: From<Error>>(
     let scope = scope_of(DEFAULT_UPSTREAM, options, "");
     let document = state.index(generation.host(), scope, body)?;
     Applied::of(&document, options.api, || {
-        let (applied, turn) = edit(state, generation, &document, options.clone(), scope, admit)?;
+        let ((applied, turn), _) =
+            edit(state, generation, &document, options.clone(), scope, false, admit)?;
         turn.into_iter().for_each(PendingTurn::record);
         Ok(applied)
     })
 }
 
-/// Gives an empty body if that goes on as it came. `admit` may stop the call before any plugin runs.
+/// Its body is empty if that goes on as it came.
+type Edited = (Applied, Option<PendingTurn>);
+
+/// For a caller that `can_resend`, it also gives [any fallback](Prepared::fallback). `admit` may stop
+/// the call before any plugin runs.
 fn edit<E: From<Error>>(
     state: &Arc<State>,
     generation: &Generation,
     document: &Document<'_>,
     mut options: ApplyOptions,
     scope: Scope,
+    can_resend: bool,
     admit: impl FnOnce(&Host, &Call<'_>) -> Result<(), E>,
-) -> Result<(Applied, Option<PendingTurn>), E> {
+) -> Result<(Edited, Option<Edited>), E> {
     options.has_local_date = true;
     let call = Call::read(generation.host(), document, &options)?;
     let (position, host) = at_once(state.conversations.find(generation, call.keys(scope), &call))?;
     admit(&host, &call)?;
-    let found = state.conversations.before(position.as_ref());
-    let mut spliced = host.apply_call(&call, &found)?;
-    let plugins = found.delivered(&call, &spliced.prompt);
+    let position = position.map(Arc::new);
+    let found = state.conversations.before(position.as_deref());
+    let first = host.apply_call(&call, &found)?;
+    let again = found.after_refusal(&first).filter(|_| can_resend);
+    let second = again.and_then(|it| host.splice_call(&call, &it, first.prompt.clone()).ok());
 
-    let mut applied = Applied::new(&call, &options, &mut spliced);
-    applied.diagnostics.extend_from_slice(generation.problems());
-    let turn = position.filter(|_| call.purpose == Purpose::Turn).map(|position| {
-        let sent = PrefixDigests::of_messages(position.keys.history.digests.clone());
-        let turn = Turn {
-            binding: Some(spliced.binding),
-            layout: spliced.appended.map(|it| it.layout),
-            ..position.turn(sent, plugins, spliced.stored_overlay, None)
-        };
-        PendingTurn { state: Arc::clone(state), position, turn }
-    });
-    Ok((applied, turn))
+    let finish = |mut spliced: Spliced| {
+        let plugins = found.delivered(&call, &spliced.prompt);
+        let mut applied = Applied::new(&call, &options, &mut spliced);
+        applied.diagnostics.extend_from_slice(generation.problems());
+        let turn = position.clone().filter(|_| call.purpose == Purpose::Turn).map(|position| {
+            let sent = PrefixDigests::of_messages(position.keys.history.digests.clone());
+            let turn = Turn {
+                binding: Some(spliced.binding),
+                layout: spliced.appended.map(|it| it.layout),
+                ..position.turn(sent, plugins, spliced.stored_overlay, None)
+            };
+            PendingTurn { state: Arc::clone(state), position, turn }
+        });
+        (applied, turn)
+    };
+    Ok((finish(first), second.filter(Spliced::drops_thinking).map(finish)))
 }
 
 fn at_once<T>(of_the_store: impl Future<Output = T>) -> T {

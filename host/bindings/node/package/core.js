@@ -70,10 +70,10 @@ function configuredIn(directory) {
 }
 
 async function settle(call) {
-  const { json, body, turn } = await call;
+  const { json, body, turn, fallback } = await call;
   const fields = JSON.parse(json);
   if (fields.error) throw new PromptHostError(fields.error);
-  return Object.assign(fields, body && { body }, turn && { turn });
+  return Object.assign(fields, body && { body }, turn && { turn }, fallback && { fallback });
 }
 
 /** `headers` is anything that `fetch` takes. A null name is as good as none. */

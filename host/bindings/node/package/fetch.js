@@ -18,14 +18,22 @@ function wrapFetch(host, warn, { provider, client, fetch = globalThis.fetch }) {
     if (prepared.refusal) return new Response(prepared.refusal.body, prepared.refusal);
     for (const warning of prepared.warnings) warn(warning);
 
-    const headers = new Headers(prepared.headers);
-    if (type && !headers.has("content-type")) headers.set("content-type", type);
-    const edited = typeof body === "string" ? prepared.body?.toString() : prepared.body;
-    const sent = { ...init, headers };
-    if (body != null) sent.body = edited ?? body;
-    const response = await fetch(input, sent);
-    if (response.ok) prepared.turn.record();
-    return response;
+    const send = async (form) => {
+      const headers = new Headers(form.headers);
+      if (type && !headers.has("content-type")) headers.set("content-type", type);
+      const edited = typeof body === "string" ? form.body?.toString() : form.body;
+      const sent = { ...init, headers };
+      if (body != null) sent.body = edited ?? body;
+      const response = await fetch(input, sent);
+      if (response.ok) form.turn.record();
+      return response;
+    };
+    const first = await send(prepared);
+    if (first.status !== 400 || !prepared.fallback) return first;
+    const second = await send(prepared.fallback);
+    const [kept, dropped] = second.status === 400 ? [first, second] : [second, first];
+    dropped.body?.cancel().catch(() => {});
+    return kept;
   };
 }
 

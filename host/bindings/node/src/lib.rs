@@ -36,6 +36,15 @@ pub struct Outcome {
     pub json: String,
     pub body: Option<Body>,
     pub turn: Option<Turn>,
+    pub fallback: Option<Fallback>,
+}
+
+/// What to send once if the reply is a 400.
+#[napi(object, object_from_js = false)]
+pub struct Fallback {
+    pub headers: Vec<(String, String)>,
+    pub body: Option<Body>,
+    pub turn: Turn,
 }
 
 /// It is copied into a buffer of Node's own. One that stayed ours would be freed only when the event
@@ -119,6 +128,11 @@ impl Host {
                     json: json!({"headers": prepared.headers, "warnings": warnings}).to_string(),
                     body: prepared.body.map(Body),
                     turn: Some(Turn(prepared.turn)),
+                    fallback: prepared.fallback.map(|it| Fallback {
+                        headers: it.headers,
+                        body: it.body.map(Body),
+                        turn: Turn(it.turn),
+                    }),
                 })
             }
             Err(error) => {
@@ -173,7 +187,7 @@ impl Turn {
 
 impl Outcome {
     fn new(value: &Value) -> Self {
-        Self { json: value.to_string(), body: None, turn: None }
+        Self { json: value.to_string(), body: None, turn: None, fallback: None }
     }
 
     fn of(applied: Applied) -> Self {

@@ -24,6 +24,7 @@ DEFAULTS: dict[str, Any] = {
 }
 # It turns any bytes into text, and back into the same bytes.
 HEADER_ENCODING = "latin-1"
+REFUSED = 400
 
 
 class Client(httpx2.Client):
@@ -38,7 +39,14 @@ class Client(httpx2.Client):
         outcome = self._prompt_host._prepare(head, request.read() if head.needs_body() else b"")
         if isinstance(outcome, Refusal):
             return refused(request, outcome)
-        return recorded(super().send(edited(request, outcome), **options), outcome)
+        first = super().send(edited(request, outcome), **options)
+        if first.status_code == REFUSED and outcome.fallback:
+            first.read()
+            second = super().send(edited(request, outcome.fallback), **options)
+            if second.status_code != REFUSED:
+                return recorded(second, outcome.fallback)
+            second.close()
+        return recorded(first, outcome)
 
 
 class AsyncClient(httpx2.AsyncClient):
@@ -56,7 +64,14 @@ class AsyncClient(httpx2.AsyncClient):
         )
         if isinstance(outcome, Refusal):
             return refused(request, outcome)
-        return recorded(await super().send(edited(request, outcome), **options), outcome)
+        first = await super().send(edited(request, outcome), **options)
+        if first.status_code == REFUSED and outcome.fallback:
+            await first.aread()
+            second = await super().send(edited(request, outcome.fallback), **options)
+            if second.status_code != REFUSED:
+                return recorded(second, outcome.fallback)
+            await second.aclose()
+        return recorded(first, outcome)
 
 
 def head_of(request: httpx2.Request, names: tuple[str | None, str | None]) -> _native.Request:

@@ -70,6 +70,8 @@ class Prepared:
     body: bytes | None
     warnings: tuple[Diagnostic, ...]
     turn: Turn
+    fallback: Prepared | None
+    """What to send once if the reply is a 400."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ mod fork;
 
 use std::sync::{Mutex, PoisonError};
 
-use prompt_host::{ApplyOptions, Diagnostic, Error, HttpRequest, InProcessHost, PendingTurn};
+use prompt_host::{
+    ApplyOptions, Diagnostic, Error, HttpRequest, InProcessHost, PendingTurn, Prepared,
+};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
@@ -71,12 +73,7 @@ impl Host {
             Ok(self.0.prepare(&request.0, body).map(|it| (self.0.unreported(&it.diagnostics), it)))
         })?;
         match outcome {
-            Ok((warnings, prepared)) => class(py, "Prepared")?.call1((
-                prepared.headers,
-                prepared.body.map(|body| PyBytes::new(py, body.as_bytes())),
-                diagnostics(py, &warnings)?,
-                Turn(Mutex::new(prepared.turn)),
-            )),
+            Ok((warnings, prepared)) => to_send(py, prepared, &warnings),
             Err(error) => {
                 let refusal = request.0.refusal(&error);
                 class(py, "Refusal")?.call1((refusal.status, refusal.headers, refusal.body))
@@ -112,6 +109,20 @@ impl Turn {
         let turn = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         py.detach(|| turn.into_iter().for_each(PendingTurn::record));
     }
+}
+
+fn to_send<'py>(
+    py: Python<'py>,
+    prepared: Prepared,
+    warnings: &[Diagnostic],
+) -> PyResult<Bound<'py, PyAny>> {
+    class(py, "Prepared")?.call1((
+        prepared.headers,
+        prepared.body.map(|body| PyBytes::new(py, body.as_bytes())),
+        diagnostics(py, warnings)?,
+        Turn(Mutex::new(prepared.turn)),
+        prepared.fallback.map(|it| to_send(py, *it, &[])).transpose()?,
+    ))
 }
 
 /// Runs a call without the GIL, and raises its error.

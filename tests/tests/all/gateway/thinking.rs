@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use prompt_host::ApplyOptions;
+use prompt_host::{ApplyOptions, HttpRequest, InProcessHost};
 use prompt_host_tests::{Received, Scratch, Script, Server, Upstream};
 use serde_json::{Value, json};
 
@@ -154,6 +154,34 @@ fn a_restart_without_the_plugin_costs_thinking_only_if_that_is_refused() {
                 (is_dropped, is_whole && sent["thinking"] == thinking),
                 (had_plugin, !had_plugin)
             );
+        }
+    }
+}
+
+#[test]
+fn in_process_a_restart_without_the_plugin_costs_one_refusal() {
+    for thinking in modes() {
+        let mut talk = Talk::start("", "claude-opus-5-5", thinking);
+        talk.say("One.", "plan");
+        let host = InProcessHost::new(talk.dir.builder().disable("acme")).unwrap();
+        let url = format!("{}/v1/messages", talk.upstream.url);
+        for (words, expected) in [("Two.", 2), ("Three.", 1)] {
+            talk.messages().push(json!({"role": "user", "content": words}));
+            let body = talk.body.to_string();
+            let mut next = host.prepare(&HttpRequest::new("POST", &url), body.as_bytes()).ok();
+            let reply: Value = loop {
+                let it = next.expect("a refusal has a fallback");
+                let post = Server::client().post(&url);
+                let post = it.headers.iter().fold(post, |all, it| all.header(&it.0, &it.1));
+                let mut reply = post.send(it.body.as_ref().unwrap_or(&body)).unwrap();
+                if reply.status() == 200 {
+                    it.turn.unwrap().record();
+                    break reply.body_mut().read_to_string().unwrap().parse().unwrap();
+                }
+                next = it.fallback.map(|it| *it);
+            };
+            talk.messages().push(json!({"role": "assistant", "content": reply["content"]}));
+            assert_eq!(talk.upstream.take().len(), expected);
         }
     }
 }
