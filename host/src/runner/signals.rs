@@ -14,7 +14,7 @@ pub(super) fn received() -> usize {
 }
 
 /// From now on Ctrl-C, `SIGTERM` and `SIGHUP` are only counted.
-#[expect(unsafe_code, reason = "std has no signal handlers, and the library takes no more crates")]
+#[expect(unsafe_code, reason = "std has no signal handlers")]
 pub(super) fn catch() {
     unsafe extern "C" {
         fn signal(number: c_int, handler: usize) -> usize;

@@ -4,6 +4,7 @@ mod fault;
 mod folder;
 mod read_log;
 mod write;
+mod writers;
 
 use std::fs::File;
 use std::io::{self, Read};

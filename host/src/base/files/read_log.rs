@@ -11,6 +11,7 @@ use std::sync::{Arc, MutexGuard, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use super::fault::{is_of_machine, read_error};
+use super::writers::is_being_written;
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
 use crate::base::sync::Mutex;
 
@@ -38,6 +39,8 @@ struct Reads {
     /// Paths of which only the kind was asked.
     kinds: Vec<(PathBuf, Kind)>,
     listings: Vec<Listing>,
+    /// Files that were refused because they were being written. `None` if that is not looked for.
+    unfinished: Option<Vec<PathBuf>>,
 }
 
 struct Listing {
@@ -73,6 +76,21 @@ pub(super) struct Stamp {
 impl ReadLog {
     pub fn recording() -> Self {
         Self(Arc::new(Record { reads: Some(Mutex::default()), ..Record::default() }))
+    }
+
+    /// From now on, [`Self::expect_finished`] looks.
+    pub fn refuse_unfinished(&self) {
+        self.reads().iter_mut().for_each(|reads| reads.unfinished = Some(Vec::new()));
+    }
+
+    /// Fails if a file that has just been read is still being written. Its end then counts as a change.
+    pub fn expect_finished(&self, path: &Path) -> Result<()> {
+        let mut reads = self.reads();
+        let unfinished = reads.as_mut().and_then(|reads| reads.unfinished.as_mut());
+        let Some(unfinished) = unfinished.filter(|_| is_being_written(path)) else { return Ok(()) };
+        unfinished.push(path.into());
+        let error = Error::new(Code::FILE_UNREADABLE, "is still being written");
+        Err(error.with_hint("it is read again when its writer closes it").at(path.display()))
     }
 
     fn reads(&self) -> Option<MutexGuard<'_, Reads>> {
@@ -181,6 +199,9 @@ impl ReadLog {
             if Kind::of(path).unwrap_or(Kind::Other) != *then {
                 (path, Stamp::of(path).map(Stamp::metadata)).hash(changes.get_or_insert_default());
             }
+        }
+        for path in reads.unfinished.iter().flatten().filter(|path| !is_being_written(path)) {
+            path.hash(changes.get_or_insert_default());
         }
         for listing in &mut reads.listings {
             if let Some(entries) = listing.changed_entries() {

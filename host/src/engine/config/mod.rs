@@ -182,6 +182,7 @@ impl Config {
 
     pub fn load(path: &Path, log: &ReadLog) -> Result<Self> {
         let text = log.read_text(path, CONFIG_BYTES)?;
+        log.expect_finished(path)?;
         let base = path.parent().unwrap_or(Path::new(""));
         Self::parse(&text, base, log).map_err(|error| error.at(input_name(path)))
     }

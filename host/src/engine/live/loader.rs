@@ -44,6 +44,8 @@ pub(super) struct Loader {
     log: ReadLog,
     /// Whether the machine made the last load fail, so that the same files deserve another.
     met_machine_fault: bool,
+    /// Whether loads are begun by a poll, which may come in the middle of a write.
+    pub is_polled: bool,
 }
 
 impl Loader {
@@ -66,6 +68,7 @@ impl Loader {
             started_with: None,
             log: ReadLog::default(),
             met_machine_fault: false,
+            is_polled: false,
         })
     }
 
@@ -126,6 +129,9 @@ impl Loader {
         let mut reads = 0;
         let loaded = loop {
             self.log = ReadLog::recording();
+            if self.is_polled {
+                self.log.refuse_unfinished();
+            }
             let read = self.log.clone().checked(|| self.load_once(serving, compiles));
             self.met_machine_fault = read.as_ref().is_err_and(|it| it.code() == Code::HOST_FAULT);
             reads += 1;

@@ -107,6 +107,7 @@ impl LiveHost {
     /// As [`Self::reload_if_changed`], but first waits for the files to hold still.
     pub(crate) fn reload_when_settled(&self) -> Option<Arc<Generation>> {
         let mut loader = self.loader.lock();
+        loader.is_polled = true;
         let mut last = loader.changes()?;
         for _ in 1..MAX_POLLS_TO_SETTLE {
             std::thread::sleep(POLL_INTERVAL);
@@ -160,6 +161,7 @@ impl LiveHost {
 
     fn poll_until(&self, stopped: &Receiver<Infallible>, mut on_reload: impl FnMut(&Generation)) {
         let (mut last, mut polls, mut pace) = (None, 0, Pace::default());
+        self.loader.lock().is_polled = true;
         while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let mut loader = self.loader.lock();
             if polls == 0 && !pace.is_due() && !loader.has_compile_to_take_up() {

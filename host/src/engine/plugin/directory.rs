@@ -42,6 +42,7 @@ fn scan(folder: &Folder, config: &Config, log: &ReadLog) -> Result<Vec<Candidate
     for (name, home) in homes {
         let file = folder.path().join(&name);
         let bytes = home.read(&name, config.limits.plugin_bytes);
+        let bytes = bytes.and_then(|bytes| log.expect_finished(&file).map(|()| bytes));
         if let Some(plugin) = bytes.and_then(|bytes| plugin_in(&file, bytes, log)).transpose() {
             let mut candidate =
                 Candidate::new(file_stem(&file), Origin::File(file), plugin.map(Arc::new));

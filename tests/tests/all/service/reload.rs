@@ -44,6 +44,27 @@ fn a_plugin_is_added_upgraded_truncated_repaired_and_removed() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_file_goes_live_only_once_its_writer_has_closed_it() {
+    let scratch = set_up("");
+    scratch.write("plugins/acme.md", markdown("acme", "1.0.0"));
+    let server = scratch.serve("");
+    // Each is valid as far as it is written.
+    for (name, start, until_then, afterwards) in [
+        ("plugins/acme.md", markdown("acme", "1.1.0"), "acme says 1.0.0.", "acme says 1.1.0."),
+        ("plugins/new.md", markdown("new", "1.0.0"), "acme says 1.1.0.", "new says"),
+        ("host.toml", format!("aliases.{MODEL} = 'gpt-5.4'"), "new says", "Output Contract"),
+    ] {
+        let mut file = fs::File::create(scratch.path(name)).unwrap();
+        file.write_all(start.as_bytes()).unwrap();
+        server.wait_until(name, |it| it.get("/api/plugins").body.contains("still being written"));
+        assert!(stable(&server).contains(until_then) && !stable(&server).contains(afterwards));
+        drop(file);
+        wait_for_text(&server, afterwards);
+    }
+}
+
+#[test]
 fn an_upgrade_that_fails_its_cases_never_goes_live() {
     let scratch = set_up("");
     scratch.write("plugins/acme-1.0.0.wasm", component(&scratch, "acme", "1.0.0", ""));
