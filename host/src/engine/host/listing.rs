@@ -8,7 +8,7 @@ use super::calls::plugin_failure;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::keyword::keywords;
 use crate::base::model_id::ModelId;
-use crate::engine::plugin::{Entry, Exclusion, PluginEdits};
+use crate::engine::plugin::{ActivePlugin, Entry, Exclusion, PluginEdits};
 use crate::engine::request::Request;
 
 keywords! {
@@ -71,7 +71,6 @@ impl Host {
     }
 
     /// As [`Self::plugins`], without the bundled overlays that are off.
-    #[cfg(feature = "server")]
     pub(crate) fn reported_plugins(&self) -> impl Iterator<Item = PluginListing> {
         let entries = self.plugins.set.entries.iter().filter(|entry| !entry.is_dormant());
         entries.map(|entry| describe(entry, None))
@@ -79,10 +78,7 @@ impl Host {
 
     /// The bundled overlays that would act on this provider's model, and that the operator has
     /// switched neither on nor off.
-    #[cfg(feature = "server")]
     pub(crate) fn overlays_to_suggest(&self, provider: &str, model: &str) -> Vec<&str> {
-        use crate::engine::plugin::ActivePlugin;
-
         let (config, model) = (self.config(), self.model_id(model));
         let provider = provider.trim().to_lowercase();
         let is_decided = |name: &str| {
@@ -101,7 +97,6 @@ impl Host {
     }
 
     /// The plugins with a rule that lacks only a provider's name to be in force for its models.
-    #[cfg(feature = "server")]
     pub(crate) fn plugins_that_need_a_provider(&self) -> impl Iterator<Item = &str> {
         let plugins = self.active_plugins().map(|active| &active.plugin);
         let waiting = plugins.filter(|plugin| {

@@ -315,13 +315,11 @@ impl Host {
         Prices::of(model, &self.config().aliases, &self.config().prices)
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn sandbox(&self) -> &Sandbox {
         &self.shared.sandbox
     }
 
     /// Whether a plugin in use has a rule with a repair.
-    #[cfg(feature = "server")]
     pub(crate) fn may_repair(&self) -> bool {
         let mut rules = self.active_plugins().flat_map(|active| &active.plugin.manifest.request);
         rules.any(|rule| !rule.repair.is_empty())
@@ -336,7 +334,6 @@ impl Host {
         self.clients().named(name)
     }
 
-    #[cfg(feature = "server")]
     pub(crate) fn client_names(&self) -> impl Iterator<Item = &str> {
         self.clients().all().map(|client| client.name.as_str())
     }
