@@ -250,7 +250,7 @@ fn the_wrap_table_points_each_route_at_its_upstream_or_says_why_not() {
         let body = r#"{"model": "acme-1", "messages": []}"#;
         let reply = request.header("authorization", "Bearer dummy").send(body).unwrap();
         assert_eq!(reply.status(), 200);
-        assert_eq!(upstream.take_one().target, format!("{reached}/chat/completions"));
+        assert_eq!(upstream.take_one().target, format!("POST {reached}/chat/completions"));
     }
     let run = Run::from(child.wait_with_output().unwrap());
     run.succeeds().says(&["a login ignores the base URL", "project.json"]);
