@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-/// A program may keep a finished file open, and on NFS every file seems to be open.
+/// A program may keep a finished file open.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// It is `false` wherever the system does not say.
@@ -21,8 +21,14 @@ fn has_writer(path: &Path) -> bool {
 
     /// The `libc` crate lacks this for glibc.
     const F_SETSIG: libc::c_int = 10;
+    /// NFS, CIFS and SMB2 also refuse a lease when their server has granted none.
+    const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xFF53_4D42, 0xFE53_4D42];
 
     let Ok(file) = std::fs::File::open(path) else { return false };
+    let system = rustix::fs::fstatfs(&file);
+    if system.is_ok_and(|it| NETWORK_FILE_SYSTEMS.contains(&(it.f_type as u32))) {
+        return false;
+    }
     // SAFETY: the descriptor is open, and each of these commands takes an integer.
     let set =
         |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };

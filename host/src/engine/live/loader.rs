@@ -44,8 +44,8 @@ pub(super) struct Loader {
     log: ReadLog,
     /// Whether the machine made the last load fail, so that the same files deserve another.
     met_machine_fault: bool,
-    /// Whether loads are begun by a poll, which may come in the middle of a write.
-    pub is_polled: bool,
+    /// Whether a load refuses the files that are still being written.
+    pub refuses_unfinished: bool,
 }
 
 impl Loader {
@@ -68,7 +68,7 @@ impl Loader {
             started_with: None,
             log: ReadLog::default(),
             met_machine_fault: false,
-            is_polled: false,
+            refuses_unfinished: false,
         })
     }
 
@@ -129,7 +129,7 @@ impl Loader {
         let mut reads = 0;
         let loaded = loop {
             self.log = ReadLog::recording();
-            if self.is_polled {
+            if self.refuses_unfinished {
                 self.log.refuse_unfinished();
             }
             let read = self.log.clone().checked(|| self.load_once(serving, compiles));

@@ -107,7 +107,6 @@ impl LiveHost {
     /// As [`Self::reload_if_changed`], but first waits for the files to hold still.
     pub(crate) fn reload_when_settled(&self) -> Option<Arc<Generation>> {
         let mut loader = self.loader.lock();
-        loader.is_polled = true;
         let mut last = loader.changes()?;
         for _ in 1..MAX_POLLS_TO_SETTLE {
             std::thread::sleep(POLL_INTERVAL);
@@ -115,7 +114,7 @@ impl LiveHost {
                 break;
             }
         }
-        Some(self.reload_with(&mut loader, Compiles::Awaited, |_| ()))
+        Some(self.reload_after_poll(&mut loader, Compiles::Awaited, |_| ()))
     }
 
     /// Starts a thread that looks at the files five times a second, and reloads when they have
@@ -161,7 +160,6 @@ impl LiveHost {
 
     fn poll_until(&self, stopped: &Receiver<Infallible>, mut on_reload: impl FnMut(&Generation)) {
         let (mut last, mut polls, mut pace) = (None, 0, Pace::default());
-        self.loader.lock().is_polled = true;
         while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let mut loader = self.loader.lock();
             if polls == 0 && !pace.is_due() && !loader.has_compile_to_take_up() {
@@ -170,12 +168,25 @@ impl LiveHost {
             let changes = pace.poll(|| loader.changes());
             polls = if changes.is_some() { polls + 1 } else { 0 };
             if polls > 0 && (changes == last || polls == MAX_POLLS_TO_SETTLE) {
-                self.reload_with(&mut loader, Compiles::InBackground, &mut on_reload);
+                self.reload_after_poll(&mut loader, Compiles::InBackground, &mut on_reload);
                 (last, polls) = (None, 0);
             } else {
                 last = changes;
             }
         }
+    }
+
+    /// A poll may come in the middle of a write. Whoever asks for a reload has finished writing.
+    fn reload_after_poll(
+        &self,
+        loader: &mut Loader,
+        compiles: Compiles,
+        before_serving: impl FnOnce(&Generation),
+    ) -> Arc<Generation> {
+        loader.refuses_unfinished = true;
+        let next = self.reload_with(loader, compiles, before_serving);
+        loader.refuses_unfinished = false;
+        next
     }
 
     fn reload_with(
@@ -348,6 +359,21 @@ mod tests {
         assert_eq!((next.number(), next.outcome()), (2, ReloadOutcome::Applied));
         assert_eq!(live.lease().plugins().count(), 1);
         assert!(live.reload_if_changed().is_none());
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_file_that_is_open_is_refused_by_a_poll_and_taken_by_a_reload_that_is_asked_for() {
+        let dir = tempfile::tempdir().unwrap();
+        let live = LiveHost::new(Host::builder().plugin_dir(dir.path()).disable("*")).unwrap();
+        let mut file = std::fs::File::create(dir.path().join("acme.md")).unwrap();
+        std::io::Write::write_all(&mut file, b"+++\n+++\nHi.").unwrap();
+        let is_read = |generation: Arc<Generation>| {
+            let entries = &generation.host().plugin_set().entries;
+            entries.iter().any(|it| it.file.name == "acme" && it.plugin().is_some())
+        };
+        assert!(!is_read(live.reload_when_settled().unwrap()));
+        assert!(is_read(live.reload()));
     }
 
     #[test]
