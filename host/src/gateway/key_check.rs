@@ -1,6 +1,6 @@
 //! For an upstream that `host wrap` chose by default. The program may have had another provider in
 //! mind, so a request goes on only if its keys show that they are this provider's. Any header may
-//! hold a key, so only those that the providers are known to take go with it.
+//! hold a key, so an unknown program's request keeps only those that the providers are known to take.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -29,22 +29,24 @@ const ANTHROPIC_LOGIN: &str = "/v1/oauth/token";
 /// These cover the providers' own headers, and those of routers, such as `Helicone-Auth`.
 const KEY_HEADER_ENDINGS: [&str; 4] = ["auth", "authorization", "api-key", "apikey"];
 /// The starts of the other headers' names that HTTP, the providers and their own agents define.
-const KNOWN_HEADERS: &str = "accept content- cache-control if- range user-agent idempotency-key \
-    traceparent x-request-id x-client-request-id x-stainless- anthropic- x-anthropic- x-app x-claude- \
-    openai- x-openai- chatgpt- x-codex- originator session-id thread-id version x-session- x-goog- \
-    x-gemini- x-server-timeout x-http-method-override http-referer x-title x-openrouter-";
+const KNOWN_HEADERS: &str = "accept content- cache-control if- range referer user-agent last-event-id \
+    idempotency-key traceparent x-request-id x-client-request-id x-stainless- anthropic- x-anthropic- \
+    x-app x-claude- x-organization-uuid openai- x-openai- x-oai- chatgpt- x-codex- originator \
+    session-id session_id thread-id version x-session- x-goog- x-gemini- x-upload-content- x-android- \
+    x-ios-bundle- x-server-timeout x-http-method-override http-referer x-title x-openrouter-";
 
 pub(crate) struct KeyCheck {
     host: String,
     provider: Option<&'static str>,
     form: Option<Regex>,
     own_keys: Vec<String>,
+    keeps_headers: bool,
     has_refused: AtomicBool,
 }
 
 impl KeyCheck {
     /// `own_keys` pass whatever their form.
-    pub fn new(url: &Url, own_keys: Vec<String>) -> Self {
+    pub fn new(url: &Url, own_keys: Vec<String>, keeps_headers: bool) -> Self {
         let provider = known_provider(url.as_str());
         let form = KEY_FORMS.iter().find(|(name, _)| Some(*name) == provider);
         Self {
@@ -52,12 +54,13 @@ impl KeyCheck {
             provider,
             form: form.map(|(_, pattern)| Regex::new(pattern).expect("the pattern is valid")),
             own_keys,
+            keeps_headers,
             has_refused: AtomicBool::new(false),
         }
     }
 
     /// Gives those of `sent`, the headers for the upstream, that may go there.
-    pub fn allow(&self, head: &Parts, sent: &HeaderMap) -> Result<HeaderMap> {
+    pub fn allow(&self, head: &Parts, sent: HeaderMap) -> Result<HeaderMap> {
         let is_key = |name: &str| KEY_HEADER_ENDINGS.iter().any(|it| name.ends_with(it));
         let headers = head.headers.iter().filter(|(name, _)| is_key(name.as_str()));
         let headers = headers.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()));
@@ -74,6 +77,9 @@ impl KeyCheck {
         let says_nothing = head.method.is_safe() && query.is_empty();
         let is_vouched_for = !keys.is_empty() || says_nothing || is_login || is_upload;
         if is_vouched_for && keys.iter().all(|it| self.is_own(it)) {
+            if self.keeps_headers {
+                return Ok(sent);
+            }
             let is_known = |name: &str| KNOWN_HEADERS.split(' ').any(|it| name.starts_with(it));
             let kept = sent.iter().filter(|it| is_key(it.0.as_str()) || is_known(it.0.as_str()));
             return Ok(kept.map(|(name, value)| (name.clone(), value.clone())).collect());

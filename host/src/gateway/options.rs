@@ -62,11 +62,12 @@ impl GatewayOptions {
         chosen: &BTreeMap<String, WrappedUpstream>,
     ) -> Result<Self> {
         let options = Self::without_upstreams(flags.clone().or(host.gateway_config()));
-        let upstreams = chosen.iter().map(|(name, WrappedUpstream { config, own_keys })| {
+        let upstreams = chosen.iter().map(|(name, wrapped)| {
+            let WrappedUpstream { config, own_keys, keeps_headers } = wrapped;
             let is_ours = flags.upstream.as_ref() == Some(&config.url);
             let parse = if is_ours { configured_url } else { base_url };
             let url = parse(&config.url, "--upstream", Code::INVALID_OPTION)?;
-            let key_check = own_keys.clone().map(|keys| KeyCheck::new(&url, keys));
+            let key_check = own_keys.clone().map(|keys| KeyCheck::new(&url, keys, *keeps_headers));
             let mut upstream = Upstream::new(name, &config.provider, url, options.timeout())?;
             upstream.key_check = key_check;
             upstream.serves_any_path = true;

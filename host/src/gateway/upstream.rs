@@ -88,7 +88,7 @@ impl Upstream {
     pub fn prepare(&self, head: &Parts, path: &str, token: Option<&str>) -> Result<Outbound> {
         let mut headers = request_headers(&head.headers, token);
         if let Some(check) = &self.key_check {
-            headers = check.allow(head, &headers)?;
+            headers = check.allow(head, headers)?;
         }
         let base = self.base.path().trim_end_matches('/');
         let unversioned =

@@ -64,4 +64,6 @@ pub(crate) struct WrappedUpstream {
     pub config: UpstreamConfig,
     /// `Some` if the URL is only a default, with the route's `own-keys`.
     pub own_keys: Option<Vec<String>>,
+    /// Whether the profile vouches that a default is the agent's own, so that any header may go there.
+    pub keeps_headers: bool,
 }

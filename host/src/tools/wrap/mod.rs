@@ -149,7 +149,8 @@ impl Plan {
         let configured = configured.filter(|provider| !provider.is_empty());
         let provider = flags.provider.as_deref().or(configured).or(known_provider(&url));
         let config = UpstreamConfig { provider: provider.unwrap_or_default().into(), url };
-        let upstream = WrappedUpstream { config, own_keys };
+        let keeps_headers = !route.own_keys.is_empty() && !self.is_scripted;
+        let upstream = WrappedUpstream { config, own_keys, keeps_headers };
         let name =
             self.serve(if flags.upstream.is_some() { DEFAULT_UPSTREAM } else { name }, upstream);
         let path = format!("/to/{name}{}", if route.adds_version { "" } else { "/v1" });

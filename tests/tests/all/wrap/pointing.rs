@@ -295,28 +295,44 @@ fn an_operators_profile_counts_only_from_a_file_that_was_named() {
         .says(&["regular expression"]);
 }
 
+/// Starts `line`, in which `mine` has a profile whose default upstream is the stand-in.
+fn start_with_default(rig: &Rig, line: &str) -> (std::process::Child, String) {
+    let profile = "[clients.mine.wrap]\ncommands = ['mine']\n[[clients.mine.wrap.routes.acme]]\n\
+        default-upstream = 'URL/v1'\nown-keys = ['own']\nargs = ['<url>']";
+    script(&rig.write("host.toml", profile).dir, line.rsplit(' ').next().unwrap(), "echo $1; cat");
+    start(&mut wrap(&rig.dir, &format!("--config host.toml {line}")))
+}
+
 #[test]
 fn a_default_upstream_gets_nothing_that_could_be_another_partys_key() {
     let rig = Rig::new();
-    let profile = "[clients.mine.wrap]\ncommands = ['mine']\n[[clients.mine.wrap.routes.acme]]\n\
-        default-upstream = 'URL/v1'\nown-keys = ['own']\nargs = ['<url>']";
-    script(&rig.write("host.toml", profile).dir, "mine", "echo $1; cat");
-    let (child, url) = start(&mut wrap(&rig.dir, "--config host.toml -- mine"));
+    let (child, url) = start_with_default(&rig, "--client mine -- script");
     let client = Server::client();
 
-    let post = client.post(format!("{url}/embeddings")).header("authorization", "Bearer own");
-    post.header("x-router-pass", "secret").header("openai-project", "p").send("{}").unwrap();
-    client.get(format!("{url}/models")).header("cookie", "secret").call().unwrap();
+    let get = client.get(format!("{url}/models")).header("cookie", "secret");
+    get.header("x-router-pass", "secret").header("openai-project", "p").call().unwrap();
     let refused = client.get(format!("{url}/models?pass=secret")).call().unwrap();
     let upload = url.replace("/v1", "/upload/v1beta/files?upload_id=1");
     client.post(upload).header("x-goog-upload-offset", "0").send("A file.").unwrap();
     Run::from(child.wait_with_output().unwrap()).succeeds().says(&["foreign-key"]);
 
     let sent = rig.upstream.take();
-    assert_eq!((refused.status().as_u16(), sent.len()), (400, 3));
+    assert_eq!((refused.status().as_u16(), sent.len()), (400, 2));
     assert!(!format!("{sent:?}").contains("secret"), "{sent:?}");
-    let kept = [(0, "authorization"), (0, "openai-project"), (2, "x-goog-upload-offset")];
-    assert_eq!(kept.map(|(at, name)| sent[at].header(name).unwrap()), ["Bearer own", "p", "0"]);
+    let kept = [(0, "openai-project"), (1, "x-goog-upload-offset")];
+    assert_eq!(kept.map(|(at, name)| sent[at].header(name).unwrap()), ["p", "0"]);
+}
+
+#[test]
+fn an_agents_own_default_gets_all_its_headers() {
+    let rig = Rig::new();
+    let (child, url) = start_with_default(&rig, "-- mine");
+    let post = Server::client().post(format!("{url}/embeddings"));
+    post.header("authorization", "Bearer own").header("x-team", "a").send("{}").unwrap();
+    Run::from(child.wait_with_output().unwrap()).succeeds();
+
+    let sent = rig.upstream.take_one();
+    assert_eq!(["authorization", "x-team"].map(|it| sent.header(it).unwrap()), ["Bearer own", "a"]);
 }
 
 #[test]
