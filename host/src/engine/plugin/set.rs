@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use semver::Version;
 
+use super::bundled::GRANTED_FIELDS;
 use super::manifest::model_mismatch;
 use super::{Origin, Plugin};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
@@ -15,6 +16,7 @@ use crate::base::suggest::did_you_mean;
 use crate::engine::config::variants::{DEFAULT_VARIANT, VariantConfig};
 use crate::engine::config::{Config, Part, PluginConfig};
 use crate::engine::sandbox::wit;
+use crate::wire::api::FieldName;
 use crate::wire::models::ModelFacts;
 use crate::wire::rule::Rule;
 
@@ -253,7 +255,7 @@ impl PluginSet {
                     winner = Some(format!("{} ({origin})", plugin.head.version));
                     match &clash {
                         Some(error) => Err(Exclusion::Failed(error.clone())),
-                        None => activate(plugin, config),
+                        None => activate(plugin, origin, config),
                     }
                 }
             };
@@ -272,12 +274,22 @@ impl PluginSet {
     }
 }
 
-fn activate(plugin: &Arc<Plugin>, config: &PluginConfig) -> Result<Arc<ActivePlugin>, Exclusion> {
+fn activate(
+    plugin: &Arc<Plugin>,
+    origin: &Origin,
+    config: &PluginConfig,
+) -> Result<Arc<ActivePlugin>, Exclusion> {
     if plugin.head.opt_in && config.enabled.is_none() && !config.required {
         let reason = format!("off until enabled: pass `--enable {}`", plugin.name());
         return Err(Exclusion::Skipped(reason));
     }
-    Ok(Arc::new(ActivePlugin::new(Arc::clone(plugin), config.clone())))
+    let mut config = config.clone();
+    if *origin == Origin::Bundled {
+        config
+            .allow_fields
+            .extend(GRANTED_FIELDS.iter().flat_map(|it| FieldName::try_from(it.to_string())));
+    }
+    Ok(Arc::new(ActivePlugin::new(Arc::clone(plugin), config)))
 }
 
 /// `rivals` is sorted, so equal versions are neighbours.

@@ -86,9 +86,25 @@ fn each_plugin_is_bundled_and_passes_strict_validation() {
         // Another test validates the components.
         let file = folder.join(format!("{name}.md"));
         if file.exists() {
-            dir.run_args(&["validate", "--strict", file.to_str().unwrap()]).succeeds();
+            let file = file.to_str().unwrap();
+            dir.run_args(&["validate", "--strict", file, "--allow-fields", "store"]).succeeds();
         }
     }
+}
+
+#[test]
+fn only_the_bundled_overlay_may_take_store_out_with_no_grant() {
+    let dir = Scratch::new();
+    let body = r#"{"model":"mistral-large-latest","store":false,"messages":[]}"#;
+    let apply = |flags| {
+        let line = format!("apply --api openai-chat --enable mistral-overlay {flags}");
+        dir.run_with_input(&line, body).succeeds()
+    };
+    assert_eq!(apply("--provider mistral").json().get("store"), None);
+    assert_eq!(apply("--provider vllm").stdout, body);
+
+    dir.write("own/mistral-overlay.md", "+++\n[[request]]\nremove = ['store']\n+++");
+    assert_eq!(apply("--provider mistral --plugins own").says(&["field-not-granted"]).stdout, body);
 }
 
 #[test]
