@@ -1,192 +1,17 @@
 //! Where a request broke the cache of the one before it, and who can put that right.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use tokio::task::block_in_place;
-
-use super::budget::Charge;
-use super::savings::{Estimate, Forms, RECEIVED, SENT, TRIAL};
+use super::compare::Sent;
 use super::status::Amount;
 use crate::apply::RebaseReason;
-use crate::apply::key::Key;
 use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
-use crate::conversation::Turn;
-use crate::conversation::bodies::{CACHE_BYTES, LARGE_BODY_BYTES, SampledBodies};
 use crate::engine::config::clients::{ClientProfile, Merge};
-use crate::engine::memo::{Memo, Weigh};
-use crate::engine::prompt::{Prompt, Zone};
-use crate::wire::api::{Api, Breakpoint, Role};
-use crate::wire::body::Body;
-use crate::wire::cache::digests::PrefixDigests;
-use crate::wire::cache::forecast::Shape;
-use crate::wire::cache::{Break, CacheCause, CacheChange, Comparison, Prefix, RequestPart};
-use crate::wire::document::{Document, Indexed};
-use crate::wire::models::ModelFacts;
-
-/// Runs `work` on `body`. For a large one, this thread first hands its other requests to another.
-pub(super) fn unblocked<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
-    if body.len() > LARGE_BODY_BYTES { block_in_place(work) } else { work() }
-}
-
-/// Bodies that were received and sent lately.
-pub(crate) struct RecentBodies {
-    /// The last turn of each branch, whose text adds the byte and a surer cause to a break.
-    by_turn: Memo<Key, BranchEnd>,
-    pub received: SampledBodies,
-}
-
-struct BranchEnd {
-    api: Api,
-    path_model: Option<String>,
-    body: Indexed,
-}
-
-impl Weigh for BranchEnd {
-    fn weight(&self) -> usize {
-        self.body.weight()
-    }
-}
-
-/// A request as the upstream gets it.
-pub(crate) struct Sent {
-    pub api: Api,
-    pub path_model: Option<String>,
-    pub body: Bytes,
-    /// What `body` was spliced from.
-    pub source: Indexed,
-    /// What append-only would have sent, while it is off and if that is not `body`.
-    pub trial: Option<Bytes>,
-    pub client: ClientProfile,
-    /// The client's own system text.
-    pub system: String,
-    /// Whether the stable part of that text has changed since the previous turn.
-    pub has_new_system: bool,
-    /// Whether a coding agent makes the request beside its work, as for a summary.
-    pub is_aside: bool,
-    /// What that text was merged into.
-    pub prompt: Prompt,
-    /// Whether a report may quote a heading or a name of the client's, as it may only under `--capture`.
-    pub may_quote: bool,
-    /// The budget for its indexes and its texts.
-    pub _charges: [Charge; 2],
-}
-
-/// What is known of a request's cache before its reply.
-pub(crate) struct Compared {
-    pub digests: PrefixDigests,
-    pub finding: Option<Finding>,
-    pub shapes: Option<Forms<Arc<Shape>>>,
-    /// How long the provider keeps its cache, if that is known.
-    pub lifetime: Option<Duration>,
-}
-
-/// A break that the reply's usage has yet to bear out.
-pub(crate) struct Finding {
-    pub(super) miss: CacheMiss,
-    pub(super) lost_bytes: usize,
-    pub(super) cached_bytes: usize,
-}
-
-impl RecentBodies {
-    pub fn new() -> Self {
-        Self { by_turn: Memo::new(CACHE_BYTES), received: SampledBodies::new() }
-    }
-
-    /// Compares `sent` with the `previous` turn, and keeps it as `turn`. `None` if our splices have
-    /// put it past a limit.
-    pub fn compare(
-        &self,
-        sent: &Sent,
-        facts: &ModelFacts,
-        estimate: Option<&Estimate>,
-        previous: Option<&Turn>,
-        turn: Key,
-    ) -> Option<Compared> {
-        // It has our edits too, which its source lacks.
-        let end =
-            previous.and_then(|it| self.by_turn.get(&it.id)).filter(|end| end.api == sent.api);
-        let earlier = end.as_ref().map_or(&sent.source, |end| &end.body);
-        let indexed = Indexed::new(sent.body.clone(), Some(earlier)).ok()?;
-        let document = indexed.document();
-        let body = sent.read(&document)?;
-        let prefix = Prefix::of_body(&body, body.fields.stored_history().is_some());
-        let digests = PrefixDigests::of_body(&body, &prefix, previous.map(|turn| &*turn.sent));
-        // A request that inherits its prompt cannot change it.
-        let finding = previous.filter(|_| !body.fields.inherits_prompt()).and_then(|previous| {
-            let (earlier, later) = (&*previous.sent, &digests);
-            let comparison = Comparison { earlier, earlier_text: None, later, later_text: &prefix };
-            let found = comparison.find_break()?;
-            let explained = self.with_text(comparison, previous, sent);
-            let Break { change, lost_bytes, cached_bytes } = explained.unwrap_or(found);
-            Some(Finding { miss: CacheMiss::of(&change, &prefix, sent), lost_bytes, cached_bytes })
-        });
-
-        let shapes = estimate.and_then(|estimate| {
-            let own = Shape::of(&body, &prefix, facts, &Vec::from_iter(estimate.shapes(SENT)));
-            let own = Arc::new(own);
-            let shape = |form, indexed: &Indexed| {
-                let (document, known) = (indexed.document(), estimate.shapes(form).chain([&*own]));
-                let body = sent.read(&document)?;
-                let prefix = Prefix::of_body(&body, false);
-                Some(Arc::new(Shape::of(&body, &prefix, facts, &Vec::from_iter(known))))
-            };
-            let received = match sent.source.document().text() == document.text() {
-                true => Arc::clone(&own),
-                false => shape(RECEIVED, &sent.source)?,
-            };
-            let trial = match &sent.trial {
-                Some(trial) => shape(TRIAL, &Indexed::new(trial.clone(), Some(&indexed)).ok()?)?,
-                None => Arc::clone(&own),
-            };
-            Some([own, received, trial])
-        });
-        let marked =
-            facts.is_claude().then(|| body.history().rfind(|it| Breakpoint::any_within(it.json)));
-        let asked = body.fields.cache_lifetime(marked.flatten().map(|it| it.json));
-        let lifetime = asked.or(facts.cache_lifetime());
-
-        let (api, path_model) = (sent.api, sent.path_model.clone());
-        self.by_turn.insert(turn, BranchEnd { api, path_model, body: indexed.clone() });
-        Some(Compared { digests, finding, shapes, lifetime })
-    }
-
-    /// For a turn that failed, or that another has followed. Until then a retry may need it.
-    pub fn forget(&self, turn: Key) {
-        self.by_turn.remove(&turn);
-    }
-
-    /// The same comparison with the earlier text, if that is still in memory.
-    fn with_text(
-        &self,
-        comparison: Comparison<'_, '_>,
-        previous: &Turn,
-        sent: &Sent,
-    ) -> Option<Break> {
-        let end = self.by_turn.get(&previous.id)?;
-        unblocked(end.body.bytes(), || {
-            let document = end.body.document();
-            let mut body = Body::new(end.api, document.root()).ok()?;
-            body.moving_message.clone_from(&sent.client.moving_message);
-            body.path_model.clone_from(&end.path_model);
-            let text = Prefix::of_body(&body, comparison.later_text.is_stored);
-            Comparison { earlier_text: Some(&text), ..comparison }.find_break()
-        })
-    }
-}
-
-impl Sent {
-    /// `document` is any form of this request.
-    fn read<'d>(&self, document: &'d Document<'d>) -> Option<Body<'d>> {
-        let mut body = Body::new(self.api, document.root()).ok()?;
-        body.moving_message.clone_from(&self.client.moving_message);
-        body.path_model.clone_from(&self.path_model);
-        Some(body)
-    }
-}
+use crate::engine::prompt::Zone;
+use crate::wire::api::Role;
+use crate::wire::cache::{CacheCause, CacheChange, Prefix, RequestPart};
 
 /// A turn's loss of the cache that the turn before it left.
 pub(crate) struct CacheMiss {
@@ -233,7 +58,7 @@ impl CacheMiss {
     }
 
     /// `prefix` is that of `sent`.
-    fn of(change: &CacheChange, prefix: &Prefix<'_>, sent: &Sent) -> Self {
+    pub(super) fn of(change: &CacheChange, prefix: &Prefix<'_>, sent: &Sent) -> Self {
         let (place, fix) = if change.part == RequestPart::System {
             let (place, fix) = blame_system_line(change, prefix, sent);
             (Place { byte: change.byte, ..place }, fix)

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use super::Gateway;
-use super::diagnosis::{CacheMiss, Compared, Sent, Site};
+use super::compare::{Compared, Sent};
+use super::diagnosis::{CacheMiss, Site};
 use super::miss::{Previous, judge};
 use super::savings::Estimate;
 use super::stats::{Caller, Event, ReplyFigures, RetryOutcome, TurnFigures, UPDATE_CAUSE};
@@ -255,8 +256,7 @@ impl PendingTurn {
         if let Some((sent, [received, trial])) =
             usage.zip(estimated.as_ref().and_then(|it| it.instead))
         {
-            figures.is_estimated = true;
-            figures.saved = Amount::between(received, sent, prices);
+            figures.saved = Some(Amount::between(received, sent, prices));
             if !gateway.options.append_only {
                 figures.savable = Amount::between(sent, trial, prices);
             }

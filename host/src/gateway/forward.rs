@@ -11,8 +11,8 @@ use axum::response::Response;
 use bytes::Bytes;
 
 use super::budget::Charge;
+use super::compare::{Sent, unblocked};
 use super::decode::Payload;
-use super::diagnosis::{Sent, unblocked};
 use super::exchange::{Exchange, PendingTurn, Stage};
 use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::diagnosis::{CacheMiss, Finding, Place, Site};
+use super::compare::Finding;
+use super::diagnosis::{CacheMiss, Place, Site};
 use super::savings::BYTES_PER_TOKEN;
 use crate::conversation::store::LeftInCache;
 use crate::wire::api::reply::Usage;

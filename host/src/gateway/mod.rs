@@ -2,6 +2,7 @@
 
 mod budget;
 mod capture;
+mod compare;
 mod connections;
 mod decode;
 mod diagnosis;
@@ -38,8 +39,8 @@ use crate::engine::live::LiveHost;
 use crate::engine::request::Request;
 pub(crate) use budget::{Budget, SMALL_BYTES};
 pub(crate) use capture::Captures;
+use compare::RecentBodies;
 pub(crate) use decode::{Codings, Payload};
-use diagnosis::RecentBodies;
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzz::fuzz_event_stream;
 pub(crate) use headers::{PROBLEM_HEADER, set_list};

@@ -103,10 +103,8 @@ pub(crate) struct ReplyFigures {
 pub(crate) struct TurnFigures {
     pub miss: Option<CacheMiss>,
     pub rebase: Option<RebaseReason>,
-    /// Whether the next two are known.
-    pub is_estimated: bool,
-    /// What it would have cost as received, less what it cost as sent.
-    pub saved: Amount,
+    /// What it would have cost as received, less what it cost as sent, if that is known.
+    pub saved: Option<Amount>,
     /// While append-only is off: what it cost, less what it would have cost with that.
     pub savable: Amount,
 }

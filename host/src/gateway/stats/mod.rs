@@ -153,8 +153,8 @@ fn count_overall(status: &mut CacheStatus, event: &Event) {
     }
     if let Some(turn) = &event.turn {
         let append_only = &mut status.append_only;
-        if turn.is_estimated {
-            *status.saved.get_or_insert_default() += turn.saved;
+        if let Some(saved) = turn.saved {
+            *status.saved.get_or_insert_default() += saved;
             append_only.savable += turn.savable;
         }
         if let Some(outcome) = event.cache {
