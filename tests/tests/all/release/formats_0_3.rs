@@ -189,7 +189,7 @@ fn the_conversations_go_on(dir: &Scratch, state: &str) {
     });
     let keeps_thinking = |session| {
         let (_, sent) = gateway.send(session, "/v1/messages", &body, &json!({}));
-        sent["messages"][1] == thought
+        sent["messages"][1] == thought && sent["thinking"].get("block_binding").is_none()
     };
     assert_eq!(["another", "binding"].map(keeps_thinking), [false, true]);
     assert_eq!(gateway.server.get("/api/cache").json()["store"]["failures"], 0);
