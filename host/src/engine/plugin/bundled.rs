@@ -39,10 +39,6 @@ const MARKDOWN: &[(&str, &[u8])] = embed!(
     ]
 );
 
-/// The fields that our overlays' rules may name with no `allow-fields`. `store` is not built in for
-/// every plugin, since it decides whether a provider keeps the request.
-pub(super) const GRANTED_FIELDS: [&str; 1] = ["store"];
-
 const IS_TESTED: &str = "a test reads every bundled plugin";
 
 /// Every process loads these and uses few, so each is parsed only when more than its head is needed.

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use semver::Version;
 
-use super::bundled::GRANTED_FIELDS;
 use super::manifest::model_mismatch;
 use super::{Origin, Plugin};
 use crate::base::diagnostic::{Code, Diagnostic, Error, Result};
@@ -19,6 +18,10 @@ use crate::engine::sandbox::wit;
 use crate::wire::api::FieldName;
 use crate::wire::models::ModelFacts;
 use crate::wire::rule::Rule;
+
+/// The fields that the bundled overlays' rules may name with no `allow-fields`. `store` is not built in for
+/// every plugin, since it decides whether a provider keeps the request.
+const GRANTED_FIELDS: [&str; 1] = ["store"];
 
 /// A plugin file as it was read.
 #[derive(Clone)]
