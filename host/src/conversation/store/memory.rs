@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashMapExt};
 use super::ledger::{Account, Ledger};
 use super::{
     Backend, Batch, Bounds, BoxFuture, Clock, Counts, MAX_LINES, MAX_LINKS, Record, StoreStatus,
+    Turn,
 };
 use crate::apply::key::Key;
 use crate::base::sync::Mutex;
@@ -64,11 +65,13 @@ impl Backend for Memory {
         Box::pin(ready(Some(keys.iter().map(|key| maps.records.get(key).cloned()).collect())))
     }
 
-    fn put(&self, batch: Batch, _: Instant) -> BoxFuture<'_, ()> {
+    fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()> {
+        let (line, mut maps) = (turn.line_key(), self.maps());
+        let batch = Batch::new(turn, keys, maps.records.get(&line).cloned());
         let bytes = LINE_BYTES + batch.line.turns().map(|turn| turn.size()).sum::<usize>();
         // A line that cannot fit must not push out the others first.
         if bytes + batch.links.len() * LINK_BYTES <= self.max_line_bytes {
-            self.maps().put(batch, bytes, (self.clock)());
+            maps.put(batch, bytes, (self.clock)());
         }
         Box::pin(ready(()))
     }

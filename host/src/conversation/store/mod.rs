@@ -179,7 +179,8 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    fn put(&self, batch: Batch, since: Instant) -> BoxFuture<'_, ()>;
+    /// Writes the [`Batch`] that these make with the line's record as it stands.
+    fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()>;
 
     /// It takes no longer with more conversations.
     fn count(&self) -> BoxFuture<'_, Counts>;
@@ -225,15 +226,9 @@ impl Store {
     /// Makes `turn` the newest of its line, and links each key to it. A turn that was retried is
     /// inserted again, for the second reply's keys.
     ///
-    /// Of two turns that end at once on one line, one may be lost, which costs at most a cache miss.
+    /// In Valkey, one of two turns that end at once on a line may be lost, which costs at most a cache miss.
     pub async fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) {
-        let link = Arc::new(Link { line: turn.line_key(), turn: turn.id, filed: turn.filed });
-        let since = Instant::now();
-        let Some(mut records) = self.0.get(&[link.line], since).await else { return };
-        let line = records.pop().flatten().and_then(Record::into_line);
-        let previous = line.and_then(|line| line.turns().find(|it| it.id != turn.id).cloned());
-        let links = keys.into_iter().map(|key| (key, Arc::clone(&link))).collect();
-        self.0.put(Batch { line: Arc::new(Line { newest: turn, previous }), links }, since).await;
+        self.0.insert(turn, keys).await;
     }
 
     pub async fn count(&self) -> Counts {
@@ -242,6 +237,16 @@ impl Store {
 
     pub fn status(&self) -> StoreStatus {
         self.0.status()
+    }
+}
+
+impl Batch {
+    pub fn new(turn: Arc<Turn>, keys: Vec<Key>, line: Option<Record>) -> Self {
+        let link = Arc::new(Link { line: turn.line_key(), turn: turn.id, filed: turn.filed });
+        let line = line.and_then(Record::into_line);
+        let previous = line.and_then(|line| line.turns().find(|it| it.id != turn.id).cloned());
+        let links = keys.into_iter().map(|key| (key, Arc::clone(&link))).collect();
+        Self { line: Arc::new(Line { newest: turn, previous }), links }
     }
 }
 

@@ -21,7 +21,7 @@ use tokio::runtime::Runtime;
 use crate::apply::key::Key;
 use crate::base::text::byte_size;
 use crate::conversation::store::StoreStatus;
-use crate::conversation::store::{Backend, Batch, Bounds, Clock, Counts, Record, Store};
+use crate::conversation::store::{Backend, Batch, Bounds, Clock, Counts, Record, Store, Turn};
 use encoding::{Encoded, FORMAT_VERSION, decode};
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzz::fuzz_stored_entry;
@@ -54,7 +54,13 @@ trait Database: Send + Sync + 'static {
         now: u64,
     ) -> impl Future<Output = Result<Vec<Option<Vec<u8>>>>> + Send;
 
-    fn put(&self, batch: Encoded, now: u64) -> impl Future<Output = Result<()>> + Send;
+    /// Writes what `make` gives for the value that `key` has.
+    fn update(
+        &self,
+        key: Key,
+        now: u64,
+        make: impl FnOnce(Option<Vec<u8>>) -> Result<Encoded> + Send + 'static,
+    ) -> impl Future<Output = Result<()>> + Send;
 
     fn remove(&self, key: Key) -> impl Future<Output = Result<()>> + Send;
 
@@ -87,8 +93,6 @@ pub(super) fn open_server(
 
 struct External<D> {
     shared: Arc<Shared<D>>,
-    max_batch_bytes: usize,
-    written: Written,
     /// Runs the upkeep and the connection. The store opens before the server has a runtime.
     runtime: Option<Runtime>,
 }
@@ -97,20 +101,22 @@ struct Shared<D> {
     database: D,
     health: Health,
     clock: Clock,
+    max_batch_bytes: usize,
+    written: Written,
 }
 
 impl<D: Database> External<D> {
     fn start(database: D, bounds: Bounds, clock: Clock, registry: &mut Registry) -> Result<Store> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("store").enable_all().build()?;
-        let shared = Arc::new(Shared { database, health: Health::register(registry), clock });
+        let (health, written) = (Health::register(registry), Written::new());
+        let max_batch_bytes = bounds.bytes_per_credential.min(MAX_BATCH_BYTES);
+        let shared = Arc::new(Shared { database, health, clock, max_batch_bytes, written });
         let started = runtime.block_on(shared.connect());
         if let Ok(is_untidy) = started {
             runtime.spawn(Arc::clone(&shared).keep_up(is_untidy));
         }
-        let max_batch_bytes = bounds.bytes_per_credential.min(MAX_BATCH_BYTES);
-        let backend =
-            Self { shared, max_batch_bytes, written: Written::new(), runtime: Some(runtime) };
+        let backend = Self { shared, runtime: Some(runtime) };
         started.map(|_| Store(Box::new(backend)))
     }
 
@@ -127,31 +133,16 @@ impl<D: Database> External<D> {
     }
 
     async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Record>>> {
-        let Shared { database, health, clock } = &*self.shared;
+        let Shared { database, clock, .. } = &*self.shared;
         let mut records = Vec::new();
         for (key, value) in keys.iter().zip(database.get(keys, clock()).await?) {
-            let record = value.map(|value| {
-                self.written.decoded(*key, &value).or_else(|| decode(FORMAT_VERSION, *key, &value))
-            });
+            let record = value.map(|value| self.shared.decode(*key, &value));
             if let Some(None) = record {
-                let damage = Failure::new(Cause::DamagedRecord, "a damaged record was dropped");
-                health.note(&damage);
-                health.count(&damage);
                 database.remove(*key).await?;
             }
             records.push(record.flatten());
         }
         Ok(records)
-    }
-
-    async fn write(&self, batch: Batch) -> Result<()> {
-        let encoded = batch.encode();
-        if encoded.records().map(|(_, value)| value.len()).sum::<usize>() > self.max_batch_bytes {
-            let limit = byte_size(self.max_batch_bytes);
-            return Err(Failure::new(Cause::Full, format!("a record of over {limit} is not kept")));
-        }
-        self.written.add(batch, &encoded);
-        self.shared.database.put(encoded, (self.shared.clock)()).await
     }
 }
 
@@ -165,15 +156,19 @@ impl<D: Database> Backend for External<D> {
     }
 
     fn likely_line(&self, key: Key) -> Option<Key> {
-        self.written.line_of(key)
+        self.shared.written.line_of(key)
     }
 
-    fn put(&self, batch: Batch, since: Instant) -> BoxFuture<'_, ()> {
-        Box::pin(async move { self.attempt(since, self.write(batch)).await.unwrap_or_default() })
+    fn insert(&self, turn: Arc<Turn>, keys: Vec<Key>) -> BoxFuture<'_, ()> {
+        let (key, shared) = (turn.line_key(), Arc::clone(&self.shared));
+        let writing = self.shared.database.update(key, (shared.clock)(), move |value| {
+            shared.encode(Batch::new(turn, keys, value.and_then(|it| shared.decode(key, &it))))
+        });
+        Box::pin(async { self.attempt(Instant::now(), writing).await.unwrap_or_default() })
     }
 
     fn count(&self) -> BoxFuture<'_, Counts> {
-        let Shared { database, health, clock } = &*self.shared;
+        let Shared { database, health, clock, .. } = &*self.shared;
         Box::pin(async {
             if health.check().is_err() {
                 return Counts::default();
@@ -196,6 +191,28 @@ impl<D> Drop for External<D> {
 }
 
 impl<D: Database> Shared<D> {
+    /// `None` if it is damaged, which is counted.
+    fn decode(&self, key: Key, value: &[u8]) -> Option<Record> {
+        let record =
+            self.written.decoded(key, value).or_else(|| decode(FORMAT_VERSION, key, value));
+        if record.is_none() {
+            let damage = Failure::new(Cause::DamagedRecord, "a damaged record was dropped");
+            self.health.note(&damage);
+            self.health.count(&damage);
+        }
+        record
+    }
+
+    fn encode(&self, batch: Batch) -> Result<Encoded> {
+        let encoded = batch.encode();
+        if encoded.records().map(|(_, value)| value.len()).sum::<usize>() > self.max_batch_bytes {
+            let limit = byte_size(self.max_batch_bytes);
+            return Err(Failure::new(Cause::Full, format!("a record of over {limit} is not kept")));
+        }
+        self.written.add(batch, &encoded);
+        Ok(encoded)
+    }
+
     /// Fails unless requests can use the store. Says whether there may be more to tidy.
     async fn connect(&self) -> Result<bool> {
         self.database.connect((self.clock)()).await?;

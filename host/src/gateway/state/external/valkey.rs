@@ -173,7 +173,13 @@ impl Database for Valkey {
         }
     }
 
-    async fn put(&self, batch: Encoded, now: u64) -> Result<()> {
+    async fn update(
+        &self,
+        key: Key,
+        now: u64,
+        make: impl FnOnce(Option<Vec<u8>>) -> Result<Encoded> + Send + 'static,
+    ) -> Result<()> {
+        let batch = make(self.get(&[key], now).await?.pop().flatten())?;
         let mut commands = self.mark_format();
         for (key, value) in batch.records() {
             commands.pset_ex(name(*key), value, self.ttl);

@@ -103,8 +103,13 @@ impl Database for Sqlite {
             .await
     }
 
-    async fn put(&self, batch: Encoded, now: u64) -> Result<()> {
-        self.transact(Immediate, now, move |tables| tables.put(&batch)).await
+    async fn update(
+        &self,
+        key: Key,
+        now: u64,
+        make: impl FnOnce(Option<Vec<u8>>) -> Result<Encoded> + Send + 'static,
+    ) -> Result<()> {
+        self.transact(Immediate, now, move |tables| tables.put(&make(tables.get(key)?)?)).await
     }
 
     async fn remove(&self, key: Key) -> Result<()> {
