@@ -4,7 +4,7 @@
 //! None loses text, and each decides only by what comes before, so the repaired history of one turn
 //! is a prefix of the next, but for its last message, which may grow.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashMapExt};
 
@@ -12,13 +12,14 @@ use super::Body;
 use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::wire::api::{Message, PartKind, Role};
 use crate::wire::digest::text_digest;
-use crate::wire::document::{Fragment, Reread, Splices};
+use crate::wire::document::{Fragment, Json, Reread, Splices};
 use crate::wire::models::ModelFacts;
 use crate::wire::rule::{GivenRules, Repair};
 
 /// The model's turn between a tool's result and the user's next message. Servers refuse an empty one.
 const FILLER: &str = "Noted.";
 const SHORT_ID_LENGTH: usize = 9;
+const ID_REPAIRS: [Repair; 2] = [Repair::ShortCallIds, Repair::CountedCallIds];
 
 type Step = for<'d> fn(&Body<'d>, &mut Splices<'d>);
 
@@ -61,15 +62,16 @@ impl Body<'_> {
             let document = reread.as_ref().map(Reread::document);
             let later = document.as_ref().map(|it| Body::new(self.api, it.root())).transpose()?;
             let body = later.as_ref().unwrap_or(self);
-            let changed = steps.find_map(|(repair, step)| {
-                let mut splices = body.fields.json.splices();
+            let mut splices = body.fields.json.splices();
+            // A message that a repair adds has no calls, so ids need not wait for it to be written.
+            while let Some((repair, step)) = steps.next_if(|(repair, _)| {
+                splices.is_empty() || ID_REPAIRS.contains(repair) && splices.only_inserts()
+            }) {
+                let before = splices.len();
                 step(body, &mut splices);
-                (!splices.is_empty()).then(|| (repair, splices.apply()))
-            });
-            if let Some((repair, text)) = changed {
-                made.push(repair);
-                *edited = Some(text);
+                made.extend((splices.len() > before).then_some(repair));
             }
+            *edited = (!splices.is_empty()).then(|| splices.apply());
         }
         *edited = edited.take().or(reread.map(Reread::into_text));
         made.dedup();
@@ -87,13 +89,16 @@ impl Body<'_> {
         given: &[GivenRules<'a>],
         facts: &ModelFacts,
     ) -> BTreeMap<Repair, &'a str> {
-        let (mut wanted, ids) = (BTreeMap::new(), [Repair::ShortCallIds, Repair::CountedCallIds]);
+        let mut wanted = BTreeMap::new();
         for GivenRules { plugin, rules, .. } in given {
             for repair in rules.iter().flat_map(|rule| &rule.repair) {
                 let is_idle = match repair {
                     _ if self.fields.stores_history() => true,
                     Repair::SingleSystem => facts.takes_late_system(self.api) == Some(true),
-                    _ => ids.contains(repair) && ids.iter().any(|it| wanted.contains_key(it)),
+                    _ => {
+                        ID_REPAIRS.contains(repair)
+                            && ID_REPAIRS.iter().any(|it| wanted.contains_key(it))
+                    }
                 };
                 if !is_idle {
                     wanted.entry(*repair).or_insert(*plugin);
@@ -260,29 +265,34 @@ fn rewrite_ids<'d>(
 ) {
     // Some servers give every call the same id, so a result answers the latest round of calls that
     // has its id, in order.
-    let mut rounds = HashMap::<_, (usize, VecDeque<String>)>::new();
-    let (mut count, mut round) = (0, 0);
+    let mut rounds = HashMap::<_, (usize, usize, usize)>::with_capacity(body.history().len() / 2);
+    // Each call's new id, and the next call of its round that had the same old one.
+    let (mut calls, mut round) = (Vec::<(String, Option<usize>)>::new(), 0);
+    let mut rewrite = |id: Json<'d>, new: &str| {
+        if !id.is(new) {
+            splices.edit_text(id, [(0..usize::MAX, new)]);
+        }
+    };
     for message in body.history() {
         round += usize::from(message.role() != Role::Assistant);
         for (id, name) in message.calls() {
-            let Some(old) = id.text() else { continue };
-            let new = new_id(&old, &name.text().unwrap_or_default(), count);
-            count += 1;
-            if new != old {
-                splices.replace(id, &*new);
+            let (Some(old), own) = (id.text(), calls.len()) else { continue };
+            calls.push((new_id(&old, &name.text().unwrap_or_default(), own), None));
+            rewrite(id, &calls[own].0);
+            let (latest, unanswered, last) = rounds.entry(old).or_insert((usize::MAX, own, own));
+            match std::mem::replace(latest, round) == round {
+                true => calls[*last].1 = Some(own),
+                false => *unanswered = own,
             }
-            let (own, ids) = rounds.entry(old).or_default();
-            if std::mem::replace(own, round) != round {
-                ids.clear();
-            }
-            ids.push_back(new);
+            *last = own;
         }
         for id in message.result_ids() {
-            let Some((_, ids)) = id.text().and_then(|old| rounds.get_mut(&old)) else { continue };
-            let new = if ids.len() > 1 { ids.pop_front() } else { ids.front().cloned() };
-            if let Some(new) = new.filter(|new| !id.is(new)) {
-                splices.replace(id, new);
-            }
+            let Some((_, call, _)) = id.text().and_then(|old| rounds.get_mut(&old)) else {
+                continue;
+            };
+            let (new, next) = &calls[*call];
+            rewrite(id, new);
+            *call = next.unwrap_or(*call);
         }
     }
 }
@@ -294,7 +304,9 @@ fn short_id(old: &str, _: &str, _: usize) -> String {
     }
     const BASE: u64 = DIGITS.len() as u64;
     let rests = std::iter::successors(Some(text_digest(old)), |rest| Some(rest / BASE));
-    rests.take(SHORT_ID_LENGTH).map(|rest| char::from(DIGITS[(rest % BASE) as usize])).collect()
+    let mut id = String::with_capacity(SHORT_ID_LENGTH);
+    id.extend(rests.take(SHORT_ID_LENGTH).map(|rest| char::from(DIGITS[(rest % BASE) as usize])));
+    id
 }
 
 fn counted_id(_: &str, tool: &str, count: usize) -> String {

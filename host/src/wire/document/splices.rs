@@ -168,6 +168,19 @@ impl<'d> Splices<'d> {
         self.by_start.is_empty()
     }
 
+    /// How many places are changed.
+    pub fn len(&self) -> usize {
+        self.by_start.len()
+    }
+
+    /// Whether every value of the document stays as it is, and in its order.
+    pub fn only_inserts(&self) -> bool {
+        self.by_start.values().all(|splice| match splice {
+            Splice::Members(it) => it.removed.is_empty() && it.order.is_none(),
+            Splice::Bytes { .. } => false,
+        })
+    }
+
     /// The document, with the changes made.
     pub fn apply(&self) -> String {
         let added = self.by_start.values().map(|splice| match splice {
@@ -184,8 +197,11 @@ impl<'d> Splices<'d> {
     }
 
     fn copy(&self, range: Range<usize>, out: &mut String) {
-        let (mut copied, mut searched) = (range.start, range.start);
-        while let Some((&start, splice)) = self.by_start.range(searched..range.end).next() {
+        let mut copied = range.start;
+        for (&start, splice) in self.by_start.range(range.clone()) {
+            if start < copied {
+                continue;
+            }
             out.push_str(&self.document.text[copied..start]);
             copied = match splice {
                 Splice::Bytes { end, with } => {
@@ -197,7 +213,6 @@ impl<'d> Splices<'d> {
                     members.container.range().end
                 }
             };
-            searched = copied.max(start + 1);
         }
         out.push_str(&self.document.text[copied..range.end]);
     }
