@@ -23,6 +23,11 @@ pub(super) fn cache_minimum_warning(
             format!("the cache minimum of {model} is unknown (the model table is dated {date})");
         return Some(Diagnostic::info(Code::CACHE_MINIMUM_UNKNOWN, message));
     };
+    // Each word takes a token or more, so most prompts are spared the tokenizer.
+    let words = prompt.stable().split_whitespace().filter(|it| it.contains(char::is_alphabetic));
+    if words.count() >= minimum {
+        return None;
+    }
     let tools = request.wire.tools.iter().filter_map(|tool| serde_json::to_string(tool).ok());
     let tokens =
         tools.map(|tool| count_tokens(&tool)).sum::<usize>() + count_tokens(prompt.stable());

@@ -1,17 +1,26 @@
 //! What a change costs, in tokens.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::prefix::{Place, Prefix};
 use super::{CacheNote, CacheReport, CacheTokens};
 use crate::wire::api::reading::OPAQUE_KEYS;
-use crate::wire::digest::Digest;
+use crate::wire::digest::{Digest, text_digest};
 use crate::wire::tokens::{TOKENIZER, count_tokens};
 
 pub(crate) fn count(report: &CacheReport, a: &Prefix<'_>, b: &Prefix<'_>) -> CacheTokens {
     if report.notes.contains(&CacheNote::NothingCached) {
         return CacheTokens { reused: 0, rebilled: 0, tokenizer: TOKENIZER };
     }
+    // Three stretches are counted, and most of their texts are the same.
+    let counts = RefCell::new(HashMap::new());
+    let count = |text: &str| {
+        *counts.borrow_mut().entry(text_digest(text)).or_insert_with(|| count_tokens(text))
+    };
+    let tokens_to = |prefix: &Prefix<'_>, last| tokens_to(prefix, last, &count);
     let could_reuse = tokens_to(a, a.cached_to()).min(tokens_to(b, Place::End));
     // Where the two part at a tail, that costs what follows it, although it is no break.
     let tail = a
@@ -41,10 +50,10 @@ fn kept_before(prefix: &Prefix<'_>, place: Place) -> Place {
 }
 
 /// From the start to `last`, which counts too unless it is a byte.
-fn tokens_to(prefix: &Prefix<'_>, last: Place) -> usize {
+fn tokens_to(prefix: &Prefix<'_>, last: Place, count: &impl Fn(&str) -> usize) -> usize {
     let tools =
         prefix.tools.iter().enumerate().take_while(|(index, _)| Place::Tool(*index) <= last);
-    let tools = tools.map(|(_, tool)| count_tokens(&tool.read::<Value>().to_string()));
+    let tools = tools.map(|(_, tool)| count(&tool.read::<Value>().to_string()));
     let system = match last {
         Place::Start | Place::Tool(_) => "",
         Place::System(byte) => &prefix.system[..prefix.system.floor_char_boundary(byte)],
@@ -56,16 +65,16 @@ fn tokens_to(prefix: &Prefix<'_>, last: Place) -> usize {
         let pieces = message.pieces().enumerate();
         pieces.take_while(move |(piece, _)| Place::Message(index, *piece) <= last)
     });
-    tools.chain(pieces.map(|(_, piece)| text_tokens(&piece))).sum::<usize>() + count_tokens(system)
+    tools.chain(pieces.map(|(_, piece)| text_tokens(&piece, count))).sum::<usize>() + count(system)
 }
 
-fn text_tokens(value: &Value) -> usize {
+fn text_tokens(value: &Value, count: &impl Fn(&str) -> usize) -> usize {
     match value {
-        Value::String(text) => count_tokens(text),
-        Value::Array(items) => items.iter().map(text_tokens).sum(),
+        Value::String(text) => count(text),
+        Value::Array(items) => items.iter().map(|item| text_tokens(item, count)).sum(),
         Value::Object(fields) => {
             let read = fields.iter().filter(|(key, _)| !OPAQUE_KEYS.contains(&key.as_str()));
-            read.map(|(_, field)| text_tokens(field)).sum()
+            read.map(|(_, field)| text_tokens(field, count)).sum()
         }
         _ => 0,
     }

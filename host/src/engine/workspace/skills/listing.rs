@@ -130,7 +130,8 @@ fn longest_description(skills: &[&Skill], room: usize) -> usize {
     if fits(usize::MAX) {
         return usize::MAX;
     }
-    let (mut fitting, mut too_long) = (0, room + 1);
+    let lengths = skills.iter().map(|skill| chars(&skill.front.description));
+    let (mut fitting, mut too_long) = (0, lengths.fold(MIN_DESCRIPTION_CHARS, usize::max));
     while too_long - fitting > 1 {
         let middle = fitting.midpoint(too_long);
         *(if fits(middle) { &mut fitting } else { &mut too_long }) = middle;
