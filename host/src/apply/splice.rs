@@ -34,8 +34,9 @@ impl Found<'_> {
     /// What to splice with again, for a request to send if `first` gets a 400. With no record, a plugin
     /// that no longer applies may have been in the prefix of the history's thinking. Far more often
     /// none was, so that thinking is given up only after a refusal.
-    pub fn after_refusal(&self, first: &Spliced) -> Option<Self> {
-        (self.binding.is_none() && first.facts.binds_thinking() && !first.drops_thinking())
+    pub fn after_refusal(&self, call: &Call<'_>, first: &Spliced) -> Option<Self> {
+        let may_be_stale = self.binding.is_none() && first.facts.binds_thinking();
+        (may_be_stale && !first.drops_thinking() && call.body.has_thinking())
             .then(|| Self { binding: Some(first.binding.unrepeatable()), ..*self })
     }
 }

@@ -202,7 +202,7 @@ fn edit<E: From<Error>>(
     let position = position.map(Arc::new);
     let found = state.conversations.before(position.as_deref());
     let first = host.apply_call(&call, &found)?;
-    let again = found.after_refusal(&first).filter(|_| can_resend);
+    let again = found.after_refusal(&call, &first).filter(|_| can_resend);
     let second = again.and_then(|it| host.splice_call(&call, &it, first.prompt.clone()).ok());
 
     let finish = |mut spliced: Spliced| {

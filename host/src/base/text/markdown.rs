@@ -67,6 +67,8 @@ impl<'a> Outline<'a> {
         let (mut open_comment, mut elements) = (None, Elements::default());
         let mut fence: Option<(&str, usize)> = None;
         let mut paragraph: Option<(&str, usize)> = None;
+        // Few lines have a `<`, and one search of the whole text tells which.
+        let mut brackets = memchr::memchr_iter(b'<', text.as_bytes()).peekable();
         let mut start = 0;
         let ends = positions(text.as_bytes(), |byte| byte == b'\n').map(|at| at + 1);
         for end in ends.chain((!text.is_empty() && !text.ends_with('\n')).then_some(text.len())) {
@@ -75,8 +77,9 @@ impl<'a> Outline<'a> {
             let line = raw.trim();
             let above = paragraph.take();
             let is_hidden = open_comment.is_some();
-            if has_markup
-                && (is_hidden || (fence.is_none() && fence_run(line).is_none()))
+            let has_bracket =
+                has_markup && std::iter::from_fn(|| brackets.next_if(|at| *at < end)).count() > 0;
+            if (is_hidden || (has_bracket && fence.is_none() && fence_run(line).is_none()))
                 && let Some(stays_open) = comment_in(line, is_hidden)
             {
                 let from = open_comment.take().unwrap_or(span.start);
@@ -90,7 +93,10 @@ impl<'a> Outline<'a> {
                 continue;
             }
             if has_markup && fence.is_none() {
-                elements.read(line, &span);
+                elements.read_quotes(line, &span);
+                if has_bracket {
+                    elements.read_tags(line, &span);
+                }
             }
             if let Some((opener, from)) = fence {
                 if line.starts_with(opener) && fence_run(line) == Some(line) {
@@ -183,7 +189,7 @@ struct OpenTag {
 }
 
 impl<'a> Elements<'a> {
-    fn read(&mut self, line: &'a str, span: &Range<usize>) {
+    fn read_quotes(&mut self, line: &str, span: &Range<usize>) {
         let has_triple_quote = line.starts_with(TRIPLE_QUOTE) || line.ends_with(TRIPLE_QUOTE);
         if has_triple_quote && line.matches(TRIPLE_QUOTE).count() % 2 == 1 {
             match self.open_triple_quote.take() {
@@ -194,6 +200,9 @@ impl<'a> Elements<'a> {
         if opens_quote(line) {
             self.other_quotes.push(span.start);
         }
+    }
+
+    fn read_tags(&mut self, line: &'a str, span: &Range<usize>) {
         for at in memchr::memchr_iter(b'<', line.as_bytes()) {
             let tag = &line[at + 1..];
             if line[..at].ends_with('`') {
@@ -279,11 +288,7 @@ fn comment_in(line: &str, was_open: bool) -> Option<bool> {
     loop {
         let is_open = state == Some(true);
         let sign = if is_open { "-->" } else { "<!--" };
-        // Few lines have it, and `contains` is many times as quick to say so.
-        let Some((before, after)) = rest.contains(sign).then(|| rest.split_once(sign)).flatten()
-        else {
-            return state;
-        };
+        let Some((before, after)) = rest.split_once(sign) else { return state };
         let in_code = !is_open && before.matches('`').count() % 2 == 1;
         match in_code.then(|| after.split_once('`')).flatten() {
             Some((_, after_code)) => rest = after_code,

@@ -156,6 +156,10 @@ impl<'d> Body<'d> {
         latest_user_text(messages.filter(|message| !self.is_moving(*message)))
     }
 
+    pub fn has_thinking(&self) -> bool {
+        self.with_thinking(usize::MAX).next().is_some()
+    }
+
     /// The messages among the first `count` of the history that hold thinking blocks.
     fn with_thinking(&self, count: usize) -> impl Iterator<Item = Message<'d>> {
         let thinks = |message: &Message<'_>| {

@@ -38,9 +38,7 @@ impl Body<'_> {
     /// For a request that gets a tail, and in which nothing keeps a model from refusing that.
     pub fn tail_warning(&self) -> Option<Diagnostic> {
         let message = "the history replays thinking blocks, and the tail that preceded them is gone; a model that binds thinking to its prefix refuses that";
-        self.with_thinking(usize::MAX)
-            .next()
-            .map(|_| Diagnostic::warning(Code::TAIL_UNSAFE, message))
+        self.has_thinking().then(|| Diagnostic::warning(Code::TAIL_UNSAFE, message))
     }
 
     /// What the tail says that the request has from an earlier host.

@@ -349,7 +349,8 @@ impl Reader for Size {
     fn scalar(json: Json<'_>) -> Self {
         // The system text is measured without quotes and escapes, so this must be too.
         let raw = json.raw().trim_matches('"').as_bytes();
-        Self((raw.len() - memchr::memchr_iter(b'\\', raw).count()) as u32)
+        let escapes = if json.has_escapes() { memchr::memchr_iter(b'\\', raw).count() } else { 0 };
+        Self((raw.len() - escapes) as u32)
     }
 
     fn list(items: impl Iterator<Item = Self>) -> Self {

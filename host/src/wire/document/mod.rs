@@ -175,6 +175,10 @@ impl<'d> Json<'d> {
         self.span.kind >= Kind::Plain
     }
 
+    pub fn has_escapes(self) -> bool {
+        self.span.kind > Kind::Plain
+    }
+
     /// Whether it is a string with an escape that another writer of JSON might not use.
     pub fn is_respellable(self) -> bool {
         self.span.kind == Kind::Respellable
