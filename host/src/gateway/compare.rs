@@ -7,14 +7,13 @@ use bytes::Bytes;
 use tokio::task::block_in_place;
 
 use super::budget::Charge;
-use super::diagnosis::CacheMiss;
+use super::diagnosis::{Authors, CacheMiss};
 use super::savings::{Estimate, Forms, RECEIVED, SENT, TRIAL};
 use crate::apply::key::Key;
 use crate::conversation::Turn;
 use crate::conversation::bodies::{CACHE_BYTES, LARGE_BODY_BYTES, SampledBodies};
 use crate::engine::config::clients::ClientProfile;
 use crate::engine::memo::{Memo, Weigh};
-use crate::engine::prompt::Prompt;
 use crate::wire::api::{Api, Breakpoint};
 use crate::wire::body::Body;
 use crate::wire::cache::digests::PrefixDigests;
@@ -76,17 +75,7 @@ pub(crate) struct Sent {
     pub source: Indexed,
     /// What append-only would have sent, while it is off and if that is not `body`.
     pub trial: Option<Bytes>,
-    pub client: ClientProfile,
-    /// The client's own system text.
-    pub system: String,
-    /// Whether the stable part of that text has changed since the previous turn.
-    pub has_new_system: bool,
-    /// Whether a coding agent makes the request beside its work, as for a summary.
-    pub is_aside: bool,
-    /// What that text was merged into.
-    pub prompt: Prompt,
-    /// Whether a report may quote a heading or a name of the client's, as it may only under `--capture`.
-    pub may_quote: bool,
+    pub authors: Authors,
     /// The budget for its indexes and its texts.
     pub _charges: [Charge; 2],
 }
@@ -130,7 +119,7 @@ impl RecentBodies {
         let end =
             BranchEnd { api: sent.api, path_model: sent.path_model.clone(), body: indexed.clone() };
         let document = indexed.document();
-        let body = end.read(&document, &sent.client)?;
+        let body = end.read(&document, &sent.authors.client)?;
         let prefix = Prefix::of_body(&body, body.fields.stored_history().is_some());
         let digests = PrefixDigests::of_body(&body, &prefix, previous.map(|turn| &*turn.sent));
         // A request that inherits its prompt cannot change it.
@@ -138,9 +127,13 @@ impl RecentBodies {
             let (earlier, later) = (&*previous.sent, &digests);
             let comparison = Comparison { earlier, earlier_text: None, later, later_text: &prefix };
             let found = comparison.find_break()?;
-            let explained = last.and_then(|it| it.explain(comparison, &sent.client));
+            let explained = last.and_then(|it| it.explain(comparison, &sent.authors.client));
             let Break { change, lost_bytes, cached_bytes } = explained.unwrap_or(found);
-            Some(Finding { miss: CacheMiss::of(&change, &prefix, sent), lost_bytes, cached_bytes })
+            Some(Finding {
+                miss: CacheMiss::of(&change, &prefix, &sent.authors),
+                lost_bytes,
+                cached_bytes,
+            })
         });
 
         let shapes = estimate.and_then(|estimate| {
@@ -148,7 +141,7 @@ impl RecentBodies {
             let own = Arc::new(own);
             let shape = |form, indexed: &Indexed| {
                 let (document, known) = (indexed.document(), estimate.shapes(form).chain([&*own]));
-                let body = end.read(&document, &sent.client)?;
+                let body = end.read(&document, &sent.authors.client)?;
                 let prefix = Prefix::of_body(&body, false);
                 Some(Arc::new(Shape::of(&body, &prefix, facts, &Vec::from_iter(known))))
             };

@@ -3,15 +3,29 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::compare::Sent;
 use super::status::Amount;
 use crate::apply::RebaseReason;
 use crate::base::text::markdown::hashed_headings;
 use crate::base::text::printable;
 use crate::engine::config::clients::{ClientProfile, Merge};
-use crate::engine::prompt::Zone;
+use crate::engine::prompt::{Prompt, Zone};
 use crate::wire::api::Role;
 use crate::wire::cache::{CacheCause, CacheChange, Prefix, RequestPart};
+
+/// Who wrote what in a request.
+pub(crate) struct Authors {
+    pub client: ClientProfile,
+    /// The client's own system text.
+    pub system: String,
+    /// Whether the stable part of that text has changed since the previous turn.
+    pub has_new_system: bool,
+    /// Whether a coding agent makes the request beside its work, as for a summary.
+    pub is_aside: bool,
+    /// What that text was merged into.
+    pub prompt: Prompt,
+    /// Whether a report may quote a heading or a name of the client's, as it may only under `--capture`.
+    pub may_quote: bool,
+}
 
 /// A turn's loss of the cache that the turn before it left.
 pub(crate) struct CacheMiss {
@@ -57,23 +71,23 @@ impl CacheMiss {
         Self { cause, place: place.into(), fix: fix.into(), lost: Amount::default() }
     }
 
-    /// `prefix` is that of `sent`.
-    pub(super) fn of(change: &CacheChange, prefix: &Prefix<'_>, sent: &Sent) -> Self {
+    /// `prefix` is that of the request as it was sent.
+    pub(super) fn of(change: &CacheChange, prefix: &Prefix<'_>, authors: &Authors) -> Self {
         let (place, fix) = if change.part == RequestPart::System {
-            let (place, fix) = blame_system_line(change, prefix, sent);
+            let (place, fix) = blame_system_line(change, prefix, authors);
             (Place { byte: change.byte, ..place }, fix)
         } else {
             let may_show = |name: &String| match change.part {
                 RequestPart::Setting => true,
                 RequestPart::Message if Role::is_known_label(name) => true,
-                _ => sent.may_quote,
+                _ => authors.may_quote,
             };
             let site = Site::Part(change.part, change.excerpt.name.clone().filter(may_show));
             let CacheChange { index, line, byte, .. } = *change;
-            (Place { index, line, byte, ..site.into() }, operators_fix(change, &sent.client))
+            (Place { index, line, byte, ..site.into() }, operators_fix(change, &authors.client))
         };
         // An agent asks for its summary without tools.
-        let asks_for_summary = sent.is_aside && change.cause == CacheCause::ToolsChanged;
+        let asks_for_summary = authors.is_aside && change.cause == CacheCause::ToolsChanged;
         match if asks_for_summary { CacheCause::Compaction } else { change.cause } {
             cause @ CacheCause::Compaction => Self::new(cause.as_str(), place, cause.fix()),
             cause => Self::new(cause.as_str(), place, fix),
@@ -100,9 +114,9 @@ fn operators_fix(change: &CacheChange, client: &ClientProfile) -> &'static str {
 fn blame_system_line<'a>(
     change: &CacheChange,
     prefix: &Prefix<'_>,
-    sent: &'a Sent,
+    authors: &'a Authors,
 ) -> (Place, &'a str) {
-    let Sent { client, system, .. } = sent;
+    let Authors { client, system, .. } = authors;
     let has_sections = client.merge == Merge::Sections;
     let unsplit =
         "keep the system text the same for a whole session, and put what changes in a message";
@@ -125,12 +139,13 @@ fn blame_system_line<'a>(
             let above = hashed_headings(system).take_while(|heading| heading.span.start <= start);
             above.last().map(|heading| printable(heading.title, 120))
         };
-        let site = Site::ClientLine((sent.may_quote && has_sections).then(heading).flatten());
+        let site = Site::ClientLine((authors.may_quote && has_sections).then(heading).flatten());
         return (Place { line: Some(index + 1), ..site.into() }, client_fix);
-    } else if sent.has_new_system {
+    } else if authors.has_new_system {
         return (Site::RemovedLines.into(), client_fix);
     }
-    let section = sent.prompt.sections().find(|section| section.text.lines().any(|it| it == line));
+    let section =
+        authors.prompt.sections().find(|section| section.text.lines().any(|it| it == line));
     let fix = match section.map(|section| section.zone) {
         Some(Zone::Dynamic) => CacheCause::DynamicChanged.fix(),
         _ => {

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use super::budget::Charge;
 use super::compare::{Sent, unblocked};
 use super::decode::Payload;
+use super::diagnosis::Authors;
 use super::exchange::{Exchange, PendingTurn, Stage};
 use super::headers::{PROBLEM_HEADER, scope_of, set_list};
 use super::narration::asks_for_work;
@@ -202,18 +203,21 @@ impl<R: Renderer> Incoming<'_, R> {
             });
         if let Some(position) = position.filter(|_| call.purpose == Purpose::Turn) {
             let Spliced { prompt, facts, stored_overlay, binding, appended, .. } = spliced;
-            let sent = Sent {
-                api: endpoint.api,
-                path_model: endpoint.model.clone(),
-                body: outgoing.body.clone(),
-                source: received.clone(),
-                trial: trial.filter(|it| *it != outgoing.body),
+            let authors = Authors {
                 client: call.client.clone(),
                 is_aside: call.is_aside(),
                 system: call.request.core.take().unwrap_or_default().into(),
                 has_new_system: position.has_new_system(),
                 prompt,
                 may_quote: gateway.captures.is_some(),
+            };
+            let sent = Sent {
+                api: endpoint.api,
+                path_model: endpoint.model.clone(),
+                body: outgoing.body.clone(),
+                source: received.clone(),
+                trial: trial.filter(|it| *it != outgoing.body),
+                authors,
                 _charges: [indexes, texts],
             };
             self.exchange.make_turn(PendingTurn {
@@ -260,7 +264,7 @@ impl<R: Renderer> Incoming<'_, R> {
         first: &Spliced,
         options: &ApplyOptions,
     ) -> Option<Fallback> {
-        let found = found.after_refusal(first)?;
+        let found = found.after_refusal(call, first)?;
         let (second, room) = self.splice_again(host, call, &found, &first.prompt)?;
         let Spliced { body, header, .. } = Some(second).filter(Spliced::drops_thinking)?;
         Some(Fallback { body: room.attach(body?).ok()?, header: header_for(header, options) })
