@@ -243,10 +243,11 @@ impl PendingTurn {
             judge(finding, previous, usage, self.arrived, &self.facts)
         });
         let miss = miss.map(|(miss, tokens)| {
+            let miss = self.blame_layout(miss);
             tracing::info!(cause = miss.cause, tokens, "cache break");
             let paid = usage.unwrap_or(Usage { input: tokens, ..Usage::default() });
             let lost = Amount::between(paid, paid.reading(tokens), prices);
-            CacheMiss { lost, ..self.blame_layout(miss) }
+            CacheMiss { lost, ..miss }
         });
         let estimated = self.estimate.as_ref().zip(shapes).map(|(estimate, shapes)| {
             gateway.caches.conclude(estimate, shapes, usage, &self.facts, lifetime)

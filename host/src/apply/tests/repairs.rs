@@ -285,11 +285,12 @@ fn check_strict_template(api: Api, steps: &[Step]) {
     read(api, &repaired(MODELS[5], api, &body_of(api, steps)), |body| {
         assert!(body.blocks().len() <= 1);
         let history = Vec::from_iter(body.history());
+        let mut ids = BTreeSet::new();
         for message in &history {
-            let ids = message.calls().into_iter().map(|(id, _)| id.text().unwrap());
-            assert!(
-                ids.into_iter().all(|id| id.len() == 9 && id.chars().all(char::is_alphanumeric))
-            );
+            for id in message.calls().into_iter().map(|(id, _)| id.text().unwrap()) {
+                assert!(id.len() == 9 && id.chars().all(char::is_alphanumeric));
+                assert!(ids.insert(id), "two calls have one id");
+            }
             assert_ne!(message.role(), Role::System);
             let kinds = message.content().parts().map(|it| it.kind() == PartKind::ToolResult);
             assert!(BTreeSet::from_iter(kinds).len() <= 1, "words stand beside a result");
@@ -436,6 +437,17 @@ fn calls_are_counted_through_the_history_and_a_result_with_no_call_keeps_its_id(
     };
     let counted = history(["functions.ls:0", "functions.cat:1", "functions.ls:2"]);
     assert_eq!(on_chat("counted-call-ids", history(["a", "b", "a"])), counted);
+}
+
+#[test]
+fn results_of_one_id_go_to_the_tool_that_they_name() {
+    let calls = ["ls", "cat", "ls"].map(|tool| call("0", tool));
+    let named =
+        |tool| json!({"role": "tool", "tool_call_id": "0", "name": tool, "content": "Done."});
+    let messages = json!([calling(&calls), named("cat"), named("ls"), named("ls")]);
+    let repaired = on_chat("counted-call-ids", messages);
+    let ids = ["functions.cat:1", "functions.ls:0", "functions.ls:2"];
+    assert_eq!([1, 2, 3].map(|at| &repaired[at]["tool_call_id"]), ids);
 }
 
 #[test]

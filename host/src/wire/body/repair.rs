@@ -4,14 +4,15 @@
 //! None loses text, and each decides only by what comes before, so the repaired history of one turn
 //! is a prefix of the next, but for its last message, which may grow.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::Body;
 use crate::base::diagnostic::{Code, Diagnostic, Result};
 use crate::wire::api::{Message, PartKind, Role};
-use crate::wire::digest::text_digest;
+use crate::wire::digest::{chain, text_digest};
 use crate::wire::document::{Fragment, Json, Reread, Splices};
 use crate::wire::models::ModelFacts;
 use crate::wire::rule::{GivenRules, Repair};
@@ -256,18 +257,31 @@ fn alternate_roles<'d>(body: &Body<'d>, splices: &mut Splices<'d>) {
     }
 }
 
-/// `new_id` is given a call's id, its tool's name and how many calls came before it. A result whose
-/// call is not in the history keeps its id.
-fn rewrite_ids<'d>(
-    body: &Body<'d>,
-    splices: &mut Splices<'d>,
-    new_id: fn(&str, &str, usize) -> String,
-) {
-    // Some servers give every call the same id, so a result answers the latest round of calls that
-    // has its id, in order.
-    let mut rounds = HashMap::<_, (usize, usize, usize)>::with_capacity(body.history().len() / 2);
-    // Each call's new id, and the next call of its round that had the same old one.
-    let (mut calls, mut round) = (Vec::<(String, Option<usize>)>::new(), 0);
+/// A call whose id is to be rewritten.
+struct ToolCall<'a> {
+    id: &'a str,
+    tool: &'a str,
+    /// How many calls came before it, and how many of those had its id.
+    number: usize,
+    repeats: u64,
+}
+
+/// Some servers give every call the same id, so a result answers the latest round of calls that
+/// has its id.
+#[derive(Default)]
+struct SameId<'d> {
+    count: u64,
+    round: usize,
+    /// The tool and the new id of each call in that round. One that is answered leaves, but for the last.
+    open: VecDeque<(Cow<'d, str>, String)>,
+}
+
+/// A result whose call is not in the history keeps its id.
+fn rewrite_ids<'d>(body: &Body<'d>, splices: &mut Splices<'d>, new_id: fn(ToolCall<'_>) -> String) {
+    /// So many calls of one id are searched for the tool that a result names.
+    const MAX_SEARCHED: usize = 128;
+    let mut by_id = HashMap::<_, SameId<'d>>::with_capacity(body.history().len() / 2);
+    let (mut number, mut round) = (0, 0);
     let mut rewrite = |id: Json<'d>, new: &str| {
         if !id.is(new) {
             splices.edit_text(id, [(0..usize::MAX, new)]);
@@ -276,41 +290,49 @@ fn rewrite_ids<'d>(
     for message in body.history() {
         round += usize::from(message.role() != Role::Assistant);
         for (id, name) in message.calls() {
-            let (Some(old), own) = (id.text(), calls.len()) else { continue };
-            calls.push((new_id(&old, &name.text().unwrap_or_default(), own), None));
-            rewrite(id, &calls[own].0);
-            let (latest, unanswered, last) = rounds.entry(old).or_insert((usize::MAX, own, own));
-            match std::mem::replace(latest, round) == round {
-                true => calls[*last].1 = Some(own),
-                false => *unanswered = own,
+            let (Some(old), tool) = (id.text(), name.text().unwrap_or_default()) else { continue };
+            let same = by_id.entry(old.clone()).or_default();
+            let new = new_id(ToolCall { id: &old, tool: &tool, number, repeats: same.count });
+            rewrite(id, &new);
+            if same.round != round {
+                same.open.clear();
             }
-            *last = own;
+            same.open.push_back((tool, new));
+            (number, same.count, same.round) = (number + 1, same.count + 1, round);
         }
         for id in message.result_ids() {
-            let Some((_, call, _)) = id.text().and_then(|old| rounds.get_mut(&old)) else {
+            let Some(SameId { open, .. }) = id.text().and_then(|old| by_id.get_mut(&old)) else {
                 continue;
             };
-            let (new, next) = &calls[*call];
-            rewrite(id, new);
-            *call = next.unwrap_or(*call);
+            if open.len() == 1 {
+                rewrite(id, &open[0].1);
+                continue;
+            }
+            let name = message.json.get("name");
+            let named = open.iter().take(MAX_SEARCHED).position(|(tool, _)| name.is(tool));
+            open.remove(named.unwrap_or(0)).inspect(|(_, new)| rewrite(id, new));
         }
     }
 }
 
-fn short_id(old: &str, _: &str, _: usize) -> String {
+/// Mistral refuses two calls with one id.
+fn short_id(ToolCall { id: old, repeats, .. }: ToolCall<'_>) -> String {
     const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    if old.len() == SHORT_ID_LENGTH && old.bytes().all(|it| it.is_ascii_alphanumeric()) {
-        return old.into();
-    }
     const BASE: u64 = DIGITS.len() as u64;
-    let rests = std::iter::successors(Some(text_digest(old)), |rest| Some(rest / BASE));
+    let fits = old.len() == SHORT_ID_LENGTH && old.bytes().all(|it| it.is_ascii_alphanumeric());
+    let digest = match repeats {
+        0 if fits => return old.into(),
+        0 => text_digest(old),
+        _ => chain(text_digest(old), repeats),
+    };
+    let rests = std::iter::successors(Some(digest), |rest| Some(rest / BASE));
     let mut id = String::with_capacity(SHORT_ID_LENGTH);
     id.extend(rests.take(SHORT_ID_LENGTH).map(|rest| char::from(DIGITS[(rest % BASE) as usize])));
     id
 }
 
-fn counted_id(_: &str, tool: &str, count: usize) -> String {
-    format!("functions.{tool}:{count}")
+fn counted_id(call: ToolCall<'_>) -> String {
+    format!("functions.{}:{}", call.tool, call.number)
 }
 
 fn pad_reasoning<'d>(body: &Body<'d>, splices: &mut Splices<'d>) {
