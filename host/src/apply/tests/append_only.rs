@@ -208,7 +208,7 @@ fn reading(body: &Value) -> Vec<String> {
 
 fn lines(text: &str) -> Vec<&str> {
     let is_ours = |line: &str| line.starts_with("Text in <system_update_");
-    text.lines().filter(|line| !line.is_empty() && !is_ours(line)).collect()
+    text.lines().filter(|line| !line.trim().is_empty() && !is_ours(line)).collect()
 }
 
 fn is_subsequence(part: &[&str], whole: &[&str]) -> bool {
