@@ -181,12 +181,16 @@ impl<'d> Body<'d> {
             self.sort_tools(splices, members);
         }
         let kind = Breakpoint::Anthropic;
+        // The breakpoint moves, so it must not decide the order.
+        let unmarked = |json: Json<'_>| {
+            let mut tool = json.to_value();
+            tool.as_object_mut().map(|fields| fields.shift_remove(kind.key()));
+            tool.to_string()
+        };
         let mut tools: Vec<_> = list.items().map(|json| Tool { api: self.api, json }).collect();
         for run in tools.split_inclusive_mut(|tool| kind.on(tool.json).is_some()) {
             let marked = run[run.len() - 1];
-            run.sort_by_cached_key(|tool| {
-                tool.name().ok_or_else(|| tool.json.to_value().to_string())
-            });
+            run.sort_by_cached_key(|tool| tool.name().ok_or_else(|| unmarked(tool.json)));
             let last = run.iter().rfind(|tool| !tool.is_deferred());
             if let Some(mark) = kind.on(marked.json)
                 && let Some(last) = last.filter(|last| **last != marked)
