@@ -130,6 +130,9 @@ fn captured_body(bytes: &[u8]) {
     };
     for body in Api::ALL.into_iter().filter_map(|api| Body::new(api, document.root()).ok()) {
         assert!(compare_bodies(&body, &body).holds);
+        if body.api.dialect().only_loads(first.as_bytes()) {
+            continue;
+        }
         for placement in [Placement::System, Placement::Tail] {
             let options = ApplyOptions::new(body.api).client("openclaw").placement(placement);
             let options = options.model("m");
