@@ -181,16 +181,23 @@ impl<'d> Body<'d> {
             self.sort_tools(splices, members);
         }
         let kind = Breakpoint::Anthropic;
-        // The breakpoint moves, so it must not decide the order.
-        let unmarked = |json: Json<'_>| {
-            let mut tool = json.to_value();
-            tool.as_object_mut().map(|fields| fields.shift_remove(kind.key()));
-            tool.to_string()
+        // What we change must not decide the order: a breakpoint, or a member's place or text.
+        let nameless = |tool: &Tool<'d>| match tool.members() {
+            Some(members) => {
+                let mut names = Vec::from_iter(Tool::all_in(self.api, members).map(Tool::label));
+                names.sort_unstable();
+                names.join(" ")
+            }
+            None => {
+                let mut value = tool.json.to_value();
+                value.as_object_mut().map(|fields| fields.shift_remove(kind.key()));
+                value.to_string()
+            }
         };
         let mut tools: Vec<_> = list.items().map(|json| Tool { api: self.api, json }).collect();
         for run in tools.split_inclusive_mut(|tool| kind.on(tool.json).is_some()) {
             let marked = run[run.len() - 1];
-            run.sort_by_cached_key(|tool| tool.name().ok_or_else(|| unmarked(tool.json)));
+            run.sort_by_cached_key(|tool| tool.name().ok_or_else(|| nameless(tool)));
             let last = run.iter().rfind(|tool| !tool.is_deferred());
             if let Some(mark) = kind.on(marked.json)
                 && let Some(last) = last.filter(|last| **last != marked)
