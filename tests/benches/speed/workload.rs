@@ -93,7 +93,10 @@ impl Workload {
                 Ok(prompt_host_sdk::TurnContribution::new().dynamic_suffix(format!(\"Today is {date}.\"))) } \
                 fn contribute(";
             let source = dir.read("acme/src/lib.rs").replace("fn contribute(", turn_call);
-            dir.write("acme/src/lib.rs", source.replace("!(Overlay);", "!(Overlay, turn);"));
+            dir.write(
+                "acme/src/lib.rs",
+                source.replace("(Overlay, tool);", "(Overlay, turn, tool);"),
+            );
             // With the real home folder, where cargo keeps its downloads.
             let mut build = Command::new(host_binary());
             build.envs(std::env::var_os("PLUGIN_RUSTC").map(|rustc| ("RUSTC", rustc)));
