@@ -35,9 +35,14 @@ impl<'d> Message<'d> {
         self.can_be_joined() && !self.json.get("function_call").is_object()
     }
 
+    /// The name of the user or the tool that it is from.
+    pub fn speaker(self) -> Json<'d> {
+        self.json.get("name")
+    }
+
     /// Whether neither names its speaker, or both name the same.
     pub fn has_speaker_of(self, other: Message<'_>) -> bool {
-        self.json.get("name").text() == other.json.get("name").text()
+        self.speaker().text() == other.speaker().text()
     }
 }
 

@@ -308,7 +308,7 @@ fn rewrite_ids<'d>(body: &Body<'d>, splices: &mut Splices<'d>, new_id: fn(ToolCa
                 rewrite(id, &open[0].1);
                 continue;
             }
-            let name = message.json.get("name");
+            let name = message.speaker();
             let named = open.iter().take(MAX_SEARCHED).position(|(tool, _)| name.is(tool));
             open.remove(named.unwrap_or(0)).inspect(|(_, new)| rewrite(id, new));
         }
