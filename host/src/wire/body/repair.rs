@@ -310,7 +310,9 @@ fn rewrite_ids<'d>(body: &Body<'d>, splices: &mut Splices<'d>, new_id: fn(ToolCa
             }
             let name = message.speaker();
             let named = open.iter().take(MAX_SEARCHED).position(|(tool, _)| name.is(tool));
-            open.remove(named.unwrap_or(0)).inspect(|(_, new)| rewrite(id, new));
+            if let Some((_, new)) = open.remove(named.unwrap_or(0)) {
+                rewrite(id, &new);
+            }
         }
     }
 }

@@ -220,7 +220,7 @@ impl<'d> Json<'d> {
     #[inline(always)]
     pub fn is(self, word: &str) -> bool {
         let Range { start, end } = self.range();
-        if self.span.kind > Kind::Plain {
+        if self.has_escapes() {
             return self.unescapes_to(word);
         }
         end - start == word.len() + 2
